@@ -1,0 +1,137 @@
+//! From a journal to the conversation that a model is shown.
+
+use std::sync::Arc;
+
+use crate::{
+    journal::Journal,
+    model::{CallResult, Content, Exchange},
+    protocol::{Body, Entry, EntryId, Image, Message, Part, Reply, ToolOutput},
+};
+
+const IMAGE_DROPPED: &str = "[An image was left out here to keep the request small.]";
+pub const INTERRUPTED: &str =
+    "This call was interrupted. It may have run in part or in full; check before you repeat it.";
+
+/// A snapshot of the current branch, which can be read without the agent's lock.
+#[derive(Default)]
+pub struct Context {
+    /// Each with the place at which it entered the conversation.
+    entries: Vec<(EntryId, Arc<Entry>)>,
+    reasoning_from: EntryId,
+    images_from: EntryId,
+    last_reply: EntryId,
+}
+
+impl Context {
+    pub fn of(journal: &Journal) -> Self {
+        let mut context = Self::default();
+        for entry in journal.branch() {
+            let entering = match &entry.body {
+                Body::Delivered { queued } => std::slice::from_ref(queued),
+                Body::Notice { told } => told,
+                Body::ToolResult { .. } => std::slice::from_ref(&entry.id),
+                Body::Reply(_) => {
+                    context.last_reply = entry.id;
+                    std::slice::from_ref(&entry.id)
+                }
+                Body::Dropped { part } => {
+                    match part {
+                        Part::Reasoning => context.reasoning_from = entry.id,
+                        Part::OldImages => context.images_from = context.last_reply,
+                        Part::Images => context.images_from = entry.id,
+                    }
+                    continue;
+                }
+                _ => continue,
+            };
+            context
+                .entries
+                .extend(entering.iter().filter_map(|id| Some((entry.id, journal.get(*id)?.clone()))));
+        }
+        context
+    }
+
+    /// Whether leaving `part` out would change the request.
+    pub fn holds(&self, part: Part) -> bool {
+        self.entries.iter().any(|(place, entry)| {
+            let has_image = *place > self.images_from
+                && match &entry.body {
+                    Body::Queued { message, .. } => {
+                        message.attachments.iter().any(|file| file.image.is_some())
+                    }
+                    Body::ToolResult { output, .. } => output.image.is_some(),
+                    _ => false,
+                };
+            match part {
+                Part::Images => has_image,
+                Part::OldImages => has_image && *place < self.last_reply,
+                Part::Reasoning => {
+                    *place > self.reasoning_from
+                        && matches!(&entry.body, Body::Reply(reply) if !reply.native.is_null())
+                }
+            }
+        })
+    }
+
+    /// The conversation for `model`. Every call has a result and no text is blank, whatever the journal holds.
+    pub fn exchanges(&self, model: &str) -> Vec<Exchange<'_>> {
+        let mut exchanges = Vec::new();
+        let mut notice = None;
+        for (place, entry) in &self.entries {
+            match &entry.body {
+                Body::Queued { message, .. } => {
+                    exchanges.push(Exchange::User(self.contents(*place, message)))
+                }
+                Body::News { news, .. } => {
+                    let text = Content::Text(format!("<notice>\n{}\n</notice>", news.text).into());
+                    match exchanges.last_mut() {
+                        Some(Exchange::User(contents)) if notice == Some(place) => contents.push(text),
+                        _ => exchanges.push(Exchange::User(vec![text])),
+                    }
+                    notice = Some(place);
+                }
+                Body::Reply(reply) => {
+                    let replayable = reply.model == model && *place > self.reasoning_from;
+                    exchanges.push(unanswered(reply, replayable));
+                }
+                Body::ToolResult { call, output, .. } => {
+                    if let Some(Exchange::Model { results, .. }) = exchanges.last_mut()
+                        && let Some(result) = results.iter_mut().find(|result| result.call.id == *call)
+                    {
+                        self.fill(result, *place, output);
+                    }
+                }
+                _ => {}
+            }
+        }
+        exchanges
+    }
+
+    fn contents<'a>(&self, place: EntryId, message: &'a Message) -> Vec<Content<'a>> {
+        let text = |text: &'a str| (!text.trim().is_empty()).then(|| Content::Text(text.into()));
+        let image = |image: &'a Image| match place > self.images_from {
+            true => Content::Image(image),
+            false => Content::Text(IMAGE_DROPPED.into()),
+        };
+        let attached =
+            message.attachments.iter().flat_map(|file| [text(&file.text), file.image.as_ref().map(image)]);
+        [text(&message.text)].into_iter().chain(attached).flatten().collect()
+    }
+
+    fn fill<'a>(&self, result: &mut CallResult<'a>, place: EntryId, output: &'a ToolOutput) {
+        result.is_error = output.is_error;
+        result.image = output.image.as_ref().filter(|_| place > self.images_from);
+        result.text = match &output.text {
+            _ if output.image.is_some() && result.image.is_none() => IMAGE_DROPPED,
+            text if text.trim().is_empty() => "(no output)",
+            text => text,
+        };
+    }
+}
+
+fn unanswered(reply: &Reply, replayable: bool) -> Exchange<'_> {
+    let results =
+        reply.calls().map(|call| CallResult { call, text: INTERRUPTED, image: None, is_error: true });
+    let native = Some(&reply.native).filter(|native| replayable && !native.is_null());
+    Exchange::Model { reply, native, results: results.collect() }
+}

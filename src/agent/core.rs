@@ -1,0 +1,278 @@
+//! An agent's state. Its durable part is a function of the journal alone, so a restart loses none of it.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    mem,
+    sync::Arc,
+};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::{Owned, ledger::Ledger, question::Pending, transcript};
+use crate::{
+    journal::Journal,
+    protocol::{
+        Block, Body, Channel, Delivery, Entry, EntryId, Event, Halt, Id, Message, Observer, Reply, Retry,
+        Role, Row, Settings, State, Stop, ToolCall, Usage,
+    },
+    text,
+};
+
+const RECENT_CALLS: usize = 8;
+
+pub struct Core {
+    id: Id,
+    observer: Arc<dyn Observer>,
+    pub journal: Journal,
+
+    // Rebuilt from the journal.
+    pub settings: Settings,
+    pub instructions: Option<Arc<str>>,
+    pub queue: Vec<(EntryId, Delivery)>,
+    pub ledger: Ledger,
+    pub halt: Option<Halt>,
+    /// Whether the conversation ends in something that the model has yet to answer.
+    pub owes_reply: bool,
+    /// The last reply's calls that have no result yet.
+    pub open_calls: Vec<ToolCall>,
+    pub call_ids: HashSet<String>,
+    pub title: Option<String>,
+    pub task: Task,
+    pub usage: Usage,
+    pub context_tokens: u64,
+
+    // Lost with the host.
+    /// Stops the turn that is running.
+    pub turn: Option<CancellationToken>,
+    pub live: Vec<Block>,
+    pub retry: Option<Retry>,
+    pub questions: Vec<Pending>,
+    pub held: bool,
+    /// The last steering message from a person.
+    pub person_spoke: EntryId,
+    /// A child's place in its parent's ledger, while it has a task.
+    pub assignment: Option<Owned>,
+    pub published: Option<Row>,
+}
+
+/// Everything since a message found the agent with nothing to do.
+#[derive(Default)]
+pub struct Task {
+    pub title: String,
+    pub started: Timestamp,
+    pub turns: u32,
+    pub tools: u32,
+    pub recent_calls: VecDeque<String>,
+    /// The last thing the model said.
+    pub answer: String,
+}
+
+impl Core {
+    pub fn replay(id: Id, journal: Journal, observer: Arc<dyn Observer>) -> Self {
+        let entries = journal.entries().to_vec();
+        let mut core = Self {
+            id,
+            observer,
+            journal,
+            settings: Settings::default(),
+            instructions: None,
+            queue: Vec::new(),
+            ledger: Ledger::default(),
+            halt: None,
+            owes_reply: false,
+            open_calls: Vec::new(),
+            call_ids: HashSet::new(),
+            title: None,
+            task: Task::default(),
+            usage: Usage::default(),
+            context_tokens: 0,
+            turn: None,
+            live: Vec::new(),
+            retry: None,
+            questions: Vec::new(),
+            held: false,
+            person_spoke: 0,
+            assignment: None,
+            published: None,
+        };
+        entries.iter().for_each(|entry| core.apply(entry));
+        core
+    }
+
+    /// Records something that must not happen unless it is on disk.
+    pub fn commit(&mut self, body: Body) -> Result<EntryId> {
+        let entry = self.journal.commit(body)?;
+        Ok(self.announce(&entry))
+    }
+
+    /// Records something that has happened. If the disk fails, it is kept, and the next turn reports that.
+    pub fn record(&mut self, body: Body) -> EntryId {
+        let entry = self.journal.push(body);
+        if let Err(error) = self.journal.flush() {
+            tracing::warn!(agent = %self.id, "{error:#}");
+        }
+        self.announce(&entry)
+    }
+
+    fn announce(&mut self, entry: &Entry) -> EntryId {
+        self.apply(entry);
+        if let Some(entry) = transcript::show(&self.journal, entry) {
+            self.observer.publish(Event::Entry { agent: self.id.clone(), entry });
+        }
+        entry.id
+    }
+
+    fn apply(&mut self, entry: &Entry) {
+        match &entry.body {
+            Body::Settings(settings) => self.settings = settings.clone(),
+            Body::Instructions { text } => self.instructions = Some(text.clone()),
+            Body::Queued { message, delivery } => {
+                if self.is_between_tasks() {
+                    let title = text::headline(&message.text, 200);
+                    self.title.get_or_insert_with(|| title.clone());
+                    self.task = Task { title, started: entry.at, ..Task::default() };
+                }
+                self.queue.push((entry.id, *delivery));
+                self.halt = None;
+            }
+            Body::Delivered { queued } => {
+                self.queue.retain(|(id, _)| id != queued);
+                self.owes_reply = true;
+            }
+            Body::Reply(reply) => self.apply_reply(reply),
+            Body::ToolResult { call, told, .. } => {
+                self.open_calls.retain(|open| open.id != *call);
+                self.ledger.told(told);
+            }
+            Body::WorkStarted { work } => self.ledger.started(entry.id, work),
+            Body::News { work, news } => {
+                self.ledger.heard(entry.id, *work, news);
+                // Whatever made a conversation fail may have passed by the time its work ends.
+                if news.wakes && !self.settings.task_bound {
+                    self.halt.take_if(|halt| matches!(halt, Halt::Failed { .. }));
+                }
+            }
+            Body::Notice { told } => {
+                self.ledger.told(told);
+                self.owes_reply = true;
+            }
+            Body::Halted(halt) => {
+                if !matches!(halt, Halt::Failed { .. }) {
+                    self.queue.clear();
+                }
+                self.halt = Some(halt.clone());
+            }
+            Body::Dropped { .. } => {}
+        }
+    }
+
+    fn apply_reply(&mut self, reply: &Reply) {
+        self.open_calls = reply.calls().cloned().collect();
+        self.owes_reply = !self.open_calls.is_empty() || reply.stop == Stop::Continue;
+        self.usage += reply.usage;
+        if reply.usage.tokens() > 0 {
+            self.context_tokens = reply.usage.tokens();
+        }
+        self.task.turns += 1;
+        for call in reply.calls() {
+            self.call_ids.insert(call.id.clone());
+            self.task.tools += 1;
+            self.task.recent_calls.push_back(format!("{} {}", call.name, transcript::summary(call)));
+        }
+        self.task.recent_calls.drain(..self.task.recent_calls.len().saturating_sub(RECENT_CALLS));
+        if let Some(text) = Some(reply.text()).filter(|text| !text.is_empty()) {
+            self.task.answer = text;
+        }
+    }
+
+    /// The one definition of every state, `done` included.
+    pub fn state(&self) -> State {
+        if !self.questions.is_empty() {
+            return State::Asking;
+        }
+        if self.turn.is_some() || (self.wants_no_work() && self.ledger.is_ending_work()) {
+            return State::Working;
+        }
+        match &self.halt {
+            Some(Halt::Paused) => State::Paused,
+            Some(Halt::Failed { .. }) => State::Failed,
+            Some(Halt::Killed) => State::Killed,
+            None if self.wants_turn() => State::Queued,
+            None if self.ledger.holds_up_done() => State::Waiting,
+            None => State::Done,
+        }
+    }
+
+    pub fn wants_turn(&self) -> bool {
+        self.halt.is_none() && (self.owes_reply || !self.queue.is_empty() || self.ledger.wakes())
+    }
+
+    pub fn is_between_tasks(&self) -> bool {
+        match self.halt {
+            Some(Halt::Paused) => false,
+            Some(Halt::Failed { .. } | Halt::Killed) => true,
+            None => !self.wants_turn() && !self.ledger.holds_up_done(),
+        }
+    }
+
+    /// Work ends with an agent that is killed, and with the task of one that is bound to it.
+    fn wants_no_work(&self) -> bool {
+        let task_ended = self.settings.task_bound && self.turn.is_none() && self.is_between_tasks();
+        task_ended || self.halt == Some(Halt::Killed)
+    }
+
+    pub fn end_unwanted_work(&mut self) {
+        if self.wants_no_work() {
+            self.ledger.end_quietly(|work| work.role != Role::Shared);
+        }
+    }
+
+    pub fn kill(&mut self) {
+        let has_anything = !self.state().is_over() || self.ledger.running().next().is_some();
+        if has_anything && self.halt != Some(Halt::Killed) {
+            self.interrupt(Halt::Killed);
+        }
+        self.ledger.end_quietly(|_| true);
+    }
+
+    /// Halts now, keeping what the model had written. The turn winds itself up.
+    pub fn interrupt(&mut self, halt: Halt) {
+        let blocks = self.end_live();
+        if !blocks.is_empty() {
+            let (model, native, usage) = (self.settings.model.clone(), Default::default(), Usage::default());
+            self.record(Body::Reply(Reply { model, blocks, native, usage, stop: Stop::Interrupted }));
+        }
+        self.record(Body::Halted(halt));
+        self.turn.iter().for_each(CancellationToken::cancel);
+    }
+
+    pub fn extend_live(&mut self, channel: Channel, piece: &str) {
+        match (self.live.last_mut(), channel) {
+            (Some(Block::Text { text }), Channel::Text)
+            | (Some(Block::Thinking { text }), Channel::Thinking) => {
+                text.push_str(piece);
+            }
+            (_, Channel::Text) => self.live.push(Block::Text { text: piece.to_owned() }),
+            (_, Channel::Thinking) => self.live.push(Block::Thinking { text: piece.to_owned() }),
+        }
+        self.observer.publish(Event::Delta { agent: self.id.clone(), channel, text: piece.to_owned() });
+    }
+
+    pub fn end_live(&mut self) -> Vec<Block> {
+        if !self.live.is_empty() {
+            self.observer.publish(Event::LiveEnded { agent: self.id.clone() });
+        }
+        mem::take(&mut self.live)
+    }
+
+    pub fn queued_messages(&self) -> impl Iterator<Item = &Message> {
+        self.queue.iter().filter_map(|(id, _)| self.journal.message(*id))
+    }
+
+    /// The newest steering message that the model has not seen.
+    pub fn newest_steer(&self) -> Option<EntryId> {
+        self.queue.iter().rfind(|(_, delivery)| *delivery == Delivery::Steer).map(|(id, _)| *id)
+    }
+}

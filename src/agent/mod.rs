@@ -1,0 +1,247 @@
+//! One conversation with a model: its inbox, its loop and the work it owns.
+//!
+//! All of an agent's state sits behind one lock and changes through [`Agent::update`], which then does
+//! whatever the new state calls for. A child may lock its parent; a parent never locks a child.
+
+mod batch;
+mod context;
+mod core;
+mod ledger;
+mod prompt;
+mod question;
+mod registry;
+mod request;
+mod summary;
+mod tool;
+mod transcript;
+mod turn;
+mod work;
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::Result;
+use parking_lot::Mutex;
+pub use question::Asked;
+pub use registry::{Agents, Outfit};
+use tokio::sync::watch;
+pub use tool::{Access, Call, Hook, Tool};
+pub use work::Owned;
+
+use self::core::Core;
+use crate::{
+    config::{Config, paths},
+    protocol::{
+        Approval, Body, Delivery, EntryId, Environment, Event, Halt, Header, Id, Message, Row, Settings,
+        State,
+    },
+};
+
+pub struct Agent {
+    pub header: Header,
+    parent: Option<Arc<Agent>>,
+    agents: Arc<Agents>,
+    family: Arc<Family>,
+    core: Mutex<Core>,
+    /// Pulses after every update.
+    changed: watch::Sender<()>,
+}
+
+/// What a top-level agent shares with its children.
+#[derive(Default)]
+struct Family {
+    approval: watch::Sender<Approval>,
+    /// Absent after a restart, until a client supplies them.
+    surroundings: watch::Sender<Option<Arc<Surroundings>>>,
+}
+
+/// A client's environment and the settings that it leads to. Never written to disk.
+pub struct Surroundings {
+    pub env: Environment,
+    pub config: Config,
+}
+
+/// Who sends a message.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sender {
+    Person,
+    Parent,
+}
+
+impl Surroundings {
+    pub fn load(env: Environment) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { config: Config::load(&env)?, env }))
+    }
+}
+
+impl Agent {
+    pub fn id(&self) -> &Id {
+        &self.header.id
+    }
+
+    pub fn agents(&self) -> &Arc<Agents> {
+        &self.agents
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings { approval: self.approval(), ..self.core.lock().settings.clone() }
+    }
+
+    /// One mode holds for an agent and all its children.
+    pub fn approval(&self) -> Approval {
+        *self.family.approval.borrow()
+    }
+
+    pub fn surroundings(&self) -> Option<Arc<Surroundings>> {
+        self.family.surroundings.borrow().clone()
+    }
+
+    pub async fn await_surroundings(&self) -> Arc<Surroundings> {
+        let mut surroundings = self.family.surroundings.subscribe();
+        let supplied = surroundings.wait_for(Option::is_some).await;
+        supplied.ok().and_then(|supplied| supplied.clone()).expect("the agent holds the sender")
+    }
+
+    /// Gives the whole family its environment, so that an interrupted turn carries on.
+    pub fn supply(self: &Arc<Self>, surroundings: Arc<Surroundings>) {
+        self.family.surroundings.send_replace(Some(surroundings));
+        self.refresh_family();
+    }
+
+    fn refresh_family(self: &Arc<Self>) {
+        let members =
+            self.agents.loaded().into_iter().filter(|agent| Arc::ptr_eq(&agent.family, &self.family));
+        // One that has had no message yet is nothing to announce.
+        for member in members.filter(|member| member.core.lock().title.is_some()) {
+            member.update(|_| ());
+        }
+    }
+
+    /// A path as the model or the user wrote it, made absolute.
+    pub fn locate(&self, written: &str) -> PathBuf {
+        match self.surroundings() {
+            Some(surroundings) => paths::expand(written, &self.header.cwd, &surroundings.env),
+            None => self.header.cwd.join(written),
+        }
+    }
+
+    pub fn leaf(&self) -> EntryId {
+        self.core.lock().journal.leaf().unwrap_or_default()
+    }
+
+    pub fn row(&self) -> Row {
+        summary::row(self, &self.core.lock())
+    }
+
+    /// Hands `deliver` the transcript after `since`. No event can slip in before it returns.
+    pub fn transcript(&self, since: Option<EntryId>, deliver: impl FnOnce(Event)) {
+        let core = self.core.lock();
+        let entries = transcript::of(&core.journal, since);
+        deliver(Event::Transcript { row: summary::row(self, &core), entries, live: core.live.clone() });
+    }
+
+    /// The current task's turns, recent tool calls and answer so far.
+    pub fn progress(&self) -> String {
+        summary::progress(self, &self.core.lock())
+    }
+
+    pub fn configure(self: &Arc<Self>, settings: Settings) -> Result<()> {
+        let approval = settings.approval;
+        if settings != self.settings() {
+            self.update(|core| core.commit(Body::Settings(settings)))?;
+        }
+        if approval == self.approval() {
+            return Ok(());
+        }
+        // The mode is the family's, and comes back from the journal of its head.
+        if let Some(parent) = &self.parent {
+            return parent.configure(Settings { approval, ..parent.settings() });
+        }
+        self.family.approval.send_replace(approval);
+        self.refresh_family();
+        Ok(())
+    }
+
+    /// Queues a message. Once this returns, it is in the journal.
+    pub fn send(self: &Arc<Self>, mut message: Message, delivery: Delivery, sender: Sender) -> Result<()> {
+        self.update(|core| {
+            if self.parent.is_some() && (core.is_between_tasks() || delivery == Delivery::FollowUp) {
+                message.attachments.push(prompt::child_reminder());
+            }
+            let queued = core.commit(Body::Queued { message, delivery })?;
+            if delivery == Delivery::Steer && sender == Sender::Person {
+                core.person_spoke = queued;
+            }
+            Ok(())
+        })
+    }
+
+    /// Pauses the agent, leaving its background work alone. Returns the messages it had not yet seen.
+    pub fn stop(self: &Arc<Self>) -> Vec<String> {
+        self.update(|core| {
+            let unseen = core.queued_messages().map(|message| message.text.clone()).collect();
+            if !core.state().is_over() && core.halt.is_none() {
+                core.interrupt(Halt::Paused);
+            }
+            unseen
+        })
+    }
+
+    /// Ends the agent and all that it owns. [`Self::over`] tells when that is complete.
+    pub fn kill(self: &Arc<Self>) {
+        self.update(Core::kill);
+    }
+
+    /// Keeps a child `queued`, whatever it is sent, until [`Self::release`].
+    pub fn hold(self: &Arc<Self>) {
+        self.core.lock().held = true;
+    }
+
+    pub fn release(self: &Arc<Self>) {
+        self.update(|core| core.held = false);
+    }
+
+    pub async fn over(&self) {
+        self.until(|core| core.state().is_over()).await;
+    }
+
+    async fn until(&self, reached: impl Fn(&Core) -> bool) {
+        let mut changed = self.changed.subscribe();
+        while !reached(&self.core.lock()) {
+            changed.changed().await.expect("the agent holds the sender");
+        }
+    }
+
+    /// Changes the state, and then acts on it and announces it, all under the one lock.
+    fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Core) -> T) -> T {
+        let mut core = self.core.lock();
+        let result = change(&mut core);
+        core.end_unwanted_work();
+        if core.turn.is_none() && core.wants_turn() && !core.held {
+            core.turn = turn::begin(self);
+        }
+
+        let row = summary::row(self, &core);
+        let state = row.state;
+        if state.is_over() && core.published.as_ref().is_none_or(|last| last.ended != row.ended) {
+            self.agents.reap_later(self, &row);
+        }
+        // A parent must be seen to wait before its child is seen to work, and the reverse at the end.
+        if !state.is_over() {
+            self.take_assignment(&mut core);
+        }
+        if core.published.as_ref() != Some(&row) {
+            core.published = Some(row.clone());
+            self.agents.observer.publish(Event::Row { row });
+        }
+        if state.is_over() {
+            self.finish_assignment(&mut core, state);
+        }
+        drop(core);
+        self.changed.send_replace(());
+        result
+    }
+
+    pub fn state(&self) -> State {
+        self.core.lock().state()
+    }
+}

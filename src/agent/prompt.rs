@@ -1,0 +1,72 @@
+//! The system prompt.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use super::Surroundings;
+use crate::{
+    config::{Preset, paths},
+    protocol::{Attachment, Header},
+    text,
+};
+
+const BASE: &str = "\
+You are rouse, a coding agent that works beside the user's Neovim.
+- Read code before you change it, follow its conventions, and check your work by running it.
+- Prefer read, grep, find and ls to their shell equivalents, and edit to rewriting a file. Make independent \
+calls in one reply; they run at once.
+- Slow commands and child agents go on in the background. Never poll or sleep for them: say what is under way \
+and end your turn, and a <notice> will wake you when they end. A notice is from rouse, not from the user.
+- Be brief, write markdown, and cite code as path:line.";
+
+/// The first of these that a directory holds is used, in any letter case.
+const INSTRUCTION_FILES: [&str; 3] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
+const LARGEST_FILE: usize = 100_000;
+
+pub fn build(header: &Header, surroundings: &Surroundings) -> String {
+    let today = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).date();
+    let place =
+        format!("Working directory: {} ({}). Date: {today}.", header.cwd.display(), std::env::consts::OS);
+    let mut sections = vec![BASE.to_owned(), place];
+
+    let presets = Preset::all(&surroundings.config).into_iter().flatten();
+    let presets: Vec<_> =
+        presets.map(|preset| format!("- {}: {}", preset.name, preset.description)).collect();
+    if header.child.is_none() && !presets.is_empty() {
+        sections.push(format!("Presets for a child's `agent`:\n{}", presets.join("\n")));
+    }
+
+    let mut dirs: Vec<&Path> = header.cwd.ancestors().chain([surroundings.config.dir.as_path()]).collect();
+    dirs.reverse();
+    for file in dirs.into_iter().filter_map(instruction_file) {
+        let body = text::read(&file).unwrap_or_else(|error| format!("(It cannot be read: {error})"));
+        let cut = if body.len() > LARGEST_FILE { "\n[Cut here; read the file for the rest.]" } else { "" };
+        sections.push(format!(
+            "# Instructions from {}\n\n{}{cut}",
+            file.display(),
+            text::head(&body, LARGEST_FILE).trim()
+        ));
+    }
+    sections.extend(header.child.as_ref().and_then(|child| child.system_prompt.clone()));
+    sections.join("\n\n")
+}
+
+fn instruction_file(dir: &Path) -> Option<PathBuf> {
+    let mut names: Vec<_> = fs::read_dir(dir).ok()?.flatten().map(|file| file.file_name()).collect();
+    names.sort();
+    let candidates = INSTRUCTION_FILES
+        .iter()
+        .flat_map(|wanted| names.iter().filter(move |name| name.eq_ignore_ascii_case(wanted)));
+    // A cloned repository must not be able to link a secret into the prompt.
+    let is_markdown =
+        |file: &PathBuf| paths::resolve(file).extension().is_some_and(|end| end.eq_ignore_ascii_case("md"));
+    candidates.map(|name| dir.join(name)).find(|file| file.is_file() && is_markdown(file))
+}
+
+/// Goes with each of a child's tasks. Having no label, it is left out of transcripts.
+pub fn child_reminder() -> Attachment {
+    let text = "Do all of this work yourself, even where a skill or instruction says to delegate; your last message is your whole answer.";
+    Attachment { label: String::new(), text: text.to_owned(), image: None }
+}

@@ -1,0 +1,225 @@
+//! The agents that the host holds in memory: making them, bringing them back, and letting them go.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use parking_lot::{Mutex, ReentrantMutex};
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{Agent, Core, Family, Hook, Owned, Tool, batch};
+use crate::{
+    config::{
+        self,
+        paths::{self, StateDir},
+    },
+    journal::{self, Journal},
+    protocol::{Body, ChildHeader, Detail, Event, Header, Id, Kind, Observer, Row, Settings},
+};
+
+const SHORTEST_REAP: Duration = Duration::from_millis(100);
+
+/// What the layers above give every agent.
+pub trait Outfit: Send + Sync {
+    fn tools(&self) -> Vec<Arc<dyn Tool>>;
+
+    /// In the order in which they run.
+    fn hooks(&self) -> Vec<Arc<dyn Hook>>;
+
+    /// Takes up work, other than a child, that was running when its owner was last in memory.
+    fn adopt(&self, owned: Owned);
+}
+
+pub struct Agents {
+    state: StateDir,
+    pub(super) observer: Arc<dyn Observer>,
+    pub(super) outfit: Arc<dyn Outfit>,
+    pub(super) turns: TaskTracker,
+    /// Cancelled when the host is about to exit.
+    pub(super) suspending: CancellationToken,
+    loaded: Mutex<HashMap<Id, Arc<Agent>>>,
+    /// Outlives unloading, since a journal cannot give the environment back.
+    families: Mutex<HashMap<Id, Arc<Family>>>,
+    /// Keeps a journal from being opened twice. Loading one agent may load its relatives.
+    loading: ReentrantMutex<()>,
+}
+
+impl Agents {
+    pub fn new(state: StateDir, observer: Arc<dyn Observer>, outfit: Arc<dyn Outfit>) -> Arc<Self> {
+        Arc::new(Self {
+            state,
+            observer,
+            outfit,
+            turns: TaskTracker::new(),
+            suspending: CancellationToken::new(),
+            loaded: Mutex::default(),
+            families: Mutex::default(),
+            loading: ReentrantMutex::default(),
+        })
+    }
+
+    pub fn create(self: &Arc<Self>, cwd: PathBuf, settings: Settings) -> Result<Arc<Agent>> {
+        let project = paths::project_of(&cwd);
+        let name = project.file_name().map_or("agent".into(), |name| name.to_string_lossy().into_owned());
+        self.start(new_header(name, cwd, project, None), settings, None)
+    }
+
+    /// The child's project is its parent's wherever `cwd` lies, so it gains no permission.
+    pub fn create_child(
+        self: &Arc<Self>,
+        parent: &Arc<Agent>,
+        name: String,
+        cwd: PathBuf,
+        child: ChildHeader,
+        settings: Settings,
+    ) -> Result<Arc<Agent>> {
+        self.start(
+            new_header(name, cwd, parent.header.project.clone(), Some(child)),
+            settings,
+            Some(parent.clone()),
+        )
+    }
+
+    fn start(
+        self: &Arc<Self>,
+        header: Header,
+        settings: Settings,
+        parent: Option<Arc<Agent>>,
+    ) -> Result<Arc<Agent>> {
+        let mut journal = Journal::create(self.state.journal(&header.id), &header)?;
+        journal.commit(Body::Settings(settings))?;
+        let agent = self.assemble(header, journal, parent);
+        self.loaded.lock().insert(agent.id().clone(), agent.clone());
+        Ok(agent)
+    }
+
+    fn assemble(
+        self: &Arc<Self>,
+        header: Header,
+        journal: Journal,
+        parent: Option<Arc<Agent>>,
+    ) -> Arc<Agent> {
+        let core = Core::replay(header.id.clone(), journal, self.observer.clone());
+        let family = match &parent {
+            Some(parent) => parent.family.clone(),
+            None => {
+                let family = self.families.lock().entry(header.id.clone()).or_default().clone();
+                family.approval.send_replace(core.settings.approval);
+                family
+            }
+        };
+        let changed = watch::Sender::new(());
+        Arc::new(Agent { header, parent, agents: self.clone(), family, core: Mutex::new(core), changed })
+    }
+
+    pub fn get(&self, id: &Id) -> Option<Arc<Agent>> {
+        self.loaded.lock().get(id).cloned()
+    }
+
+    pub fn loaded(&self) -> Vec<Arc<Agent>> {
+        self.loaded.lock().values().cloned().collect()
+    }
+
+    /// The agent, brought back from its journal if need be, with all the work that it owned.
+    pub fn load(self: &Arc<Self>, id: &Id) -> Result<Arc<Agent>> {
+        match self.get(id) {
+            Some(agent) => Ok(agent),
+            None => tokio::task::block_in_place(|| self.bring_back(id)),
+        }
+    }
+
+    fn bring_back(self: &Arc<Self>, id: &Id) -> Result<Arc<Agent>> {
+        let _loading = self.loading.lock();
+        let (header, journal) = Journal::open(self.state.journal(id))?;
+        let parent = header.child.as_ref().map(|child| self.load(&child.parent)).transpose()?;
+        if let Some(agent) = self.get(id) {
+            return Ok(agent);
+        }
+
+        let agent = self.assemble(header, journal, parent);
+        let assignment = agent.parent.as_ref().and_then(|parent| parent.claim(&parent.core.lock(), id));
+        let mut core = agent.core.lock();
+        agent.accept(&mut core, assignment);
+        batch::close_open_calls(&mut core);
+        let running: Vec<Owned> =
+            core.ledger.running().filter_map(|work| agent.claim(&core, &work.id)).collect();
+        drop(core);
+        self.loaded.lock().insert(id.clone(), agent.clone());
+
+        for owned in running {
+            match owned.work.id.kind() {
+                Kind::Job => self.outfit.adopt(owned),
+                Kind::Agent => {
+                    if let Err(error) = self.load(&owned.work.id) {
+                        owned.lose(&format!("{error:#}"));
+                    }
+                }
+            }
+        }
+        agent.update(|_| ());
+        Ok(agent)
+    }
+
+    /// Unloads the agent once it has been over for long enough, and nothing else refers to it.
+    pub(super) fn reap_later(self: &Arc<Self>, agent: &Arc<Agent>, row: &Row) {
+        let default = || config::Agents::default().reap_after;
+        let Some(delay) = agent.surroundings().map_or_else(default, |around| around.config.agents.reap_after)
+        else {
+            return;
+        };
+        let (agents, agent, ended) = (self.clone(), Arc::downgrade(agent), row.ended);
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(delay.max(SHORTEST_REAP)).await;
+                // If it has worked since, a later task looks after it.
+                let row = agent.upgrade().map(|agent| agent.row()).filter(|row| row.ended == ended);
+                if row.is_none_or(|row| agents.unload(&agent, row)) {
+                    break;
+                }
+            }
+        });
+    }
+
+    fn unload(&self, agent: &Weak<Agent>, mut row: Row) -> bool {
+        let mut loaded = self.loaded.lock();
+        // Attached clients, running work and loaded children each hold a reference.
+        if agent.strong_count() > 1 {
+            return false;
+        }
+        loaded.remove(&row.id);
+        if let Detail::Agent(detail) = &mut row.detail {
+            detail.loaded = false;
+        }
+        self.observer.publish(Event::Row { row });
+        true
+    }
+
+    /// Brings every turn to rest at a tool boundary, to be carried on by the next host.
+    pub async fn suspend(&self) {
+        self.suspending.cancel();
+        self.turns.close();
+        self.turns.wait().await;
+    }
+
+    pub fn any_turn_running(&self) -> bool {
+        !self.turns.is_empty()
+    }
+}
+
+fn new_header(name: String, cwd: PathBuf, project: PathBuf, child: Option<ChildHeader>) -> Header {
+    Header {
+        version: journal::FORMAT,
+        id: Id::random(Kind::Agent),
+        name,
+        created: Timestamp::now(),
+        cwd,
+        project,
+        child,
+    }
+}

@@ -1,0 +1,121 @@
+//! An agent's state for others: as a row, as a progress report, and as a child's answer.
+
+use jiff::Timestamp;
+
+use super::{Agent, Core};
+use crate::{
+    model::Model,
+    protocol::{AgentDetail, Detail, Halt, Outcome, Row, State, Usage, spoken},
+    text,
+};
+
+const LARGEST_ANSWER: usize = 50_000;
+const PARTIAL_ANSWER: usize = 2_000;
+
+pub fn row(agent: &Agent, core: &Core) -> Row {
+    let header = &agent.header;
+    let state = core.state();
+    let surroundings = agent.surroundings();
+    let model =
+        surroundings.as_ref().and_then(|around| Model::find(&around.config, &core.settings.model).ok());
+    let stranded = (state == State::Queued && surroundings.is_none())
+        .then(|| "carries on once Neovim or rouse runs in its project".to_owned());
+    let last_change = core.journal.entries().last().map_or(header.created, |entry| entry.at);
+    Row {
+        id: header.id.clone(),
+        name: header.name.clone(),
+        state,
+        owner: header.child.as_ref().map(|child| child.parent.clone()),
+        project: header.project.clone(),
+        title: if header.child.is_some() {
+            core.task.title.clone()
+        } else {
+            core.title.clone().unwrap_or_default()
+        },
+        started: core.task.started.max(header.created),
+        ended: state.is_over().then_some(last_change),
+        detail: Detail::Agent(Box::new(AgentDetail {
+            cwd: header.cwd.clone(),
+            model: core.settings.model.clone(),
+            thinking: model
+                .as_ref()
+                .map_or(core.settings.thinking, |model| model.thinking(core.settings.thinking)),
+            approval: agent.approval(),
+            usage: total_usage(core),
+            context_tokens: core.context_tokens,
+            context_window: model.and_then(|model| model.context_window()),
+            tools: core.task.tools,
+            activity: stranded.or_else(|| core.task.recent_calls.back().cloned()),
+            error: error(core).map(str::to_owned),
+            retry: core.retry.clone(),
+            questions: core.questions.iter().map(|pending| pending.question.clone()).collect(),
+            queued: core.queued_messages().map(|message| text::headline(&message.text, 200)).collect(),
+            loaded: true,
+        })),
+    }
+}
+
+fn total_usage(core: &Core) -> Usage {
+    let mut total = core.usage;
+    core.ledger.children_usage().for_each(|usage| total += usage);
+    total
+}
+
+fn error(core: &Core) -> Option<&str> {
+    if let Some(Halt::Failed { error }) = &core.halt { Some(error) } else { None }
+}
+
+pub fn progress(agent: &Agent, core: &Core) -> String {
+    let task = &core.task;
+    let mut lines = vec![
+        format!("Agent \"{}\" ({}) is {}", agent.header.name, agent.id(), core.state()),
+        format!("Task: {}", task.title),
+        format!(
+            "{}, {}",
+            text::count(task.turns as usize, "turn"),
+            text::count(task.tools as usize, "tool call")
+        ),
+    ];
+    lines.extend(task.recent_calls.iter().map(|call| format!("- {call}")));
+    lines.extend(core.ledger.running().map(|work| format!("Running: {} ({})", work.name, work.id)));
+    lines.extend(
+        core.questions
+            .iter()
+            .map(|pending| format!("Asks the user to {}", text::headline(&pending.question.action, 200))),
+    );
+    lines.extend(error(core).map(|error| format!("Error: {error}")));
+    let live = spoken(&core.live);
+    let answer = if live.is_empty() { &task.answer } else { &live };
+    if !answer.is_empty() {
+        lines.push(format!("Latest text:\n{}", text::tail(answer, PARTIAL_ANSWER)));
+    }
+    lines.join("\n")
+}
+
+/// What a parent is told when its child's task is over.
+pub fn ending(agent: &Agent, core: &Core, state: State) -> (String, Outcome) {
+    let task = &core.task;
+    let verdict = match state {
+        State::Done => "completed",
+        State::Failed => "failed",
+        _ => "aborted",
+    };
+    let mut parts = vec![format!("### [{}] {verdict}\nid: {}", agent.header.name, agent.id())];
+    parts.extend(error(core).map(|error| format!("Error: {error}")));
+    parts.push(match (state, text::head(&task.answer, LARGEST_ANSWER)) {
+        (_, "") => "(It wrote no answer.)".to_owned(),
+        (State::Done, answer) => answer.to_owned(),
+        (_, answer) => format!("It was interrupted, having written:\n{answer}"),
+    });
+    if task.answer.len() > LARGEST_ANSWER {
+        parts.push(format!("[Cut at 50 KB. The whole answer is in {}]", core.journal.path().display()));
+    }
+    let outcome = Outcome {
+        state,
+        succeeded: state == State::Done,
+        seconds: Timestamp::now().duration_since(task.started).as_secs_f64(),
+        tools: task.tools,
+        usage: total_usage(core),
+    };
+    (parts.join("\n\n"), outcome)
+}

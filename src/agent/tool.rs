@@ -1,0 +1,95 @@
+//! What the loop is handed: tools, and hooks that stand before them.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::{Agent, Surroundings};
+use crate::{
+    model::ToolSpec,
+    protocol::{EntryId, Id, News, ToolOutput},
+};
+
+/// A message that arrived before the call began lets a quick command finish first.
+const GRACE_AFTER_MESSAGE: Duration = Duration::from_secs(1);
+
+#[async_trait]
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> &ToolSpec;
+
+    /// Whether children may be given it.
+    fn for_children(&self) -> bool;
+
+    /// What the call would touch. Fails on bad arguments.
+    fn access(&self, arguments: &Value, call: &Call) -> Result<Access>;
+
+    /// The change that the call would make, as a diff.
+    async fn preview(&self, arguments: &Value, call: &Call) -> Result<Option<String>>;
+
+    /// Must return soon after `call.stop` is cancelled: it is never dropped halfway.
+    async fn run(&self, arguments: Value, call: &Call) -> Result<ToolOutput>;
+}
+
+pub enum Access {
+    Nothing,
+    Read(PathBuf),
+    Write(PathBuf),
+    Command(String),
+    /// Typing into a running job.
+    Input {
+        job: String,
+        text: String,
+    },
+}
+
+#[async_trait]
+pub trait Hook: Send + Sync {
+    /// May rewrite the arguments. An error blocks the call and becomes its result.
+    async fn before_call(&self, tool: &dyn Tool, arguments: &mut Value, call: &Call) -> Result<()>;
+}
+
+/// One tool call in progress.
+pub struct Call {
+    pub id: String,
+    pub agent: Arc<Agent>,
+    pub surroundings: Arc<Surroundings>,
+    /// Cancelled when the turn is stopped.
+    pub stop: CancellationToken,
+    /// The reply that made the call.
+    pub(super) reply: EntryId,
+    pub(super) told: Mutex<Vec<EntryId>>,
+}
+
+impl Call {
+    /// Completes when an inline wait must give way: to a message, or to a host that is exiting.
+    pub async fn interrupted(&self) {
+        let messaged = async {
+            if self.agent.core.lock().newest_steer().is_none() {
+                return self.agent.until(|core| core.newest_steer().is_some()).await;
+            }
+            let again = self.agent.until(|core| core.newest_steer() > Some(self.reply));
+            let _ = tokio::time::timeout(GRACE_AFTER_MESSAGE, again).await;
+        };
+        self.agent.agents.suspending.run_until_cancelled(messaged).await;
+    }
+
+    /// The untold news of a piece of work. This call's result must tell it, for no notice will.
+    pub fn take_news(&self, work: &Id) -> Vec<News> {
+        self.take_news_if(work, |_| true)
+    }
+
+    pub fn take_news_if(&self, work: &Id, mut wanted: impl FnMut(&News) -> bool) -> Vec<News> {
+        let mut core = self.agent.core.lock();
+        let untold =
+            core.ledger.untold_about(work).filter_map(|entry| Some((entry, core.journal.news(entry)?.1)));
+        let (entries, news): (Vec<EntryId>, Vec<News>) =
+            untold.filter(|(_, news)| wanted(news)).map(|(entry, news)| (entry, news.clone())).unzip();
+        entries.iter().for_each(|entry| core.ledger.take(*entry));
+        self.told.lock().extend(entries);
+        news
+    }
+}

@@ -1,0 +1,169 @@
+//! Owning work: jobs and children are started, ended and reported in this one way.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::{Agent, Core, summary};
+use crate::protocol::{Body, EntryId, Id, News, Outcome, Role, State, Work};
+
+/// Held by whoever runs a piece of work, to report on it to its owner.
+pub struct Owned {
+    owner: Arc<Agent>,
+    entry: EntryId,
+    pub work: Work,
+    /// Cancelled when the owner wants the work ended.
+    pub kill: CancellationToken,
+}
+
+impl Owned {
+    pub fn owner(&self) -> &Arc<Agent> {
+        &self.owner
+    }
+
+    /// Wakes the owner with news of work that goes on.
+    pub fn tell(&self, text: String) {
+        self.report(News { text, outcome: None, wakes: true });
+    }
+
+    pub fn end(self, text: String, outcome: Outcome) {
+        self.report(News { text, outcome: Some(outcome), wakes: true });
+    }
+
+    /// Ends the work with news that can wait for the owner's next turn.
+    pub fn end_quietly(self, text: String, outcome: Outcome) {
+        self.report(News { text, outcome: Some(outcome), wakes: false });
+    }
+
+    /// Ends work of which no trace is left after a restart.
+    pub fn lose(self, why: &str) {
+        let Work { id, name, .. } = &self.work;
+        let text =
+            format!("The {} \"{name}\" ({id}) was interrupted, and its outcome is unknown: {why}", id.kind());
+        let outcome = Outcome {
+            state: State::Failed,
+            succeeded: false,
+            seconds: 0.0,
+            tools: 0,
+            usage: Default::default(),
+        };
+        self.end(text, outcome);
+    }
+
+    fn report(&self, mut news: News) {
+        self.owner.update(|core| {
+            let Some(running) = core.ledger.get(self.entry) else { return };
+            news.wakes &= !running.quiet;
+            core.record(Body::News { work: self.entry, news });
+        });
+    }
+}
+
+impl Agent {
+    /// Records work before it is started.
+    pub fn own(self: &Arc<Self>, work: Work) -> Result<Owned> {
+        let id = work.id.clone();
+        self.update(|core| {
+            core.commit(Body::WorkStarted { work })?;
+            Ok(self.claim(core, &id).expect("it was just started"))
+        })
+    }
+
+    /// The handle for work that the ledger holds to be running.
+    pub(super) fn claim(self: &Arc<Self>, core: &Core, id: &Id) -> Option<Owned> {
+        let (entry, running) = core.ledger.find(id)?;
+        Some(Owned { owner: self.clone(), entry, work: running.work.clone(), kill: running.kill.clone() })
+    }
+
+    /// Everything that this agent ever started, oldest first, with a child once for each task.
+    pub fn work(&self) -> Vec<Work> {
+        let core = self.core.lock();
+        let started = core.journal.entries().iter().filter_map(|entry| match &entry.body {
+            Body::WorkStarted { work } => Some(work.clone()),
+            _ => None,
+        });
+        started.collect()
+    }
+
+    /// All the work of this agent and of its children in memory, each with its owner.
+    pub fn subtree(self: &Arc<Self>) -> Vec<(Arc<Agent>, Work)> {
+        let mut children = self.agents.loaded();
+        children.retain(|agent| agent.parent.as_ref().is_some_and(|parent| Arc::ptr_eq(parent, self)));
+        // Its own work comes last, so that it wins where a name is looked up from the end.
+        let owners = children.into_iter().chain([self.clone()]);
+        owners.flat_map(|owner| owner.work().into_iter().map(move |work| (owner.clone(), work))).collect()
+    }
+
+    pub fn is_running(&self, id: &Id) -> bool {
+        self.core.lock().ledger.find(id).is_some()
+    }
+
+    pub async fn work_ended(&self, id: &Id) {
+        self.until(|core| core.ledger.find(id).is_none()).await;
+    }
+
+    /// Waits until there is something to tell about the work: its ending, or that it sits at a prompt.
+    pub async fn has_news(&self, id: &Id) {
+        self.until(|core| core.ledger.find(id).is_none() || core.ledger.untold_about(id).next().is_some())
+            .await;
+    }
+
+    pub async fn end_work(&self, id: &Id) {
+        if let Some((_, running)) = self.core.lock().ledger.find(id) {
+            running.kill.cancel();
+        }
+        self.work_ended(id).await;
+    }
+
+    /// Ends all work without waking the agent over it.
+    pub async fn end_all_work(self: &Arc<Self>) {
+        self.update(|core| core.ledger.end_quietly(|_| true));
+        self.until(|core| !core.ledger.is_ending_work()).await;
+    }
+
+    /// Enters a child's task in its parent's ledger, whoever gave the task.
+    pub(super) fn take_assignment(self: &Arc<Self>, core: &mut Core) {
+        let (Some(parent), Some(child), None) = (&self.parent, &self.header.child, &core.assignment) else {
+            return;
+        };
+        let assignment = parent.update(|theirs| {
+            if theirs.ledger.find(self.id()).is_none() {
+                let first = core.instructions.is_none();
+                let work = Work {
+                    id: self.id().clone(),
+                    name: self.header.name.clone(),
+                    title: core.task.title.clone(),
+                    role: Role::Task,
+                    call: first.then(|| child.call.clone()),
+                };
+                theirs.record(Body::WorkStarted { work });
+            }
+            parent.claim(theirs, self.id())
+        });
+        self.accept(core, assignment);
+    }
+
+    pub(super) fn accept(self: &Arc<Self>, core: &mut Core, assignment: Option<Owned>) {
+        let Some(assignment) = assignment else { return };
+        let (child, entry, kill) = (self.clone(), assignment.entry, assignment.kill.clone());
+        core.assignment = Some(assignment);
+        tokio::spawn(async move {
+            kill.cancelled().await;
+            child.update(|core| {
+                if core.assignment.as_ref().is_some_and(|current| current.entry == entry) {
+                    core.kill();
+                }
+            });
+        });
+    }
+
+    /// Reports a child's task to its parent. Nothing else does, so the parent hears only a true `done`.
+    pub(super) fn finish_assignment(&self, core: &mut Core, state: State) {
+        let Some(assignment) = core.assignment.take() else { return };
+        // Lets the task that waits to kill it go.
+        assignment.kill.cancel();
+        let (text, outcome) = summary::ending(self, core, state);
+        assignment.end(text, outcome);
+    }
+}

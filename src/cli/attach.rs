@@ -1,0 +1,212 @@
+//! `rouse attach` on an agent: its transcript in real scrollback, above a line to steer it with.
+
+use std::{
+    io,
+    path::PathBuf,
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+use rustyline::{
+    Cmd, ConditionalEventHandler, DefaultEditor, EventContext, EventHandler, ExternalPrinter, KeyCode,
+    KeyEvent, Modifiers, RepeatCount, error::ReadlineError,
+};
+use tokio::sync::mpsc;
+
+use super::{
+    connection::Connection,
+    output,
+    printer::{Printer, retry_line},
+    questions::{Questions, rows},
+    remark,
+    terminal::Modes,
+    viewer::{self, Parting},
+};
+use crate::{
+    protocol::{AGENT_VARIABLE, Event, Id, Item, Request, Retry, Row, Sent, State, Submission},
+    text,
+};
+
+const PROMPT: &str = "❯ ";
+const CHORD: Duration = Duration::from_secs(2);
+/// Takes the prompt off the screen on the way out, and undoes the line editor's bracketed paste.
+const LEAVE_PROMPT: &str = "\r\x1b[K\x1b[?2004l";
+
+enum Input {
+    Line(String),
+    Pause,
+    Detach,
+}
+
+pub async fn attach(target: String) -> Result<ExitCode> {
+    let connection = Connection::open().await?;
+    let row: Row = connection.call(Request::Find { target }).await?;
+    if row.agent().is_some() {
+        return steer(connection, row).await.map(|()| ExitCode::SUCCESS);
+    }
+    let socket: PathBuf = connection.call(Request::JobSocket { job: row.id.clone() }).await?;
+    if let Parting::Detached = viewer::view(&socket).await? {
+        remark(&format!("Detached; {} runs on.", row.name));
+        return Ok(ExitCode::SUCCESS);
+    }
+    // The host may have been replaced in the meantime.
+    let connection = Connection::open().await?;
+    connection.call::<Row>(Request::Wait { target: row.id.to_string() }).await?;
+    output(&text::defuse(
+        &connection.call::<String>(Request::Snapshot { target: row.id.to_string() }).await?,
+    ))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+struct Session<P> {
+    agent: Id,
+    connection: Connection,
+    screen: P,
+    printer: Printer,
+    questions: Questions,
+    last: Option<(State, Option<Retry>)>,
+    /// What was typed last, for as long as it is the last thing on the screen.
+    echoed: Option<String>,
+}
+
+async fn steer(connection: Connection, row: Row) -> Result<()> {
+    let _modes = Modes::save()?;
+    let mut editor = DefaultEditor::new()?;
+    let screen = editor.create_external_printer()?;
+    let (questions, printer) = (Questions::of(row.id.clone()), Printer::new(io::stdout()));
+    output(&printer.note(&format!(
+        "{} ({}) · Enter sends · Ctrl-C pauses · Ctrl-\\ Ctrl-\\ detaches",
+        row.name, row.id
+    )))?;
+    let mut session =
+        Session { agent: row.id, connection, screen, printer, questions, last: None, echoed: None };
+    let result = session.converse(read_lines(editor)).await;
+    output(LEAVE_PROMPT)?;
+    result
+}
+
+impl<P: ExternalPrinter> Session<P> {
+    async fn converse(&mut self, mut inputs: mpsc::UnboundedReceiver<Input>) -> Result<()> {
+        self.connection.follow(&self.agent, None).await?;
+        loop {
+            let lines = tokio::select! {
+                event = self.connection.event() => match event {
+                    Some(event) => self.show(&event),
+                    None => {
+                        self.connection.reopen().await?;
+                        self.connection.follow(&self.agent, None).await?;
+                        self.printer.flush()
+                    }
+                },
+                input = inputs.recv() => {
+                    let outcome = match input {
+                        Some(Input::Line(line)) => self.submit(line).await,
+                        Some(Input::Pause) => self.pause().await,
+                        Some(Input::Detach) | None => return Ok(()),
+                    };
+                    outcome.unwrap_or_else(|error| vec![self.printer.error(&format!("Not sent: {error:#}"))])
+                }
+            };
+            if !lines.is_empty() {
+                self.echoed = None;
+                self.screen.print(lines.join("\n") + "\n")?;
+            }
+        }
+    }
+
+    fn show(&mut self, event: &Event) -> Vec<String> {
+        let mut lines = self.printer.event(event);
+        if let Event::Entry { entry, .. } = event
+            && matches!(&entry.items[..], [Item::Message { text, .. }] if Some(text) == self.echoed.as_ref())
+        {
+            lines = vec![String::new()];
+        }
+        if let Some(row) = rows(event).iter().find(|row| row.id == self.agent) {
+            let now = (row.state, row.agent().and_then(|agent| agent.retry.clone()));
+            if self.last.replace(now.clone()).as_ref() != Some(&now) {
+                lines.extend(status(now).map(|status| self.printer.note(&status)));
+            }
+        }
+        if let Some((asker, question)) = self.questions.update(event) {
+            lines.extend(self.printer.question(asker, question));
+        }
+        lines
+    }
+
+    async fn submit(&mut self, line: String) -> Result<Vec<String>> {
+        self.echoed = Some(line.clone());
+        if let Some(answer) = self.questions.answer(&line) {
+            if std::env::var_os(AGENT_VARIABLE).is_some() {
+                bail!("an agent's job cannot answer a question");
+            }
+            return self.connection.call(answer).await.map(|()| Vec::new());
+        }
+        let submission = Submission {
+            target: Some(self.agent.to_string()),
+            text: line.into(),
+            typed: true,
+            ..Submission::default()
+        };
+        let sent: Sent = self.connection.call(Request::Send(Box::new(submission))).await?;
+        Ok(sent.output.map(|note| self.printer.note(&note)).into_iter().collect())
+    }
+
+    async fn pause(&self) -> Result<Vec<String>> {
+        let unseen: Vec<String> =
+            self.connection.call(Request::Stop { agent: self.agent.clone(), work: false }).await?;
+        Ok(unseen.iter().map(|text| self.printer.note(&format!("Not delivered: {text}"))).collect())
+    }
+}
+
+fn status((state, retry): (State, Option<Retry>)) -> Option<String> {
+    Some(match (state, retry) {
+        (_, Some(retry)) => retry_line(&retry),
+        (State::Done | State::Failed | State::Killed, _) => {
+            format!("── {state}; a message starts a follow-up")
+        }
+        (State::Paused, _) => "── paused; a message carries on".into(),
+        (State::Waiting, _) => "── waiting for its work".into(),
+        _ => return None,
+    })
+}
+
+/// Acts on a key without touching the line being edited.
+struct OnKey<F>(F);
+
+impl<F: Fn() + Send + Sync> ConditionalEventHandler for OnKey<F> {
+    fn handle(&self, _: &rustyline::Event, _: RepeatCount, _: bool, _: &EventContext) -> Option<Cmd> {
+        self.0();
+        Some(Cmd::Noop)
+    }
+}
+
+fn read_lines(mut editor: DefaultEditor) -> mpsc::UnboundedReceiver<Input> {
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let (pauses, detaches, last_press) = (sender.clone(), sender.clone(), Mutex::new(None));
+    let pause = move || drop(pauses.send(Input::Pause));
+    // rustyline takes Ctrl-\ for the terminal's quit key before it looks for sequences.
+    let detach = move || {
+        if last_press.lock().replace(Instant::now()).is_some_and(|first| first.elapsed() < CHORD) {
+            let _ = detaches.send(Input::Detach);
+        }
+    };
+    editor.bind_sequence(KeyEvent::ctrl('C'), EventHandler::Conditional(Box::new(OnKey(pause))));
+    editor.bind_sequence(KeyEvent::ctrl('\\'), EventHandler::Conditional(Box::new(OnKey(detach))));
+    editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+    thread::spawn(move || {
+        loop {
+            match editor.readline(PROMPT) {
+                Ok(line) if !line.trim().is_empty() => {
+                    let _ = editor.add_history_entry(&line);
+                    let _ = sender.send(Input::Line(line));
+                }
+                Ok(_) | Err(ReadlineError::Interrupted) => {}
+                Err(_) => return sender.send(Input::Detach),
+            }
+        }
+    });
+    receiver
+}

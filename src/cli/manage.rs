@@ -1,0 +1,148 @@
+//! The one-shot commands for people and scripts.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use unicode_width::UnicodeWidthStr;
+
+use super::{
+    connection::{Connection, Lost},
+    launch, output,
+    printer::Printer,
+    remark, terminal,
+};
+use crate::{
+    config::paths::StateDir,
+    job,
+    protocol::{Environment, Event, HostStatus, Id, Origin, Request, Row, Sent, Submission},
+    text,
+};
+
+pub async fn list(json: bool) -> Result<ExitCode> {
+    let rows: Vec<Row> = Connection::open().await?.call(Request::List).await?;
+    if json {
+        output(&serde_json::to_string(&rows)?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let mut tree = Vec::new();
+    for row in rows.iter().filter(|row| !rows.iter().any(|owner| Some(&owner.id) == row.owner.as_ref())) {
+        add_subtree(&mut tree, &rows, row, 0);
+    }
+    let widest = tree.iter().map(|(name, _)| name.width()).max().unwrap_or(0).max(4);
+    let room = terminal::columns(io::stdout())
+        .map_or(usize::MAX, |columns| columns.saturating_sub(widest + 29).max(10));
+    output(&format!("{:<7}  {:<widest$}  {:<11}  AGE  TASK", "ID", "NAME", "STATE"))?;
+    for (name, row) in tree {
+        let padding = " ".repeat(widest - name.width());
+        let title = text::headline(&row.title, room);
+        output(&format!("{}  {name}{padding}  {:<11}  {:>3}  {title}", row.id, state(row), age(row)))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn add_subtree<'a>(tree: &mut Vec<(String, &'a Row)>, rows: &'a [Row], row: &'a Row, depth: usize) {
+    tree.push((format!("{}{}", "  ".repeat(depth), text::headline(&row.name, 24)), row));
+    if row.agent().is_some() {
+        for owned in rows.iter().filter(|owned| owned.owner.as_ref() == Some(&row.id)) {
+            add_subtree(tree, rows, owned, depth + 1);
+        }
+    }
+}
+
+fn state(row: &Row) -> String {
+    match row.job().and_then(|job| job.code) {
+        Some(code) if code != 0 => format!("{} {code}", row.state),
+        _ => row.state.to_string(),
+    }
+}
+
+fn age(row: &Row) -> String {
+    match Timestamp::now().duration_since(row.started).as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86400),
+    }
+}
+
+pub async fn send(target: String, text: String) -> Result<ExitCode> {
+    let submission = Submission { target: Some(target), text: text.into(), ..Submission::default() };
+    Connection::open().await?.call::<Sent>(Request::Send(Box::new(submission))).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn wait(target: String) -> Result<ExitCode> {
+    let mut connection = Connection::open().await?;
+    let id = connection.call::<Row>(Request::Find { target }).await?.id;
+    let row: Row = loop {
+        match connection.call(Request::Wait { target: id.to_string() }).await {
+            Err(error) if error.is::<Lost>() => connection.reopen().await?,
+            ended => break ended?,
+        }
+    };
+    remark(&format!("{} ({id}): {}", row.name, state(&row)));
+    Ok(if row.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+pub async fn kill(target: String) -> Result<ExitCode> {
+    let row: Row = Connection::open().await?.call(Request::Kill { target }).await?;
+    remark(&format!("{} ({}): {}", row.name, row.id, state(&row)));
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn log(target: String) -> Result<ExitCode> {
+    let mut connection = Connection::open().await?;
+    let row: Row = connection.call(Request::Find { target }).await?;
+    if let Some(job) = row.job() {
+        let mut log = File::open(&job.log).with_context(|| format!("cannot read {}", job.log.display()))?;
+        // A pipe gets every byte; a terminal would obey some of them.
+        if io::stdout().is_terminal() {
+            job::log::copy_clean(log, &mut io::stdout().lock())?;
+        } else {
+            io::copy(&mut log, &mut io::stdout().lock())?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    connection.call::<Id>(Request::Watch { target: row.id.to_string(), since: None }).await?;
+    let transcript: Event = connection.event().await.ok_or(Lost)?;
+    let mut printer = Printer::new(io::stdout());
+    [printer.event(&transcript), printer.flush()].concat().iter().try_for_each(|line| output(line))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn host_status(json: bool) -> Result<ExitCode> {
+    let Some((_, status)) = launch::running_host(&StateDir::locate(&Environment::current())?).await? else {
+        remark("no host is running");
+        return Ok(ExitCode::FAILURE);
+    };
+    let HostStatus { pid, socket, version, .. } = &status;
+    output(&if json {
+        serde_json::to_string(&status)?
+    } else {
+        format!("rouse {version}, pid {pid}, on {}", socket.display())
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn host_start() -> Result<ExitCode> {
+    let status: HostStatus =
+        launch::current_host(&Environment::current()).await?.call(Request::Status).await?;
+    output(&serde_json::to_string(&status)?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub async fn host_stop() -> Result<ExitCode> {
+    if let Some((mut connection, _)) =
+        launch::running_host(&StateDir::locate(&Environment::current())?).await?
+    {
+        // It may well be gone before its answer arrives.
+        let _ = connection.call::<Vec<Origin>>(Request::Shutdown { replaced: false }).await;
+        connection.closed().await;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,139 @@
+//! The command line.
+
+mod attach;
+mod connection;
+mod launch;
+mod manage;
+mod printer;
+mod questions;
+mod run;
+mod terminal;
+mod viewer;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::{host, job::worker, text};
+
+/// A coding agent for Neovim that never makes you wait.
+#[derive(Parser)]
+#[command(name = "rouse", version, after_help = "An ID is a short id, or a name (the newest match).")]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Client(ClientCommand),
+    /// Run one job; the host starts this
+    #[command(hide = true)]
+    Worker { dir: PathBuf },
+    /// Be the host; clients start this
+    #[command(hide = true)]
+    Serve,
+}
+
+#[derive(Subcommand)]
+enum ClientCommand {
+    /// Run an agent until it is done, and print its answer
+    Run(run::Options),
+    /// List running and recently ended agents and jobs
+    Ls {
+        /// Print an array of objects
+        #[arg(long)]
+        json: bool,
+    },
+    /// Watch and steer an agent, or use a job's terminal; Ctrl-\ Ctrl-\ detaches
+    Attach { id: String },
+    /// Send a message to an agent, or type a line into a job
+    Send {
+        id: String,
+        #[arg(required = true, allow_hyphen_values = true)]
+        text: Vec<String>,
+    },
+    /// Wait for an agent or job to end; exits 0 if it succeeded
+    Wait { id: String },
+    /// End a job, or an agent and all it owns
+    Kill { id: String },
+    /// Print a job's output or an agent's transcript
+    Log { id: String },
+    /// Manage the process that runs the agents
+    #[command(subcommand)]
+    Host(HostCommand),
+}
+
+#[derive(Subcommand)]
+enum HostCommand {
+    /// Say whether a host is running; exits 1 if not
+    Status {
+        /// Print an object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Start a host, or replace an older one, and print its status as JSON
+    Start,
+    /// Stop the host; jobs run on
+    Stop,
+}
+
+impl Arguments {
+    pub fn run(self) -> ExitCode {
+        let result = match self.command {
+            Command::Worker { dir } => worker::run(dir).map(|()| ExitCode::SUCCESS),
+            Command::Serve => host::run().map(|()| ExitCode::SUCCESS),
+            Command::Client(command) => command.run(),
+        };
+        result.unwrap_or_else(|error| {
+            // As in `rouse log ID | head`, which is no failure.
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+            {
+                return ExitCode::SUCCESS;
+            }
+            remark(&format!("rouse: {error:#}"));
+            ExitCode::FAILURE
+        })
+    }
+}
+
+impl ClientCommand {
+    fn run(self) -> Result<ExitCode> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let result = runtime.block_on(async {
+            match self {
+                Self::Run(options) => run::run(options).await,
+                Self::Ls { json } => manage::list(json).await,
+                Self::Attach { id } => attach::attach(id).await,
+                Self::Send { id, text } => manage::send(id, text.join(" ")).await,
+                Self::Wait { id } => manage::wait(id).await,
+                Self::Kill { id } => manage::kill(id).await,
+                Self::Log { id } => manage::log(id).await,
+                Self::Host(HostCommand::Status { json }) => manage::host_status(json).await,
+                Self::Host(HostCommand::Start) => manage::host_start().await,
+                Self::Host(HostCommand::Stop) => manage::host_stop().await,
+            }
+        });
+        // A thread may still be waiting for the keyboard.
+        runtime.shutdown_background();
+        result
+    }
+}
+
+/// Writes a line of the command's output.
+fn output(line: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}
+
+/// Writes a line to standard error, which is allowed to be gone.
+fn remark(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", text::defuse(line));
+}

@@ -1,0 +1,272 @@
+//! `rouse run`: one task, from a shell or a script.
+
+mod report;
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, IsTerminal, Read},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use clap::{
+    Args, CommandFactory,
+    builder::{PossibleValuesParser, TypedValueParser},
+    error::ErrorKind,
+};
+use report::Report;
+use strum::VariantNames;
+use tokio::{
+    signal::unix::{Signal, SignalKind, signal},
+    sync::mpsc,
+};
+
+use super::{
+    Arguments,
+    connection::{Connection, Lost},
+    questions::{Questions, rows},
+};
+use crate::protocol::{
+    AGENT_VARIABLE, Answer, Approval, EntryId, Event, Id, Origin, Request, Row, Saved, Sent, State,
+    Submission, Thinking,
+};
+
+const INTERRUPTED: u8 = 130;
+const UNATTENDED: &str = "it needs approval, and `rouse run` has no terminal to ask on. The user can allow it with \
+    `--approval auto`. Carry on without it, or say what you needed.";
+
+#[derive(Args)]
+pub struct Options {
+    /// The task. Piped input is added to it, and @path attaches a file
+    prompt: Vec<String>,
+    /// The model, as provider/model
+    #[arg(long)]
+    model: Option<String>,
+    /// How hard the model thinks
+    #[arg(long, value_name = "LEVEL", value_parser = one_of::<Thinking>())]
+    thinking: Option<Thinking>,
+    /// What may be done without asking
+    #[arg(long, value_name = "MODE", value_parser = one_of::<Approval>())]
+    approval: Option<Approval>,
+    /// Go on with this project's latest conversation
+    #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
+    latest: bool,
+    /// Go on with this conversation
+    #[arg(long, value_name = "ID")]
+    resume: Option<String>,
+    /// Print the agent's id and leave it running
+    #[arg(long)]
+    detach: bool,
+    /// Print one JSON event a line
+    #[arg(long)]
+    json: bool,
+}
+
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
+pub async fn run(options: Options) -> Result<ExitCode> {
+    let mut piped = Vec::new();
+    if !io::stdin().is_terminal() {
+        io::stdin().read_to_end(&mut piped).context("cannot read standard input")?;
+    }
+    let piped = Some(piped).filter(|piped| !piped.trim_ascii().is_empty());
+    let prompt = options.prompt.join(" ");
+    if prompt.trim().is_empty() && piped.is_none() && !options.latest && options.resume.is_none() {
+        let mut command = Arguments::command();
+        command.build();
+        let run = command.find_subcommand_mut("run").context("`run` is a subcommand")?;
+        run.error(ErrorKind::MissingRequiredArgument, "give a prompt, as an argument or on standard input")
+            .exit();
+    }
+
+    let mut report = Report::new(options.json);
+    let result = drive(options, prompt, piped, &mut report).await;
+    result.inspect_err(|error| report.failed(&format!("{error:#}")))
+}
+
+async fn drive(
+    options: Options,
+    prompt: String,
+    piped: Option<Vec<u8>>,
+    report: &mut Report,
+) -> Result<ExitCode> {
+    // Caught from before the agent exists, so that no interrupt can orphan it.
+    let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let connection = Connection::open().await?;
+    let detach = options.detach;
+    let (agent, since) = begin(&connection, options, prompt, piped).await?;
+    report.started(&agent, detach)?;
+    if detach {
+        return Ok(ExitCode::SUCCESS);
+    }
+
+    let (typed, lines) = mpsc::unbounded_channel();
+    let mut run = Run {
+        connection,
+        questions: Questions::of(agent.clone()),
+        agent,
+        since,
+        report,
+        typed,
+        lines,
+        reading: false,
+    };
+    let mut interrupts = Interrupts(signals);
+    tokio::select! {
+        ended = run.follow() => return run.report.ended(&ended?),
+        () = interrupts.next() => {}
+    }
+    // A second interrupt leaves the killing to the host.
+    tokio::select! {
+        _ = run.connection.call::<Row>(Request::Kill { target: run.agent.to_string() }) => {}
+        () = interrupts.next() => {}
+    }
+    run.report.failed("interrupted");
+    Ok(INTERRUPTED.into())
+}
+
+/// Sends the prompt, and returns the agent with the last entry that is not this run's.
+async fn begin(
+    connection: &Connection,
+    options: Options,
+    mut prompt: String,
+    piped: Option<Vec<u8>>,
+) -> Result<(Id, Option<EntryId>)> {
+    let origin = Origin::current()?;
+    let mut target = options.resume;
+    if options.latest {
+        let saved: Vec<Saved> =
+            connection.call(Request::Saved { cwd: origin.cwd.clone(), limit: Some(1) }).await?;
+        target = Some(saved.first().context("this project has no conversation to continue")?.id.to_string());
+    }
+    if let Some(target) = &target {
+        let row: Row = connection.call(Request::Find { target: target.clone() }).await?;
+        row.agent().with_context(|| format!("`{target}` is a job, not an agent"))?;
+        if prompt.trim().is_empty() && piped.is_none() {
+            if !matches!(row.state, State::Paused | State::Failed | State::Killed) {
+                return Ok((row.id, None));
+            }
+            prompt = "Continue.".into();
+        }
+    }
+    let submission = Submission {
+        target,
+        text: prompt.into(),
+        verbatim: piped.map(Into::into),
+        origin: Some(origin),
+        model: options.model,
+        thinking: options.thinking,
+        approval: options.approval,
+        task_bound: Some(true),
+        ..Submission::default()
+    };
+    let sent: Sent = connection.call(Request::Send(Box::new(submission))).await?;
+    Ok((sent.id, Some(sent.since)))
+}
+
+struct Interrupts([Signal; 2]);
+
+impl Interrupts {
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
+}
+
+struct Run<'a> {
+    connection: Connection,
+    agent: Id,
+    since: Option<EntryId>,
+    report: &'a mut Report,
+    questions: Questions,
+    /// Lines typed at the terminal, which is read only while a question waits.
+    typed: mpsc::UnboundedSender<String>,
+    lines: mpsc::UnboundedReceiver<String>,
+    reading: bool,
+}
+
+impl Run<'_> {
+    /// Returns the agent's row once it is over, riding out any number of host restarts.
+    async fn follow(&mut self) -> Result<Row> {
+        loop {
+            match self.follow_one_host().await {
+                Err(error) if error.is::<Lost>() => {}
+                ended => return ended,
+            }
+            match self.connection.reopen().await {
+                Err(error) if !error.is::<Lost>() => return Err(error),
+                _ => self.report.restarted(),
+            }
+        }
+    }
+
+    async fn follow_one_host(&mut self) -> Result<Row> {
+        self.connection.follow(&self.agent, self.since).await?;
+        loop {
+            tokio::select! {
+                event = self.connection.event() => {
+                    let event = event.ok_or(Lost)?;
+                    let row = rows(&event).iter().find(|row| row.id == self.agent);
+                    self.report.event(&event, row)?;
+                    if let Some(row) = row.filter(|row| row.state.is_over()) {
+                        return Ok(row.clone());
+                    }
+                    self.ask(&event).await?;
+                }
+                Some(line) = self.lines.recv() => {
+                    self.reading = false;
+                    match self.questions.answer(&line) {
+                        Some(answer) => self.answer(answer).await,
+                        None if self.questions.is_waiting() => {
+                            super::remark("  Answer y, a or n.");
+                            self.read_line(File::open("/dev/tty")?);
+                        }
+                        None => {}
+                    }
+                }
+            }
+        }
+    }
+
+    async fn ask(&mut self, event: &Event) -> Result<()> {
+        let Some((asker, question)) = self.questions.update(event) else { return Ok(()) };
+        // A job has a terminal too, but the one who types at it is an agent.
+        let attended = io::stderr().is_terminal() && std::env::var_os(AGENT_VARIABLE).is_none();
+        if let Some(terminal) = attended.then(|| File::open("/dev/tty").ok()).flatten() {
+            self.report.question(asker, question);
+            self.read_line(terminal);
+        } else {
+            self.report.denied(asker, question)?;
+            let answer = Answer::No { reason: Some(UNATTENDED.into()) };
+            let request = Request::Answer { agent: asker.id.clone(), question: question.id, answer };
+            self.answer(request).await;
+        }
+        Ok(())
+    }
+
+    /// Somebody else may have answered first, and a lost host shows in the events.
+    async fn answer(&self, answer: Request) {
+        let _ = self.connection.call::<()>(answer).await;
+    }
+
+    fn read_line(&mut self, terminal: File) {
+        if !std::mem::replace(&mut self.reading, true) {
+            // What was typed before the question appeared is not an answer to it.
+            let _ = rustix::termios::tcflush(&terminal, rustix::termios::QueueSelector::IFlush);
+            let typed = self.typed.clone();
+            std::thread::spawn(move || {
+                typed.send(
+                    BufReader::new(terminal).lines().map_while(Result::ok).next().unwrap_or("no".into()),
+                )
+            });
+        }
+    }
+}

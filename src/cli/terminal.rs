@@ -1,0 +1,43 @@
+//! The terminal that the command line runs in.
+
+use std::{io, os::fd::AsFd};
+
+use anyhow::{Context, Result};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
+
+use crate::job::control::Size;
+
+/// `None` unless the stream is a terminal that knows its size.
+pub fn size(stream: impl AsFd) -> Option<Size> {
+    let size = tcgetwinsize(stream).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0)?;
+    Some(Size { rows: size.ws_row, columns: size.ws_col })
+}
+
+pub fn columns(stream: impl AsFd) -> Option<usize> {
+    size(stream).map(|size| size.columns.into())
+}
+
+/// Puts the terminal's modes back when dropped, however they were changed meanwhile.
+pub struct Modes(Termios);
+
+impl Modes {
+    pub fn save() -> Result<Self> {
+        Ok(Self(
+            tcgetattr(io::stdin())
+                .context("attaching needs a terminal; try `rouse log`, `send` or `wait`")?,
+        ))
+    }
+
+    pub fn make_raw(&self) -> Result<()> {
+        let mut raw = self.0.clone();
+        raw.make_raw();
+        Ok(tcsetattr(io::stdin(), OptionalActions::Now, &raw)?)
+    }
+}
+
+impl Drop for Modes {
+    fn drop(&mut self) {
+        // Fails only if the terminal is gone.
+        let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
+    }
+}

@@ -1,0 +1,95 @@
+//! `rouse attach` on a job: its live screen, straight from its worker.
+
+use std::{
+    io::{self, Read, Write},
+    path::Path,
+    thread,
+};
+
+use anyhow::Result;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+};
+
+use super::terminal::{self, Modes};
+use crate::job::control::{Line, Order, Report, Size};
+
+/// Ctrl-\. Twice in a row, it detaches.
+const ESCAPE: u8 = 0x1c;
+const ENTER_SCREEN: &str = "\x1b[?1049h";
+/// Also undoes the modes that the job may have set: colours, cursor, keypad, paste and mouse.
+const LEAVE_SCREEN: &str =
+    "\x1b[m\x1b[?25h\x1b[?1l\x1b>\x1b[?2004l\x1b[?9;1000;1002;1003;1005;1006l\x1b[?1049l";
+
+pub enum Parting {
+    Detached,
+    JobEnded,
+}
+
+pub async fn view(socket: &Path) -> Result<Parting> {
+    let modes = Modes::save()?;
+    let Ok(line) = Line::open(socket, &Order::Attach(size())).await else { return Ok(Parting::JobEnded) };
+    modes.make_raw()?;
+    draw(ENTER_SCREEN)?;
+    let parting = relay(line).await;
+    draw(LEAVE_SCREEN)?;
+    parting
+}
+
+async fn relay(mut line: Line) -> Result<Parting> {
+    let mut resized = signal(SignalKind::window_change())?;
+    let mut keys = keyboard();
+    loop {
+        let order = tokio::select! {
+            report = line.next() => match report {
+                Some(Report::Draw(change)) => {
+                    draw(&change)?;
+                    continue;
+                }
+                Some(_) => continue,
+                None => return Ok(Parting::JobEnded),
+            },
+            _ = resized.recv() => Order::Resize(size()),
+            keys = keys.recv() => match keys {
+                Some(keys) => Order::Keys(keys),
+                None => return Ok(Parting::Detached),
+            },
+        };
+        // If the worker is gone, reading tells.
+        let _ = line.send(&order).await;
+    }
+}
+
+/// What is typed, until the user detaches.
+fn keyboard() -> mpsc::Receiver<Vec<u8>> {
+    let (sender, receiver) = mpsc::channel(16);
+    thread::spawn(move || {
+        let mut buffer = [0; 4096];
+        let mut escaped = false;
+        while let Ok(length @ 1..) = io::stdin().read(&mut buffer) {
+            let mut keys = Vec::new();
+            for &key in &buffer[..length] {
+                match (std::mem::take(&mut escaped), key) {
+                    (true, ESCAPE) => return drop(sender.blocking_send(keys)),
+                    (false, ESCAPE) => escaped = true,
+                    (true, key) => keys.extend([ESCAPE, key]),
+                    (false, key) => keys.push(key),
+                }
+            }
+            if sender.blocking_send(keys).is_err() {
+                return;
+            }
+        }
+    });
+    receiver
+}
+
+fn size() -> Size {
+    terminal::size(io::stdin()).unwrap_or(Size { rows: 24, columns: 80 })
+}
+
+fn draw(codes: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(codes.as_bytes()).and_then(|()| out.flush())
+}

@@ -1,0 +1,162 @@
+//! Where rouse keeps things.
+
+use std::{
+    fs::{self, DirBuilder, Permissions},
+    io::{self, Write},
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+    },
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
+
+use crate::protocol::{Environment, Id};
+
+pub const CONFIG_FILE: &str = "config.toml";
+
+/// Leaves room for a file name within the 104 bytes that macOS allows a socket's path.
+const LONGEST_SOCKET_DIR: usize = 88;
+
+/// One state directory, and so one host.
+#[derive(Clone, Debug)]
+pub struct StateDir {
+    root: PathBuf,
+    sockets: PathBuf,
+}
+
+impl StateDir {
+    pub fn locate(env: &Environment) -> Result<Self> {
+        let root = resolve(&base_dir(env, "XDG_STATE_HOME", ".local/state")?);
+        let mut sockets = root.join("sockets");
+        if sockets.as_os_str().len() > LONGEST_SOCKET_DIR {
+            // Not under TMPDIR: every client must arrive at the same place.
+            let user = rustix::process::getuid().as_raw();
+            sockets = format!("/tmp/rouse-{user}-{}", fingerprint(root.as_os_str().as_bytes())).into();
+        }
+        Ok(Self { root, sockets })
+    }
+
+    /// Makes the directories, closed to other users.
+    pub fn create(&self) -> Result<()> {
+        for dir in [&self.root, &self.sockets, &self.journals(), &self.listed(), &self.jobs()] {
+            let context = || format!("cannot create {}", dir.display());
+            DirBuilder::new().recursive(true).mode(0o700).create(dir).with_context(context)?;
+            let metadata = fs::symlink_metadata(dir).with_context(context)?;
+            ensure!(is_ours(&metadata), "{} belongs to another user", dir.display());
+            if metadata.mode() & 0o077 != 0 {
+                fs::set_permissions(dir, Permissions::from_mode(0o700)).with_context(context)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The host's socket, unless another user could have put it there.
+    pub fn trusted_socket(&self) -> Option<PathBuf> {
+        fs::symlink_metadata(&self.sockets).ok().filter(is_ours).map(|_| self.socket())
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.sockets.join("host")
+    }
+
+    /// Held by the host for as long as it lives.
+    pub fn host_lock(&self) -> PathBuf {
+        self.root.join("host.lock")
+    }
+
+    /// Held by the client that is starting a host.
+    pub fn launch_lock(&self) -> PathBuf {
+        self.root.join("launch.lock")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.root.join("host.log")
+    }
+
+    pub fn journals(&self) -> PathBuf {
+        self.root.join("agents")
+    }
+
+    pub fn journal(&self, agent: &Id) -> PathBuf {
+        self.journals().join(format!("{agent}.jsonl"))
+    }
+
+    /// Holds a row for each agent that is under way or lately ended, so a new host opens no other journal.
+    pub fn listed(&self) -> PathBuf {
+        self.root.join("listed")
+    }
+
+    pub fn jobs(&self) -> PathBuf {
+        self.root.join("jobs")
+    }
+
+    pub fn job_socket(&self, job: &Id) -> PathBuf {
+        self.sockets.join(job.as_str())
+    }
+
+    pub fn grants(&self) -> PathBuf {
+        self.root.join("approvals.json")
+    }
+}
+
+fn is_ours(metadata: &fs::Metadata) -> bool {
+    metadata.uid() == rustix::process::geteuid().as_raw()
+}
+
+pub fn config_dir(env: &Environment) -> Result<PathBuf> {
+    base_dir(env, "XDG_CONFIG_HOME", ".config")
+}
+
+pub fn config_file(env: &Environment) -> Result<PathBuf> {
+    Ok(config_dir(env)?.join(CONFIG_FILE))
+}
+
+fn base_dir(env: &Environment, variable: &str, in_home: &str) -> Result<PathBuf> {
+    let given = env.get(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = given.or_else(|| Some(Path::new(env.get("HOME")?).join(in_home)));
+    Ok(base.with_context(|| format!("set HOME or {variable}"))?.join("rouse"))
+}
+
+/// The git top level above `dir`, else `dir`.
+pub fn project_of(dir: &Path) -> PathBuf {
+    let dir = resolve(dir);
+    dir.ancestors().find(|ancestor| ancestor.join(".git").exists()).unwrap_or(&dir).to_owned()
+}
+
+/// A path as a person or model wrote it, made absolute.
+pub fn expand(written: &str, cwd: &Path, env: &Environment) -> PathBuf {
+    match (Path::new(written).strip_prefix("~"), env.get("HOME")) {
+        (Ok(rest), Some(home)) => Path::new(home).join(rest),
+        _ => cwd.join(written),
+    }
+}
+
+/// Where a path really leads: every symlink is followed, even to a file that does not exist yet.
+pub fn resolve(path: &Path) -> PathBuf {
+    soft_canonicalize::soft_canonicalize(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// A short name that is the same for the same bytes, in every version.
+pub fn fingerprint(bytes: &[u8]) -> String {
+    Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Replaces a private file in one step, so that readers never see half of it.
+pub fn save_json(path: &Path, data: &impl Serialize) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    file.write_all(&serde_json::to_vec(data)?)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+pub fn load_json<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
+    Ok(serde_json::from_slice(&fs::read(path)?)?)
+}

@@ -1,0 +1,141 @@
+//! The rows of all current work, and the fan-out of events to clients.
+
+use std::{collections::HashMap, fs, path::PathBuf, sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use super::outbox::Outbox;
+use crate::{
+    config::paths::{StateDir, load_json, save_json},
+    protocol::{Detail, Event, Id, Kind, LISTED_FOR, MOST_ENDED, Observer, Row, State},
+};
+
+const LONGEST_FLUSH: Duration = Duration::from_secs(1);
+
+pub struct Board {
+    listed: PathBuf,
+    inner: Mutex<Inner>,
+}
+
+#[derive(Default)]
+struct Inner {
+    rows: HashMap<Id, Row>,
+    outboxes: Vec<Arc<Outbox>>,
+}
+
+impl Board {
+    /// Starts with the agents that the host before had listed.
+    pub fn restore(state: &StateDir) -> Self {
+        let files = fs::read_dir(state.listed()).into_iter().flatten().flatten();
+        let rows = files.filter_map(|file| load_json::<Row>(&file.path()).ok()).map(|mut row| {
+            if let Detail::Agent(agent) = &mut row.detail {
+                agent.loaded = false;
+            }
+            (row.id.clone(), row)
+        });
+        let board = Self {
+            listed: state.listed(),
+            inner: Mutex::new(Inner { rows: rows.collect(), outboxes: Vec::new() }),
+        };
+        board.prune(&mut board.inner.lock(), Kind::Agent);
+        board
+    }
+
+    /// Oldest first.
+    pub fn rows(&self) -> Vec<Row> {
+        self.inner.lock().sorted_rows()
+    }
+
+    pub fn forget(&self, id: &Id) {
+        self.remove(&mut self.inner.lock(), id);
+    }
+
+    pub fn connect(&self, outbox: Arc<Outbox>) {
+        self.inner.lock().outboxes.push(outbox);
+    }
+
+    pub fn disconnect(&self, outbox: &Arc<Outbox>) {
+        self.inner.lock().outboxes.retain(|other| !Arc::ptr_eq(other, outbox));
+    }
+
+    pub fn has_clients(&self) -> bool {
+        !self.inner.lock().outboxes.is_empty()
+    }
+
+    pub fn is_watched(&self, agent: &Id) -> bool {
+        self.inner.lock().outboxes.iter().any(|outbox| outbox.watches(agent))
+    }
+
+    pub fn subscribe(&self, outbox: &Outbox) {
+        let inner = self.inner.lock();
+        outbox.restart_rows(inner.sorted_rows());
+    }
+
+    /// Gives clients a moment to receive what is queued for them.
+    pub async fn flush(&self) {
+        let outboxes = self.inner.lock().outboxes.clone();
+        let _ =
+            tokio::time::timeout(LONGEST_FLUSH, join_all(outboxes.iter().map(|outbox| outbox.delivered())))
+                .await;
+    }
+
+    /// Says whether the row is news.
+    fn store(&self, inner: &mut Inner, row: &Row) -> bool {
+        let before = inner.rows.insert(row.id.clone(), row.clone());
+        let phase = |row: &Row| (row.state == State::Paused, row.ended);
+        if before.as_ref().map(phase) != Some(phase(row)) {
+            if row.agent().is_some()
+                && let Err(error) = save_json(&self.file(&row.id), row)
+            {
+                tracing::warn!(%error, agent = %row.id, "cannot list an agent");
+            }
+            if row.ended.is_some() && inner.rows.len() > MOST_ENDED {
+                self.prune(inner, row.id.kind());
+            }
+        }
+        before.as_ref() != Some(row)
+    }
+
+    fn prune(&self, inner: &mut Inner, kind: Kind) {
+        let of_kind = inner.rows.values().filter(|row| row.id.kind() == kind);
+        let mut ended: Vec<_> = of_kind.filter_map(|row| Some((row.ended?, row.id.clone()))).collect();
+        ended.sort_unstable();
+        let stale =
+            ended.partition_point(|(at, _)| Timestamp::now().duration_since(*at).unsigned_abs() > LISTED_FOR);
+        for (_, id) in &ended[..stale.max(ended.len().saturating_sub(MOST_ENDED))] {
+            self.remove(inner, id);
+        }
+    }
+
+    fn remove(&self, inner: &mut Inner, id: &Id) {
+        if inner.rows.remove(id).is_some_and(|row| row.agent().is_some()) {
+            let _ = fs::remove_file(self.file(id));
+        }
+    }
+
+    fn file(&self, id: &Id) -> PathBuf {
+        self.listed.join(format!("{id}.json"))
+    }
+}
+
+impl Inner {
+    fn sorted_rows(&self) -> Vec<Row> {
+        let mut rows: Vec<Row> = self.rows.values().cloned().collect();
+        rows.sort_by_key(|row| row.started);
+        rows
+    }
+}
+
+impl Observer for Board {
+    fn publish(&self, event: Event) {
+        let mut inner = self.inner.lock();
+        if let Event::Row { row } = &event
+            && !self.store(&mut inner, row)
+        {
+            return;
+        }
+        inner.outboxes.iter().for_each(|outbox| outbox.offer(&event));
+    }
+}

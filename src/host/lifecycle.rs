@@ -1,0 +1,162 @@
+//! The host's life: taking the lock, listening, and leaving when it is asked to or no longer needed.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    sync::{Arc, LazyLock, Mutex, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
+use tokio::{
+    net::UnixListener,
+    signal::unix::{SignalKind, signal},
+};
+
+use super::{Host, client};
+use crate::{
+    config::{Config, paths::StateDir},
+    protocol::{BUILT, Environment, Event, Observer, State, VERSION},
+};
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(10 * 60);
+const HOUSEKEEPING: Duration = Duration::from_secs(2);
+const TIDY_EVERY: Duration = Duration::from_secs(60 * 60);
+/// How long the host before may take to leave, and how long this one waits for its own turns to rest.
+const HANDOVER: Duration = Duration::from_secs(15);
+/// The log and one predecessor are kept.
+const LOG_SIZE: usize = 2 << 20;
+
+/// Closes standard output once clients can connect. Until then, errors go to whoever started it.
+pub fn run() -> Result<()> {
+    // A pipe inherited from a script that called rouse would otherwise stay open for as long as the host.
+    portable_pty::unix::close_random_fds();
+    // Fails when run by hand from a shell, which does no harm.
+    let _ = rustix::process::setsid();
+    LazyLock::force(&BUILT);
+    let state = StateDir::locate(&Environment::current())?;
+    state.create()?;
+    let _lock = take_lock(&state)?;
+    start_logging(&state);
+
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let result = runtime.block_on(async {
+        let host = Host::new(state)?;
+        let listener = listen(&host.state)?;
+        tracing::info!(version = VERSION, pid = std::process::id(), "started");
+        detach()?;
+        tokio::spawn(serve(host, listener)).await?
+    });
+    runtime.shutdown_background();
+    result
+}
+
+fn take_lock(state: &StateDir) -> Result<File> {
+    let path = state.host_lock();
+    let lock = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    if lock.try_lock().is_ok() {
+        return Ok(lock);
+    }
+    let (locked, taken) = mpsc::channel();
+    thread::spawn(move || locked.send(lock.lock().map(|()| lock)));
+    Ok(taken
+        .recv_timeout(HANDOVER)
+        .with_context(|| format!("another host holds {}, and does not answer", path.display()))??)
+}
+
+fn start_logging(state: &StateDir) {
+    let log = FileRotate::new(
+        state.log(),
+        AppendCount::new(1),
+        ContentLimit::BytesSurpassed(LOG_SIZE),
+        Compression::None,
+        None,
+    );
+    tracing_subscriber::fmt().with_writer(Mutex::new(log)).with_max_level(tracing::Level::INFO).init();
+    std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+}
+
+fn listen(state: &StateDir) -> Result<UnixListener> {
+    let socket = state.socket();
+    // Holding the lock proves that any socket already there is stale.
+    let _ = fs::remove_file(&socket);
+    UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))
+}
+
+fn detach() -> Result<()> {
+    let null = File::options().write(true).open("/dev/null")?;
+    // The client that started it may be gone already.
+    let _ = writeln!(io::stdout(), "ready");
+    rustix::stdio::dup2_stdout(&null)?;
+    rustix::stdio::dup2_stderr(&null)?;
+    Ok(())
+}
+
+async fn serve(host: Arc<Host>, mut listener: UnixListener) -> Result<()> {
+    host.recover();
+    let mut next_tidy = tidy(&host);
+    let mut exiting = host.exiting.subscribe();
+    let mut terminated = signal(SignalKind::terminate())?;
+    let mut housekeeping = tokio::time::interval(HOUSEKEEPING);
+    let mut last_needed = Instant::now();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => {
+                    last_needed = Instant::now();
+                    tokio::spawn(client::serve(host.clone(), stream));
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a client");
+                    housekeeping.tick().await;
+                }
+            },
+            _ = exiting.changed() => break,
+            _ = terminated.recv() => break,
+            _ = housekeeping.tick() => {
+                if is_needed(&host) {
+                    last_needed = Instant::now();
+                } else if last_needed.elapsed() > IDLE_LIFETIME {
+                    break;
+                }
+                // With its state deleted nobody can reach it, and nothing it does can be recorded.
+                if !host.state.host_lock().exists() {
+                    break;
+                }
+                if !host.state.socket().exists() {
+                    listener = host.state.create().and_then(|()| listen(&host.state))?;
+                }
+                if Instant::now() > next_tidy {
+                    next_tidy = tokio::task::block_in_place(|| tidy(&host));
+                }
+            }
+        }
+    }
+
+    let replaced = exiting.borrow().unwrap_or(false);
+    tracing::info!(replaced, "stopping");
+    let _ = fs::remove_file(host.state.socket());
+    drop(listener);
+    let _ = tokio::time::timeout(HANDOVER / 2, host.agents.suspend()).await;
+    host.board.publish(Event::Stopping { replaced });
+    host.board.flush().await;
+    Ok(())
+}
+
+fn is_needed(host: &Host) -> bool {
+    host.board.has_clients()
+        || host.agents.any_turn_running()
+        || host.board.rows().iter().any(|row| row.state == State::Running)
+}
+
+/// Returns when to do it again.
+fn tidy(host: &Host) -> Instant {
+    // A mistake in the settings must not cost the user logs that they meant to keep.
+    let keep = Config::load(&Environment::current()).map_or(Duration::MAX, |config| config.jobs.keep.0);
+    for removed in host.kit.jobs.tidy(keep) {
+        host.board.forget(&removed);
+    }
+    Instant::now() + keep.min(TIDY_EVERY)
+}

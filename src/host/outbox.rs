@@ -1,0 +1,167 @@
+//! One client's bounded queue. A client that falls behind loses the backlog and gets snapshots instead.
+
+use std::{collections::HashMap, mem, sync::Arc};
+
+use parking_lot::Mutex;
+use rmpv::Value;
+use tokio::sync::{Notify, watch};
+
+use super::board::Board;
+use crate::{
+    agent::Agent,
+    protocol::{EntryId, Event, Id, Row},
+};
+
+/// Deltas merge as they queue, and the other events are bounded in size, so counting them is enough.
+const CAPACITY: usize = 1024;
+
+#[derive(Default)]
+pub struct Outbox {
+    queue: Mutex<Queue>,
+    filled: Notify,
+    /// Whether anything queued has yet to reach the client.
+    undelivered: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+struct Queue {
+    batch: Batch,
+    rows: Feed,
+    watched: HashMap<Id, Watch>,
+    overflowed: bool,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub events: Vec<Event>,
+    /// Answers to an editor's calls. They are never dropped.
+    pub replies: Vec<Value>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Feed {
+    #[default]
+    Off,
+    /// Events are useless to the client until it has had a snapshot.
+    Stale,
+    Live,
+}
+
+struct Watch {
+    /// Keeps the agent from being unloaded.
+    agent: Arc<Agent>,
+    since: Option<EntryId>,
+    feed: Feed,
+}
+
+impl Outbox {
+    pub fn offer(&self, event: &Event) {
+        let mut queue = self.queue.lock();
+        let wanted = match (event, event.audience()) {
+            (Event::Stopping { .. }, _) => true,
+            (_, Some(agent)) => queue.watched.get(agent).is_some_and(|watch| watch.feed == Feed::Live),
+            (_, None) => queue.rows == Feed::Live,
+        };
+        if !wanted {
+            return;
+        }
+        if queue.batch.events.len() >= CAPACITY {
+            queue.overflow();
+        } else if !queue.batch.events.last_mut().is_some_and(|last| merge(last, event)) {
+            queue.batch.events.push(event.clone());
+        }
+        self.announce();
+    }
+
+    pub fn reply(&self, reply: Value) {
+        let mut queue = self.queue.lock();
+        queue.batch.replies.push(reply);
+        self.announce();
+    }
+
+    fn announce(&self) {
+        self.undelivered.send_replace(true);
+        self.filled.notify_one();
+    }
+
+    pub fn restart_rows(&self, rows: Vec<Row>) {
+        let mut queue = self.queue.lock();
+        queue.rows = Feed::Live;
+        queue.batch.events.push(Event::Rows { rows });
+        self.announce();
+    }
+
+    pub fn watch(&self, agent: &Arc<Agent>, since: Option<EntryId>) {
+        agent.transcript(since, |snapshot| {
+            let mut queue = self.queue.lock();
+            queue.watched.insert(agent.id().clone(), Watch { agent: agent.clone(), since, feed: Feed::Live });
+            queue.batch.events.push(snapshot);
+            self.announce();
+        });
+    }
+
+    pub fn watches(&self, agent: &Id) -> bool {
+        self.queue.lock().watched.contains_key(agent)
+    }
+
+    pub fn unwatch(&self, agent: &Id) {
+        self.queue.lock().watched.remove(agent);
+    }
+
+    /// Waits for something to send. Calling it says that the batch before was delivered.
+    pub async fn next(&self, board: &Board) -> Batch {
+        loop {
+            if mem::take(&mut self.queue.lock().overflowed) {
+                self.catch_up(board);
+            }
+            {
+                let mut queue = self.queue.lock();
+                if !queue.batch.events.is_empty() || !queue.batch.replies.is_empty() {
+                    return mem::take(&mut queue.batch);
+                }
+                self.undelivered.send_replace(false);
+            }
+            self.filled.notified().await;
+        }
+    }
+
+    /// Transcripts go first, so that no client sees an agent done before it has its answer.
+    fn catch_up(&self, board: &Board) {
+        let watched: Vec<_> =
+            self.queue.lock().watched.values().map(|watch| (watch.agent.clone(), watch.since)).collect();
+        for (agent, since) in watched {
+            self.watch(&agent, since);
+        }
+        if self.queue.lock().rows == Feed::Stale {
+            board.subscribe(self);
+        }
+    }
+
+    pub async fn delivered(&self) {
+        let _ = self.undelivered.subscribe().wait_for(|undelivered| !undelivered).await;
+    }
+}
+
+impl Queue {
+    fn overflow(&mut self) {
+        self.batch.events.clear();
+        self.overflowed = true;
+        self.watched.values_mut().for_each(|watch| watch.feed = Feed::Stale);
+        if self.rows == Feed::Live {
+            self.rows = Feed::Stale;
+        }
+    }
+}
+
+/// Joins a delta to the one before it.
+fn merge(last: &mut Event, next: &Event) -> bool {
+    match (last, next) {
+        (Event::Delta { agent, channel, text }, Event::Delta { agent: same, channel: alike, text: more })
+            if agent == same && channel == alike =>
+        {
+            text.push_str(more);
+            true
+        }
+        _ => false,
+    }
+}

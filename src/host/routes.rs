@@ -1,0 +1,187 @@
+//! What each request does.
+
+use std::{collections::HashSet, path::Path, sync::Arc};
+
+use anyhow::{Context, Result, bail, ensure};
+use rmpv::Value;
+
+use super::{
+    Subject, attachments,
+    client::{Client, Greeting},
+    slash,
+};
+use crate::{
+    agent::Agent,
+    config::{Config, paths},
+    job::report,
+    journal::saved,
+    model::{Model, default_model},
+    protocol::{Answer, BUILT, Health, HostStatus, Id, Origin, Request, Row, State, VERSION, wire::encode},
+};
+
+impl Client {
+    pub(super) async fn route(&self, request: Request) -> Result<Value> {
+        let host = &self.host;
+        match request {
+            Request::Status => encode(&self.status()),
+            Request::Hello { origin, editor } => {
+                host.supply(&origin);
+                ensure!(
+                    self.greeting.set(Greeting { origin, editor }).is_ok(),
+                    "this client has said hello already"
+                );
+                host.board.connect(self.outbox.clone());
+                encode(&self.status())
+            }
+            Request::Shutdown { replaced } => encode(&self.shut_down(replaced)),
+            Request::Subscribe => encode(&host.board.subscribe(&self.outbox)),
+            Request::Watch { target, since } => {
+                let agent = self.agent(&target)?;
+                self.outbox.watch(&agent, since);
+                encode(agent.id())
+            }
+            Request::Unwatch { agent } => encode(&self.outbox.unwatch(&agent)),
+            Request::List => encode(&host.board.rows()),
+            Request::Find { target } => encode(&self.find(&target)?.row()),
+            Request::Saved { cwd, limit } => {
+                let project = paths::project_of(&cwd);
+                let saved =
+                    saved::list(&host.state, |header| header.child.is_none() && header.project == project);
+                encode(&saved.take(limit.unwrap_or(usize::MAX)).collect::<Vec<_>>())
+            }
+            Request::Latest { cwd, abandoned } => encode(&self.latest(&cwd, abandoned)),
+            Request::Paths { cwd, query } => {
+                let env = self.origin()?.env.clone();
+                encode(&tokio::task::spawn_blocking(move || attachments::complete(&query, &cwd, &env)).await?)
+            }
+            Request::Send(submission) => encode(&self.submit(*submission).await?),
+            Request::Stop { agent, work } => {
+                let agent = self.agent(agent.as_str())?;
+                let unseen = agent.stop();
+                if work {
+                    agent.end_all_work().await;
+                }
+                encode(&unseen)
+            }
+            Request::Kill { target } => encode(&self.find(&target)?.kill().await),
+            Request::Wait { target } => {
+                encode(&self.gone.run_until_cancelled(self.find(&target)?.over()).await)
+            }
+            Request::Answer { agent, question, answer } => encode(&self.answer(&agent, question, answer)?),
+            Request::Snapshot { target } => encode(&self.find(&target)?.snapshot().await?),
+            Request::JobSocket { job } => {
+                encode(&host.kit.jobs.get(&job).context("there is no such job")?.socket())
+            }
+            Request::Commands => encode(&slash::commands()),
+            Request::Health { origin } => encode(&self.health(&origin)?),
+        }
+    }
+
+    pub(super) fn origin(&self) -> Result<&Origin> {
+        Ok(&self.greeting.get().context("the client must say hello first")?.origin)
+    }
+
+    pub(super) fn find(&self, target: &str) -> Result<Subject> {
+        let subject = self.host.find(target)?;
+        // It may just have come back from its journal.
+        self.host.supply(self.origin()?);
+        Ok(subject)
+    }
+
+    fn agent(&self, target: &str) -> Result<Arc<Agent>> {
+        match self.find(target)? {
+            Subject::Agent(agent) => Ok(agent),
+            Subject::Job(_) => bail!("`{target}` is a job, not an agent"),
+        }
+    }
+
+    fn latest(&self, cwd: &Path, abandoned: bool) -> Option<Id> {
+        let (board, project) = (&self.host.board, paths::project_of(cwd));
+        let under_way = |row: &Row| !row.state.is_over() && row.state != State::Paused;
+        let mut rows = board.rows();
+        rows.retain(|row| row.agent().is_some() && row.owner.is_none() && row.project == project);
+        rows.retain(|row| !abandoned || (under_way(row) && !board.is_watched(&row.id)));
+        rows.into_iter().max_by_key(under_way).map(|row| row.id)
+    }
+
+    fn status(&self) -> HostStatus {
+        HostStatus {
+            pid: std::process::id(),
+            socket: self.host.state.socket(),
+            version: VERSION.to_owned(),
+            built: *BUILT,
+        }
+    }
+
+    fn shut_down(&self, replaced: bool) -> Vec<Origin> {
+        self.host.exiting.send_replace(Some(replaced));
+        let mut projects = HashSet::new();
+        let mut agents = self.host.agents.loaded();
+        agents.retain(|agent| {
+            replaced && !agent.state().is_over() && projects.insert(agent.header.project.clone())
+        });
+        let origin = |agent: &Arc<Agent>| {
+            Some(Origin { cwd: agent.header.project.clone(), env: agent.surroundings()?.env.clone() })
+        };
+        agents.iter().filter_map(origin).collect()
+    }
+
+    fn answer(&self, agent: &Id, question: u32, answer: Answer) -> Result<()> {
+        // A `rouse run` inside a job has to be able to refuse the questions of its own agent.
+        let permitted = self.origin()?.calling_agent().is_none() || matches!(answer, Answer::No { .. });
+        ensure!(permitted, "an agent's job cannot approve anything");
+        self.agent(agent.as_str())?.answer(question, answer)
+    }
+
+    fn health(&self, Origin { env, .. }: &Origin) -> Result<Health> {
+        let model = Config::load(env).and_then(|config| {
+            let model = Model::find(&config, &default_model(&config, env)?)?;
+            model.check_key(env).map(|()| model.name)
+        });
+        Ok(Health {
+            config: paths::config_file(env)?,
+            log: self.host.state.log(),
+            problem: model.as_ref().err().map(|error| format!("{error:#}")),
+            model: model.ok(),
+        })
+    }
+}
+
+impl Subject {
+    fn row(&self) -> Row {
+        match self {
+            Self::Agent(agent) => agent.row(),
+            Self::Job(job) => job.row(),
+        }
+    }
+
+    async fn over(&self) -> Row {
+        match self {
+            Self::Agent(agent) => agent.over().await,
+            Self::Job(job) => drop(job.ended().await),
+        }
+        self.row()
+    }
+
+    async fn kill(&self) -> Row {
+        match self {
+            Self::Agent(agent) => agent.kill(),
+            Self::Job(job) => drop(job.kill().await),
+        }
+        self.over().await
+    }
+
+    async fn snapshot(&self) -> Result<String> {
+        Ok(match self {
+            Self::Agent(agent) => agent.progress(),
+            Self::Job(job) if job.exit().is_some() || !job.record.pty => report::full(job),
+            Self::Job(job) => {
+                let (status, screen, output) =
+                    (report::status(job), job.screen().await?, report::output(job));
+                let scrolled = output.split_whitespace().ne(screen.split_whitespace()) && !screen.is_empty();
+                let output = if scrolled { format!("\n\nOutput:\n{output}") } else { String::new() };
+                format!("{status}\n\nScreen:\n{screen}{output}")
+            }
+        })
+    }
+}

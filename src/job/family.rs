@@ -1,0 +1,90 @@
+//! Finding and ending every process that a job started.
+
+use std::{
+    collections::HashSet,
+    ffi::OsString,
+    thread,
+    time::{Duration, Instant},
+};
+
+use sysinfo::{
+    Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind,
+};
+
+use super::{JOB_VARIABLE, record::JobDir};
+
+/// No system reports the death of a process that is not one's child, so this has to look.
+const LOOK_EVERY: Duration = Duration::from_millis(15);
+/// A process in uninterruptible sleep, or of another user, survives even SIGKILL.
+const GIVE_UP_AFTER: Duration = Duration::from_secs(3);
+
+/// The processes of one job. They are recognised afresh before each signal, never by a remembered pid.
+pub struct Family {
+    mark: OsString,
+    /// The worker, when it is the one who asks.
+    ancestor: Option<Pid>,
+}
+
+impl Family {
+    /// As seen from outside, after the worker has died.
+    pub fn orphaned(dir: &JobDir) -> Self {
+        let mut mark = OsString::from(format!("{JOB_VARIABLE}="));
+        mark.push(&dir.0);
+        Self { mark, ancestor: None }
+    }
+
+    pub fn of_this_worker(dir: &JobDir) -> Self {
+        Self { ancestor: Some(Pid::from_u32(std::process::id())), ..Self::orphaned(dir) }
+    }
+
+    /// Sends SIGTERM, then SIGKILL after `grace`. Returns how many there were, once all are gone.
+    pub fn end(&self, grace: Duration) -> usize {
+        let deadline = Instant::now() + grace;
+        let found = self.signal(&[Signal::Term, Signal::Continue]);
+        let mut left = found;
+        while left > 0 && Instant::now() < deadline + GIVE_UP_AFTER {
+            thread::sleep(LOOK_EVERY);
+            left = self.signal(if Instant::now() < deadline { &[] } else { &[Signal::Kill] });
+        }
+        found
+    }
+
+    pub fn signal(&self, signals: &[Signal]) -> usize {
+        let Ok(mut system) = System::new() else { return 0 };
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+        let members = self.members(&system);
+        for process in &members {
+            for signal in signals {
+                process.kill_with(*signal);
+            }
+        }
+        members.len()
+    }
+
+    /// Those who carry the mark, and whoever descends from them or shares their session.
+    fn members<'a>(&self, system: &'a System) -> Vec<&'a Process> {
+        let this = Pid::from_u32(std::process::id());
+        let mut others: Vec<_> =
+            system.processes().values().filter(|process| process.pid() != this).collect();
+        others.sort_by_key(|process| process.pid());
+        let mut members = Vec::new();
+        let mut parents: HashSet<Pid> = self.ancestor.into_iter().collect();
+        let mut sessions = HashSet::new();
+        loop {
+            let belongs = |process: &mut &Process| {
+                process.environ().contains(&self.mark)
+                    || process.parent().is_some_and(|parent| parents.contains(&parent))
+                    || process.session_id().is_some_and(|session| sessions.contains(&session))
+            };
+            let found: Vec<_> = others.extract_if(.., belongs).collect();
+            if found.is_empty() {
+                members.retain(|process: &&Process| process.status() != ProcessStatus::Zombie);
+                return members;
+            }
+            parents.extend(found.iter().map(|process| process.pid()));
+            sessions.extend(found.iter().filter_map(|process| process.session_id()));
+            members.extend(found);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! The host's view of one job.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Result, bail};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use regex::Regex;
+use tokio::{sync::watch, task::spawn_blocking};
+
+use super::{
+    SCREEN,
+    control::{Extent, Line, Order, Report, Screen},
+    family::Family,
+    keys,
+    log::{self, Scanner},
+    record::{Cause, Exit, JobDir, Pids, Record},
+    worker::new_parser,
+};
+use crate::{
+    config::paths::{load_json, save_json},
+    protocol::{Detail, Event, JobDetail, Observer, Role, Row, State},
+    text,
+};
+
+const SURVIVOR_GRACE: Duration = Duration::from_millis(200);
+
+pub struct Job {
+    pub record: Record,
+    dir: JobDir,
+    socket: PathBuf,
+    status: watch::Sender<Status>,
+    /// How much had been written when text was last typed, and that text.
+    last_typed: Mutex<(u64, String)>,
+    /// How much had been written when the owner last saw the job's output.
+    seen: Mutex<Option<u64>>,
+}
+
+#[derive(Default)]
+struct Status {
+    pids: Option<Pids>,
+    prompt: Option<Screen>,
+    exit: Option<Exit>,
+}
+
+impl Job {
+    pub(super) fn new(record: Record, dir: JobDir, socket: PathBuf, exit: Option<Exit>) -> Arc<Self> {
+        let status = Status { pids: exit.as_ref().and_then(|exit| exit.pids), prompt: None, exit };
+        Arc::new(Self {
+            record,
+            dir,
+            socket,
+            status: watch::Sender::new(status),
+            last_typed: Mutex::default(),
+            seen: Mutex::default(),
+        })
+    }
+
+    /// Stays connected to the worker until it is gone, however it goes.
+    pub(super) async fn follow(self: Arc<Self>, observer: Arc<dyn Observer>) {
+        if let Ok(mut line) = Line::open(&self.socket, &Order::Follow).await {
+            while let Some(report) = line.next().await {
+                match report {
+                    Report::Started { pids, .. } => {
+                        self.status.send_modify(|status| status.pids = Some(pids));
+                        observer.publish(Event::Row { row: self.row() });
+                    }
+                    Report::Prompt(screen) => self.status.send_modify(|status| status.prompt = Some(screen)),
+                    Report::Screen(_) | Report::Draw(_) | Report::Extent(_) => {}
+                }
+            }
+        }
+        let exit = match load_json(&self.dir.exit()) {
+            Ok(exit) => exit,
+            Err(_) => self.bury().await,
+        };
+        // The file marks a job whose end no host has seen. It is absent if the worker never started.
+        let _ = std::fs::remove_file(&self.socket);
+        observer.publish(Event::Row { row: self.row_with(Some(&exit)) });
+        self.status.send_modify(|status| status.exit = Some(exit));
+    }
+
+    /// Ends what a dead worker left behind, and writes the record that it could not.
+    async fn bury(&self) -> Exit {
+        let family = Family::orphaned(&self.dir);
+        let leftovers = spawn_blocking(move || family.end(SURVIVOR_GRACE)).await.unwrap_or_default();
+        let exit = Exit { pids: self.status.borrow().pids, leftovers, ..Exit::new(Cause::WorkerDied) };
+        if let Err(error) = save_json(&self.dir.exit(), &exit) {
+            tracing::warn!(%error, job = %self.record.id, "cannot record a worker's death");
+        }
+        exit
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.dir.log()
+    }
+
+    pub fn socket(&self) -> &Path {
+        &self.socket
+    }
+
+    pub fn exit(&self) -> Option<Exit> {
+        self.status.borrow().exit.clone()
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        let until = self.exit().map_or_else(Timestamp::now, |exit| exit.ended);
+        until.duration_since(self.record.started).unsigned_abs()
+    }
+
+    pub fn row(&self) -> Row {
+        self.row_with(self.exit().as_ref())
+    }
+
+    fn row_with(&self, exit: Option<&Exit>) -> Row {
+        let pids = exit.and_then(|exit| exit.pids).or(self.status.borrow().pids);
+        Row {
+            id: self.record.id.clone(),
+            name: self.record.name.clone(),
+            state: exit.map_or(State::Running, Exit::state),
+            owner: self.record.owner.clone(),
+            project: self.record.project.clone(),
+            title: text::headline(&self.record.command, 200),
+            started: self.record.started,
+            ended: exit.map(|exit| exit.ended),
+            detail: Detail::Job(JobDetail {
+                log: self.log(),
+                pid: pids.map(|pids| pids.shell),
+                worker_pid: pids.map(|pids| pids.worker),
+                code: exit.and_then(|exit| exit.code),
+                signal: exit.and_then(|exit| exit.signal.clone()),
+                service: self.record.role == Role::Service,
+            }),
+        }
+    }
+
+    async fn until<T>(&self, found: impl Fn(&Status) -> Option<T>) -> T {
+        let mut status = self.status.subscribe();
+        loop {
+            if let Some(found) = found(&status.borrow_and_update()) {
+                return found;
+            }
+            status.changed().await.expect("the job holds the sender");
+        }
+    }
+
+    pub async fn started(&self) {
+        self.until(|status| (status.pids.is_some() || status.exit.is_some()).then_some(())).await;
+    }
+
+    pub async fn ended(&self) -> Exit {
+        self.until(|status| status.exit.clone()).await
+    }
+
+    /// The screen, the next time that the job sits at a prompt which its owner has not seen.
+    pub async fn next_prompt(&self) -> String {
+        loop {
+            let screen = self.until(|status| status.prompt.clone()).await;
+            self.status.send_modify(|status| status.prompt = None);
+            if *self.seen.lock() < Some(screen.written) {
+                return screen.text;
+            }
+        }
+    }
+
+    /// Notes that the owner has been shown the output so far.
+    pub async fn mark_seen(&self) {
+        *self.seen.lock() = self.await_output(0).await.map(|extent| extent.written);
+    }
+
+    /// Returns once every process of the job is gone.
+    pub async fn kill(&self) -> Exit {
+        self.ask(Order::Kill).await;
+        self.ended().await
+    }
+
+    /// Types `text` and then the named keys. Returns how much had been written before.
+    pub async fn type_in(&self, text: String, keys: Vec<String>) -> Result<u64> {
+        for key in &keys {
+            keys::encode(key, false)?;
+        }
+        let Some(Report::Extent(before)) = self.ask(Order::Type { text: text.clone(), keys }).await else {
+            bail!("job {} has ended", self.record.id);
+        };
+        *self.last_typed.lock() = (before.written, if self.record.pty { text } else { String::new() });
+        Ok(before.written)
+    }
+
+    /// Waits until the job has written `bytes` in all. `None` if it ends first.
+    pub async fn await_output(&self, bytes: u64) -> Option<Extent> {
+        match self.ask(Order::Await(bytes)).await? {
+            Report::Extent(extent) => Some(extent),
+            _ => None,
+        }
+    }
+
+    /// Waits for `pattern` in the output since the last input. `None` if the job ends without it.
+    pub async fn expect(&self, pattern: Regex) -> Result<Option<String>> {
+        let (position, echo) = self.last_typed.lock().clone();
+        let mut scanner = Scanner::new(pattern, position, echo);
+        loop {
+            let extent = self.await_output(scanner.position() + 1).await;
+            let dropped = match extent {
+                Some(extent) => extent.dropped,
+                None => self.ended().await.dropped,
+            };
+            let log = self.log();
+            let found;
+            (found, scanner) =
+                spawn_blocking(move || scanner.advance(&log, dropped).map(|found| (found, scanner)))
+                    .await??;
+            if found.is_some() || extent.is_none() {
+                return Ok(found);
+            }
+        }
+    }
+
+    pub async fn screen(&self) -> Result<String> {
+        if !self.record.pty {
+            return Ok(text::tail(&log::tail(&self.log())?.text, 4000).to_owned());
+        }
+        if let Some(Report::Screen(screen)) = self.ask(Order::Look).await {
+            return Ok(screen.text);
+        }
+        let mut parser = new_parser(SCREEN, ());
+        parser.process(&log::raw_tail(&self.log())?.0);
+        Ok(parser.screen().contents())
+    }
+
+    /// `None` if the worker is gone.
+    async fn ask(&self, order: Order) -> Option<Report> {
+        Line::open(&self.socket, &order).await.ok()?.next().await
+    }
+}

@@ -1,0 +1,135 @@
+//! Reading a job's log, in time and memory that do not depend on its size.
+
+use std::{
+    collections::VecDeque,
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
+    path::Path,
+};
+
+use regex::Regex;
+use tokio_util::sync::CancellationToken;
+
+use crate::text;
+
+/// Raw output may shrink a great deal once its progress bars are collapsed.
+const TAIL_WINDOW: u64 = 256 << 10;
+/// A longer line is searched in pieces.
+const LONGEST_LINE: u64 = 64 << 10;
+
+pub struct Tail {
+    /// Cleaned.
+    pub text: String,
+    /// Whether `text` stands for the log from its very start.
+    pub whole: bool,
+    pub size: u64,
+}
+
+pub fn tail(log: &Path) -> io::Result<Tail> {
+    let (bytes, size) = raw_tail(log)?;
+    let whole = size <= TAIL_WINDOW;
+    let start =
+        if whole { 0 } else { memchr::memchr(b'\n', &bytes[..bytes.len() / 2]).map_or(0, |at| at + 1) };
+    Ok(Tail { text: text::clean(&bytes[start..]), whole, size })
+}
+
+/// The log's last bytes, and its size.
+pub fn raw_tail(log: &Path) -> io::Result<(Vec<u8>, u64)> {
+    let mut file = File::open(log)?;
+    let size = file.metadata()?.len();
+    file.seek(SeekFrom::Start(size.saturating_sub(TAIL_WINDOW)))?;
+    let mut bytes = Vec::new();
+    file.take(TAIL_WINDOW).read_to_end(&mut bytes)?;
+    Ok((bytes, size))
+}
+
+/// The last `limit` matching lines with their numbers, and how many match in all.
+pub fn search(
+    log: &Path,
+    pattern: &Regex,
+    limit: usize,
+    stop: &CancellationToken,
+) -> io::Result<(String, usize)> {
+    let mut reader = BufReader::new(File::open(log)?);
+    let mut kept = VecDeque::new();
+    let (mut number, mut total) = (1, 0);
+    let mut raw = Vec::new();
+    while !stop.is_cancelled() && (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut raw)? > 0 {
+        let line = text::clean(&raw);
+        if pattern.is_match(line.trim_end_matches('\n')) {
+            total += 1;
+            kept.push_back(format!("{number}: {}\n", text::head(line.trim_end(), 500)));
+            if kept.len() > limit {
+                kept.pop_front();
+            }
+        }
+        number += usize::from(raw.ends_with(b"\n"));
+        raw.clear();
+    }
+    Ok((kept.into_iter().collect(), total))
+}
+
+/// Copies a whole log as plain text.
+pub fn copy_clean(log: File, out: &mut impl Write) -> io::Result<()> {
+    let mut reader = BufReader::new(log);
+    let mut raw = Vec::new();
+    while (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut raw)? > 0 {
+        out.write_all(text::defuse(&text::clean(&raw)).as_bytes())?;
+        raw.clear();
+    }
+    Ok(())
+}
+
+/// Looks for a pattern in a log as it grows.
+pub struct Scanner {
+    pattern: Regex,
+    /// What was typed last. The terminal echoes it, and that must not count as an answer.
+    echo: String,
+    /// Counted in all the output, including any that the log has dropped.
+    position: u64,
+    window: Vec<u8>,
+}
+
+impl Scanner {
+    pub fn new(pattern: Regex, position: u64, echo: String) -> Self {
+        Self { pattern, echo, position, window: Vec::new() }
+    }
+
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Reads what is new, and returns the output around the first match.
+    pub fn advance(&mut self, log: &Path, dropped: u64) -> io::Result<Option<String>> {
+        let mut file = File::open(log)?;
+        self.position = self.position.max(dropped);
+        file.seek(SeekFrom::Start(self.position - dropped))?;
+        loop {
+            if self.window.len() as u64 > LONGEST_LINE {
+                self.window.drain(..self.window.len() - 4096);
+                self.echo.clear();
+            }
+            let read = (&mut file).take(LONGEST_LINE).read_to_end(&mut self.window)?;
+            if read == 0 {
+                return Ok(None);
+            }
+            self.position += read as u64;
+            let output = text::clean(&self.window);
+            let answer = without_echo(&output, &self.echo);
+            if let Some(found) = self.pattern.find(&answer) {
+                let after = text::head(&answer[found.end()..], 1000);
+                return Ok(Some(format!("{}{after}", text::tail(&answer[..found.end()], 3000))));
+            }
+        }
+    }
+}
+
+fn without_echo(output: &str, echo: &str) -> String {
+    let mut typed = echo.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
+    let lines = output.split_inclusive('\n').filter(|line| {
+        // An unfinished line may be an echo that has only begun.
+        let begun = |typed: &str| !line.ends_with('\n') && typed.starts_with(line.trim());
+        typed.next_if(|typed| line.trim_end().ends_with(typed) || begun(typed)).is_none()
+    });
+    lines.collect()
+}

@@ -1,0 +1,68 @@
+//! Writing a log that never outgrows its limit.
+
+use std::{
+    fs::{File, OpenOptions},
+    io,
+    os::unix::fs::FileExt,
+    path::Path,
+};
+
+use crate::job::control::Extent;
+
+const SMALLEST_LIMIT: u64 = 4 << 10;
+/// The latest output is moved within the file while the job waits, so it must not be much.
+const MOST_MOVED: u64 = 8 << 20;
+
+pub struct Log {
+    file: File,
+    limit: u64,
+    size: u64,
+    written: u64,
+}
+
+impl Log {
+    pub fn open(path: &Path, limit: u64) -> io::Result<Self> {
+        let file = OpenOptions::new().read(true).write(true).open(path)?;
+        Ok(Self { file, limit: limit.max(SMALLEST_LIMIT), size: 0, written: 0 })
+    }
+
+    pub fn extent(&self) -> Extent {
+        Extent { written: self.written, dropped: self.written.saturating_sub(self.size) }
+    }
+
+    /// Output that cannot be stored is counted as dropped: a full disk must not stall the job.
+    pub fn append(&mut self, bytes: &[u8]) {
+        for piece in bytes.chunks(self.latest_kept() as usize) {
+            let _ = self.store(piece);
+            self.written += piece.len() as u64;
+        }
+    }
+
+    fn store(&mut self, piece: &[u8]) -> io::Result<()> {
+        if self.size + piece.len() as u64 > self.limit {
+            self.drop_middle()?;
+        }
+        self.file.write_all_at(piece, self.size)?;
+        self.size += piece.len() as u64;
+        Ok(())
+    }
+
+    fn latest_kept(&self) -> u64 {
+        (self.limit / 8).min(MOST_MOVED)
+    }
+
+    /// Keeps the start and the latest part, leaving room to grow again.
+    fn drop_middle(&mut self) -> io::Result<()> {
+        let kept = self.latest_kept();
+        let start = self.limit - 4 * kept;
+        let mut latest = vec![0; kept as usize];
+        self.file.read_exact_at(&mut latest, self.size - kept)?;
+        let dropped = self.written - start - kept;
+        let notice =
+            format!("\r\n[rouse: the log reached its size limit; {dropped} bytes are left out here]\r\n");
+        let moved = [notice.as_bytes(), &latest].concat();
+        self.file.write_all_at(&moved, start)?;
+        self.size = start + moved.len() as u64;
+        self.file.set_len(self.size)
+    }
+}

@@ -1,0 +1,171 @@
+//! The worker's side of its socket, with a thread for each connection so that a slow one holds up nobody.
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    os::unix::net::{UnixListener, UnixStream},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
+};
+
+use bstr::ByteSlice;
+use parking_lot::MutexGuard;
+use sysinfo::Signal;
+
+use super::Worker;
+use crate::job::{
+    FORMAT,
+    control::{Order, Report, Size},
+    keys,
+};
+
+const FRAME: Duration = Duration::from_millis(16);
+/// Without a pause, a program would read Esc and the next key as one chord.
+const AFTER_ESCAPE: Duration = Duration::from_millis(60);
+
+pub fn accept(worker: &Arc<Worker>, listener: &UnixListener) {
+    for stream in listener.incoming().flatten() {
+        worker.in_thread(move |worker| {
+            Connection { worker, stream: &stream, closed: AtomicBool::new(false) }.serve()
+        });
+    }
+}
+
+struct Connection<'a> {
+    worker: &'a Worker,
+    stream: &'a UnixStream,
+    closed: AtomicBool,
+}
+
+impl Connection<'_> {
+    /// A failed write means that the other side has left, which the reading below notices too.
+    fn serve(&self) {
+        let worker = self.worker;
+        thread::scope(|scope| {
+            let lines = BufReader::new(self.stream).lines().map_while(Result::ok);
+            for order in lines.filter_map(|line| serde_json::from_str(&line).ok()) {
+                match order {
+                    Order::Follow => drop(scope.spawn(|| self.follow())),
+                    Order::Attach(size) => drop(scope.spawn(move || self.attach(size))),
+                    Order::Await(bytes) => drop(scope.spawn(move || self.await_output(bytes))),
+                    Order::Resize(size) => self.resize(size),
+                    Order::Keys(bytes) => self.input(&bytes),
+                    Order::Type { text, keys } => drop(self.type_in(&text, &keys)),
+                    Order::Look => {
+                        let screen = worker.screen(&mut worker.state.lock());
+                        let _ = self.report(&Report::Screen(screen));
+                    }
+                    Order::Kill => worker.alert(|state| state.kill_requested = true),
+                }
+            }
+            let _state = worker.state.lock();
+            self.closed.store(true, Ordering::Relaxed);
+            worker.progress.notify_all();
+            worker.prompted.notify_all();
+        });
+    }
+
+    fn is_open(&self) -> bool {
+        !self.closed.load(Ordering::Relaxed)
+    }
+
+    fn report(&self, report: &Report) -> io::Result<()> {
+        let mut stream = self.stream;
+        stream.write_all((serde_json::to_string(report)? + "\n").as_bytes())
+    }
+
+    fn follow(&self) -> io::Result<()> {
+        self.report(&Report::Started { version: FORMAT, pids: self.worker.pids })?;
+        let mut state = self.worker.state.lock();
+        loop {
+            self.worker.prompted.wait_while(&mut state, |state| state.prompt.is_none() && self.is_open());
+            let Some(screen) = state.prompt.take_if(|_| self.is_open()) else { return Ok(()) };
+            MutexGuard::unlocked(&mut state, || self.report(&Report::Prompt(screen)))?;
+        }
+    }
+
+    fn await_output(&self, bytes: u64) -> io::Result<()> {
+        let mut state = self.worker.state.lock();
+        self.worker
+            .progress
+            .wait_while(&mut state, |state| state.log.extent().written < bytes && self.is_open());
+        let extent = state.log.extent();
+        drop(state);
+        self.report(&Report::Extent(extent))
+    }
+
+    fn attach(&self, size: Size) -> io::Result<()> {
+        self.resize(size);
+        self.worker.alert(|state| state.viewers += 1);
+        let result = self.draw();
+        self.worker.alert(|state| state.viewers -= 1);
+        result
+    }
+
+    /// Sends changes to the screen rather than the output, so the viewer's terminal is asked nothing.
+    fn draw(&self) -> io::Result<()> {
+        let mut shown: Option<vt100::Screen> = None;
+        let mut state = self.worker.state.lock();
+        while self.is_open() {
+            self.worker.catch_up(&mut state);
+            let (drawn_at, finished) = ((state.last_output, state.resizes), state.finished);
+            let screen = state.emulator.screen().clone();
+            MutexGuard::unlocked(&mut state, || {
+                let same_size = shown.as_ref().filter(|shown| shown.size() == screen.size());
+                let change =
+                    same_size.map_or_else(|| screen.state_formatted(), |shown| screen.state_diff(shown));
+                self.report(&Report::Draw(change)).inspect(|()| thread::sleep(FRAME))
+            })?;
+            if finished {
+                break;
+            }
+            shown = Some(screen);
+            self.worker.progress.wait_while(&mut state, |state| {
+                (state.last_output, state.resizes) == drawn_at && !state.finished && self.is_open()
+            });
+        }
+        Ok(())
+    }
+
+    fn resize(&self, size: Size) {
+        let mut state = self.worker.state.lock();
+        self.worker.catch_up(&mut state);
+        state.emulator.resize(size);
+        state.resizes += 1;
+        self.worker.terminal.resize(size);
+        self.worker.progress.notify_all();
+    }
+
+    fn type_in(&self, text: &str, keys: &[String]) -> io::Result<()> {
+        let mut state = self.worker.state.lock();
+        self.worker.catch_up(&mut state);
+        let application_cursor = state.emulator.screen().application_cursor();
+        let before = state.log.extent();
+        drop(state);
+        // Answered first, because the input may well end the job.
+        self.report(&Report::Extent(before))?;
+        self.input(text.replace("\r\n", "\r").replace('\n', "\r").as_bytes());
+        for key in keys.iter().filter_map(|key| keys::encode(key, application_cursor).ok()) {
+            self.input(key.as_bytes());
+            if key == "\x1b" {
+                thread::sleep(AFTER_ESCAPE);
+            }
+        }
+        Ok(())
+    }
+
+    fn input(&self, bytes: &[u8]) {
+        let Worker { terminal, family, .. } = self.worker;
+        self.worker.alert(|state| state.prompt_armed = true);
+        match bytes {
+            _ if terminal.is_pty() => terminal.write(bytes.to_vec()),
+            // Pipes have no line discipline to give these keys their meaning.
+            b"\x03" => drop(family.signal(&[Signal::Interrupt])),
+            b"\x04" => terminal.close(),
+            _ => terminal.write(bytes.replace("\r", "\n")),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! An agent's append-only record on disk: a header line, then a tree of entries, one JSON object a line.
+
+pub mod saved;
+
+use std::{
+    fs::{File, OpenOptions},
+    io::{self, BufRead, BufReader, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use crate::protocol::{Body, Entry, EntryId, Header, Message, News, Work};
+
+/// The format that this version writes, and the newest that it reads.
+pub const FORMAT: u32 = 1;
+
+pub struct Journal {
+    path: PathBuf,
+    entries: Vec<Arc<Entry>>,
+    /// How many of the entries are on disk.
+    written: usize,
+    next_id: EntryId,
+    /// Whether the file stops in the middle of a line.
+    torn: bool,
+    damaged_lines: Vec<usize>,
+}
+
+impl Journal {
+    pub fn create(path: PathBuf, header: &Header) -> Result<Self> {
+        let line = serde_json::to_string(header)? + "\n";
+        (OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path))
+            .and_then(|mut file| file.write_all(line.as_bytes()))
+            .with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(Self::empty(path))
+    }
+
+    /// Reads all that can be read. Damaged lines are skipped, and stay in the file.
+    pub fn open(path: PathBuf) -> Result<(Header, Self)> {
+        let (header, mut reader) = read_header(&path)?;
+        let mut journal = Self::empty(path);
+        let mut line = Vec::new();
+        for number in 2.. {
+            line.clear();
+            if reader.read_until(b'\n', &mut line)? == 0 {
+                break;
+            }
+            journal.torn = !line.ends_with(b"\n");
+            match serde_json::from_slice::<Entry>(&line) {
+                Ok(entry) if journal.leaf() < Some(entry.id) => {
+                    journal.next_id = entry.id + 1;
+                    journal.entries.push(Arc::new(entry));
+                }
+                _ => {
+                    journal.next_id += 1;
+                    journal.damaged_lines.push(number);
+                }
+            }
+        }
+        journal.written = journal.entries.len();
+        Ok((header, journal))
+    }
+
+    fn empty(path: PathBuf) -> Self {
+        Self { path, entries: Vec::new(), written: 0, next_id: 1, torn: false, damaged_lines: Vec::new() }
+    }
+
+    /// Adds an entry below the leaf. It reaches the file with the next [`Self::flush`] that succeeds.
+    pub fn push(&mut self, body: Body) -> Arc<Entry> {
+        let entry = Arc::new(Entry { id: self.next_id, parent: self.leaf(), at: Timestamp::now(), body });
+        self.next_id += 1;
+        self.entries.push(entry.clone());
+        entry
+    }
+
+    /// Adds an entry only if it can be written now.
+    pub fn commit(&mut self, body: Body) -> Result<Arc<Entry>> {
+        let entry = self.push(body);
+        self.flush().inspect_err(|_| drop(self.entries.pop()))?;
+        Ok(entry)
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        if self.written == self.entries.len() {
+            return Ok(());
+        }
+        let mut lines = if self.torn { b"\n".to_vec() } else { Vec::new() };
+        for entry in &self.entries[self.written..] {
+            serde_json::to_writer(&mut lines, entry)?;
+            lines.push(b'\n');
+        }
+        self.append(&lines).with_context(|| format!("cannot write {}", self.path.display()))?;
+        (self.written, self.torn) = (self.entries.len(), false);
+        Ok(())
+    }
+
+    /// Opens the file each time: a thousand agents then cost no descriptors, and a deleted file is noticed.
+    fn append(&self, lines: &[u8]) -> io::Result<()> {
+        let mut file = OpenOptions::new().append(true).open(&self.path)?;
+        let length = file.metadata()?.len();
+        file.write_all(lines).or_else(|error| file.set_len(length).and(Err(error)))
+    }
+
+    /// Has what was written reach the disk, without waiting for it.
+    pub fn sync_later(&self) {
+        let path = self.path.clone();
+        tokio::task::spawn_blocking(move || {
+            if let Err(error) = File::open(&path).and_then(|file| file.sync_data()) {
+                tracing::warn!(%error, path = %path.display(), "cannot sync a journal");
+            }
+        });
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn damaged_lines(&self) -> &[usize] {
+        &self.damaged_lines
+    }
+
+    /// Every entry of every branch, oldest first.
+    pub fn entries(&self) -> &[Arc<Entry>] {
+        &self.entries
+    }
+
+    pub fn leaf(&self) -> Option<EntryId> {
+        self.entries.last().map(|entry| entry.id)
+    }
+
+    pub fn get(&self, id: EntryId) -> Option<&Arc<Entry>> {
+        self.entries.binary_search_by_key(&id, |entry| entry.id).ok().map(|index| &self.entries[index])
+    }
+
+    /// The message that the entry `id` queued.
+    pub fn message(&self, id: EntryId) -> Option<&Message> {
+        if let Body::Queued { message, .. } = &self.get(id)?.body { Some(message) } else { None }
+    }
+
+    /// The work that the entry `id` started.
+    pub fn work(&self, id: EntryId) -> Option<&Work> {
+        if let Body::WorkStarted { work } = &self.get(id)?.body { Some(work) } else { None }
+    }
+
+    /// The news in the entry `id`, and the work that it is about.
+    pub fn news(&self, id: EntryId) -> Option<(&Work, &News)> {
+        if let Body::News { work, news } = &self.get(id)?.body {
+            Some((self.work(*work)?, news))
+        } else {
+            None
+        }
+    }
+
+    /// The entries from the root to the leaf. A lost parent is stood in for by the entry before it.
+    pub fn branch(&self) -> Vec<&Arc<Entry>> {
+        let mut branch = Vec::new();
+        let mut wanted = self.leaf();
+        for entry in self.entries.iter().rev() {
+            if Some(entry.id) <= wanted {
+                wanted = entry.parent;
+                branch.push(entry);
+            }
+        }
+        branch.reverse();
+        branch
+    }
+}
+
+/// The header, and a reader at the first entry.
+fn read_header(path: &Path) -> Result<(Header, BufReader<File>)> {
+    let mut reader =
+        BufReader::new(File::open(path).with_context(|| format!("cannot open {}", path.display()))?);
+    let mut line = Vec::new();
+    reader.read_until(b'\n', &mut line)?;
+    let header: Header =
+        serde_json::from_slice(&line).with_context(|| format!("{}:1: damaged header", path.display()))?;
+    ensure!(header.version <= FORMAT, "{} was written by a newer rouse; update to open it", path.display());
+    Ok((header, reader))
+}

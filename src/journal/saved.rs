@@ -1,0 +1,40 @@
+//! Finding saved conversations without reading them whole.
+
+use std::{cmp::Reverse, fs, io::BufRead, path::Path, time::SystemTime};
+
+use super::read_header;
+use crate::{
+    config::paths::StateDir,
+    protocol::{Body, Entry, Header, Saved},
+    text,
+};
+
+/// The conversations whose header is `wanted` and that have a message, newest first.
+pub fn list(state: &StateDir, wanted: impl Fn(&Header) -> bool) -> impl Iterator<Item = Saved> {
+    let files = fs::read_dir(state.journals()).into_iter().flatten().flatten();
+    let mut files: Vec<_> =
+        files.filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path()))).collect();
+    files.sort_unstable_by_key(|(modified, _)| Reverse(*modified));
+    files.into_iter().filter_map(move |(modified, path)| describe(&path, modified, &wanted))
+}
+
+fn describe(path: &Path, modified: SystemTime, wanted: impl Fn(&Header) -> bool) -> Option<Saved> {
+    let (header, reader) = read_header(path).ok().filter(|(header, _)| wanted(header))?;
+    let title =
+        reader.split(b'\n').map_while(Result::ok).find_map(|line| match serde_json::from_slice::<Entry>(
+            &line,
+        )
+        .ok()?
+        .body
+        {
+            Body::Queued { message, .. } => Some(text::headline(&message.text, 100)),
+            _ => None,
+        })?;
+    Some(Saved {
+        id: header.id,
+        name: header.name,
+        title,
+        cwd: header.cwd,
+        modified: modified.try_into().ok()?,
+    })
+}

@@ -1,0 +1,159 @@
+//! The lines of a journal. Users keep these files: change them only in ways that old ones still open.
+
+use std::{path::PathBuf, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Approval, Delivery, EntryId, Id, Message, Reply, State, Thinking, ToolOutput, Usage};
+
+/// A journal's first line: what never changes about an agent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Header {
+    pub version: u32,
+    pub id: Id,
+    pub name: String,
+    pub created: Timestamp,
+    pub cwd: PathBuf,
+    pub project: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub child: Option<ChildHeader>,
+}
+
+/// What a child was given by its parent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ChildHeader {
+    pub parent: Id,
+    /// The parent's tool call that started it.
+    pub call: String,
+    pub tools: Vec<String>,
+    pub system_prompt: Option<String>,
+}
+
+/// Every later line. The conversation is the path from the first entry to the last.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: EntryId,
+    pub parent: Option<EntryId>,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Body {
+    Settings(Settings),
+    /// The system prompt, kept so that it stays the same from request to request.
+    Instructions {
+        text: Arc<str>,
+    },
+    /// A message was accepted; the model has not seen it yet.
+    Queued {
+        message: Message,
+        delivery: Delivery,
+    },
+    /// The queued message enters the conversation here.
+    Delivered {
+        queued: EntryId,
+    },
+    Reply(Reply),
+    /// `told` names the news that this result gave the model.
+    ToolResult {
+        call: String,
+        output: ToolOutput,
+        told: Vec<EntryId>,
+    },
+    WorkStarted {
+        work: Work,
+    },
+    /// Something to tell the agent about the work that the entry `work` started.
+    News {
+        work: EntryId,
+        news: News,
+    },
+    /// The news in `told` enters the conversation here.
+    Notice {
+        told: Vec<EntryId>,
+    },
+    /// The agent rests. Unless it failed, its queued messages are withdrawn.
+    Halted(Halt),
+    /// Requests leave out this part of all earlier entries, because a provider rejected it.
+    Dropped {
+        part: Part,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub model: String,
+    /// `None` leaves it to the model's default.
+    pub thinking: Option<Thinking>,
+    pub approval: Approval,
+    /// Whether its work ends when its task does, as for a child or under `rouse run`.
+    pub task_bound: bool,
+}
+
+/// A job, or one task of a child.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Work {
+    pub id: Id,
+    pub name: String,
+    /// The first line of its command or task.
+    pub title: String,
+    pub role: Role,
+    /// The tool call that started it.
+    pub call: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// Its owner is not done until it ends.
+    #[default]
+    Task,
+    /// Meant to keep running.
+    Service,
+    /// Run by the user, who shares the result. It wakes nobody.
+    Shared,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct News {
+    /// What the model reads. Its first line stands for it in a transcript.
+    pub text: String,
+    /// Absent while the work goes on, as when a job sits at a prompt.
+    pub outcome: Option<Outcome>,
+    /// If not, it waits for the next turn.
+    pub wakes: bool,
+}
+
+/// How a piece of work ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub state: State,
+    pub succeeded: bool,
+    pub seconds: f64,
+    /// For a child: its tool calls during this task, and its usage over all of them.
+    #[serde(default)]
+    pub tools: u32,
+    #[serde(default)]
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum Halt {
+    Paused,
+    Failed { error: String },
+    Killed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Reasoning,
+    /// The images that the model has already answered.
+    OldImages,
+    Images,
+}

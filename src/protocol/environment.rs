@@ -1,0 +1,46 @@
+//! A client's environment variables.
+
+use std::{collections::BTreeMap, ffi::OsStr, fmt, os::unix::ffi::OsStrExt};
+
+use bstr::{BStr, BString, ByteSlice};
+use serde::{Deserialize, Serialize};
+
+/// Names the agent that owns a job, and so marks every client that the job starts.
+pub const AGENT_VARIABLE: &str = "ROUSE_AGENT";
+
+/// Holds secrets: it is kept in memory only, and prints as nothing.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Environment(BTreeMap<BString, BString>);
+
+impl Environment {
+    pub fn current() -> Self {
+        Self(
+            std::env::vars_os()
+                .map(|(name, value)| (name.as_bytes().into(), value.as_bytes().into()))
+                .collect(),
+        )
+    }
+
+    /// The variable's value, unless it is empty or not text.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(BStr::new(name))?.to_str().ok().filter(|value| !value.is_empty())
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(BStr::new(name));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.0.iter().map(|(name, value)| (OsStr::from_bytes(name), OsStr::from_bytes(value)))
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Environment(..)")
+    }
+}

@@ -1,0 +1,117 @@
+//! What the host tells its clients.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Block, EntryId, Id, Outcome, Row, Work};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// Every row, replacing those known so far.
+    Rows {
+        rows: Vec<Row>,
+    },
+    Row {
+        row: Row,
+    },
+    /// A watched agent's transcript, replacing what is known of it. `live` is the reply in progress.
+    Transcript {
+        row: Row,
+        entries: Vec<Shown>,
+        live: Vec<Block>,
+    },
+    /// More of a watched agent's transcript.
+    Entry {
+        agent: Id,
+        entry: Shown,
+    },
+    /// More of the reply in progress.
+    Delta {
+        agent: Id,
+        channel: Channel,
+        text: String,
+    },
+    /// The reply in progress is over: it failed, or its entry comes next.
+    LiveEnded {
+        agent: Id,
+    },
+    /// The host is exiting. Clients reconnect by themselves only if it is being replaced.
+    Stopping {
+        replaced: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    Text,
+    Thinking,
+}
+
+/// A journal entry as people see it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shown {
+    pub id: EntryId,
+    pub items: Vec<Item>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Item {
+    Message {
+        text: String,
+        attachments: Vec<String>,
+    },
+    Text {
+        text: String,
+    },
+    Thinking {
+        text: String,
+    },
+    ToolCall {
+        call: String,
+        name: String,
+        summary: String,
+    },
+    ToolResult {
+        call: String,
+        text: String,
+        is_error: bool,
+        diff: Option<String>,
+    },
+    WorkStarted {
+        work: Work,
+    },
+    /// `text` is given where it is shown at once: for a child, and for a command that the user ran.
+    WorkEnded {
+        work: Work,
+        outcome: Outcome,
+        text: Option<String>,
+    },
+    Notice {
+        text: String,
+    },
+    /// A remark of rouse's own, such as a change of model.
+    Note {
+        text: String,
+    },
+    Error {
+        text: String,
+    },
+}
+
+/// Where the lower layers send their events. Called with their locks held, so it must not call back.
+pub trait Observer: Send + Sync {
+    fn publish(&self, event: Event);
+}
+
+impl Event {
+    /// The agent whose watchers alone receive this event.
+    pub fn audience(&self) -> Option<&Id> {
+        match self {
+            Self::Transcript { row, .. } => Some(&row.id),
+            Self::Entry { agent, .. } | Self::Delta { agent, .. } | Self::LiveEnded { agent } => Some(agent),
+            Self::Rows { .. } | Self::Row { .. } | Self::Stopping { .. } => None,
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The data that crosses a boundary: between layers, to disk, or over the socket.
+
+mod entry;
+mod environment;
+mod event;
+mod id;
+mod message;
+mod request;
+mod row;
+pub mod wire;
+
+pub use entry::*;
+pub use environment::*;
+pub use event::*;
+pub use id::*;
+pub use message::*;
+pub use request::*;
+pub use row::*;

@@ -1,0 +1,202 @@
+//! What clients ask of the host, and its answers.
+
+use std::{path::PathBuf, sync::LazyLock};
+
+use bstr::BString;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Approval, Delivery, EntryId, Environment, Id, Thinking};
+
+/// The variant is the RPC method, and its fields are the one argument. A `target` is an id or a name.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "method", rename_all = "snake_case")]
+pub enum Request {
+    /// Answers with [`HostStatus`].
+    Status,
+    /// Introduces the client, whose environment then serves its project's agents. Answers like `Status`.
+    Hello {
+        origin: Origin,
+        /// Whether it is a Neovim running the plugin.
+        #[serde(default)]
+        editor: bool,
+    },
+    /// Answers with the [`Origin`]s that a successor needs to carry on.
+    Shutdown {
+        replaced: bool,
+    },
+    /// Starts the flow of row events.
+    Subscribe,
+    /// Starts the flow of an agent's transcript, from after the entry `since`. Answers with its id.
+    Watch {
+        target: String,
+        since: Option<EntryId>,
+    },
+    Unwatch {
+        agent: Id,
+    },
+    /// Answers with every row.
+    List,
+    /// Answers with one row.
+    Find {
+        target: String,
+    },
+    /// Answers with the [`Saved`] conversations of a directory's project, newest first.
+    Saved {
+        cwd: PathBuf,
+        limit: Option<usize>,
+    },
+    /// Answers with the id of a project's newest listed agent, preferring one that is under way.
+    Latest {
+        cwd: PathBuf,
+        /// Only one that is under way with nobody watching.
+        abandoned: bool,
+    },
+    /// Answers with the paths that complete an `@` mention, best first.
+    Paths {
+        cwd: PathBuf,
+        query: String,
+    },
+    /// Answers with [`Sent`].
+    Send(Box<Submission>),
+    /// Pauses an agent, and with `work` ends all it owns. Answers with the text that was queued.
+    Stop {
+        agent: Id,
+        #[serde(default)]
+        work: bool,
+    },
+    Kill {
+        target: String,
+    },
+    /// Answers with the row once it is over.
+    Wait {
+        target: String,
+    },
+    Answer {
+        agent: Id,
+        question: u32,
+        answer: Answer,
+    },
+    /// Answers with a few lines on the present state.
+    Snapshot {
+        target: String,
+    },
+    /// Answers with the path of a running job's socket.
+    JobSocket {
+        job: Id,
+    },
+    /// Answers with the slash [`Command`]s.
+    Commands,
+    /// Answers with [`Health`].
+    Health {
+        origin: Origin,
+    },
+}
+
+/// Where a client stands.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub cwd: PathBuf,
+    pub env: Environment,
+}
+
+/// A message for an agent, or a line of input for a job.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Submission {
+    /// With none, a new agent is started.
+    pub target: Option<String>,
+    pub text: BString,
+    /// Whether `/command` and `!command` mean what they do in a prompt.
+    pub typed: bool,
+    pub selection: Option<Selection>,
+    /// Text to add as it is, with no `@path` looked up in it.
+    pub verbatim: Option<BString>,
+    pub delivery: Delivery,
+    /// Given by a client that takes the agent over: it supplies the environment from now on.
+    pub origin: Option<Origin>,
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    pub approval: Option<Approval>,
+    pub task_bound: Option<bool>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Selection {
+    pub path: BString,
+    pub first: u32,
+    pub last: u32,
+    pub text: BString,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sent {
+    pub id: Id,
+    /// The agent's last entry before this submission.
+    pub since: EntryId,
+    /// What a slash command answered.
+    pub output: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Saved {
+    pub id: Id,
+    pub name: String,
+    pub title: String,
+    pub cwd: PathBuf,
+    pub modified: Timestamp,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Command {
+    pub name: String,
+    pub description: String,
+    pub arguments: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Health {
+    pub config: PathBuf,
+    pub log: PathBuf,
+    /// The model that a new agent would use, or else `problem` says why there is none.
+    pub model: Option<String>,
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HostStatus {
+    pub pid: u32,
+    pub socket: PathBuf,
+    pub version: String,
+    /// When the executable was made. It orders builds that share a version.
+    pub built: Timestamp,
+}
+
+/// This executable's version.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// When this executable was made. Force it early: an update may replace the file.
+pub static BUILT: LazyLock<Timestamp> = LazyLock::new(|| {
+    let modified = std::env::current_exe().and_then(|path| path.metadata()?.modified());
+    modified.ok().and_then(|time| time.try_into().ok()).unwrap_or_default()
+});
+
+impl HostStatus {
+    /// Whether this executable is newer than that host's.
+    pub fn is_outdated(&self) -> bool {
+        let numbers =
+            |version: &str| version.split('.').map(|n| n.parse().unwrap_or(0)).collect::<Vec<u64>>();
+        (numbers(&self.version), self.built) < (numbers(VERSION), *BUILT)
+    }
+}
+
+impl Origin {
+    pub fn current() -> std::io::Result<Self> {
+        Ok(Self { cwd: std::env::current_dir()?, env: Environment::current() })
+    }
+
+    /// The agent from whose job the client runs, if it does.
+    pub fn calling_agent(&self) -> Option<&str> {
+        self.env.get(super::AGENT_VARIABLE)
+    }
+}

@@ -1,0 +1,96 @@
+//! Text made fit for people and models: decoded, bounded, and free of control codes.
+
+mod terminal;
+
+use std::{borrow::Cow, fs, io, path::Path, time::Duration};
+
+pub use terminal::clean;
+use unicode_width::UnicodeWidthChar;
+
+/// Decodes UTF-8, or whatever a byte order mark names.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// Reads a file that a person wrote, whichever editor saved it.
+pub fn read(path: &Path) -> io::Result<String> {
+    Ok(decode(&fs::read(path)?).replace("\r\n", "\n"))
+}
+
+/// Replaces the characters that a terminal would obey with visible stand-ins.
+pub fn defuse(text: &str) -> String {
+    let stand_in = |c: char| match c {
+        '\n' | '\t' => c,
+        '\0'..' ' => char::from_u32(0x2400 + c as u32).unwrap_or(char::REPLACEMENT_CHARACTER),
+        _ if c.is_control() => char::REPLACEMENT_CHARACTER,
+        _ => c,
+    };
+    text.replace("\r\n", "\n").chars().map(stand_in).collect()
+}
+
+/// The first line that says anything, cut to `width` columns.
+pub fn headline(text: &str, width: usize) -> String {
+    let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+    let mut used = 0;
+    let mut fitting = 0;
+    for (at, c) in line.char_indices() {
+        if used < width {
+            fitting = at;
+        }
+        used += c.width().unwrap_or(1);
+        if used > width {
+            return format!("{}…", defuse(&line[..fitting]));
+        }
+    }
+    defuse(line)
+}
+
+/// At most the first `limit` bytes.
+pub fn head(text: &str, limit: usize) -> &str {
+    &text[..text.floor_char_boundary(limit)]
+}
+
+/// At most the last `limit` bytes, from the start of a line where there is one.
+pub fn tail(text: &str, limit: usize) -> &str {
+    if text.len() <= limit {
+        return text;
+    }
+    let cut = &text[text.ceil_char_boundary(text.len() - limit)..];
+    cut.split_once('\n').map(|(_, rest)| rest).filter(|rest| !rest.trim().is_empty()).unwrap_or(cut)
+}
+
+/// A duration as people say it: `0.3s`, `42s`, `5m 3s`.
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0..10 => format!("{:.1}s", duration.as_secs_f64()),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    }
+}
+
+/// `1 job`, `2 jobs`.
+pub fn count(n: usize, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headlines_are_cut_by_display_width() {
+        assert_eq!(headline("\n  日本語のテキスト\nmore", 7), "日本語…");
+        assert_eq!(headline("exact", 5), "exact");
+        assert_eq!(headline("longer", 5), "long…");
+    }
+
+    #[test]
+    fn control_codes_become_visible() {
+        assert_eq!(defuse("a\x1b]52;c;x\x07\r\nb\u{9b}"), "a␛]52;c;x␇\nb\u{fffd}");
+    }
+
+    #[test]
+    fn a_tail_starts_at_a_line_unless_there_is_only_one() {
+        assert_eq!(tail("first\nsecond\nthird", 9), "third");
+        assert_eq!(tail("ééééé\n", 4), "é\n");
+    }
+}

@@ -1,0 +1,75 @@
+//! Which paths are free to read and to write, once symlinks are resolved.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    agent::Call,
+    config::paths::{StateDir, resolve},
+    protocol::Id,
+};
+
+/// What is written in these decides what runs later.
+const GUARDED: [&str; 2] = [".git", ".rouse"];
+
+pub struct Places<'a> {
+    pub project: PathBuf,
+    pub config: PathBuf,
+    pub state: PathBuf,
+    /// Whether the files of a job or child are the agent's own.
+    pub owns: Box<dyn Fn(&Id) -> bool + 'a>,
+}
+
+/// Whether the file is a `.env` file, by name.
+pub fn is_secret(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name == ".env" || name == ".envrc" || name.starts_with(".env.") || name.ends_with(".env")
+}
+
+impl<'a> Places<'a> {
+    pub fn of(call: &'a Call, state: &StateDir) -> Self {
+        Self {
+            project: call.agent.header.project.clone(),
+            config: resolve(&call.surroundings.config.dir),
+            state: state.root().to_owned(),
+            owns: Box::new(|id| call.agent.subtree().iter().any(|(_, work)| work.id == *id)),
+        }
+    }
+
+    /// The error says why the path is not free.
+    pub fn read(&self, path: &Path) -> Result<(), String> {
+        let real = resolve(path);
+        let own_record = || {
+            let name = real.strip_prefix(&self.state).ok()?.iter().nth(1)?;
+            Id::parse(Path::new(name).file_stem()?.to_str()?).filter(&self.owns)
+        };
+        if own_record().is_some() || (real.starts_with(self.config.join("skills")) && !is_secret(&real)) {
+            return Ok(());
+        }
+        self.reach(path, &real)
+    }
+
+    pub fn write(&self, path: &Path) -> Result<(), String> {
+        let real = resolve(path);
+        self.reach(path, &real)?;
+        let parts =
+            [path, &real].into_iter().flat_map(|path| path.strip_prefix(&self.project).unwrap_or(path));
+        match parts
+            .into_iter()
+            .find_map(|part| GUARDED.iter().find(|guarded| part.eq_ignore_ascii_case(guarded)))
+        {
+            Some(guarded) => Err(format!("it may write to {guarded}/")),
+            None if real.starts_with(&self.config) => Err("it may change rouse's own settings".into()),
+            None => Ok(()),
+        }
+    }
+
+    fn reach(&self, written: &Path, real: &Path) -> Result<(), String> {
+        if !real.starts_with(&self.project) || real.starts_with(&self.state) {
+            Err(format!("{} is outside the project", real.display()))
+        } else if is_secret(written) || is_secret(real) {
+            Err(format!("{} may hold secrets", real.strip_prefix(&self.project).unwrap_or(real).display()))
+        } else {
+            Ok(())
+        }
+    }
+}

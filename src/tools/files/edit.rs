@@ -1,0 +1,69 @@
+//! `edit`.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    diff, disk,
+    patch::{self, Replacement},
+};
+use crate::{
+    agent::{Access, Call},
+    protocol::ToolOutput,
+    text,
+    tools::{Kit, builtin::Builtin},
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Edit {
+    path: String,
+    edits: Vec<Replacement>,
+}
+
+impl Builtin for Edit {
+    const NAME: &str = "edit";
+    const DESCRIPTION: &str = "Replace text in a file. Each oldText must occur exactly once in the file as it is \
+        now, and none may overlap another. All the edits apply, or none does.";
+
+    fn mend(arguments: &mut Value) {
+        if let Some(fields) = arguments.as_object_mut().filter(|fields| !fields.contains_key("edits"))
+            && let (Some(old), Some(new)) = (fields.remove("oldText"), fields.remove("newText"))
+        {
+            fields.insert("edits".into(), json!({ "oldText": old, "newText": new }));
+        }
+        let Some(edits) = arguments.get_mut("edits") else { return };
+        if let Some(parsed) = edits.as_str().and_then(|text| serde_json::from_str(text).ok()) {
+            *edits = parsed;
+        }
+        if edits.is_object() {
+            *edits = json!([edits.take()]);
+        }
+    }
+
+    fn access(&self, call: &Call) -> Result<Access> {
+        Ok(Access::Write(call.agent.locate(&self.path)))
+    }
+
+    fn preview(&self, call: &Call) -> Result<Option<String>> {
+        let before = disk::load(&call.agent.locate(&self.path))?;
+        Ok(Some(diff(&before, &patch::apply(&before, &self.edits)?)))
+    }
+
+    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+        let path = call.agent.locate(&self.path);
+        let _turn = kit.locks.lock(&path).await;
+        tokio::task::spawn_blocking(move || {
+            let before = disk::load(&path)?;
+            let after = patch::apply(&before, &self.edits)?;
+            disk::save(&path, &after)?;
+            let text = format!("Made {} in {}.", text::count(self.edits.len(), "edit"), self.path);
+            Ok(ToolOutput { diff: Some(diff(&before, &after)), ..ToolOutput::text(text) })
+        })
+        .await?
+    }
+}

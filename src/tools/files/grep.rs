@@ -1,0 +1,154 @@
+//! `grep`.
+
+use std::{io, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result};
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{LARGEST_OUTPUT, glob, matches, shown, walk};
+use crate::{
+    agent::{Access, Call},
+    protocol::{Approval, ToolOutput},
+    text,
+    tools::{Kit, approval::is_secret, builtin::Builtin},
+};
+
+const DEFAULT_LIMIT: usize = 100;
+const LONGEST_LINE: usize = 500;
+/// Bounds the memory that a file without line breaks can take.
+const LARGEST_BUFFER: usize = 64 << 20;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Grep {
+    /// Regular expression
+    pattern: String,
+    /// File or directory
+    path: Option<String>,
+    /// Such as *.rs
+    glob: Option<String>,
+    #[serde(default)]
+    ignore_case: bool,
+    #[serde(default)]
+    literal: bool,
+    /// Lines around each match
+    #[serde(default)]
+    context: u8,
+    limit: Option<usize>,
+}
+
+impl Builtin for Grep {
+    const NAME: &str = "grep";
+    const DESCRIPTION: &str =
+        "Search file contents, obeying .gitignore. Gives path:line:text for 100 matches by default.";
+
+    fn access(&self, call: &Call) -> Result<Access> {
+        Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
+    }
+
+    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+        let scope = Scope {
+            root: call.agent.locate(self.path.as_deref().unwrap_or("")),
+            cwd: call.agent.header.cwd.clone(),
+            logs: kit.state.jobs(),
+            with_secrets: call.agent.approval() == Approval::Auto,
+            stop: call.stop.clone(),
+        };
+        tokio::task::spawn_blocking(move || self.search(&scope).map(ToolOutput::text)).await?
+    }
+}
+
+struct Scope {
+    root: PathBuf,
+    cwd: PathBuf,
+    logs: PathBuf,
+    with_secrets: bool,
+    stop: CancellationToken,
+}
+
+impl Grep {
+    fn search(&self, scope: &Scope) -> Result<String> {
+        let matcher =
+            (RegexMatcherBuilder::new().case_insensitive(self.ignore_case).fixed_strings(self.literal))
+                .multi_line(true)
+                .crlf(true)
+                .build(&self.pattern)
+                .context("Bad pattern; set `literal` to search for it as it is")?;
+        let glob = self.glob.as_deref().map(glob).transpose()?;
+        let mut searcher = (SearcherBuilder::new().binary_detection(BinaryDetection::quit(0)))
+            .line_terminator(grep_matcher::LineTerminator::crlf())
+            .heap_limit(Some(LARGEST_BUFFER))
+            .before_context(self.context.into())
+            .after_context(self.context.into())
+            .build();
+
+        let mut found = Found { left: self.limit.unwrap_or(DEFAULT_LIMIT).max(1), ..Found::default() };
+        let mut skipped = Vec::new();
+        let files = walk(&scope.root)?.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+        for entry in files.take_while(|_| !scope.stop.is_cancelled()) {
+            let path = entry.path();
+            if glob.as_ref().is_some_and(|glob| !matches(glob, path, &scope.root, &scope.cwd)) {
+                continue;
+            }
+            (found.file, found.is_log) = (shown(path, &scope.cwd), path.starts_with(&scope.logs));
+            // Only the root has been through approval.
+            if entry.depth() > 0 && !scope.with_secrets && is_secret(path) {
+                skipped.push(format!("{} (it may hold secrets; name it as `path`)", found.file));
+            } else if let Err(error) = searcher.search_path(&matcher, path, &mut found) {
+                skipped.push(format!("{} ({error})", found.file));
+            }
+            if found.overflowed {
+                found.text += "[There are more matches. Narrow the search, or raise `limit`.]\n";
+                break;
+            }
+        }
+        if found.text.is_empty() {
+            found.text += "No matches.\n";
+        }
+        Ok(skipped.iter().take(5).fold(found.text, |text, file| text + &format!("[Not searched: {file}]\n")))
+    }
+}
+
+#[derive(Default)]
+struct Found {
+    text: String,
+    file: String,
+    is_log: bool,
+    left: usize,
+    overflowed: bool,
+}
+
+impl Found {
+    fn push(&mut self, separator: char, number: Option<u64>, line: &[u8]) {
+        let line = if self.is_log { text::clean(line).into() } else { String::from_utf8_lossy(line) };
+        let line = line.trim_end();
+        let cut = if line.len() > LONGEST_LINE { "…" } else { "" };
+        let number = number.unwrap_or_default();
+        self.text +=
+            &format!("{}{separator}{number}{separator}{}{cut}\n", self.file, text::head(line, LONGEST_LINE));
+    }
+}
+
+impl Sink for Found {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        self.overflowed = self.left == 0 || self.text.len() > LARGEST_OUTPUT;
+        if !self.overflowed {
+            self.left -= 1;
+            self.push(':', found.line_number(), found.bytes());
+        }
+        Ok(!self.overflowed)
+    }
+
+    fn context(&mut self, _: &Searcher, context: &SinkContext) -> io::Result<bool> {
+        if self.text.len() <= LARGEST_OUTPUT {
+            self.push('-', context.line_number(), context.bytes());
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,96 @@
+//! `find` and `ls`.
+
+use std::{fs, path::Path, sync::Arc};
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{LARGEST_OUTPUT, glob, matches, shown, walk};
+use crate::{
+    agent::{Access, Call},
+    protocol::ToolOutput,
+    tools::{Kit, builtin::Builtin},
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Find {
+    /// Glob, such as *.rs or src/**/test_*
+    pattern: String,
+    path: Option<String>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Ls {
+    path: Option<String>,
+    limit: Option<usize>,
+}
+
+impl Builtin for Find {
+    const NAME: &str = "find";
+    const DESCRIPTION: &str = "Find files by name, obeying .gitignore.";
+
+    fn access(&self, call: &Call) -> Result<Access> {
+        Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
+    }
+
+    async fn run(self, call: &Call, _: &Arc<Kit>) -> Result<ToolOutput> {
+        let root = call.agent.locate(self.path.as_deref().unwrap_or(""));
+        let (cwd, stop) = (call.agent.header.cwd.clone(), call.stop.clone());
+        tokio::task::spawn_blocking(move || {
+            let glob = glob(&self.pattern)?;
+            let entries = walk(&root)?.take_while(|_| !stop.is_cancelled());
+            let found =
+                entries.filter(|entry| entry.depth() > 0 && matches(&glob, entry.path(), &root, &cwd));
+            Ok(listing(
+                found.map(|entry| name(entry.path(), &cwd)),
+                self.limit.unwrap_or(1000),
+                "No files match.",
+            ))
+        })
+        .await?
+    }
+}
+
+impl Builtin for Ls {
+    const NAME: &str = "ls";
+    const DESCRIPTION: &str = "List a directory.";
+
+    fn access(&self, call: &Call) -> Result<Access> {
+        Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
+    }
+
+    async fn run(self, call: &Call, _: &Arc<Kit>) -> Result<ToolOutput> {
+        let dir = call.agent.locate(self.path.as_deref().unwrap_or(""));
+        tokio::task::spawn_blocking(move || {
+            let entries = fs::read_dir(&dir).with_context(|| format!("Cannot list {}", dir.display()))?;
+            let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+            paths.sort();
+            Ok(listing(
+                paths.iter().map(|path| name(path, &dir)),
+                self.limit.unwrap_or(500),
+                "The directory is empty.",
+            ))
+        })
+        .await?
+    }
+}
+
+fn name(path: &Path, base: &Path) -> String {
+    shown(path, base) + if path.is_dir() { "/" } else { "" }
+}
+
+fn listing(names: impl Iterator<Item = String>, limit: usize, if_none: &str) -> ToolOutput {
+    let mut text = String::new();
+    for (count, name) in names.enumerate() {
+        if count == limit || text.len() > LARGEST_OUTPUT {
+            text += &format!("[There are more than these {count}. Be more specific, or raise `limit`.]");
+            break;
+        }
+        text += &(name + "\n");
+    }
+    ToolOutput::text(if text.is_empty() { if_none } else { &text })
+}

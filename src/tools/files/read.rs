@@ -1,0 +1,104 @@
+//! `read`.
+
+use std::{
+    io::{BufRead, BufReader, Read as _, Seek},
+    num::NonZeroUsize,
+    path::Path,
+    sync::Arc,
+};
+
+use anyhow::{Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{LARGEST_OUTPUT, disk};
+use crate::{
+    agent::{Access, Call},
+    model::image,
+    protocol::{Image, ToolOutput},
+    text,
+    tools::{Kit, builtin::Builtin},
+};
+
+const MOST_LINES: usize = 2000;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Read {
+    path: String,
+    /// First line, from 1
+    offset: Option<usize>,
+    /// Number of lines
+    limit: Option<NonZeroUsize>,
+}
+
+pub enum Contents {
+    Text(String),
+    Image(Image),
+}
+
+impl Builtin for Read {
+    const NAME: &str = "read";
+    const DESCRIPTION: &str = "Read a text file (at most 2000 lines or 50 KB a call) or an image.";
+
+    fn access(&self, call: &Call) -> Result<Access> {
+        Ok(Access::Read(call.agent.locate(&self.path)))
+    }
+
+    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+        let path = call.agent.locate(&self.path);
+        let is_log = path.starts_with(kit.state.jobs());
+        let _turn = kit.locks.lock(&path).await;
+        let (first, limit) =
+            (self.offset.unwrap_or(1).max(1), self.limit.map_or(MOST_LINES, NonZeroUsize::get));
+        Ok(match tokio::task::spawn_blocking(move || read_lines(&path, first, limit)).await?? {
+            Contents::Text(text) if text.is_empty() => ToolOutput::text("(The file is empty.)"),
+            Contents::Text(text) if is_log => ToolOutput::text(text::clean(text.as_bytes())),
+            Contents::Text(text) => ToolOutput::text(text),
+            Contents::Image(image) => {
+                ToolOutput { image: Some(image), ..ToolOutput::text(format!("Image {}", self.path)) }
+            }
+        })
+    }
+}
+
+/// As much of a file as one `read` gives.
+pub fn read_file(path: &Path) -> Result<Contents> {
+    read_lines(path, 1, MOST_LINES)
+}
+
+fn read_lines(path: &Path, first: usize, limit: usize) -> Result<Contents> {
+    let mut file = disk::open(path)?;
+    let mut start = Vec::new();
+    (&mut file).take(16).read_to_end(&mut start)?;
+    if image::is_image(&start) {
+        return Ok(Contents::Image(image::prepare(&disk::load(path)?)?));
+    }
+    file.rewind()?;
+
+    let mut reader = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
+    let mut skipped = 0;
+    while skipped + 1 < first && reader.skip_until(b'\n')? > 0 {
+        skipped += 1;
+    }
+    let mut bytes = Vec::new();
+    reader.take(LARGEST_OUTPUT as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(first == 1 || !bytes.is_empty(), "{} has only {}", path.display(), text::count(skipped, "line"));
+    ensure!(!bytes.contains(&0), "{} is a binary file", path.display());
+
+    let ends = memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1);
+    let ends =
+        ends.chain((!bytes.ends_with(b"\n")).then_some(bytes.len())).filter(|end| *end <= LARGEST_OUTPUT);
+    let (end, note) = match ends.take(limit.min(MOST_LINES)).enumerate().last() {
+        Some((_, end)) if end == bytes.len() => (end, String::new()),
+        Some((index, end)) => (
+            end,
+            format!("\n[Lines {first}-{} shown. Go on with offset={}.]", first + index, first + index + 1),
+        ),
+        None => {
+            (LARGEST_OUTPUT, format!("\n[Line {first} is cut at 50 KB. Go on with offset={}.]", first + 1))
+        }
+    };
+    Ok(Contents::Text(String::from_utf8_lossy(&bytes[..end]).replace("\r\n", "\n") + &note))
+}

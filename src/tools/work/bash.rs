@@ -1,0 +1,136 @@
+//! `bash` and `background_monitor`: the same job, waited for briefly or not at all.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use anyhow::{Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::job;
+use crate::{
+    agent::{Access, Call},
+    config::Span,
+    job::{Job, Record, report},
+    protocol::{Role, ToolOutput},
+    text,
+    tools::{Kit, builtin::Builtin, shell::Script},
+};
+
+/// Long enough to see a service fail to start.
+const SERVICE_INLINE: Duration = Duration::from_secs(2);
+/// Linux takes no longer argument.
+const LONGEST_COMMAND: usize = 128_000;
+const GOES_ON: &str = "It goes on in the background, and a notice will wake you when it ends. Do not poll.";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Bash {
+    command: String,
+    /// Short label, usable as an id
+    name: Option<String>,
+    /// false: pipes, not a terminal
+    pty: Option<bool>,
+    /// Seconds, or like "5m"
+    timeout: Option<Span>,
+    /// End it after this long without output
+    idle_timeout: Option<Span>,
+    /// Only if it is safe to run twice
+    #[serde(default)]
+    retry_on_worker_death: bool,
+    /// A server or watcher that keeps running
+    #[serde(default)]
+    service: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct BackgroundMonitor(Bash);
+
+impl Bash {
+    fn start(self, call: &Call, kit: &Arc<Kit>) -> Result<Arc<Job>> {
+        let defaults = job::record(&call.agent, &call.surroundings, self.command);
+        let limit = |span: Option<Span>| span.map(|span| span.0).filter(|limit| !limit.is_zero());
+        let name = self.name.map(|name| text::headline(&name, 60)).filter(|name| !name.is_empty());
+        let record = Record {
+            name: name.unwrap_or(defaults.name),
+            role: if self.service { Role::Service } else { Role::Task },
+            pty: self.pty.unwrap_or(true),
+            timeout: limit(self.timeout),
+            idle_timeout: limit(self.idle_timeout),
+            retry_on_worker_death: self.retry_on_worker_death,
+            ..defaults
+        };
+        job::start(kit, &call.agent, &call.surroundings, record, Some(call.id.clone()))
+    }
+}
+
+impl Builtin for Bash {
+    const NAME: &str = "bash";
+    const DESCRIPTION: &str = "Run a shell command in the working directory, as a job. A quick one returns its \
+        output; one that takes longer goes on in the background and wakes you when it ends. Never use & or nohup.";
+
+    fn access(&self, _: &Call) -> Result<Access> {
+        ensure!(!self.command.trim().is_empty(), "`command` is empty.");
+        ensure!(self.command.len() <= LONGEST_COMMAND, "The command is over 128 KB; write it to a script.");
+        if let Some(culprit) = Script::parse(&self.command).detaches() {
+            bail!(
+                "Not run: with `{culprit}` the command would escape supervision. Leave that out and use \
+                 background_monitor, with service: true if it is meant to keep running."
+            );
+        }
+        Ok(Access::Command(self.command.clone()))
+    }
+
+    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+        let inline = call.surroundings.config.jobs.inline.0;
+        let patience = if self.service { inline.min(SERVICE_INLINE) } else { inline };
+        let mut job = self.start(call, kit)?;
+        let mut gives_way = pin!(tokio::time::timeout(patience, call.interrupted()));
+        let mut told = String::new();
+        loop {
+            let id = &job.record.id;
+            let has_news = tokio::select! {
+                biased;
+                () = call.stop.cancelled() => {
+                    call.agent.end_work(id).await;
+                    false
+                }
+                () = call.agent.has_news(id) => true,
+                _ = &mut gives_way => false,
+            };
+            let Some(news) = call.take_news(id).pop() else {
+                told += &format!(
+                    "{}\n{GOES_ON}\nOutput so far:\n{}",
+                    report::running(&job),
+                    report::output(&job)
+                );
+                return Ok(ToolOutput::text(told));
+            };
+            told += &news.text;
+            let may_rerun = has_news && job.record.retry_on_worker_death;
+            let Some(again) = may_rerun.then(|| job::rerun_of(kit, &call.agent, id)).flatten() else {
+                let is_error = news.outcome.is_some_and(|outcome| !outcome.succeeded);
+                return Ok(ToolOutput { is_error, ..ToolOutput::text(told) });
+            };
+            told += "\n\n";
+            job = again;
+        }
+    }
+}
+
+impl Builtin for BackgroundMonitor {
+    const NAME: &str = "background_monitor";
+    const DESCRIPTION: &str = "Run a slow, finite command (a build, tests, a CI watch) in the background; it wakes \
+        you when the command ends.\nReturns at once: say what is under way and end your turn. Also starts servers \
+        (service) and interactive programs to drive with send.";
+
+    fn access(&self, call: &Call) -> Result<Access> {
+        self.0.access(call)
+    }
+
+    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+        let job = self.0.start(call, kit)?;
+        job.started().await;
+        Ok(ToolOutput::text(format!("{}\n{GOES_ON}", report::running(&job))))
+    }
+}

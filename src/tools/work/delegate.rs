@@ -1,0 +1,178 @@
+//! `spawn_agents` and `background_agent`.
+
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, future::join_all, stream};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::join;
+use crate::{
+    agent::{Agent, Call, Sender},
+    config::{Preset, paths},
+    model::Model,
+    protocol::{ChildHeader, Delivery, Kind, Message, Settings, State, Thinking, ToolOutput},
+    text,
+    tools::{Kit, builtin::Builtin},
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SpawnAgents {
+    agents: Vec<Spec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct BackgroundAgent(Spec);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Spec {
+    /// Self-contained: the child sees nothing else
+    task: String,
+    name: Option<String>,
+    /// Role and constraints
+    system_prompt: Option<String>,
+    /// provider/model
+    model: Option<String>,
+    #[schemars(with = "Option<String>")]
+    thinking: Option<Thinking>,
+    /// A subset of yours
+    tools: Option<Vec<String>>,
+    /// A preset
+    agent: Option<String>,
+    cwd: Option<String>,
+}
+
+/// A spec that has been checked, so that one bad spec starts no child at all.
+struct Plan {
+    name: String,
+    task: String,
+    cwd: PathBuf,
+    header: ChildHeader,
+    settings: Settings,
+}
+
+impl Builtin for SpawnAgents {
+    const NAME: &str = "spawn_agents";
+    const DESCRIPTION: &str = "Run up to 8 child agents in parallel, and return their answers when all are done. Each \
+        starts a fresh conversation, with your model, tools and directory unless you say otherwise.";
+    const FOR_CHILDREN: bool = false;
+
+    async fn run(self, call: &Call, _: &Arc<Kit>) -> Result<ToolOutput> {
+        let children = start(self.agents, call)?;
+        let parent = &call.agent;
+        tokio::select! {
+            biased;
+            () = call.stop.cancelled() => drop(join_all(children.iter().map(|child| parent.end_work(child.id()))).await),
+            _ = join_all(children.iter().map(|child| parent.work_ended(child.id()))) => {}
+            () = call.interrupted() => {}
+        }
+
+        let mut all_failed = true;
+        let sections = children.iter().map(|child| {
+            let news = call.take_news(child.id());
+            all_failed &= news
+                .last()
+                .and_then(|news| news.outcome.as_ref())
+                .is_some_and(|outcome| outcome.state == State::Failed);
+            if news.is_empty() { under_way(child) } else { join(&news) }
+        });
+        let text = sections.collect::<Vec<_>>().join("\n\n");
+        Ok(ToolOutput { is_error: all_failed, ..ToolOutput::text(text) })
+    }
+}
+
+impl Builtin for BackgroundAgent {
+    const NAME: &str = "background_agent";
+    const DESCRIPTION: &str =
+        "Start one child agent in the background; its answer wakes you. Returns at once.";
+    const FOR_CHILDREN: bool = false;
+
+    async fn run(self, call: &Call, _: &Arc<Kit>) -> Result<ToolOutput> {
+        Ok(ToolOutput::text(under_way(&start(vec![self.0], call)?[0])))
+    }
+}
+
+fn under_way(child: &Agent) -> String {
+    format!(
+        "Agent \"{}\" ({}) is working in the background. Its answer will wake you; do not poll.",
+        child.header.name,
+        child.id()
+    )
+}
+
+fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
+    let (parent, limits) = (&call.agent, &call.surroundings.config.agents);
+    ensure!(
+        (1..=limits.per_call.get()).contains(&specs.len()),
+        "None was started: give between 1 and {} agents.",
+        limits.per_call
+    );
+    let is_live = |agent: &&Arc<Agent>| agent.header.child.is_some() && !agent.state().is_over();
+    let live = parent.agents().loaded().iter().filter(is_live).count();
+    ensure!(
+        live + specs.len() <= limits.max_live.get(),
+        "None was started: {live} children are at work, and agents.max_live is {}. Wait for some to end.",
+        limits.max_live
+    );
+
+    let earlier: HashSet<_> =
+        parent.work().into_iter().map(|work| work.id).filter(|id| id.kind() == Kind::Agent).collect();
+    let plans = specs.into_iter().enumerate().map(|(index, spec)| {
+        spec.check(earlier.len() + index + 1, call)
+            .with_context(|| format!("None was started. In spec {}", index + 1))
+    });
+    let mut children = Vec::new();
+    let created = plans.collect::<Result<Vec<Plan>>>()?.into_iter().try_for_each(|plan| {
+        let child = parent.agents().create_child(parent, plan.name, plan.cwd, plan.header, plan.settings)?;
+        child.hold();
+        children.push(child.clone());
+        child.send(Message::plain(plan.task), Delivery::Steer, Sender::Parent)
+    });
+    // Not tied to the call, which a message may turn into background work.
+    tokio::spawn(stream::iter(children.clone()).for_each_concurrent(limits.parallel.get(), async |child| {
+        child.release();
+        child.over().await;
+    }));
+    created.map(|()| children)
+}
+
+impl Spec {
+    fn check(self, number: usize, call: &Call) -> Result<Plan> {
+        let (parent, config) = (&call.agent, &call.surroundings.config);
+        ensure!(!self.task.trim().is_empty(), "`task` is empty");
+        let preset = self.agent.map(|name| Preset::find(config, &name)).transpose()?.unwrap_or_default();
+
+        let inherited = parent.settings();
+        let model = self.model.or(preset.model).unwrap_or(inherited.model);
+        Model::find(config, &model)?.check_key(&call.surroundings.env)?;
+        let thinking = self.thinking.or(preset.thinking).or(inherited.thinking);
+
+        let offered = parent.tools().into_iter().filter(|tool| tool.for_children());
+        let mut tools: Vec<String> = offered.map(|tool| tool.spec().name.clone()).collect();
+        if let Some(wanted) = self.tools.or(preset.tools) {
+            let yours = tools.join(", ");
+            tools.retain(|tool| wanted.iter().any(|name| name.eq_ignore_ascii_case(tool)));
+            ensure!(
+                !tools.is_empty() || wanted.is_empty(),
+                "a child can have none of those tools; it can have {yours}"
+            );
+        }
+
+        let cwd = paths::resolve(&parent.locate(self.cwd.as_deref().unwrap_or("")));
+        ensure!(cwd.is_dir(), "{} is not a directory", cwd.display());
+        let prompts: Vec<String> = preset.system_prompt.into_iter().chain(self.system_prompt).collect();
+        let system_prompt = Some(prompts.join("\n\n")).filter(|prompt| !prompt.is_empty());
+        let name = self.name.map(|name| text::headline(&name, 60)).filter(|name| !name.is_empty());
+        Ok(Plan {
+            name: name.unwrap_or(format!("agent-{number}")),
+            task: self.task,
+            cwd,
+            header: ChildHeader { parent: parent.id().clone(), call: call.id.clone(), tools, system_prompt },
+            settings: Settings { model, thinking, approval: inherited.approval, task_bound: true },
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! Tools that start work, and tools that follow, steer and end it.
+
+pub mod bash;
+pub mod check;
+pub mod delegate;
+pub mod job;
+pub mod steer;
+pub mod wait;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::Kit;
+use crate::{
+    agent::{Agent, Call},
+    job::{Job, report},
+    protocol::{Id, Kind, News, Work},
+};
+
+/// A piece of work in the caller's subtree.
+struct Target {
+    id: Id,
+    owner: Arc<Agent>,
+    subject: Subject,
+}
+
+enum Subject {
+    Job(Arc<Job>),
+    Child(Arc<Agent>),
+}
+
+impl Target {
+    /// The work with that id, or else the newest of that name, and its owner.
+    fn name(name: &str, call: &Call) -> Result<(Arc<Agent>, Work)> {
+        let subtree = call.agent.subtree();
+        let found = subtree.iter().rfind(|(_, work)| work.id.as_str() == name);
+        (found.or_else(|| subtree.iter().rfind(|(_, work)| work.name == name)).cloned())
+            .with_context(|| format!("You have no job or child `{name}`. `check` with no id lists them."))
+    }
+
+    fn find(name: &str, call: &Call, kit: &Kit) -> Result<Self> {
+        let (owner, work) = Self::name(name, call)?;
+        let subject = match work.id.kind() {
+            Kind::Job => Subject::Job(kit.jobs.get(&work.id).context("That job's files have been removed.")?),
+            Kind::Agent => Subject::Child(call.agent.agents().load(&work.id)?),
+        };
+        Ok(Self { id: work.id, owner, subject })
+    }
+
+    fn is_running(&self) -> bool {
+        self.owner.is_running(&self.id)
+    }
+
+    /// Tells the untold news, or else the present state without anything that a notice has yet to tell.
+    fn tell(&self, call: &Call) -> String {
+        let running = self.is_running();
+        let news = call.take_news(&self.id);
+        let is_own = Arc::ptr_eq(&self.owner, &call.agent);
+        match &self.subject {
+            _ if !news.is_empty() => join(&news),
+            Subject::Job(job) if running => format!("{}\n{}", report::running(job), report::output(job)),
+            Subject::Job(job) if !is_own => report::full(job),
+            Subject::Job(job) => format!("{}\nIts output was reported before.", report::status(job)),
+            Subject::Child(child) => child.progress(),
+        }
+    }
+}
+
+fn join(news: &[News]) -> String {
+    news.iter().map(|news| news.text.as_str()).collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,135 @@
+//! `send` and `kill`.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::{Subject, Target};
+use crate::{
+    agent::{Access, Agent, Call, Sender},
+    job::{Job, report},
+    protocol::{Delivery, Kind, Message, ToolOutput},
+    text,
+    tools::{Kit, builtin::Builtin},
+};
+
+/// After input, the screen is shown once it has been still this long, or at the latest after a second.
+const STILL: Duration = Duration::from_millis(150);
+const LONGEST_SETTLING: Duration = Duration::from_secs(1);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Send {
+    id: String,
+    text: Option<String>,
+    /// false: no Enter after the text
+    enter: Option<bool>,
+    /// Pressed after the text, such as Enter, C-c, Up, Esc
+    #[serde(default)]
+    keys: Vec<String>,
+    #[serde(default)]
+    mode: Mode,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    #[default]
+    Auto,
+    Steer,
+    Task,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Kill {
+    id: String,
+}
+
+impl Builtin for Send {
+    const NAME: &str = "send";
+    const DESCRIPTION: &str = "Type into a job and see its screen. Or message a child: this steers a working one, and \
+        gives an idle one a follow-up task, whose answer wakes you.";
+
+    fn mend(arguments: &mut Value) {
+        if let Some(keys) = arguments.get_mut("keys").filter(|keys| keys.is_string()) {
+            *keys = json!(keys.as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>());
+        }
+    }
+
+    fn access(&self, call: &Call) -> Result<Access> {
+        let (_, work) = Target::name(&self.id, call)?;
+        let keys = self.all_keys().into_iter().map(|key| format!("<{key}>"));
+        Ok(match work.id.kind() {
+            Kind::Agent => Access::Nothing,
+            Kind::Job => Access::Input {
+                job: format!("\"{}\" ({})", work.name, work.title),
+                text: self.text.iter().cloned().chain(keys).collect(),
+            },
+        })
+    }
+
+    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+        match Target::find(&self.id, call, kit)?.subject {
+            Subject::Job(job) => self.type_into(&job, call).await,
+            Subject::Child(child) => self.message(&child),
+        }
+        .map(ToolOutput::text)
+    }
+}
+
+impl Send {
+    fn all_keys(&self) -> Vec<String> {
+        let enter = self.enter.unwrap_or(self.text.is_some()).then(|| "Enter".to_owned());
+        enter.into_iter().chain(self.keys.iter().cloned()).collect()
+    }
+
+    async fn type_into(self, job: &Job, call: &Call) -> Result<String> {
+        let keys = self.all_keys();
+        ensure!(self.text.is_some() || !keys.is_empty(), "Give `text`, `keys` or both.");
+        // This answers any prompt that the agent was about to be told of.
+        call.take_news_if(&job.record.id, |news| news.outcome.is_none());
+        let mut written = job.type_in(self.text.unwrap_or_default(), keys).await?;
+        let settle = async {
+            while let Ok(Some(extent)) = timeout(STILL, job.await_output(written + 1)).await {
+                written = extent.written;
+            }
+        };
+        let _ = timeout(LONGEST_SETTLING, settle).await;
+        job.mark_seen().await;
+        Ok(format!(
+            "Sent to {}. Its screen:\n{}",
+            report::label(job),
+            text::tail(&job.screen().await?, 8 << 10)
+        ))
+    }
+
+    fn message(self, child: &Arc<Agent>) -> Result<String> {
+        let text = self.text.filter(|text| !text.trim().is_empty()).context("Give `text` for a child.")?;
+        let (delivery, effect) = match (self.mode, child.state().is_over()) {
+            (Mode::Steer, true) => bail!("The child is idle, so there is nothing to steer. Use mode task."),
+            (Mode::Auto | Mode::Task, true) => (Delivery::Steer, "has a new task; its answer will wake you"),
+            (Mode::Auto | Mode::Steer, false) => {
+                (Delivery::Steer, "will read this at its next tool boundary")
+            }
+            (Mode::Task, false) => (Delivery::FollowUp, "will take this up when its present turn ends"),
+        };
+        child.send(Message::plain(text), delivery, Sender::Parent)?;
+        Ok(format!("Agent \"{}\" ({}) {effect}.", child.header.name, child.id()))
+    }
+}
+
+impl Builtin for Kill {
+    const NAME: &str = "kill";
+    const DESCRIPTION: &str = "End a job and all its processes, or a child and all it owns.";
+
+    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+        let target = Target::find(&self.id, call, kit)?;
+        target.owner.end_work(&target.id).await;
+        Ok(ToolOutput::text(target.tell(call)))
+    }
+}

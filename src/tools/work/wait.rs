@@ -1,0 +1,130 @@
+//! `wait`.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, stream::FuturesUnordered};
+use regex::{Regex, RegexBuilder};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Subject, Target};
+use crate::{
+    agent::Call,
+    config::Span,
+    job::report,
+    protocol::ToolOutput,
+    text,
+    tools::{Kit, builtin::Builtin},
+};
+
+const MOST_IDS: usize = 32;
+/// A pattern that never comes is the usual mistake, so `expect` does not wait for ever unless told to.
+const EXPECT_TIMEOUT: Duration = Duration::from_secs(60);
+/// Endings past this are left to notices.
+const LARGEST_REPORT: usize = 48 << 10;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Wait {
+    ids: Vec<String>,
+    #[serde(default)]
+    mode: Mode,
+    /// Regex to await in the output since the last send
+    expect: Option<String>,
+    timeout: Option<Span>,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    #[default]
+    All,
+    Any,
+}
+
+impl Builtin for Wait {
+    const NAME: &str = "wait";
+    const DESCRIPTION: &str = "Wait for jobs or children to end, or for a job to print something. Use it only when \
+        your next step needs the result; otherwise end your turn.";
+
+    fn mend(arguments: &mut Value) {
+        if let Some(id) = arguments.as_object_mut().and_then(|fields| fields.remove("id")) {
+            arguments["ids"] = id;
+        }
+        if let Some(ids) = arguments.get_mut("ids").filter(|ids| ids.is_string()) {
+            *ids = json!([ids.take()]);
+        }
+    }
+
+    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+        ensure!((1..=MOST_IDS).contains(&self.ids.len()), "Give between 1 and {MOST_IDS} ids.");
+        let targets = self.ids.iter().map(|id| Target::find(id, call, kit)).collect::<Result<Vec<_>>>()?;
+        let pattern = self.expect.as_ref().map(|pattern| RegexBuilder::new(pattern).multi_line(true).build());
+        let pattern = pattern.transpose().context("Bad `expect`")?;
+        let limit = self
+            .timeout
+            .map(|span| span.0)
+            .or(pattern.as_ref().map(|_| EXPECT_TIMEOUT))
+            .unwrap_or(Duration::MAX);
+
+        let mut matches = vec![None; targets.len()];
+        let reach = async {
+            let pattern = pattern.as_ref();
+            let mut waits: FuturesUnordered<_> = targets
+                .iter()
+                .enumerate()
+                .map(|(index, target)| async move { (index, reach(target, pattern).await) })
+                .collect();
+            while let Some((index, matched)) = waits.next().await {
+                matches[index] = matched?;
+                let at_prompt = matches[index].is_none() && targets[index].is_running();
+                if self.mode == Mode::Any || at_prompt {
+                    break;
+                }
+            }
+            anyhow::Ok(())
+        };
+        let early = tokio::select! {
+            biased;
+            reached = reach => reached.map(|()| None)?,
+            () = call.stop.cancelled() => Some("The user stopped the wait; the work goes on.".to_owned()),
+            () = call.interrupted() => Some("The wait gave way to a message; the work goes on.".to_owned()),
+            () = tokio::time::sleep(limit) => Some(format!("The wait timed out after {}; the work goes on.", text::duration(limit))),
+        };
+
+        let mut parts = Vec::from_iter(early);
+        for (target, matched) in targets.iter().zip(matches) {
+            let full = parts.iter().map(String::len).sum::<usize>() > LARGEST_REPORT;
+            parts.push(match (&target.subject, matched) {
+                _ if full => format!("{} is left out for space; a notice tells its end.", target.id),
+                (Subject::Job(job), Some(output)) if target.is_running() => {
+                    job.mark_seen().await;
+                    call.take_news_if(&target.id, |news| news.outcome.is_none());
+                    format!("{}\n`expect` matched:\n{output}", report::running(job))
+                }
+                (_, Some(output)) => format!("{}\n`expect` matched:\n{output}", target.tell(call)),
+                (_, None) if pattern.is_some() => format!("{}\n`expect` has not matched.", target.tell(call)),
+                (_, None) => target.tell(call),
+            });
+        }
+        Ok(ToolOutput::text(parts.join("\n\n")))
+    }
+}
+
+/// Waits for the pattern, and returns the output around it. Failing that, waits for news.
+async fn reach(target: &Target, pattern: Option<&Regex>) -> Result<Option<String>> {
+    match (&target.subject, pattern) {
+        (Subject::Job(job), Some(pattern)) => {
+            let matched = job.expect(pattern.clone()).await?;
+            if matched.is_none() {
+                target.owner.work_ended(&target.id).await;
+            }
+            return Ok(matched);
+        }
+        (Subject::Job(_), None) => target.owner.has_news(&target.id).await,
+        (Subject::Child(_), _) => target.owner.work_ended(&target.id).await,
+    }
+    Ok(None)
+}
