@@ -1,0 +1,60 @@
+--- Telling the user, once this is required, what happens to agents that they cannot see.
+local notify = require("rouse.notify")
+local store = require("rouse.store")
+
+local M = {}
+
+--- An unattended `rouse run` refuses its own questions well within this time.
+local QUESTION_DELAY_MS = 150
+
+--- The agents that this Neovim has talked to. Others' endings are none of its business.
+---@type table<string, true>
+M.ours = {}
+
+--- Views that show an agent set `b:rouse_agent` to its id.
+---@param row rouse.Row
+---@return boolean
+local function is_visible(row)
+  return vim.iter(vim.api.nvim_tabpage_list_wins(0)):any(function(win)
+    local shown = vim.b[vim.api.nvim_win_get_buf(win)].rouse_agent
+    return shown ~= nil and (shown == row.id or shown == row.owner)
+  end)
+end
+
+---@param row? rouse.Row
+---@param id integer
+---@return boolean
+local function asks(row, id)
+  return vim.iter(row and row.questions or {}):any(function(question)
+    return question.id == id
+  end)
+end
+
+---@param change rouse.Change
+local function announce(change)
+  local row, before = change.row, change.before
+  for _, question in ipairs(row.questions or {}) do
+    if not asks(before, question.id) then
+      vim.defer_fn(function()
+        if asks(store.rows[row.id], question.id) and not is_visible(row) then
+          notify.warn(("%s asks (:AgentAnswer) to %s"):format(row.name, question.action))
+        end
+      end, QUESTION_DELAY_MS)
+    end
+  end
+
+  if row.kind == "agent" and not row.owner and row.ended and before and not before.ended then
+    if M.ours[row.id] and not is_visible(row) then
+      local tell = row.error and notify.warn or notify.info
+      tell(("%s: %s"):format(row.state, row.error or row.title))
+    end
+    local data = { id = row.id, name = row.name, state = row.state }
+    vim.api.nvim_exec_autocmds("User", { pattern = "RouseDone", data = data, modeline = false })
+  end
+end
+
+store.observe(function(changes)
+  vim.iter(changes):each(announce)
+end)
+
+return M

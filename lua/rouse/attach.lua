@@ -1,0 +1,56 @@
+--- `:AgentAttach`: `rouse attach` in a terminal buffer, on a tab page of its own.
+local binary = require("rouse.binary")
+local connection = require("rouse.connection")
+local store = require("rouse.store")
+
+local M = {}
+
+---@param row rouse.Row
+function M.open(row)
+  local origin = vim.api.nvim_get_current_win()
+  vim.cmd.tabnew()
+  local buf = vim.api.nvim_get_current_buf()
+  vim.bo[buf].bufhidden = "wipe"
+  vim.b[buf].rouse_agent = row.id
+
+  local function detach()
+    if vim.api.nvim_buf_is_valid(buf) then
+      vim.api.nvim_buf_delete(buf, { force = true })
+    end
+  end
+  vim.api.nvim_create_autocmd("BufWipeout", {
+    buffer = buf,
+    callback = function()
+      local was_here = vim.api.nvim_get_current_buf() == buf or vim.fn.bufwinid(buf) == -1
+      vim.schedule(function()
+        if was_here and vim.api.nvim_win_is_valid(origin) then
+          vim.api.nvim_set_current_win(origin)
+        end
+      end)
+    end,
+  })
+  vim.fn.jobstart({ binary.find(), "attach", row.id }, {
+    term = true,
+    on_exit = function(_, code)
+      -- An error, or how the job ended, stays to be read.
+      local job_ended = row.kind == "job" and (store.rows[row.id] or row).ended
+      if code == 0 and not job_ended then
+        detach()
+      end
+    end,
+  })
+  -- Neovim keeps Ctrl-\ for itself, so the program never sees this chord.
+  vim.keymap.set({ "t", "n" }, [[<C-\><C-\>]], detach, { buffer = buf, desc = "Detach" })
+  vim.cmd.startinsert()
+end
+
+---@param arguments rouse.Arguments
+function M.command(arguments)
+  if arguments.args == "" then
+    require("rouse.picker").pick("Attach to", M.open)
+  else
+    connection.request("find", { target = arguments.args }, M.open)
+  end
+end
+
+return M

@@ -1,0 +1,97 @@
+--- Finding the executable, and building it when it is missing or older than its source.
+local config = require("rouse.config")
+local notify = require("rouse.notify")
+
+local M = {}
+
+local root = vim.fs.abspath(debug.getinfo(1, "S").source:sub(2)):match("^(.*)/lua/rouse/binary%.lua$")
+local built = root .. "/target/release/rouse"
+
+local offered = false
+---@type fun()[]? Who waits for the build under way.
+local waiting
+
+--- The `binary` option, else the plugin's own build, else `rouse` on the PATH.
+---@return string?
+function M.find()
+  local chosen = config.get().binary
+  for _, candidate in ipairs(chosen ~= "" and { vim.fs.normalize(chosen) } or { built, "rouse" }) do
+    if vim.fn.executable(candidate) == 1 then
+      return vim.fn.exepath(candidate)
+    end
+  end
+end
+
+--- What is wrong with the executable, if anything.
+---@return string?
+function M.problem()
+  local path, chosen = M.find(), config.get().binary
+  if not path then
+    return chosen ~= "" and ("vim.g.rouse.binary is not executable: %s"):format(chosen) or "rouse is not built yet"
+  end
+  if path ~= built then
+    return nil
+  end
+  local built_at = vim.fn.getftime(built)
+  for name, kind in vim.fs.dir(root .. "/src", { depth = math.huge }) do
+    if kind == "file" and vim.fn.getftime(root .. "/src/" .. name) > built_at then
+      return "rouse was updated since it was built"
+    end
+  end
+end
+
+---@param on_finish fun()
+local function build(on_finish)
+  if waiting then
+    return table.insert(waiting, on_finish)
+  end
+  waiting = { on_finish }
+  notify.info("building; the first time takes a few minutes")
+  require("rouse.cargo").build(
+    root,
+    vim.schedule_wrap(notify.progress),
+    vim.schedule_wrap(function(problem)
+      if problem then
+        notify.error(problem)
+      else
+        notify.info("built")
+      end
+      local callbacks = waiting or {}
+      waiting = nil
+      for _, callback in ipairs(callbacks) do
+        callback()
+      end
+    end)
+  )
+end
+
+--- `:AgentBuild`.
+function M.build()
+  build(function() end)
+end
+
+--- Calls back with the executable, or else with why there is none. Offers, once, to build it.
+---@param callback fun(path?: string, problem?: string)
+function M.ensure(callback)
+  local function finish()
+    local path = M.find()
+    callback(path, not path and M.problem() .. "; see :checkhealth rouse" or nil)
+  end
+  if waiting then
+    return build(finish)
+  end
+  local problem = M.problem()
+  if not problem or offered or config.get().binary ~= "" then
+    return finish()
+  end
+  offered = true
+  vim.ui.select({ "Build it now", "Not now" }, { prompt = problem }, function(_, choice)
+    if choice == 1 then
+      build(finish)
+    else
+      finish()
+    end
+  end)
+end
+
+return M

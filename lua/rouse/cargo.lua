@@ -1,0 +1,29 @@
+--- Running cargo. It requires no other module, as `build.lua` loads it before the plugin is on the path.
+local M = {}
+
+local KEPT_LINES = 20
+
+---@param root string The plugin's directory.
+---@param on_progress fun(line: string)
+---@param on_finish fun(problem?: string)
+function M.build(root, on_progress, on_finish)
+  if vim.fn.executable("cargo") == 0 then
+    return on_finish("building rouse needs cargo; install Rust from https://rustup.rs")
+  end
+  local lines = {}
+  local command = { "cargo", "build", "--release", "--locked", "--color=never", "--target-dir", root .. "/target" }
+  vim.system(command, {
+    cwd = root,
+    stderr = function(_, output)
+      for line in (output or ""):gmatch("[^\r\n]+") do
+        table.insert(lines, line)
+        on_progress(vim.trim(line))
+      end
+    end,
+  }, function(result)
+    local tail = table.concat(lines, "\n", math.max(1, #lines - KEPT_LINES))
+    on_finish(result.code ~= 0 and "cargo could not build rouse:\n" .. tail or nil)
+  end)
+end
+
+return M

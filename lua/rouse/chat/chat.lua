@@ -1,0 +1,187 @@
+--- One tab page's conversation: which agent it is, and what is said to it.
+local Transcript = require("rouse.transcript")
+local announce = require("rouse.announce")
+local connection = require("rouse.connection")
+local layout = require("rouse.chat.layout")
+local notify = require("rouse.notify")
+local prompt = require("rouse.chat.prompt")
+local status = require("rouse.chat.status")
+
+---@class rouse.Chat
+---@field agent? string
+---@field transcript rouse.Transcript
+---@field prompt integer The buffer.
+---@field selection? rouse.Selection Goes with the next message.
+---@field remark? rouse.Line[] What the last submission answered, shown until the next.
+---@field private steps fun(done: fun())[] Run one at a time, since each may settle which agent the next is for.
+---@field private changed fun()
+local Chat = {}
+Chat.__index = Chat
+
+---@param changed fun() Asks for a redraw.
+---@return rouse.Chat
+function Chat.new(changed)
+  local self = setmetatable({ steps = {}, changed = changed }, Chat)
+  self:make_buffers()
+  local _, problems = require("rouse.config").get()
+  vim.iter(problems):each(notify.warn)
+  return self
+end
+
+--- Makes whichever buffer is missing: the user may delete them.
+---@private
+function Chat:make_buffers()
+  local mappings = require("rouse.chat.mappings")
+  if not (self.transcript and vim.api.nvim_buf_is_loaded(self.transcript.document.buf)) then
+    self.transcript = Transcript.new({
+      name = "chat",
+      footer = function(width)
+        return status.footer(self, width)
+      end,
+    })
+    self.transcript:follow(self.agent)
+    mappings.transcript(self)
+    vim.bo[self.transcript.document.buf].filetype = "rouse"
+  end
+  if not (self.prompt and vim.api.nvim_buf_is_loaded(self.prompt)) then
+    self.prompt = prompt.create()
+    mappings.prompt(self)
+    vim.bo[self.prompt].filetype = "rouse-prompt"
+  end
+  vim.b[self.transcript.document.buf].rouse_agent = self.agent
+end
+
+function Chat:open()
+  self:make_buffers()
+  layout.open(self)
+  self.changed()
+end
+
+function Chat:focus()
+  vim.api.nvim_set_current_win(vim.fn.bufwinid(self.prompt))
+end
+
+--- An unsent draft outlives its tab page, as a hidden buffer.
+function Chat:discard()
+  pcall(vim.api.nvim_buf_delete, self.transcript.document.buf, { force = true })
+  if vim.api.nvim_buf_is_loaded(self.prompt) and prompt.text(self.prompt) ~= "" then
+    vim.bo[self.prompt].buflisted = true
+  else
+    pcall(vim.api.nvim_buf_delete, self.prompt, { force = true })
+  end
+end
+
+--- Says whether it shows anything that time changes.
+---@return boolean
+function Chat:redraw()
+  if vim.fn.bufwinid(self.transcript.document.buf) == -1 then
+    return false
+  end
+  status.draw_bars(self)
+  return self.transcript:refresh() or status.has_clock(self)
+end
+
+---@private
+---@param step fun(done: fun())
+function Chat:in_turn(step)
+  local function done()
+    table.remove(self.steps, 1)
+    self.changed()
+    return self.steps[1] and self.steps[1](done)
+  end
+  table.insert(self.steps, step)
+  if #self.steps == 1 then
+    step(done)
+  end
+end
+
+---@private
+---@param agent? string
+function Chat:set_agent(agent)
+  if agent then
+    announce.ours[agent] = true
+  end
+  if agent ~= self.agent then
+    self.agent, self.remark = agent, nil
+    self:make_buffers()
+    self.transcript:follow(agent)
+  end
+end
+
+--- With no agent, the next message starts one.
+---@param agent? string
+function Chat:switch(agent)
+  self:in_turn(function(done)
+    self:set_agent(agent)
+    done()
+  end)
+end
+
+---@param only_abandoned boolean
+function Chat:take_up(only_abandoned)
+  self:in_turn(function(done)
+    connection.call("latest", { cwd = vim.fn.getcwd(), abandoned = only_abandoned }, function(agent, problem)
+      self:set_agent(agent)
+      self.remark = problem and status.failure(problem)
+      done()
+    end)
+  end)
+end
+
+--- If the host does not take the message, it goes back into the prompt.
+---@param text string
+---@param delivery "steer"|"follow_up"
+function Chat:send(text, delivery)
+  local selection, origin = self.selection, connection.origin()
+  self.selection, self.remark = nil, nil
+  self:in_turn(function(done)
+    local params = { target = self.agent, text = text, selection = selection, delivery = delivery }
+    params = vim.tbl_extend("error", params, { origin = origin, typed = true, task_bound = false })
+    connection.call("send", params, function(sent, problem)
+      if problem then
+        self:hand_back({ text })
+        self.selection, self.remark = self.selection or selection, status.failure(problem)
+        if vim.fn.bufwinid(self.transcript.document.buf) == -1 then
+          notify.error(problem)
+        end
+      else
+        self:set_agent(sent.id)
+        self.remark = sent.output and status.output(sent.output)
+      end
+      done()
+    end)
+  end)
+  for _, win in ipairs(self.transcript.document:windows()) do
+    self.transcript.document:to_end(win)
+  end
+end
+
+---@param delivery "steer"|"follow_up"
+function Chat:submit(delivery)
+  local text = prompt.text(self.prompt)
+  if text ~= "" or self.selection then
+    prompt.clear(self.prompt)
+    self:send(text, delivery)
+  end
+end
+
+---@private
+---@param texts string[]
+function Chat:hand_back(texts)
+  self:make_buffers()
+  prompt.prepend(self.prompt, table.concat(texts, "\n\n"))
+end
+
+---@param with_work boolean
+function Chat:stop(with_work)
+  self:in_turn(function(done)
+    if self.agent then
+      connection.request("stop", { agent = self.agent, work = with_work }, function(unseen)
+        self:hand_back(unseen)
+      end)
+    end
+    done()
+  end)
+end
+
+return Chat

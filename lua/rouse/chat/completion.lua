@@ -1,0 +1,128 @@
+--- Completes `@path` and `/command` as an in-process language server, which every completion engine can use.
+local connection = require("rouse.connection")
+
+local M = {}
+
+local KIND = vim.lsp.protocol.CompletionItemKind
+
+---@alias rouse.Candidate { text: string, kind: integer, detail?: string }
+
+---@param query string
+---@param callback fun(candidates: rouse.Candidate[])
+local function paths(query, callback)
+  connection.call("paths", { cwd = vim.fn.getcwd(), query = query }, function(found)
+    callback(vim.tbl_map(function(path)
+      return {
+        text = path:find("%s") and ('@"%s"'):format(path) or "@" .. path,
+        kind = vim.endswith(path, "/") and KIND.Folder or KIND.File,
+      }
+    end, found or {}))
+  end)
+end
+
+---@param name? string The command whose argument is wanted.
+---@param callback fun(candidates: rouse.Candidate[])
+local function commands(name, callback)
+  connection.call("commands", {}, function(found)
+    local candidates = {}
+    for _, command in ipairs(found or {}) do
+      if not name then
+        table.insert(candidates, { text = "/" .. command.name, kind = KIND.Function, detail = command.description })
+      end
+      for _, argument in ipairs(command.name == name and command.arguments or {}) do
+        table.insert(candidates, { text = argument, kind = KIND.EnumMember })
+      end
+    end
+    callback(candidates)
+  end)
+end
+
+---@param params lsp.CompletionParams
+---@param respond fun(error: nil, result: lsp.CompletionList)
+local function complete(params, respond)
+  local row, column = params.position.line, params.position.character
+  local line = vim.api.nvim_buf_get_lines(vim.uri_to_bufnr(params.textDocument.uri), row, row + 1, false)[1]
+  local before = (line or ""):sub(1, column)
+  local word = before:match("%S*$")
+  ---@param candidates rouse.Candidate[]
+  local function offer(candidates)
+    local range = { start = { line = row, character = column - #word }, ["end"] = params.position }
+    local items = {}
+    for index, candidate in ipairs(candidates) do
+      items[index] = {
+        label = candidate.text,
+        kind = candidate.kind,
+        detail = candidate.detail,
+        sortText = ("%04d"):format(index),
+        textEdit = { range = range, newText = candidate.text },
+      }
+    end
+    respond(nil, { isIncomplete = true, items = items })
+  end
+
+  if vim.startswith(word, "@") then
+    paths(word:sub(2), offer)
+  elseif row == 0 and (before:find("^/%S*$") or before:find("^/%S+ +%S*$")) then
+    commands(before:match("^/(%S+) "), offer)
+  else
+    offer({})
+  end
+end
+
+---@param dispatchers vim.lsp.rpc.Dispatchers
+---@return vim.lsp.rpc.PublicClient
+local function server(dispatchers)
+  local requests, closing = 0, false
+  local function terminate()
+    closing = true
+    dispatchers.on_exit(0, 0)
+  end
+  return {
+    request = function(method, params, callback, on_reply)
+      requests = requests + 1
+      local id = requests
+      local respond = vim.schedule_wrap(function(_, result)
+        if on_reply then
+          on_reply(id)
+        end
+        callback(nil, result, id)
+      end)
+      if method == "textDocument/completion" then
+        complete(params --[[@as lsp.CompletionParams]], respond)
+      elseif method == "initialize" then
+        local completion = { triggerCharacters = { "@", "/" } }
+        respond(nil, { capabilities = { positionEncoding = "utf-8", completionProvider = completion } })
+      else
+        respond()
+      end
+      return true, id
+    end,
+    notify = function(method)
+      if method == "exit" then
+        terminate()
+      end
+      return true
+    end,
+    is_closing = function()
+      return closing
+    end,
+    terminate = terminate,
+  }
+end
+
+---@param buf integer
+function M.attach(buf)
+  vim.lsp.start({
+    name = "rouse",
+    cmd = server,
+    on_attach = function(client, attached)
+      -- Neovim's own menu, unless an engine is there to show one.
+      if not (package.loaded["cmp"] or package.loaded["blink.cmp"] or package.loaded["mini.completion"]) then
+        vim.bo[attached].completeopt = "menuone,noselect,fuzzy"
+        vim.lsp.completion.enable(true, client.id, attached, { autotrigger = true })
+      end
+    end,
+  }, { bufnr = buf })
+end
+
+return M

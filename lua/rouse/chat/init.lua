@@ -1,0 +1,159 @@
+--- The chat of each tab page, and the commands that act on it.
+local Chat = require("rouse.chat.chat")
+local connection = require("rouse.connection")
+local format = require("rouse.format")
+local notify = require("rouse.notify")
+local ticker = require("rouse.ticker")
+
+local M = {}
+
+---@type table<integer, rouse.Chat>
+local chats = {}
+--- Only the first chat of a Neovim looks for a conversation left by an earlier one.
+local is_first = true
+
+--- This tab page's chat, if it has one.
+---@return rouse.Chat?
+function M.existing()
+  return chats[vim.api.nvim_get_current_tabpage()]
+end
+
+local redraw = ticker.drive(function()
+  local chat = M.existing()
+  return chat and chat:redraw()
+end)
+
+---@return rouse.Chat
+local function current()
+  local tab = vim.api.nvim_get_current_tabpage()
+  chats[tab] = chats[tab] or Chat.new(redraw)
+  return chats[tab]
+end
+
+--- Takes up what an earlier Neovim left. With a message to send, only an agent that is still under way.
+---@param chat rouse.Chat
+---@param has_message boolean
+local function take_up(chat, has_message)
+  if is_first and not chat.agent then
+    chat:take_up(has_message)
+  end
+  is_first = false
+end
+
+---@param arguments rouse.Arguments
+---@return rouse.Selection?
+local function selection(arguments)
+  if arguments.range == 0 then
+    return nil
+  end
+  local name = vim.api.nvim_buf_get_name(0)
+  return {
+    path = name ~= "" and name or "[No Name]",
+    first = arguments.line1,
+    last = arguments.line2,
+    text = table.concat(vim.api.nvim_buf_get_lines(0, arguments.line1 - 1, arguments.line2, false), "\n"),
+  }
+end
+
+--- `:Agent`.
+---@param arguments rouse.Arguments
+function M.talk(arguments)
+  local chat, has_message = current(), arguments.args ~= ""
+  chat.selection = selection(arguments) or chat.selection
+  take_up(chat, has_message)
+  chat:open()
+  if has_message then
+    chat:send(arguments.args, "steer")
+  else
+    chat:focus()
+  end
+end
+
+--- `:AgentNew`.
+---@param arguments rouse.Arguments
+function M.start(arguments)
+  is_first = false
+  current():switch(nil)
+  M.talk(arguments)
+end
+
+--- Makes an agent this tab page's.
+---@param agent string An id.
+function M.show(agent)
+  is_first = false
+  local chat = current()
+  chat:open()
+  chat:switch(agent)
+  chat:focus()
+end
+
+--- `:AgentResume`.
+---@param arguments rouse.Arguments
+function M.resume(arguments)
+  if arguments.args ~= "" then
+    return connection.request("find", { target = arguments.args }, function(row)
+      return row.kind == "agent" and M.show(row.id) or row.kind == "job" and notify.error(row.name .. " is a job")
+    end)
+  end
+  connection.request("saved", { cwd = vim.fn.getcwd() }, function(saved)
+    if #saved == 0 then
+      return notify.info("this project has no saved conversation")
+    end
+    vim.ui.select(saved, {
+      prompt = "Resume",
+      kind = "rouse.saved",
+      format_item = function(each)
+        return format.fit(
+          ("%6s ago  %s"):format(format.duration(format.elapsed(each.modified)), each.title),
+          vim.o.columns - 6
+        )
+      end,
+    }, function(choice)
+      return choice and M.show(choice.id)
+    end)
+  end)
+end
+
+--- `:AgentStop`.
+---@param arguments rouse.Arguments
+function M.stop(arguments)
+  local chat = current()
+  take_up(chat, false)
+  chat:stop(arguments.bang)
+end
+
+---@param text string
+---@param options rouse.SendOptions
+function M.send(text, options)
+  local delivery = options.follow_up and "follow_up" or "steer"
+  if options.agent then
+    local params = { target = options.agent, text = text, typed = true, delivery = delivery }
+    return connection.request("send", params, function(sent)
+      return options.open and M.show(sent.id) or sent.output and notify.info(sent.output)
+    end)
+  end
+  local chat = current()
+  if options.new then
+    is_first = false
+    chat:switch(nil)
+  end
+  take_up(chat, true)
+  if options.open ~= false then
+    chat:open()
+  end
+  chat:send(text, delivery)
+end
+
+vim.api.nvim_create_autocmd("TabClosed", {
+  group = vim.api.nvim_create_augroup("rouse.chat", {}),
+  callback = vim.schedule_wrap(function()
+    for tab, chat in pairs(chats) do
+      if not vim.api.nvim_tabpage_is_valid(tab) then
+        chats[tab] = nil
+        chat:discard()
+      end
+    end
+  end),
+})
+
+return M

@@ -1,0 +1,78 @@
+--- The chat's two windows: the transcript at the side, and the prompt below it.
+local config = require("rouse.config")
+local scratch = require("rouse.scratch")
+
+local M = {}
+
+local NARROWEST = 44
+
+---@param win integer
+---@return boolean
+local function is_for_files(win)
+  local is_ours = vim.startswith(vim.bo[vim.api.nvim_win_get_buf(win)].filetype, "rouse")
+  return not is_ours and vim.api.nvim_win_get_config(win).relative == ""
+end
+
+--- A window in which to open a file: the last one used, any other, or a new one.
+---@return integer
+function M.file_window()
+  local candidates = { vim.fn.win_getid(vim.fn.winnr("#")), unpack(vim.api.nvim_tabpage_list_wins(0)) }
+  return vim.iter(candidates):find(function(win)
+    return win ~= 0 and is_for_files(win) and vim.bo[vim.api.nvim_win_get_buf(win)].buftype == ""
+  end) or vim.api.nvim_open_win(vim.api.nvim_create_buf(true, false), false, { split = "left", win = -1 })
+end
+
+---@param chat rouse.Chat
+function M.close(chat)
+  if not vim.iter(vim.api.nvim_tabpage_list_wins(0)):any(is_for_files) then
+    M.file_window()
+  end
+  for _, buf in ipairs({ chat.prompt, chat.transcript.document.buf }) do
+    pcall(vim.api.nvim_win_close, vim.fn.bufwinid(buf), true)
+  end
+end
+
+--- Neither window is of use without the other.
+---@param a integer
+---@param b integer
+local function close_together(a, b)
+  local buffers = { [a] = vim.api.nvim_win_get_buf(a), [b] = vim.api.nvim_win_get_buf(b) }
+  vim.api.nvim_create_autocmd("WinClosed", {
+    pattern = { tostring(a), tostring(b) },
+    once = true,
+    callback = vim.schedule_wrap(function()
+      for win, buf in pairs(buffers) do
+        if vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win) == buf then
+          -- The last window cannot be closed, and then stays.
+          pcall(vim.api.nvim_win_close, win, true)
+        end
+      end
+    end),
+  })
+end
+
+--- Opens whichever window is missing, without moving the cursor.
+---@param chat rouse.Chat
+function M.open(chat)
+  local options, document = config.get(), chat.transcript.document
+  local transcript, prompt = vim.fn.bufwinid(document.buf), vim.fn.bufwinid(chat.prompt)
+  if transcript ~= -1 and prompt ~= -1 then
+    return
+  end
+  if transcript == -1 then
+    local width = options.width > 1 and options.width or math.max(vim.o.columns * options.width, NARROWEST)
+    local place = prompt ~= -1 and { split = "above", win = prompt }
+      or { split = "right", win = -1, width = math.floor(width) }
+    transcript = vim.api.nvim_open_win(document.buf, false, place)
+    document:dress(transcript)
+    vim.wo[transcript][0].winfixwidth = true
+  end
+  if prompt == -1 then
+    prompt = vim.api.nvim_open_win(chat.prompt, false, { split = "below", win = transcript })
+    scratch.dress(prompt, { wrap = true, linebreak = true, winfixheight = true, fillchars = "eob: ", winbar = " " })
+  end
+  vim.api.nvim_win_set_height(prompt, options.prompt_height + 1)
+  close_together(transcript, prompt)
+end
+
+return M

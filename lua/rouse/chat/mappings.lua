@@ -1,0 +1,100 @@
+--- The keys of the chat's two buffers.
+local keys = require("rouse.keys")
+local layout = require("rouse.chat.layout")
+local notify = require("rouse.notify")
+local questions = require("rouse.questions")
+local store = require("rouse.store")
+
+local M = {}
+
+---@param chat rouse.Chat
+---@param choice "once"|"always"|"no"
+---@return fun()
+local function answering(chat, choice)
+  return function()
+    local waiting = chat.agent and questions.waiting(chat.agent)[1]
+    if waiting then
+      questions.answer(waiting, choice)
+    else
+      notify.info("no question is waiting")
+    end
+  end
+end
+
+--- Opens the path under the cursor, at its line if it has one, beside the chat.
+---@param chat rouse.Chat
+local function open_path(chat)
+  local written = vim.fn.expand("<cfile>"):gsub("%.+$", "")
+  local row = chat.agent and store.rows[chat.agent]
+  local path = vim.fs.normalize(written, { expand_env = false })
+  if not vim.startswith(path, "/") then
+    path = vim.fs.joinpath(row and row.cwd or vim.fn.getcwd(), path)
+  end
+  if written == "" or not vim.uv.fs_stat(path) then
+    return notify.warn(("there is no file `%s`"):format(written))
+  end
+  local from = math.max(vim.fn.col(".") - #written, 1)
+  local line = tonumber(vim.api.nvim_get_current_line():match(vim.pesc(written) .. ":(%d+)", from))
+  vim.api.nvim_set_current_win(layout.file_window())
+  vim.cmd.edit({ vim.fn.fnamemodify(path, ":."), magic = { file = false, bar = false } })
+  if line then
+    vim.fn.cursor(line, 1)
+  end
+end
+
+---@param chat rouse.Chat
+---@return rouse.Binding[]
+local function shared(chat)
+  return {
+    keys.action("stop", "Stop the turn", function()
+      chat:stop(false)
+    end),
+    keys.action("allow", "Allow once", answering(chat, "once")),
+    keys.action("always", "Always allow this command here", answering(chat, "always")),
+    keys.action("deny", "Refuse, with a reason", answering(chat, "no")),
+    keys.action("panel", "Toggle the panel of children", function()
+      require("rouse.panel").toggle()
+    end),
+    keys.action("open_path", "Open the file under the cursor", function()
+      open_path(chat)
+    end),
+    keys.action("close", "Hide the chat", function()
+      layout.close(chat)
+    end),
+  }
+end
+
+---@param chat rouse.Chat
+function M.prompt(chat)
+  keys.bind(
+    chat.prompt,
+    vim.list_extend({
+      keys.action("send", "Send, or steer the turn", function()
+        chat:submit("steer")
+      end),
+      keys.action("follow_up", "Send when the turn ends", function()
+        chat:submit("follow_up")
+      end),
+    }, shared(chat))
+  )
+end
+
+---@param chat rouse.Chat
+function M.transcript(chat)
+  local function write()
+    chat:open()
+    chat:focus()
+    vim.cmd.startinsert({ bang = true })
+  end
+  keys.bind(
+    chat.transcript.document.buf,
+    vim.list_extend({
+      keys.action("toggle_fold", "Open or close a fold", function()
+        vim.cmd("silent! normal! za")
+      end),
+      { keys = { "i", "a" }, desc = "Write a message", run = write },
+    }, shared(chat))
+  )
+end
+
+return M

@@ -1,0 +1,47 @@
+--- The buffer in which messages are written.
+local scratch = require("rouse.scratch")
+
+local M = {}
+
+---@return integer
+function M.create()
+  local buf = scratch.create("prompt")
+  vim.bo[buf].modifiable = true
+  vim.bo[buf].undolevels = vim.go.undolevels
+  vim.api.nvim_create_autocmd("InsertEnter", {
+    buffer = buf,
+    once = true,
+    callback = function()
+      require("rouse.chat.completion").attach(buf)
+    end,
+  })
+  return buf
+end
+
+--- Leading spaces are kept: they make `/word` and `!word` plain text.
+---@param buf integer
+---@return string
+function M.text(buf)
+  local text = table.concat(vim.api.nvim_buf_get_lines(buf, 0, -1, false), "\n")
+  return text:find("%S") and text:match("^\n*(.*%S)") or ""
+end
+
+--- `u` brings the text back.
+---@param buf integer
+function M.clear(buf)
+  -- Setting the option ends the undo step, even in Insert mode.
+  vim.bo[buf].undolevels = vim.bo[buf].undolevels
+  vim.api.nvim_buf_set_lines(buf, 0, -1, false, {})
+end
+
+--- Puts text in front of whatever has been typed since.
+---@param buf integer
+---@param text string
+function M.prepend(buf, text)
+  if text ~= "" then
+    local is_empty = M.text(buf) == ""
+    vim.api.nvim_buf_set_lines(buf, 0, is_empty and -1 or 0, false, vim.split(text .. (is_empty and "" or "\n"), "\n"))
+  end
+end
+
+return M

@@ -1,0 +1,141 @@
+--- What the chat shows of the present: its two bars, and the lines below the transcript.
+local format = require("rouse.format")
+local keys = require("rouse.keys")
+local lines = require("rouse.transcript.lines")
+local questions = require("rouse.questions")
+local statusline = require("rouse.statusline")
+local store = require("rouse.store")
+
+local M = {}
+
+---@param chat rouse.Chat
+---@return rouse.Row?
+local function row_of(chat)
+  return chat.agent and store.rows[chat.agent]
+end
+
+--- Model, thinking level, context used and cost. In a narrow window, the provider goes first.
+---@param row rouse.Row
+---@param width integer
+---@return string
+local function model_bar(row, width)
+  local context = format.tokens(row.context_tokens)
+  if row.context_window then
+    context = ("%d%% of %s"):format(100 * row.context_tokens / row.context_window, format.tokens(row.context_window))
+  end
+  local rest = (" · %s · %s · %s"):format(row.thinking or "default", context, format.cost(row.usage.cost))
+  local room = width - vim.api.nvim_strwidth(rest) - 1
+  local model = vim.api.nvim_strwidth(row.model) > room and row.model:match("[^/]*$") or row.model
+  return format.bar(" " .. format.fit(model, math.max(room, 8))) .. format.bar(rest, "RouseDim")
+end
+
+---@param chat rouse.Chat
+---@return string
+local function prompt_bar(chat)
+  local row, parts = row_of(chat), {}
+  if row then
+    local glyph, group = format.glyph(row.state)
+    local family = store.list(function(other)
+      return other.id ~= row.id and (other.owner == row.id or store.root(other) == row.id)
+    end)
+    parts = { format.bar(glyph .. " " .. (row.owner and row.name .. " " or "") .. row.state, group) }
+    vim.list_extend(parts, statusline.counts(family))
+    parts[#parts + 1] = statusline.questions(vim.list_extend(family, { row }))
+    parts[#parts + 1] = row.approval ~= "edits" and format.bar("approval " .. row.approval, "RouseDim") or nil
+  end
+  if chat.selection then
+    local selection = chat.selection
+    table.insert(
+      parts,
+      format.bar(("+ %s:%d-%d"):format(vim.fs.basename(selection.path), selection.first, selection.last))
+    )
+  end
+  if #parts < 2 then
+    table.insert(
+      parts,
+      format.bar(("%s sends · %s for keys"):format(keys.name("send"), keys.name("help")), "RouseDim")
+    )
+  end
+  return " " .. table.concat(parts, " · ") .. "%<"
+end
+
+---@param buf integer
+---@param bar fun(width: integer): string
+local function draw_bar(buf, bar)
+  local win = vim.fn.bufwinid(buf)
+  local text = win ~= -1 and bar(vim.api.nvim_win_get_width(win))
+  if text and vim.wo[win].winbar ~= text then
+    vim.wo[win][0].winbar = text
+  end
+end
+
+---@param chat rouse.Chat
+function M.draw_bars(chat)
+  local row = row_of(chat)
+  draw_bar(chat.transcript.document.buf, function(width)
+    return row and model_bar(row, width)
+      or format.bar(chat.agent and " Not connected" or " New conversation", "RouseDim")
+  end)
+  draw_bar(chat.prompt, function()
+    return prompt_bar(chat)
+  end)
+end
+
+---@param chat rouse.Chat
+---@return boolean
+function M.has_clock(chat)
+  local row = row_of(chat)
+  return row ~= nil and row.retry ~= nil
+end
+
+--- The whole command or diff is shown, since that is what is being approved.
+---@param waiting rouse.Waiting[]
+---@return rouse.Line[]
+local function question_lines(waiting)
+  local row, question = waiting[1].row, waiting[1].question
+  local asker = row.owner and row.name or "The agent"
+  local rendered = lines.hanging("? ", ("%s wants to %s"):format(asker, question.action), "RouseQuestion")
+  vim.list_extend(rendered, (lines.diff(question.diff or "")))
+  local more = #waiting > 1 and ("; %d more waiting"):format(#waiting - 1) or ""
+  table.insert(rendered, lines.of({ ("  (%s%s)"):format(question.reason, more), "RouseDim" }))
+  local choices =
+    { { "  " .. keys.name("allow"), "RouseTool" }, { " once  " }, { keys.name("deny"), "RouseTool" }, { " no" } }
+  if #question.always > 0 then
+    local always = " always: " .. table.concat(question.always, ", ")
+    vim.list_extend(choices, { { "  " .. keys.name("always"), "RouseTool" }, { always } })
+  end
+  table.insert(rendered, lines.of(unpack(choices)))
+  return rendered
+end
+
+---@param chat rouse.Chat
+---@param width integer
+---@return rouse.Line[]
+function M.footer(chat, width)
+  local row, footer = row_of(chat), {}
+  local waiting = chat.agent and questions.waiting(chat.agent) or {}
+  for _, text in ipairs(row and row.queued or {}) do
+    table.insert(footer, lines.of({ format.fit("❯ (queued) " .. text, width - 1), "RouseDim" }))
+  end
+  if row and row.retry then
+    local countdown = ("Retry %d in %s: "):format(row.retry.attempt, format.duration(row.retry.at - os.time()))
+    vim.list_extend(footer, lines.hanging("↻ ", countdown .. row.retry.reason, "RouseQuestion"))
+  end
+  vim.list_extend(footer, chat.remark or {})
+  vim.list_extend(footer, #waiting > 0 and question_lines(waiting) or {})
+  return #footer > 0 and vim.list_extend({ { text = "" } }, footer) or footer
+end
+
+---@param problem string
+---@return rouse.Line[]
+function M.failure(problem)
+  return lines.hanging("✗ ", problem, "RouseError")
+end
+
+---@param text string
+---@return rouse.Line[]
+function M.output(text)
+  return lines.hanging("· ", text)
+end
+
+return M

@@ -1,0 +1,49 @@
+--- Completion of command arguments, from what is known already.
+local connection = require("rouse.connection")
+local store = require("rouse.store")
+
+local M = {}
+
+--- Names first, with running work before ended, and then ids.
+---@param lead string
+---@param filter? fun(row: rouse.Row): boolean
+---@return string[]
+local function names(lead, filter)
+  connection.connect_soon()
+  local running, ended, ids, seen = {}, {}, {}, {}
+  for row in vim.iter(store.list(filter)):rev() do
+    if not seen[row.name] then
+      table.insert(row.ended and ended or running, row.name)
+    end
+    seen[row.name] = true
+    ids[#ids + 1] = lead ~= "" and row.id or nil
+  end
+  return vim.tbl_filter(function(name)
+    return vim.startswith(name, lead)
+  end, vim.iter({ running, ended, ids }):flatten():totable())
+end
+
+---@param lead string
+---@return string[]
+function M.work(lead)
+  return names(lead)
+end
+
+---@param lead string
+---@return string[]
+function M.agents(lead)
+  return names(lead, function(row)
+    return row.kind == "agent"
+  end)
+end
+
+---@param lead string
+---@return string[]
+function M.mentions(lead)
+  local paths = vim.startswith(lead, "@") and vim.fn.getcompletion(lead:sub(2), "file") or {}
+  return vim.tbl_map(function(path)
+    return "@" .. path
+  end, paths)
+end
+
+return M

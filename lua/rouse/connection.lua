@@ -1,0 +1,241 @@
+--- The connection to the host. Calls are notifications with a ticket, so none of them holds the editor.
+local binary = require("rouse.binary")
+local notify = require("rouse.notify")
+local store = require("rouse.store")
+
+local M = {}
+
+local RETRY_DELAYS = { 50, 500, 2000, 5000 }
+--- A connection that lasted this long earns a fresh set of retries.
+local STABLE_MS = 5000
+local EXIT_WAIT_MS = 3000
+
+---@alias rouse.Callback fun(result: any, error?: string)
+---@alias rouse.PendingCall { method: string, params: table, callback: rouse.Callback, sent?: boolean }
+
+---@type "idle"|"connecting"|"connected"
+local phase = "idle"
+---@type integer?
+local channel
+---@type table<integer, rouse.PendingCall>
+local calls = {}
+local next_ticket, retries = 1, 0
+local stopped, asked_to_connect = false, false
+
+--- The host's pid, socket and version, while connected.
+---@type { pid: integer, socket: string, version: string }?
+M.host = nil
+
+--- Where this Neovim stands, which the agents that it starts take on.
+---@return { cwd: string, env: table<string, string> }
+function M.origin()
+  return { cwd = vim.fn.getcwd(), env = vim.fn.environ() }
+end
+
+---@param ticket integer
+local function transmit(ticket)
+  local call = calls[ticket]
+  -- A failure means that the host is gone, which the lifeline is about to report.
+  call.sent = pcall(vim.rpcnotify, channel, call.method, call.params, ticket)
+end
+
+---@return integer[]
+local function tickets()
+  local pending = vim.tbl_keys(calls)
+  table.sort(pending)
+  return pending
+end
+
+---@param problem string
+---@param doomed fun(call: rouse.PendingCall): boolean?
+local function fail_calls(problem, doomed)
+  for _, ticket in ipairs(tickets()) do
+    local call = calls[ticket]
+    if doomed(call) then
+      calls[ticket] = nil
+      call.callback(nil, problem)
+    end
+  end
+end
+
+---@param problem string
+local function give_up(problem)
+  phase = "idle"
+  fail_calls(problem, function()
+    return true
+  end)
+end
+
+---@type fun(path?: string, problem?: string)
+local start_host
+
+---@param lasted number
+local function on_lost(lasted)
+  pcall(vim.fn.chanclose, channel)
+  channel, M.host, phase = nil, nil, "connecting"
+  store.disconnect()
+  fail_calls("lost the connection to the host", function(call)
+    return call.sent
+  end)
+  retries = lasted > STABLE_MS and 1 or retries + 1
+  if stopped or vim.v.exiting ~= vim.NIL then
+    give_up("the host was stopped")
+  elseif RETRY_DELAYS[retries] then
+    vim.defer_fn(function()
+      start_host(binary.find(), "rouse is not built")
+    end, RETRY_DELAYS[retries])
+  else
+    retries = 0
+    give_up("the host keeps exiting")
+    notify.warn("the host keeps exiting; see :checkhealth rouse")
+  end
+end
+
+---@param host { pid: integer, socket: string, version: string }
+local function open(host)
+  local opened_at = vim.uv.now()
+  local ok, result = pcall(vim.fn.sockconnect, "pipe", host.socket, { rpc = true })
+  channel = ok and result or nil
+  -- Neovim does not say when an RPC channel closes, so a second, silent connection watches for that.
+  local lifeline = ok
+    and pcall(vim.fn.sockconnect, "pipe", host.socket, {
+      data_buffered = true,
+      on_data = vim.schedule_wrap(function(id)
+        pcall(vim.fn.chanclose, id)
+        on_lost(vim.uv.now() - opened_at)
+      end),
+    })
+  if not lifeline then
+    return on_lost(0)
+  end
+
+  phase, stopped, M.host = "connected", false, host
+  pcall(vim.rpcnotify, channel, "hello", { origin = M.origin(), editor = true })
+  for _, agent in ipairs(store.watched()) do
+    pcall(vim.rpcnotify, channel, "watch", { target = agent })
+  end
+  pcall(vim.rpcnotify, channel, "subscribe")
+  vim.iter(tickets()):each(transmit)
+end
+
+function start_host(path, problem)
+  if not path then
+    return give_up(problem or "")
+  end
+  ---@param result vim.SystemCompleted
+  local function started(result)
+    local remark = vim.trim(result.stderr or ""):gsub("^rouse: ", "")
+    local ok, host = pcall(vim.json.decode, result.stdout)
+    if result.code ~= 0 or not ok then
+      return give_up(remark ~= "" and remark or path .. " did not start a host")
+    elseif remark ~= "" then
+      notify.info(remark)
+    end
+    open(host)
+  end
+  local ok, failure = pcall(vim.system, { path, "host", "start" }, {}, vim.schedule_wrap(started))
+  if not ok then
+    give_up(tostring(failure))
+  end
+end
+
+--- Calls the host, starting one if need be. An error with no callback to take it is shown.
+---@param method string
+---@param params table
+---@param callback? rouse.Callback
+function M.call(method, params, callback)
+  local ticket = next_ticket
+  next_ticket = ticket + 1
+  calls[ticket] = {
+    method = method,
+    params = params,
+    callback = callback or function(_, problem)
+      return problem and notify.error(problem)
+    end,
+  }
+  if phase == "connected" then
+    transmit(ticket)
+  elseif phase == "idle" then
+    phase = "connecting"
+    binary.ensure(start_host)
+  end
+end
+
+--- Like `call`, for a callback that wants only results. Errors are shown.
+---@param method string
+---@param params table
+---@param on_result fun(result: any)
+function M.request(method, params, on_result)
+  M.call(method, params, function(result, problem)
+    if problem then
+      notify.error(problem)
+    else
+      on_result(result)
+    end
+  end)
+end
+
+--- Connects without a word, once, after start-up. It never builds, nor restarts a host that was stopped.
+function M.connect_soon()
+  if asked_to_connect then
+    return
+  end
+  asked_to_connect = true
+  vim.defer_fn(function()
+    if phase == "idle" and not stopped and binary.find() then
+      phase = "connecting"
+      start_host(binary.find())
+    end
+  end, 0)
+end
+
+--- Has the listener follow an agent's transcript until the returned function is called.
+---@param agent string
+---@param listener rouse.Listener
+---@return fun()
+function M.watch(agent, listener)
+  store.listen(agent, listener)
+  M.call("watch", { target = agent })
+  return function()
+    if store.unlisten(agent, listener) and phase == "connected" then
+      M.call("unwatch", { agent = agent })
+    end
+  end
+end
+
+--- Called by the host.
+---@param events rouse.Event[]
+---@param replies { ticket: integer, result: any, error?: string }[]
+function M.receive(events, replies)
+  local last = events[#events]
+  stopped = stopped or (last ~= nil and last.type == "stopping" and not last.replaced)
+  store.apply(events)
+  for _, reply in ipairs(replies) do
+    local call = calls[reply.ticket]
+    calls[reply.ticket] = nil
+    -- Scheduled, because a callback may open a prompt, and the host waits for this function to return.
+    vim.schedule(function()
+      return call and call.callback(reply.result, reply.error)
+    end)
+  end
+end
+
+-- The one wait there is: a message sent just before `:qa` must reach the journal.
+vim.api.nvim_create_autocmd("VimLeavePre", {
+  group = vim.api.nvim_create_augroup("rouse.connection", {}),
+  callback = function()
+    local function is_message(_, call)
+      return call.method == "send" or call.method == "latest"
+    end
+    local function settled()
+      return not vim.iter(pairs(calls)):any(is_message)
+    end
+    -- Twice, since an answer may schedule the message that was waiting for it.
+    for _ = 1, settled() and 0 or 2 do
+      vim.wait(EXIT_WAIT_MS, settled, 5)
+      vim.wait(5)
+    end
+  end,
+})
+
+return M

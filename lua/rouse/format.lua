@@ -1,0 +1,133 @@
+--- Numbers, times and text, made short enough to show.
+local M = {}
+
+--- Vimscript functions would take a string with a NUL in it for a Blob.
+---@param text string
+---@return string
+function M.printable(text)
+  return (text:gsub("%c", " "))
+end
+
+--- One line of at most `width` cells.
+---@param text string
+---@param width integer
+---@return string
+function M.fit(text, width)
+  text = M.printable(text)
+  if vim.api.nvim_strwidth(text) <= width then
+    return text
+  end
+  local length = math.max(width - 1, 0)
+  while length > 0 and vim.api.nvim_strwidth(vim.fn.strcharpart(text, 0, length)) >= width do
+    length = length - 1
+  end
+  return vim.fn.strcharpart(text, 0, length) .. "…"
+end
+
+--- Exactly `width` cells.
+---@param text string
+---@param width integer
+---@return string
+function M.pad(text, width)
+  text = M.fit(text, width)
+  return text .. (" "):rep(width - vim.api.nvim_strwidth(text))
+end
+
+--- Text that a statusline or winbar shows as it is, in a highlight group if one is given.
+---@param text string
+---@param group? string
+---@return string
+function M.bar(text, group)
+  text = M.printable(text):gsub("%%", "%%%%")
+  return group and ("%%#%s#%s%%*"):format(group, text) or text
+end
+
+---@param n integer
+---@param noun string
+---@return string
+function M.count(n, noun)
+  return ("%d %s%s"):format(n, noun, n == 1 and "" or "s")
+end
+
+---@param seconds number
+---@return string
+function M.duration(seconds)
+  seconds = math.max(math.floor(seconds), 0)
+  if seconds < 60 then
+    return ("%ds"):format(seconds)
+  elseif seconds < 3600 then
+    return ("%dm%02ds"):format(seconds / 60, seconds % 60)
+  elseif seconds < 86400 then
+    return ("%dh%02dm"):format(seconds / 3600, seconds % 3600 / 60)
+  end
+  return ("%dd"):format(seconds / 86400)
+end
+
+--- Seconds from one of the host's UTC timestamps to another, or to now.
+---@param from string
+---@param to? string
+---@return number
+function M.elapsed(from, to)
+  ---@param stamp string
+  local function seconds(stamp)
+    local year, month, day, hour, min, sec = stamp:match("(%d+)-(%d+)-(%d+)T(%d+):(%d+):(%d+)")
+    return os.time({ year = year, month = month, day = day, hour = hour, min = min, sec = sec, isdst = false })
+  end
+  return seconds(to or tostring(os.date("!%Y-%m-%dT%H:%M:%S"))) - seconds(from)
+end
+
+---@param n number
+---@return string
+function M.tokens(n)
+  if n < 1000 then
+    return tostring(n)
+  end
+  local scaled, unit = n / 1e3, "k"
+  if n >= 1e6 then
+    scaled, unit = n / 1e6, "M"
+  end
+  return (scaled < 100 and "%.1f" or "%.0f"):format(scaled):gsub("%.0$", "") .. unit
+end
+
+---@param dollars number
+---@return string
+function M.cost(dollars)
+  return (dollars > 0 and dollars < 0.1 and "$%.3f" or "$%.2f"):format(dollars)
+end
+
+--- Time, tools, tokens and cost.
+---@param seconds number
+---@param tools integer
+---@param usages rouse.Usage[]
+---@return string
+function M.totals(seconds, tools, usages)
+  local tokens, cost = 0, 0
+  for _, usage in ipairs(usages) do
+    tokens = tokens + usage.input + usage.output + usage.cache_read + usage.cache_write
+    cost = cost + usage.cost
+  end
+  return table.concat(
+    { M.duration(seconds), M.count(tools, "tool"), M.tokens(tokens) .. " tokens", M.cost(cost) },
+    " · "
+  )
+end
+
+local GLYPHS = {
+  queued = { "○", "RouseDim" },
+  working = { "●", "RouseBusy" },
+  running = { "●", "RouseBusy" },
+  waiting = { "◐", "RouseBusy" },
+  asking = { "?", "RouseQuestion" },
+  paused = { "‖", "RouseQuestion" },
+  done = { "✓", "RouseOk" },
+}
+
+--- The sign for a state, and its highlight group.
+---@param state string
+---@param code? integer A job's exit code.
+---@return string, string
+function M.glyph(state, code)
+  return unpack(GLYPHS[state == "exited" and code == 0 and "done" or state] or { "✗", "RouseError" })
+end
+
+return M

@@ -1,0 +1,73 @@
+--- `:checkhealth rouse`.
+local M = {}
+
+local PATIENCE_MS = 10000
+
+--- The one place where the plugin waits for the host: a health check cannot be asynchronous.
+---@param method string
+---@param params table
+---@return any result
+---@return string? problem
+local function ask(method, params)
+  local answer
+  require("rouse.connection").call(method, params, function(result, problem)
+    answer = { result, problem }
+  end)
+  vim.wait(PATIENCE_MS, function()
+    return answer ~= nil
+  end, 10)
+  return unpack(answer or { nil, "the host does not answer" }, 1, 2)
+end
+
+local function check_options()
+  local _, problems = require("rouse.config").get()
+  for _, problem in ipairs(problems) do
+    vim.health.warn(problem, "See :help rouse-options.")
+  end
+  if #problems == 0 then
+    vim.health.ok("vim.g.rouse has no mistakes")
+  end
+end
+
+---@return boolean
+local function check_binary()
+  local binary = require("rouse.binary")
+  local path, problem = binary.find(), binary.problem()
+  if problem then
+    vim.health.error(problem, "Run :AgentBuild (it needs cargo), or set vim.g.rouse.binary.")
+  else
+    vim.health.ok("Executable: " .. path)
+  end
+  return problem == nil
+end
+
+local function check_host()
+  local connection = require("rouse.connection")
+  local health, problem = ask("health", { origin = connection.origin() })
+  if not health then
+    return vim.health.error(problem or "", "Run `rouse host stop`, then try again.")
+  end
+  local host = assert(connection.host)
+  vim.health.ok(("Host %s answers: pid %d, log %s"):format(host.version, host.pid, health.log))
+  if health.model then
+    vim.health.ok(("Model: %s (settings: %s)"):format(health.model, health.config))
+  else
+    vim.health.error(health.problem, "See :help rouse-models.")
+  end
+end
+
+function M.check()
+  vim.health.start("rouse")
+  if vim.fn.has("nvim-0.11") == 0 then
+    return vim.health.error("rouse needs Neovim 0.11 or newer", "Update Neovim.")
+  end
+  if vim.fn.executable("bash") == 0 then
+    vim.health.error("bash is not on the PATH", "Install it: every command runs in bash.")
+  end
+  check_options()
+  if check_binary() then
+    check_host()
+  end
+end
+
+return M

@@ -1,0 +1,38 @@
+--- The public Lua API. See `:help rouse-api`.
+local M = {}
+
+--- Optional: the same as setting `vim.g.rouse`.
+---@param options? rouse.Options
+function M.setup(options)
+  vim.g.rouse = vim.tbl_deep_extend("force", vim.g.rouse or {}, options or {})
+end
+
+--- Text for 'statusline', already escaped. It never calls the host.
+---@return string
+function M.statusline()
+  return require("rouse.statusline").render()
+end
+
+--- The agents and jobs known to this Neovim, oldest first.
+---@return rouse.Row[]
+function M.list()
+  require("rouse.connection").connect_soon()
+  return vim.deepcopy(require("rouse.store").list())
+end
+
+---@class rouse.SendOptions
+---@field agent? string An id or name. The default is this tab page's agent.
+---@field new? boolean Start a new conversation.
+---@field follow_up? boolean Wait for the end of the turn instead of steering it.
+---@field open? boolean Show the chat. The default is true, unless `agent` is given.
+
+--- Sends a message, as if it had been typed in the prompt.
+---@param text string
+---@param options? rouse.SendOptions
+function M.send(text, options)
+  vim.validate("text", text, "string")
+  vim.validate("options", options, "table", true)
+  require("rouse.chat").send(text, options or {})
+end
+
+return M

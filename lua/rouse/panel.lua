@@ -1,0 +1,184 @@
+--- `:AgentPanel`: the timeline of each child, a tab apiece.
+local Transcript = require("rouse.transcript")
+local config = require("rouse.config")
+local float = require("rouse.float")
+local format = require("rouse.format")
+local keys = require("rouse.keys")
+local lines = require("rouse.transcript.lines")
+local notify = require("rouse.notify")
+local store = require("rouse.store")
+local ticker = require("rouse.ticker")
+
+local M = {}
+
+local WIDEST = 140
+local WIDEST_TAB_NAME = 20
+
+---@class rouse.Panel
+---@field win integer
+---@field transcript rouse.Transcript
+---@field source rouse.Transcript The parent's.
+---@field call integer Which of the parent's delegations is shown.
+---@field tab integer
+
+---@type rouse.Panel?
+local panel
+
+---@param open rouse.Panel
+---@return rouse.Child[]
+local function children(open)
+  local block = open.source.delegations[open.call]
+  return block and block.children or {}
+end
+
+--- When the names do not fit, only the chosen tab keeps its own.
+---@param open rouse.Panel
+---@param width integer
+---@return string
+local function tab_bar(open, width)
+  local calls = #open.source.delegations
+  local position = calls > 1 and (" call %d/%d "):format(open.call, calls) or ""
+  ---@param room_for_others integer
+  ---@return string, integer
+  local function tabs(room_for_others)
+    local bar, used = "", #position
+    for index, child in ipairs(children(open)) do
+      local row, chosen = store.rows[child.work.id], index == open.tab
+      local room = chosen and WIDEST_TAB_NAME or room_for_others
+      local name = room > 0 and " " .. format.fit(child.work.name, room) or ""
+      local label = (" %d %s%s "):format(
+        index,
+        format.glyph(row and row.state or child.outcome and child.outcome.state or "queued"),
+        name
+      )
+      bar, used =
+        bar .. format.bar(label, chosen and "RouseTabSelected" or "RouseTab"), used + vim.api.nvim_strwidth(label)
+    end
+    return bar, used
+  end
+  local bar, used = tabs(WIDEST_TAB_NAME)
+  if used > width then
+    bar, used = tabs(0)
+  end
+  return bar .. "%=" .. (used <= width and format.bar(position, "RouseDim") or "")
+end
+
+---@return rouse.Line[]
+local function footer()
+  local row = panel and store.rows[panel.transcript.agent]
+  if not row then
+    return {}
+  end
+  local glyph, group = format.glyph(row.state)
+  local totals = format.totals(format.elapsed(row.started, row.ended), row.tools, { row.usage })
+  return { { text = "" }, lines.of({ glyph .. " " .. row.state, group }, { " · " .. totals, "RouseDim" }) }
+end
+
+local redraw = ticker.drive(function()
+  if not panel then
+    return false
+  end
+  vim.wo[panel.win][0].winbar = tab_bar(panel, vim.api.nvim_win_get_width(panel.win))
+  panel.transcript:refresh()
+  local row = store.rows[panel.transcript.agent]
+  return row and not row.ended
+end)
+
+---@param open rouse.Panel
+---@param call integer
+---@param tab integer
+local function choose(open, call, tab)
+  local block = open.source.delegations[call]
+  local child = block and block.children[tab]
+  if child then
+    open.call, open.tab = call, tab
+    open.transcript:follow(child.work.id)
+    redraw()
+  end
+end
+
+local function close()
+  if panel then
+    pcall(vim.api.nvim_win_close, panel.win, true)
+  end
+end
+
+---@param open rouse.Panel
+local function bind(open)
+  ---@param by integer
+  local function step(by)
+    return function()
+      choose(open, open.call, (open.tab + by - 1) % math.max(#children(open), 1) + 1)
+    end
+  end
+  local function attach()
+    local row = store.rows[open.transcript.agent]
+    close()
+    return row and require("rouse.attach").open(row)
+  end
+  local buf = open.transcript.document.buf
+  keys.bind(buf, {
+    { keys = { "<Right>", "<Tab>" }, desc = "Next child (or 1-8)", run = step(1) },
+    { keys = { "<Left>", "<S-Tab>" }, desc = "Previous child", run = step(-1) },
+    {
+      keys = { "[" },
+      desc = "Earlier call",
+      run = function()
+        choose(open, open.call - 1, 1)
+      end,
+    },
+    {
+      keys = { "]" },
+      desc = "Later call",
+      run = function()
+        choose(open, open.call + 1, 1)
+      end,
+    },
+    { keys = { "<CR>" }, desc = "Attach to this child", run = attach },
+    { keys = vim.list_extend({ "<Esc>", "q" }, config.keys("panel")), desc = "Close", run = close },
+  })
+  for tab = 1, 8 do
+    vim.keymap.set("n", tostring(tab), function()
+      choose(open, open.call, tab)
+    end, { buffer = buf, desc = "Show child " .. tab })
+  end
+end
+
+function M.toggle()
+  if panel then
+    return close()
+  end
+  local chat = require("rouse.chat").existing()
+  if not chat or #chat.transcript.delegations == 0 then
+    return notify.info("this conversation has no child agents")
+  end
+
+  local transcript = Transcript.new({ name = "panel", timeline = true, footer = footer })
+  local buf = transcript.document.buf
+  vim.bo[buf].bufhidden = "wipe"
+  vim.cmd.stopinsert()
+  local win = vim.api.nvim_open_win(buf, true, float.centred(WIDEST, vim.o.lines))
+  transcript.document:dress(win)
+  local open = { win = win, transcript = transcript, source = chat.transcript, call = 0, tab = 0 }
+  panel = open
+  vim.api.nvim_create_autocmd("BufUnload", {
+    buffer = buf,
+    callback = function()
+      panel = nil
+    end,
+  })
+  vim.api.nvim_create_autocmd("VimResized", {
+    buffer = buf,
+    callback = function()
+      local place = float.centred(WIDEST, vim.o.lines)
+      -- Naming the style again would reset the window's options.
+      place.style = nil
+      vim.api.nvim_win_set_config(win, place)
+    end,
+  })
+  bind(open)
+  choose(open, #chat.transcript.delegations, 1)
+  vim.bo[buf].filetype = "rouse"
+end
+
+return M

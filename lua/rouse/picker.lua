@@ -1,0 +1,145 @@
+--- `:AgentList`: agents and jobs as a tree, and what can be done with each.
+local connection = require("rouse.connection")
+local format = require("rouse.format")
+local notify = require("rouse.notify")
+local store = require("rouse.store")
+
+local M = {}
+
+--- Every command is a job, so only an agent's last few ended ones are listed.
+local ENDED_JOBS = 3
+local WIDEST_NAME = 24
+
+---@alias rouse.Branch { row: rouse.Row, label: string }
+
+--- This project's first, then the newest, with each one's work below it in order.
+---@param rows rouse.Row[] Oldest first.
+---@return rouse.Branch[]
+local function tree(rows)
+  local listed, owned, ended_jobs, here, elsewhere = {}, {}, {}, {}, {}
+  for _, row in ipairs(rows) do
+    listed[row.id], owned[row.id] = true, {}
+  end
+  for row in vim.iter(rows):rev() do
+    local owner = listed[row.owner] and row.owner or ""
+    local is_ended_job = row.kind == "job" and row.ended
+    ended_jobs[owner] = (ended_jobs[owner] or 0) + (is_ended_job and 1 or 0)
+    if not is_ended_job or ended_jobs[owner] <= ENDED_JOBS then
+      if owner ~= "" then
+        table.insert(owned[owner], 1, row)
+      else
+        table.insert(store.is_here(row) and here or elsewhere, row)
+      end
+    end
+  end
+
+  local branches = {}
+  ---@param row rouse.Row
+  ---@param twig string
+  ---@param indent string
+  local function add(row, twig, indent)
+    table.insert(branches, { row = row, label = twig .. format.glyph(row.state, row.code) .. " " .. row.name })
+    for index, work in ipairs(owned[row.id]) do
+      local last = index == #owned[row.id]
+      add(work, indent .. (last and "└ " or "├ "), indent .. (last and "  " or "│ "))
+    end
+  end
+  for _, row in ipairs(vim.list_extend(here, elsewhere)) do
+    add(row, "", "")
+  end
+  return branches
+end
+
+---@param prompt string
+---@param on_pick fun(row: rouse.Row)
+function M.pick(prompt, on_pick)
+  connection.request("list", {}, function(rows)
+    local branches, widest = tree(rows), 0
+    if #branches == 0 then
+      return notify.info("there are no agents or jobs")
+    end
+    for _, branch in ipairs(branches) do
+      widest = math.min(math.max(widest, vim.api.nvim_strwidth(branch.label)), WIDEST_NAME)
+    end
+    vim.ui.select(branches, {
+      prompt = prompt,
+      kind = "rouse.work",
+      format_item = function(branch)
+        local row = branch.row
+        local age = format.duration(format.elapsed(row.started))
+        local start = ("%s  %-8s %6s  "):format(format.pad(branch.label, widest), row.state, age)
+        return format.fit(start .. row.title, vim.o.columns - 6)
+      end,
+    }, function(branch)
+      return branch and on_pick(branch.row)
+    end)
+  end)
+end
+
+---@param row rouse.Row
+local function snapshot(row)
+  connection.request("snapshot", { target = row.id }, function(text)
+    local lines = vim.split(("%s\n\nFrom a shell: rouse attach %s"):format(vim.trim(text), row.id), "\n")
+    require("rouse.float").show(row.name, lines)
+  end)
+end
+
+---@param row rouse.Row
+local function steer(row)
+  local prompt = (row.kind == "job" and "Type into %s: " or "Message to %s: "):format(format.printable(row.name))
+  vim.ui.input({ prompt = prompt }, function(text)
+    if text and (text ~= "" or row.kind == "job") then
+      require("rouse.chat").send(text, { agent = row.id })
+    end
+  end)
+end
+
+---@param row rouse.Row
+local function act(row)
+  local questions = require("rouse.questions")
+  local waiting = row.state == "asking" and questions.waiting(row.id)[1]
+  local actions = {
+    {
+      "Answer its question",
+      waiting,
+      function()
+        questions.choose(waiting --[[@as rouse.Waiting]])
+      end,
+    },
+    { "Attach", true, require("rouse.attach").open },
+    {
+      "Open as chat",
+      row.kind == "agent",
+      function()
+        require("rouse.chat").show(row.id)
+      end,
+    },
+    { "Steer", row.kind == "agent" or not row.ended, steer },
+    { "Snapshot", true, snapshot },
+    {
+      "Kill",
+      not row.ended,
+      function()
+        connection.call("kill", { target = row.id })
+      end,
+    },
+  }
+  local available = vim.tbl_filter(function(action)
+    return action[2] and true or false
+  end, actions)
+  vim.ui.select(available, {
+    prompt = format.printable(row.name),
+    kind = "rouse.action",
+    format_item = function(action)
+      return action[1]
+    end,
+  }, function(action)
+    return action and action[3](row)
+  end)
+end
+
+function M.open()
+  M.pick("Agents and jobs", act)
+end
+
+return M

@@ -1,0 +1,85 @@
+--- Answering approval questions.
+local connection = require("rouse.connection")
+local format = require("rouse.format")
+local notify = require("rouse.notify")
+local store = require("rouse.store")
+
+local M = {}
+
+---@alias rouse.Waiting { row: rouse.Row, question: rouse.Question }
+
+--- The questions of an agent and its children, or of everybody.
+---@param agent? string
+---@return rouse.Waiting[]
+function M.waiting(agent)
+  local askers = store.list(function(row)
+    return row.state == "asking" and (not agent or row.id == agent or row.owner == agent)
+  end)
+  local waiting = {}
+  for _, row in ipairs(askers) do
+    for _, question in ipairs(row.questions) do
+      table.insert(waiting, { row = row, question = question })
+    end
+  end
+  return waiting
+end
+
+--- A refusal asks for its reason first.
+---@param waiting rouse.Waiting
+---@param choice "once"|"always"|"no"
+function M.answer(waiting, choice)
+  ---@param reason? string
+  local function send(reason)
+    local answer = { choice = choice, reason = reason ~= "" and reason or nil }
+    connection.call("answer", { agent = waiting.row.id, question = waiting.question.id, answer = answer })
+  end
+  if choice == "always" and #waiting.question.always == 0 then
+    notify.warn("this one can only be allowed once")
+  elseif choice == "no" then
+    vim.ui.input({ prompt = "No, because (optional): " }, function(reason)
+      return reason and send(reason)
+    end)
+  else
+    send()
+  end
+end
+
+---@param waiting rouse.Waiting
+function M.choose(waiting)
+  local question = waiting.question
+  local choices = { { "once", "Allow once" }, { "no", "No" }, { "show", "Show it in the chat" } }
+  if #question.always > 0 then
+    table.insert(
+      choices,
+      2,
+      { "always", ("Always allow `%s` in this project"):format(table.concat(question.always, "`, `")) }
+    )
+  end
+  vim.ui.select(choices, {
+    prompt = format.printable(("%s wants to %s"):format(waiting.row.name, (question.action:gsub("\n", " ⏎ ")))),
+    format_item = function(choice)
+      return format.printable(choice[2])
+    end,
+  }, function(choice)
+    if choice and choice[1] == "show" then
+      require("rouse.chat").show(store.root(waiting.row))
+    elseif choice then
+      M.answer(waiting, choice[1])
+    end
+  end)
+end
+
+--- `:AgentAnswer`.
+function M.pick()
+  -- Once it has answered, the store is up to date, even if this is the first call.
+  connection.request("status", {}, function()
+    local first = M.waiting()[1]
+    if first then
+      M.choose(first)
+    else
+      notify.info("no question is waiting")
+    end
+  end)
+end
+
+return M

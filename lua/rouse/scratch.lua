@@ -1,0 +1,47 @@
+--- Buffers that show text from elsewhere, which must never act as a file or a modeline.
+local M = {}
+
+---@param name? string Made unique by the buffer's number.
+---@return integer
+function M.create(name)
+  local buf = vim.api.nvim_create_buf(false, true)
+  vim.bo[buf].modeline = false
+  vim.bo[buf].modifiable = false
+  vim.bo[buf].undolevels = -1
+  if name then
+    vim.api.nvim_buf_set_name(buf, ("rouse://%d/%s"):format(buf, name))
+  end
+  return buf
+end
+
+--- Like `nvim_buf_set_lines`, for a buffer that the user cannot edit.
+---@param buf integer
+---@param first integer
+---@param last integer
+---@param lines string[]
+function M.set_lines(buf, first, last, lines)
+  vim.bo[buf].modifiable = true
+  vim.api.nvim_buf_set_lines(buf, first, last, false, lines)
+  vim.bo[buf].modifiable = false
+end
+
+--- Sets window options for as long as the window shows its present buffer.
+---@param win integer
+---@param options table<string, any>
+function M.dress(win, options)
+  local plain = {
+    number = false,
+    relativenumber = false,
+    signcolumn = "no",
+    foldcolumn = "0",
+    list = false,
+    spell = false,
+    colorcolumn = "",
+    statuscolumn = "",
+  }
+  for name, value in pairs(vim.tbl_extend("force", plain, options)) do
+    vim.wo[win][0][name] = value
+  end
+end
+
+return M

@@ -1,0 +1,67 @@
+--- The statusline segment, and the counts that the chat shares with it.
+local format = require("rouse.format")
+local store = require("rouse.store")
+require("rouse.highlights")
+
+local M = {}
+
+---@type string?
+local cached
+
+--- Parts such as `2 jobs`, `1 agent working` and `1 idle`, escaped.
+---@param rows rouse.Row[]
+---@return string[]
+function M.counts(rows)
+  local jobs, working, idle = 0, 0, 0
+  for _, row in ipairs(rows) do
+    if row.kind == "job" then
+      jobs = jobs + (row.ended and 0 or 1)
+    elseif row.owner and not row.ended and row.state ~= "paused" then
+      working = working + 1
+    elseif row.owner and row.loaded then
+      idle = idle + 1
+    end
+  end
+  return vim.tbl_filter(function(part)
+    return not vim.startswith(part, "0 ")
+  end, { format.count(jobs, "job"), format.count(working, "agent") .. " working", idle .. " idle" })
+end
+
+--- The part that says how many questions wait, if any do.
+---@param rows rouse.Row[]
+---@return string?
+function M.questions(rows)
+  local waiting = 0
+  for _, row in ipairs(rows) do
+    waiting = waiting + #(row.questions or {})
+  end
+  return waiting > 0 and format.bar(format.count(waiting, "question") .. " waiting", "RouseQuestion") or nil
+end
+
+---@return string
+function M.render()
+  if not cached then
+    require("rouse.connection").connect_soon()
+    local parts = M.counts(store.list(store.is_here))
+    parts[#parts + 1] = M.questions(store.list())
+    cached = table.concat(parts, " · ")
+  end
+  return cached
+end
+
+local function invalidate()
+  local shown = cached
+  cached = nil
+  if shown and M.render() ~= shown then
+    vim.cmd.redrawstatus({ bang = true })
+  end
+end
+
+store.observe(invalidate)
+vim.api.nvim_create_autocmd(
+  "DirChanged",
+  { group = vim.api.nvim_create_augroup("rouse.statusline", {}), callback = invalidate }
+)
+require("rouse.announce")
+
+return M

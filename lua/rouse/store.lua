@@ -1,0 +1,135 @@
+--- What this Neovim knows of the host's state. Every view reads it, and only events change it.
+local M = {}
+
+--- Ended jobs are only of use in lists, and there is one for every command.
+local MOST_ENDED_JOBS = 200
+
+---@alias rouse.Listener fun(events: rouse.Event[])
+---@alias rouse.Change { row: rouse.Row, before?: rouse.Row }
+
+---@type table<string, rouse.Row>
+M.rows = {}
+
+---@type string[]
+local ended_jobs = {}
+---@type table<string, table<rouse.Listener, true>>
+local listeners = {}
+---@type fun(changes: rouse.Change[])[]
+local observers = {}
+
+--- Calls back after each batch of events that changed a row.
+---@param observer fun(changes: rouse.Change[])
+function M.observe(observer)
+  table.insert(observers, observer)
+end
+
+---@param agent string
+---@param listener rouse.Listener
+function M.listen(agent, listener)
+  listeners[agent] = listeners[agent] or {}
+  listeners[agent][listener] = true
+end
+
+--- Says whether that was the agent's last listener.
+---@param agent string
+---@param listener rouse.Listener
+---@return boolean
+function M.unlisten(agent, listener)
+  listeners[agent][listener] = nil
+  if next(listeners[agent]) == nil then
+    listeners[agent] = nil
+  end
+  return listeners[agent] == nil
+end
+
+---@return string[]
+function M.watched()
+  return vim.tbl_keys(listeners)
+end
+
+--- The rows that pass the filter, oldest first.
+---@param filter? fun(row: rouse.Row): boolean?
+---@return rouse.Row[]
+function M.list(filter)
+  local rows = vim.tbl_filter(filter or function()
+    return true
+  end, vim.tbl_values(M.rows))
+  table.sort(rows, function(a, b)
+    return a.started < b.started
+  end)
+  return rows
+end
+
+--- The id of the top-level agent that a row belongs to.
+---@param row rouse.Row
+---@return string
+function M.root(row)
+  local owner = row.owner and M.rows[row.owner]
+  return owner and M.root(owner) or row.owner or row.id
+end
+
+--- Whether the row is of the project that this window's directory lies in.
+---@param row rouse.Row
+---@return boolean
+function M.is_here(row)
+  return vim.startswith(vim.fn.getcwd() .. "/", row.project .. "/")
+end
+
+---@param changes rouse.Change[]
+local function announce(changes)
+  for _, observer in ipairs(observers) do
+    observer(changes)
+  end
+  vim.api.nvim_exec_autocmds("User", { pattern = "RouseUpdate", modeline = false })
+end
+
+---@param row rouse.Row
+---@param changes rouse.Change[]
+local function keep(row, changes)
+  local before = M.rows[row.id]
+  M.rows[row.id] = row
+  table.insert(changes, { row = row, before = before })
+  if row.kind == "job" and row.ended and not (before and before.ended) then
+    table.insert(ended_jobs, row.id)
+    if #ended_jobs > MOST_ENDED_JOBS then
+      M.rows[table.remove(ended_jobs, 1)] = nil
+    end
+  end
+end
+
+---@param events rouse.Event[]
+function M.apply(events)
+  ---@type rouse.Change[], table<string, rouse.Event[]>
+  local changes, by_agent = {}, {}
+  for _, event in ipairs(events) do
+    local listed = {}
+    for _, row in ipairs(event.rows or { event.row }) do
+      keep(row, changes)
+      listed[row.id] = true
+    end
+    for id in pairs(event.rows and M.rows or {}) do
+      M.rows[id] = (listed[id] or listeners[id]) and M.rows[id] or nil
+    end
+    local agent = event.type == "transcript" and event.row.id or event.agent
+    if agent then
+      by_agent[agent] = by_agent[agent] or {}
+      table.insert(by_agent[agent], event)
+    end
+  end
+  for agent, own in pairs(by_agent) do
+    for listener in pairs(listeners[agent] or {}) do
+      listener(own)
+    end
+  end
+  if #changes > 0 then
+    announce(changes)
+  end
+end
+
+--- Without a host, nothing is known to be running.
+function M.disconnect()
+  M.rows, ended_jobs = {}, {}
+  announce({})
+end
+
+return M

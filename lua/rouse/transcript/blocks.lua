@@ -1,0 +1,162 @@
+--- How each thing in a conversation looks.
+local delegation = require("rouse.transcript.delegation")
+local format = require("rouse.format")
+local lines = require("rouse.transcript.lines")
+local markdown = require("rouse.transcript.markdown")
+
+local M = {}
+
+local OPEN_DIFF_LINES = 30
+local OPEN_SHARED_LINES = 30
+local TIMELINE_RESULT_LINES = 10
+
+---@class rouse.Block
+---@field item rouse.Item
+---@field result? rouse.Item A tool call's.
+---@field children? rouse.Child[] Those that a tool call started.
+---@field outcome? rouse.Outcome That of the job which a tool call started, or of a shared command.
+---@field live? boolean Whether it is still streaming.
+---@field stream? rouse.Markdown
+---@field gap? boolean Whether a blank line comes first.
+---@field span? rouse.Span
+
+---@class rouse.Style
+---@field timeline boolean Results are cut short instead of folded, and thinking is left out.
+---@field width integer
+
+--- The first lines in view, and the rest folded or, in a timeline, left out.
+---@param body rouse.Line[]
+---@param shown integer
+---@param style rouse.Style
+---@return rouse.Line[]
+local function abridged(body, shown, style)
+  if #body <= shown then
+    return body
+  end
+  local more = lines.of({ "  … " .. format.count(#body - shown, "more line"), "RouseDim" })
+  local rest = style.timeline and { more } or lines.folded(more, vim.list_slice(body, shown + 1))
+  return vim.list_extend(vim.list_slice(body, 1, shown), rest)
+end
+
+---@param heading rouse.Line
+---@param body rouse.Line[]
+---@param style rouse.Style
+---@return rouse.Line[]
+local function collapsed(heading, body, style)
+  if style.timeline then
+    return vim.list_extend({ heading }, abridged(body, TIMELINE_RESULT_LINES, style))
+  end
+  return lines.folded(heading, body)
+end
+
+---@type table<string, fun(block: rouse.Block, style: rouse.Style): rouse.Line[]>
+local renderers = {}
+
+function renderers.message(block)
+  local rendered = lines.hanging("❯ ", block.item.text, "RouseUser")
+  for _, label in ipairs(block.item.attachments) do
+    table.insert(rendered, lines.of({ "  + " .. label, "RouseDim" }))
+  end
+  return rendered
+end
+
+function renderers.text(block)
+  return markdown.lines(block.item.text)
+end
+
+function renderers.thinking(block, style)
+  if block.live then
+    local latest = block.item.text:sub(-400):match("([^\n]*%S)%s*$") or ""
+    latest = vim.fn.strcharpart(format.printable(latest), vim.fn.strchars(format.printable(latest)) - style.width + 14)
+    return { lines.of({ format.fit("▸ Thinking… " .. latest, style.width - 1), "RouseDim" }) }
+  end
+  local body = lines.quoted(lines.split(block.item.text), "RouseDim")
+  return lines.folded(lines.of({ "▸ Thinking · " .. format.count(#body, "line"), "RouseDim" }), body)
+end
+
+function renderers.tool_call(block, style)
+  if block.children then
+    return delegation.render(block, style)
+  end
+  local call, result = block.item, block.result
+  local glyph, group = format.glyph(not result and "working" or result.is_error and "failed" or "done")
+  ---@param ... rouse.Chunk
+  local function heading(...)
+    return lines.of({ glyph .. " ", group }, { call.name, "RouseTool" }, { " " .. call.summary }, ...)
+  end
+  if not result then
+    return { heading() }
+  elseif result.diff then
+    local diff, added, removed = lines.diff(result.diff)
+    local title = heading({ (" +%d"):format(added), "RouseAdded" }, { (" -%d"):format(removed), "RouseRemoved" })
+    return vim.list_extend(
+      { title },
+      abridged(diff, style.timeline and TIMELINE_RESULT_LINES or OPEN_DIFF_LINES, style)
+    )
+  end
+  local texts = lines.split(result.text)
+  local first = texts[1] or ""
+  -- A job's result starts with its state and the path of its log.
+  local remark = first:match('^Job ".*" %(%w+%) (.*)') or (result.is_error and first) or format.count(#texts, "line")
+  if remark:find("^is running") then
+    glyph, group = format.glyph("waiting")
+    remark = "in the background"
+  end
+  return collapsed(
+    heading({ " · " .. remark, result.is_error and "RouseError" or "RouseDim" }),
+    lines.quoted(texts),
+    style
+  )
+end
+
+function renderers.notice(block, style)
+  local texts = lines.split(block.item.text)
+  local heading = lines.of({ "◆ " .. table.remove(texts, 1):gsub("^### ", ""), "RouseNotice" })
+  return collapsed(heading, lines.quoted(texts), style)
+end
+
+--- The user's own `!command`.
+function renderers.work_started(block, style)
+  local outcome = block.outcome
+  local glyph, group = format.glyph(not outcome and "working" or outcome.succeeded and "done" or "failed")
+  local heading = lines.of({ glyph .. " ", group }, { "!" .. block.item.work.title, "RouseUser" })
+  local output = block.result and block.result.text:match("\nLog: [^\n]*\n(.*)") or ""
+  return vim.list_extend({ heading }, abridged(lines.quoted(lines.split(output)), OPEN_SHARED_LINES, style))
+end
+
+function renderers.note(block)
+  return lines.hanging("· ", block.item.text, "RouseDim")
+end
+
+function renderers.error(block)
+  return lines.hanging("✗ ", block.item.text, "RouseError")
+end
+
+--- Whether an item of this type is a block of its own. A newer host may send types that are not.
+---@param item rouse.Item
+---@param style rouse.Style
+---@return boolean
+function M.is_shown(item, style)
+  if item.type == "work_started" then
+    return item.work.role == "shared"
+  end
+  return renderers[item.type] ~= nil and not (style.timeline and item.type == "thinking")
+end
+
+--- Whether a blank line sets a block off from the one before.
+---@param before? rouse.Block
+---@param item rouse.Item
+---@return boolean
+function M.needs_gap(before, item)
+  local tight = { tool_call = 1, thinking = 1, notice = 2, note = 3 }
+  return before ~= nil and (not tight[item.type] or tight[item.type] ~= tight[before.item.type])
+end
+
+---@param block rouse.Block
+---@param style rouse.Style
+---@return rouse.Line[]
+function M.render(block, style)
+  return vim.list_extend(block.gap and { { text = "" } } or {}, renderers[block.item.type](block, style))
+end
+
+return M

@@ -1,0 +1,89 @@
+--- The live block for a tool call that started children.
+local format = require("rouse.format")
+local keys = require("rouse.keys")
+local lines = require("rouse.transcript.lines")
+local markdown = require("rouse.transcript.markdown")
+local store = require("rouse.store")
+
+local M = {}
+
+--- `outcome` and `text` are those of the task that the call gave it.
+---@alias rouse.Child { work: rouse.Work, outcome?: rouse.Outcome, text?: string }
+
+---@param block rouse.Block
+---@return boolean
+function M.is_running(block)
+  return vim.iter(block.children):any(function(child)
+    return not child.outcome
+  end)
+end
+
+---@param child rouse.Child
+---@param width integer
+---@return rouse.Line[]
+local function status(child, width)
+  local row, outcome = store.rows[child.work.id], child.outcome
+  local state = outcome and outcome.state or row and row.state or "queued"
+  local glyph, group = format.glyph(state)
+  local facts = state
+  if outcome or state ~= "queued" then
+    local seconds = outcome and outcome.seconds or format.elapsed(row.started)
+    facts = ("%s · %s"):format(format.duration(seconds), format.count(outcome and outcome.tools or row.tools, "tool"))
+  end
+  local rendered = {
+    lines.of({ "  " .. glyph .. " ", group }, { child.work.name, "RouseStrong" }, { "  " .. facts, "RouseDim" }),
+    lines.of({ format.fit("    " .. child.work.title, width) }),
+  }
+  local failure = state == "failed" and (child.text or ""):match("\nError: ([^\n]*)")
+  local latest = failure or (not outcome and row and row.activity)
+  if latest then
+    table.insert(
+      rendered,
+      lines.of({ format.fit("    ↳ " .. latest, width), failure and "RouseError" or "RouseDim" })
+    )
+  end
+  return rendered
+end
+
+---@param children rouse.Child[]
+---@return rouse.Line
+local function totals(children)
+  local seconds, tools, usages = 0, 0, {}
+  for index, child in ipairs(children) do
+    seconds, tools = math.max(seconds, child.outcome.seconds), tools + child.outcome.tools
+    usages[index] = child.outcome.usage
+  end
+  return lines.of({ "  " .. format.totals(seconds, tools, usages), "RouseDim" })
+end
+
+---@param block rouse.Block
+---@param style rouse.Style
+---@return rouse.Line[]
+function M.render(block, style)
+  local running = M.is_running(block)
+  local any_done = vim.iter(block.children):any(function(child)
+    return child.outcome and child.outcome.succeeded
+  end)
+  local glyph, group = format.glyph(running and "working" or any_done and "done" or "failed")
+  local count = " " .. format.count(#block.children, "agent")
+  local rendered = { lines.of({ glyph .. " ", group }, { block.item.name, "RouseTool" }, { count }) }
+  for _, child in ipairs(block.children) do
+    vim.list_extend(rendered, status(child, style.width - 1))
+  end
+  if running then
+    table.insert(rendered, lines.of({ ("  %s opens the panel"):format(keys.name("panel")), "RouseDim" }))
+    return rendered
+  end
+
+  table.insert(rendered, totals(block.children))
+  for _, child in ipairs(block.children) do
+    local answer = markdown.lines(child.text:match("^[^\n]*\n[^\n]*\n\n(.*)") or child.text)
+    vim.list_extend(
+      rendered,
+      lines.folded(lines.of({ ("  ▸ Answer of %s"):format(child.work.name), "RouseNotice" }), answer)
+    )
+  end
+  return rendered
+end
+
+return M

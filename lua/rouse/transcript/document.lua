@@ -1,0 +1,198 @@
+--- A buffer made of blocks of lines. A change rewrites only the lines that differ.
+local highlight = require("rouse.transcript.highlight")
+local scratch = require("rouse.scratch")
+
+---@class rouse.Line
+---@field text string
+---@field marks? [integer, integer, string][] Start, end and highlight group.
+---@field prose? boolean Markdown, whose marks are worked out once it is on screen.
+---@field fence? rouse.Fence The code block that it is in.
+---@field index? integer Its place in `fence`.
+---@field fold? integer How many lines, from this one on, start out folded.
+
+---@class rouse.Span
+---@field first integer How many lines come before it.
+---@field count integer
+
+---@class rouse.Document
+---@field buf integer
+---@field lines rouse.Line[]
+---@field spans rouse.Span[]
+local Document = {}
+Document.__index = Document
+
+---@param name string
+---@return rouse.Document
+function Document.new(name)
+  local self = setmetatable({ buf = scratch.create(name), lines = {}, spans = {} }, Document)
+  highlight.attach(self)
+  return self
+end
+
+---@return integer[]
+function Document:windows()
+  return vim.fn.win_findbuf(self.buf)
+end
+
+---@param lines rouse.Line[]
+---@param first integer
+---@param last integer
+---@return string[]
+local function texts(lines, first, last)
+  local list = {}
+  for index = first, last do
+    list[index - first + 1] = lines[index].text
+  end
+  return list
+end
+
+--- Folds are manual because Neovim does not update 'foldexpr' folds while the user is in Insert mode.
+---@param win integer
+---@param first integer
+---@param last integer
+function Document:fold(win, first, last)
+  local commands = {}
+  for number = first, last do
+    local length = self.lines[number].fold
+    commands[#commands + 1] = length and ("%d,%dfold"):format(number, number + length - 1) or nil
+  end
+  if #commands > 0 and vim.wo[win].foldmethod == "manual" then
+    vim.api.nvim_win_call(win, function()
+      local view = vim.fn.winsaveview()
+      vim.api.nvim_exec2(table.concat(commands, "\n"), {})
+      vim.fn.winrestview(view)
+    end)
+  end
+end
+
+--- Sets a window up to show the document, scrolled to its end.
+---@param win integer
+function Document:dress(win)
+  scratch.dress(win, {
+    wrap = true,
+    linebreak = true,
+    breakindent = true,
+    smoothscroll = true,
+    scrolloff = 0,
+    foldmethod = "manual",
+    foldenable = true,
+    foldminlines = 1,
+    foldtext = "",
+    fillchars = "fold: ,eob: ",
+    winhighlight = "Folded:RouseFolded",
+  })
+  self:refold(win)
+  self:to_end(win)
+end
+
+---@param win integer
+function Document:refold(win)
+  vim.api.nvim_win_call(win, function()
+    vim.cmd("silent! normal! zE")
+  end)
+  self:fold(win, 1, #self.lines)
+end
+
+---@param win integer
+function Document:to_end(win)
+  local last = math.max(#self.lines, 1)
+  vim.api.nvim_win_set_cursor(win, { last, self.lines[last] and #self.lines[last].text or 0 })
+end
+
+--- Makes changes, after which each window whose cursor was at the end is at the end again.
+---@param change fun()
+function Document:edit(change)
+  local following = vim.tbl_filter(function(win)
+    return vim.api.nvim_win_call(win, function()
+      return math.max(vim.fn.line("."), vim.fn.foldclosedend(".")) >= vim.fn.line("$")
+    end)
+  end, self:windows())
+  change()
+  for _, win in ipairs(following) do
+    self:to_end(win)
+  end
+end
+
+--- Replaces everything, in one write, and returns a span for each block.
+---@param blocks rouse.Line[][]
+---@return rouse.Span[]
+function Document:reset(blocks)
+  self.lines, self.spans = {}, {}
+  for index, lines in ipairs(blocks) do
+    self.spans[index] = { first = #self.lines, count = #lines }
+    vim.list_extend(self.lines, lines)
+  end
+  local views = {}
+  for _, win in ipairs(self:windows()) do
+    views[win] = vim.api.nvim_win_call(win, vim.fn.winsaveview)
+  end
+  scratch.set_lines(self.buf, 0, -1, texts(self.lines, 1, #self.lines))
+  for win, view in pairs(views) do
+    self:refold(win)
+    vim.api.nvim_win_call(win, function()
+      vim.fn.winrestview(view)
+    end)
+  end
+  return vim.list_slice(self.spans)
+end
+
+--- Searches from the end, where nearly all changes are.
+---@param span rouse.Span
+---@return integer
+function Document:index(span)
+  local index = #self.spans
+  while self.spans[index] ~= span do
+    index = index - 1
+  end
+  return index
+end
+
+--- Adds an empty span in front of another.
+---@param successor rouse.Span
+---@return rouse.Span
+function Document:insert(successor)
+  local span = { first = successor.first, count = 0 }
+  table.insert(self.spans, self:index(successor), span)
+  return span
+end
+
+---@param span rouse.Span
+function Document:remove(span)
+  self:set(span, {})
+  table.remove(self.spans, self:index(span))
+end
+
+--- Replaces a span's lines after the first `kept`.
+---@param span rouse.Span
+---@param lines rouse.Line[]
+---@param kept? integer
+function Document:set(span, lines, kept)
+  local start, old_end = span.first + (kept or 0), span.first + span.count
+  local same = 0
+  while same < math.min(#lines, old_end - start) do
+    local old, new = self.lines[start + same + 1], lines[same + 1]
+    if old.text ~= new.text or old.fold ~= new.fold then
+      break
+    end
+    same = same + 1
+  end
+
+  local growth, after = start + #lines - old_end, vim.list_slice(self.lines, old_end + 1)
+  for number = #self.lines, start + 1, -1 do
+    self.lines[number] = nil
+  end
+  vim.list_extend(vim.list_extend(self.lines, lines), after)
+  span.count = span.count + growth
+  for index = self:index(span) + 1, #self.spans do
+    self.spans[index].first = self.spans[index].first + growth
+  end
+
+  if same < #lines or growth ~= 0 then
+    scratch.set_lines(self.buf, start + same, old_end, texts(lines, same + 1, #lines))
+    for _, win in ipairs(self:windows()) do
+      self:fold(win, start + same + 1, start + #lines)
+    end
+  end
+end
+
+return Document

@@ -1,0 +1,135 @@
+--- Highlighting as the screen is drawn. No parser is attached to the buffer, whose size so costs nothing.
+local markdown = require("rouse.transcript.markdown")
+require("rouse.highlights")
+
+local M = {}
+
+--- Code is parsed this many lines at a time, after some lines of context.
+local CHUNK, CONTEXT = 50, 25
+
+local namespace = vim.api.nvim_create_namespace("rouse.transcript")
+---@type table<integer, rouse.Document>
+local documents = {}
+---@type table<string, vim.treesitter.Query|false>
+local queries = {}
+
+---@param language string As a fence names it, such as `py` or `python`.
+---@return string
+local function filetype_of(language)
+  local aliases = { bash = "sh", shell = "sh", console = "sh", ["c++"] = "cpp" }
+  language = language:lower()
+  return aliases[language] or vim.filetype.match({ filename = "code." .. language, contents = { "" } }) or language
+end
+
+---@param language string
+---@return vim.treesitter.Query|false
+local function query_for(language)
+  if queries[language] == nil then
+    local parser = vim.treesitter.language.get_lang(filetype_of(language)) or language
+    local ok, query = pcall(function()
+      return vim.treesitter.language.add(parser) and vim.treesitter.query.get(parser, "highlights")
+    end)
+    queries[language] = ok and query or false
+  end
+  return queries[language]
+end
+
+--- With no Tree-sitter parser for a language, Vim's own syntax file highlights its fences.
+---@param buf integer
+---@param language string
+local function include_syntax(buf, language)
+  local included = vim.b[buf].rouse_syntaxes or {}
+  local filetype = filetype_of(language)
+  if included[language] or not filetype:find("^[%w_]+$") or filetype == "markdown" then
+    return
+  end
+  vim.b[buf].rouse_syntaxes = vim.tbl_extend("force", included, { [language] = true })
+  vim.api.nvim_buf_call(buf, function()
+    vim.cmd(([[
+      unlet! b:current_syntax
+      silent! syntax include @rouse_%s syntax/%s.vim
+      syntax region rouseFence matchgroup=RouseDim start=/^\s*\z(```\+\)\V%s\m\s*$/ end=/^\s*\z1\s*$\|^[❯✓✗●◆▸]/ keepend contains=@rouse_%s
+      syntax sync clear
+      syntax sync minlines=200 maxlines=200
+    ]]):format(filetype, filetype, language, filetype))
+  end)
+end
+
+--- Gives marks to the chunk of a fence that holds `line`.
+---@param line rouse.Line
+---@param query vim.treesitter.Query
+local function parse_around(line, query)
+  local chunk_start = line.index - (line.index - 1) % CHUNK
+  local first = math.max(chunk_start - CONTEXT, 1)
+  local lines = vim.list_slice(line.fence.lines, first, chunk_start + CHUNK - 1)
+  -- A line that is still streaming is not in its fence yet.
+  lines[line.index - first + 1] = line
+  local texts = {}
+  for row, each in ipairs(lines) do
+    texts[row] = each.text
+    if row > chunk_start - first then
+      each.marks = {}
+    end
+  end
+
+  local source = table.concat(texts, "\n")
+  local root = vim.treesitter.get_string_parser(source, query.lang):parse()[1]:root()
+  for id, node in query:iter_captures(root, source, chunk_start - first) do
+    local capture = query.captures[id]
+    local top, left, bottom, right = node:range()
+    if not capture:find("^_") and not capture:find("spell$") then
+      for row = math.max(top, chunk_start - first), math.min(bottom, #lines - 1) do
+        local mark = { row == top and left or 0, row == bottom and right or #texts[row + 1], "@" .. capture }
+        table.insert(lines[row + 1].marks, mark)
+      end
+    end
+  end
+end
+
+---@param buf integer
+---@param line rouse.Line
+---@return [integer, integer, string][]
+local function marks_of(buf, line)
+  if not line.marks and line.prose then
+    line.marks = markdown.marks(line.text)
+  elseif not line.marks and line.fence and line.fence.language ~= "" then
+    local language = line.fence.language
+    local query = query_for(language)
+    line.marks = {}
+    if query then
+      parse_around(line, query)
+    elseif not line.fence.included then
+      line.fence.included = true
+      vim.schedule(function()
+        return documents[buf] and include_syntax(buf, language)
+      end)
+    end
+  end
+  return line.marks or {}
+end
+
+vim.api.nvim_set_decoration_provider(namespace, {
+  on_win = function(_, _, buf)
+    return documents[buf] ~= nil
+  end,
+  on_line = function(_, _, buf, row)
+    local line = documents[buf].lines[row + 1]
+    for _, mark in ipairs(line and marks_of(buf, line) or {}) do
+      local options = { end_col = mark[2], hl_group = mark[3], ephemeral = true, strict = false }
+      vim.api.nvim_buf_set_extmark(buf, namespace, row, mark[1], options)
+    end
+  end,
+})
+
+---@param document rouse.Document
+function M.attach(document)
+  documents[document.buf] = document
+  vim.api.nvim_create_autocmd("BufUnload", {
+    buffer = document.buf,
+    callback = function()
+      documents[document.buf] = nil
+    end,
+  })
+end
+
+return M

@@ -1,0 +1,229 @@
+--- An agent's conversation in a buffer, kept up to date from the host's events. The chat and the panel share it.
+local Document = require("rouse.transcript.document")
+local blocks = require("rouse.transcript.blocks")
+local connection = require("rouse.connection")
+local delegation = require("rouse.transcript.delegation")
+local markdown = require("rouse.transcript.markdown")
+
+---@class rouse.Transcript
+---@field document rouse.Document
+---@field agent? string
+---@field delegations rouse.Block[] The tool calls that started children, oldest first.
+---@field private timeline boolean
+---@field private footer fun(width: integer): rouse.Line[]
+---@field private footer_span rouse.Span
+---@field private last? rouse.Block The last block that is not live.
+---@field private live rouse.Block[] The reply in progress.
+---@field private calls table<string, rouse.Block>
+---@field private work table<string, rouse.Block> The block that each running child or shared command belongs to.
+---@field private unwatch? fun()
+local Transcript = {}
+Transcript.__index = Transcript
+
+---@param options { name: string, timeline?: boolean, footer: fun(width: integer): rouse.Line[] }
+---@return rouse.Transcript
+function Transcript.new(options)
+  local self = setmetatable({
+    document = Document.new(options.name),
+    timeline = options.timeline or false,
+    footer = options.footer,
+  }, Transcript)
+  self:load({})
+  vim.api.nvim_create_autocmd("BufUnload", {
+    buffer = self.document.buf,
+    callback = function()
+      self:let_go()
+    end,
+  })
+  return self
+end
+
+---@private
+function Transcript:let_go()
+  if self.unwatch then
+    self.unwatch()
+    self.unwatch = nil
+  end
+end
+
+--- Shows another agent, or none.
+---@param agent? string
+function Transcript:follow(agent)
+  self:let_go()
+  self.agent = agent
+  self:load({})
+  self.unwatch = agent and connection.watch(agent, function(events)
+    self:apply(events)
+  end)
+  for _, win in ipairs(self.document:windows()) do
+    self.document:to_end(win)
+  end
+end
+
+---@private
+---@return rouse.Style
+function Transcript:style()
+  local win = self.document:windows()[1]
+  return { timeline = self.timeline, width = win and vim.api.nvim_win_get_width(win) or 80 }
+end
+
+--- Takes in an item, and returns the block that it made or changed.
+---@private
+---@param item rouse.Item
+---@param style rouse.Style
+---@return rouse.Block?
+function Transcript:absorb(item, style)
+  local work = item.work
+  if blocks.is_shown(item, style) then
+    local block = { item = item, gap = blocks.needs_gap(self.last, item) }
+    self.last = block
+    if item.call then
+      self.calls[item.call] = block
+    elseif work then
+      self.work[work.id] = block
+    end
+    return block
+  elseif item.type == "tool_result" and self.calls[item.call] then
+    self.calls[item.call].result = item
+    -- A delegation shows its children instead, and drawing it again would close its folds.
+    return not self.calls[item.call].children and self.calls[item.call] or nil
+  elseif work and item.type == "work_started" and vim.startswith(work.id, "a") and self.calls[work.call] then
+    local block = self.calls[work.call]
+    if not block.children then
+      block.children = {}
+      table.insert(self.delegations, block)
+    end
+    table.insert(block.children, { work = work })
+    self.work[work.id] = block
+    return block
+  elseif work and item.type == "work_ended" and self.work[work.id] then
+    local block = self.work[work.id]
+    self.work[work.id] = nil
+    for _, child in ipairs(block.children or {}) do
+      if child.work.id == work.id then
+        child.outcome, child.text = item.outcome, item.text
+      end
+    end
+    if not block.children then
+      block.outcome, block.result = item.outcome, item
+    end
+    return block
+  end
+end
+
+---@private
+---@param entries rouse.Entry[]
+function Transcript:load(entries)
+  self.delegations, self.live, self.calls, self.work, self.last = {}, {}, {}, {}, nil
+  local style, all = self:style(), {}
+  for _, entry in ipairs(entries) do
+    for _, item in ipairs(entry.items) do
+      self:absorb(item, style)
+      all[#all + 1] = self.last ~= all[#all] and self.last or nil
+    end
+  end
+  -- A buffer cannot be empty, so it starts with a blank line.
+  local rendered = { { { text = "" } } }
+  for index, block in ipairs(all) do
+    rendered[index + 1] = blocks.render(block, style)
+  end
+  table.insert(rendered, self.footer(style.width))
+  local spans = self.document:reset(rendered)
+  for index, block in ipairs(all) do
+    block.span = spans[index + 1]
+  end
+  self.footer_span = spans[#spans]
+end
+
+---@private
+---@param channel "text"|"thinking"
+---@param text string
+---@param style rouse.Style
+function Transcript:stream(channel, text, style)
+  local block = self.live[#self.live]
+  if not block or block.item.type ~= channel then
+    local item = { type = channel, text = "" }
+    if not blocks.is_shown(item, style) then
+      return
+    end
+    local gap = blocks.needs_gap(block or self.last, item)
+    block =
+      { item = item, live = true, gap = gap, span = self.document:insert(self.footer_span), stream = markdown.new() }
+    self.document:set(block.span, gap and { { text = "" } } or {})
+    table.insert(self.live, block)
+  end
+  if channel == "text" then
+    local lines, complete = block.stream:feed(text)
+    self.document:set(block.span, lines, complete + (block.gap and 1 or 0))
+  else
+    block.item.text = block.item.text:sub(-400) .. text
+    self.document:set(block.span, blocks.render(block, style))
+  end
+end
+
+--- `ended` holds the live blocks that the entry may replace. Reusing their lines leaves the cursor in place.
+---@private
+---@param entry rouse.Entry
+---@param ended rouse.Block[]
+---@param style rouse.Style
+function Transcript:add(entry, ended, style)
+  for _, item in ipairs(entry.items) do
+    local block = self:absorb(item, style)
+    if block and not block.span then
+      local successor = ended[1] or self.live[1]
+      if ended[1] and ended[1].item.type == item.type then
+        block.span = table.remove(ended, 1).span
+      else
+        block.span = self.document:insert(successor and successor.span or self.footer_span)
+      end
+    end
+    if block then
+      self.document:set(block.span, blocks.render(block, style))
+    end
+  end
+end
+
+---@private
+---@param events rouse.Event[]
+function Transcript:apply(events)
+  local style, ended = self:style(), {}
+  local function discard_ended()
+    while #ended > 0 do
+      self.document:remove(table.remove(ended).span)
+    end
+  end
+  self.document:edit(function()
+    for _, event in ipairs(events) do
+      if event.type == "entry" then
+        self:add(event.entry, ended, style)
+      end
+      discard_ended()
+      if event.type == "delta" then
+        self:stream(event.channel, event.text, style)
+      elseif event.type == "live_ended" then
+        ended, self.live = self.live, {}
+      elseif event.type == "transcript" then
+        self:load(event.entries)
+        for _, item in ipairs(event.live) do
+          self:stream(item.type, item.text, style)
+        end
+      end
+    end
+    discard_ended()
+  end)
+end
+
+--- Draws again what depends on rows or on the time, and says whether any of it is still changing.
+---@return boolean
+function Transcript:refresh()
+  local style, running = self:style(), vim.tbl_filter(delegation.is_running, self.delegations)
+  self.document:edit(function()
+    for _, block in ipairs(running) do
+      self.document:set(block.span, blocks.render(block, style))
+    end
+    self.document:set(self.footer_span, self.footer(style.width))
+  end)
+  return #running > 0
+end
+
+return Transcript

@@ -1,0 +1,71 @@
+--- The shapes of line that blocks are made of.
+local M = {}
+
+---@alias rouse.Chunk [string, string?] Text and its highlight group.
+
+--- One line from pieces. Line breaks in them become spaces.
+---@param ... rouse.Chunk
+---@return rouse.Line
+function M.of(...)
+  local text, marks = "", {}
+  for _, chunk in ipairs({ ... }) do
+    marks[#marks + 1] = chunk[2] and { #text, #text + #chunk[1], chunk[2] }
+    text = text .. chunk[1]:gsub("\n", " ")
+  end
+  return { text = text, marks = marks }
+end
+
+---@param text string
+---@return string[]
+function M.split(text)
+  return vim.split(text, "\r?\n", { trimempty = true })
+end
+
+--- Text with a prefix on its first line, and indented to match below.
+---@param prefix string
+---@param text string
+---@param group? string
+---@return rouse.Line[]
+function M.hanging(prefix, text, group)
+  local lines, indent = {}, (" "):rep(vim.api.nvim_strwidth(prefix))
+  for index, line in ipairs(M.split(text)) do
+    lines[index] = M.of({ (index == 1 and prefix or indent) .. line, group })
+  end
+  return lines
+end
+
+--- Output, set off by a bar so that nothing in it can pass for part of the transcript.
+---@param texts string[]
+---@param group? string
+---@return rouse.Line[]
+function M.quoted(texts, group)
+  return vim.tbl_map(function(text)
+    return M.of({ "  │ ", "RouseDim" }, { text, group })
+  end, texts)
+end
+
+local DIFF_GROUPS = { ["+"] = "RouseAdded", ["-"] = "RouseRemoved", ["@"] = "RouseDim", ["\\"] = "RouseDim" }
+
+--- A unified diff's lines, and how many it adds and removes.
+---@param diff string
+---@return rouse.Line[], integer, integer
+function M.diff(diff)
+  local lines, counts = {}, { ["+"] = 0, ["-"] = 0 }
+  for index, text in ipairs(M.split(diff)) do
+    local sign = text:sub(1, 1)
+    counts[sign] = (counts[sign] or 0) + 1
+    lines[index] = M.of({ "  │", "RouseDim" }, { text, DIFF_GROUPS[sign] })
+  end
+  return lines, counts["+"], counts["-"]
+end
+
+--- A heading with its body folded under it.
+---@param heading rouse.Line
+---@param body rouse.Line[]
+---@return rouse.Line[]
+function M.folded(heading, body)
+  heading.fold = #body > 0 and #body + 1 or nil
+  return vim.list_extend({ heading }, body)
+end
+
+return M

@@ -1,0 +1,93 @@
+---@meta
+--- The data that the host sends. `src/protocol/` defines it.
+
+---@class rouse.Usage
+---@field input integer
+---@field output integer
+---@field cache_read integer
+---@field cache_write integer
+---@field cost number
+
+---@class rouse.Question
+---@field id integer
+---@field action string
+---@field reason string
+---@field diff? string
+---@field always string[]
+
+---@class rouse.Row
+---@field id string
+---@field kind "agent"|"job"
+---@field name string
+---@field state string
+---@field owner? string
+---@field project string
+---@field title string
+---@field started string
+---@field ended? string
+---@field cwd? string
+---@field model? string
+---@field thinking? string
+---@field approval? string
+---@field usage? rouse.Usage
+---@field context_tokens? integer
+---@field context_window? integer
+---@field tools? integer
+---@field activity? string
+---@field error? string
+---@field retry? { at: integer, attempt: integer, reason: string }
+---@field questions? rouse.Question[]
+---@field queued? string[]
+---@field loaded? boolean
+---@field log? string
+---@field code? integer
+
+---@class rouse.Work
+---@field id string
+---@field name string
+---@field title string
+---@field role "task"|"service"|"shared"
+---@field call? string
+
+---@class rouse.Outcome
+---@field state string
+---@field succeeded boolean
+---@field seconds number
+---@field tools integer
+---@field usage rouse.Usage
+
+---@class rouse.Item
+---@field type string
+---@field text? string
+---@field attachments? string[]
+---@field call? string
+---@field name? string
+---@field summary? string
+---@field is_error? boolean
+---@field diff? string
+---@field work? rouse.Work
+---@field outcome? rouse.Outcome
+
+---@class rouse.Entry
+---@field id integer
+---@field items rouse.Item[]
+
+---@class rouse.Event
+---@field type string
+---@field agent? string
+---@field row? rouse.Row
+---@field rows? rouse.Row[]
+---@field entry? rouse.Entry
+---@field entries? rouse.Entry[]
+---@field live? rouse.Item[]
+---@field channel? "text"|"thinking"
+---@field text? string
+---@field replaced? boolean
+
+---@class rouse.Selection
+---@field path string
+---@field first integer
+---@field last integer
+---@field text string
+
+---@alias rouse.Arguments vim.api.keyset.create_user_command.command_args

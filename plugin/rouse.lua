@@ -1,0 +1,55 @@
+-- Only commands are defined here: nothing is loaded or started until one is used.
+if vim.g.loaded_rouse then
+  return
+end
+vim.g.loaded_rouse = true
+
+---@param name string
+---@param module string
+---@param action string A function of the module, which is given the command's arguments.
+---@param options vim.api.keyset.user_command
+local function command(name, module, action, options)
+  vim.api.nvim_create_user_command(name, function(arguments)
+    if vim.fn.has("nvim-0.11") == 0 then
+      return vim.notify("rouse needs Neovim 0.11 or newer", vim.log.levels.ERROR)
+    end
+    require("rouse." .. module)[action](arguments)
+  end, options)
+end
+
+---@param action string
+---@return fun(lead: string, line: string): string[]
+local function completion(action)
+  return function(lead, line)
+    return require("rouse.cmdline")[action](lead, line)
+  end
+end
+
+command("Agent", "chat", "talk", {
+  nargs = "?",
+  range = true,
+  complete = completion("mentions"),
+  desc = "Open the chat, or send a message",
+})
+command("AgentNew", "chat", "start", {
+  nargs = "?",
+  range = true,
+  complete = completion("mentions"),
+  desc = "Start a new conversation",
+})
+command(
+  "AgentResume",
+  "chat",
+  "resume",
+  { nargs = "?", complete = completion("agents"), desc = "Resume a conversation" }
+)
+command("AgentStop", "chat", "stop", { bang = true, desc = "Stop the turn; with !, its background work too" })
+command("AgentAnswer", "questions", "pick", { desc = "Answer the question that has waited longest" })
+command("AgentList", "picker", "open", { desc = "Pick among agents and jobs" })
+command("AgentAttach", "attach", "command", {
+  nargs = "?",
+  complete = completion("work"),
+  desc = "Open an agent or job in a terminal",
+})
+command("AgentPanel", "panel", "toggle", { desc = "Follow the children of this tab's agent" })
+command("AgentBuild", "binary", "build", { desc = "Build the rouse executable" })
