@@ -1,0 +1,48 @@
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+LUA := $(wildcard build.lua lua plugin examples bench tests)
+
+.PHONY: build run test test-live lint format
+
+build:
+	cargo build --release --locked
+
+# The prompt reaches rouse through the environment, unexpanded, so that any text is safe.
+unexport PROMPT
+run: export ROUSE_PROMPT := $(value PROMPT)
+run: build
+ifeq ($(value PROMPT),)
+	@scripts/need nvim
+	@.tools/bin/nvim --clean --cmd 'set runtimepath^=$(CURDIR)' -c 'helptags doc' -c Agent
+else
+	@target/release/rouse run -- "$$ROUSE_PROMPT"
+endif
+
+test:
+	@scripts/need nvim git less python3
+	cargo test --locked
+
+test-live: .tools/tiny.gguf
+	@scripts/need llama-server
+	cargo test --locked --features live --test e2e live:: -- --test-threads=1 --nocapture
+
+.tools/tiny.gguf: | tests/live/make_tiny_gguf.py
+	@scripts/need python3
+	.tools/bin/python3 -m venv .tools/gguf
+	.tools/gguf/bin/pip install --quiet gguf huggingface_hub numpy safetensors
+	.tools/gguf/bin/python tests/live/make_tiny_gguf.py $@
+
+lint:
+	@scripts/need nvim stylua selene lua-language-server shellcheck ruff
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- --deny warnings
+	.tools/bin/stylua --check $(LUA)
+	.tools/bin/selene --quiet $(LUA)
+	.tools/bin/shellcheck scripts/need .ci/run
+	.tools/bin/ruff check --quiet --no-cache .
+	VIMRUNTIME="$$(.tools/bin/nvim --clean --headless -c 'lua io.write(vim.env.VIMRUNTIME)' -c q)" \
+		.tools/bin/lua-language-server --check . --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta
+
+format:
+	@scripts/need stylua
+	cargo fmt
+	.tools/bin/stylua $(LUA)

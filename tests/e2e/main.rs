@@ -1,0 +1,15 @@
+//! Tests of the whole product: the real executable, a real Neovim, real PTYs. Only the model is scripted.
+
+mod approval;
+mod attach;
+mod chat;
+mod children;
+mod files;
+mod host;
+mod jobs;
+#[cfg(feature = "live")]
+mod live;
+mod providers;
+mod support;
+mod waking;
+mod watching;

@@ -1,0 +1,64 @@
+mod model;
+mod neovim;
+mod terminal;
+mod wire;
+mod world;
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+pub use model::*;
+pub use neovim::Neovim;
+pub use serde_json::{Value, json};
+pub use terminal::Terminal;
+pub use wire::{Api, Role};
+pub use world::*;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+/// Tries until it succeeds. The last error says what was seen instead.
+#[track_caller]
+pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(seen) if Instant::now() > deadline => panic!("gave up waiting: {seen}"),
+            Err(_) => thread::sleep(Duration::from_millis(10)),
+        }
+    }
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(|| holds().then_some(()).ok_or(what.to_owned()));
+}
+
+#[track_caller]
+pub fn until_shown(wanted: &str, mut look: impl FnMut() -> String) -> String {
+    eventually(|| {
+        let seen = look();
+        if seen.contains(wanted) { Ok(seen) } else { Err(format!("no `{wanted}` in:\n{seen}")) }
+    })
+}
+
+pub trait Expect {
+    fn has(&self, wanted: &str) -> &Self;
+    fn lacks(&self, unwanted: &str) -> &Self;
+}
+
+impl Expect for str {
+    #[track_caller]
+    fn has(&self, wanted: &str) -> &Self {
+        assert!(self.contains(wanted), "no `{wanted}` in:\n{}", &self[..self.floor_char_boundary(6000)]);
+        self
+    }
+
+    #[track_caller]
+    fn lacks(&self, unwanted: &str) -> &Self {
+        assert!(!self.contains(unwanted), "`{unwanted}` is in:\n{}", &self[..self.floor_char_boundary(6000)]);
+        self
+    }
+}

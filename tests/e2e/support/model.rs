@@ -1,0 +1,305 @@
+//! A scripted model on a loopback port. It speaks all three APIs, and rejects what the real ones reject.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    io::{self, BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Instant,
+};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::{
+    PATIENCE, Value, eventually, json,
+    wire::{self, Api, Message, Role},
+};
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub api: Api,
+    pub path: String,
+    pub headers: HashMap<String, String>,
+    pub body: Value,
+    pub system: String,
+    pub messages: Vec<Message>,
+    pub arrived: Instant,
+}
+
+#[derive(Clone, Default)]
+pub struct Reply {
+    pub text: String,
+    pub thinking: Option<String>,
+    /// Names and arguments.
+    pub calls: Vec<(String, String)>,
+    pub truncated: bool,
+    /// An HTTP error's status and body.
+    pub error: Option<(u16, Value)>,
+    pub headers: Vec<(String, String)>,
+    /// Events to send instead of the usual ones.
+    pub events: Option<Vec<Value>>,
+    /// How many events to leave off the end.
+    pub cut: usize,
+    /// Holds the reply back after its text, until opened. Then the second text follows.
+    pub pause: Option<(Gate, String)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Gate(Arc<(Mutex<bool>, Condvar)>);
+
+pub struct Model {
+    pub url: String,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    script: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
+    requests: Mutex<Vec<Request>>,
+    rejections: Mutex<Vec<String>>,
+    /// For each call made while thinking: the model that made it, and the proof it must be sent back with.
+    signed: Mutex<HashMap<String, (String, String)>>,
+    closed: AtomicBool,
+}
+
+pub fn say(text: impl Into<String>) -> Reply {
+    Reply { text: text.into(), ..Reply::default() }
+}
+
+pub fn call(name: &str, arguments: Value) -> Reply {
+    Reply::default().and(name, arguments)
+}
+
+pub fn bash(command: impl AsRef<str>) -> Reply {
+    call("bash", json!({ "command": command.as_ref() }))
+}
+
+pub fn monitor(name: &str, command: impl AsRef<str>) -> Reply {
+    Reply::default().and_monitor(name, command)
+}
+
+pub fn refuse(status: u16, error: Value) -> Reply {
+    Reply { error: Some((status, json!({ "error": error }))), ..Reply::default() }
+}
+
+pub fn events(events: impl Into<Vec<Value>>) -> Reply {
+    Reply { events: Some(events.into()), ..Reply::default() }
+}
+
+impl Reply {
+    pub fn and(mut self, name: &str, arguments: Value) -> Self {
+        self.calls.push((name.to_owned(), arguments.to_string()));
+        self
+    }
+
+    pub fn and_monitor(self, name: &str, command: impl AsRef<str>) -> Self {
+        self.and("background_monitor", json!({ "name": name, "command": command.as_ref() }))
+    }
+
+    pub fn thinking(self, thought: &str) -> Self {
+        Self { thinking: Some(thought.to_owned()), ..self }
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn pause(self, gate: &Gate, rest: &str) -> Self {
+        Self { pause: Some((gate.clone(), rest.to_owned())), ..self }
+    }
+}
+
+impl Gate {
+    pub fn open(&self) {
+        *self.0.0.lock() = true;
+        self.0.1.notify_all();
+    }
+
+    fn pass(&self) {
+        self.0.1.wait_while_for(&mut self.0.0.lock(), |open| !*open, 2 * PATIENCE);
+    }
+}
+
+impl Request {
+    pub fn last(&self) -> &str {
+        &self.messages.last().unwrap().text
+    }
+
+    pub fn first(&self) -> &str {
+        &self.messages[0].text
+    }
+
+    /// How many replies the conversation holds.
+    pub fn turn(&self) -> usize {
+        self.messages.iter().filter(|message| message.role == Role::Assistant).count()
+    }
+
+    /// The results since the last reply.
+    pub fn results(&self) -> Vec<&str> {
+        let start = self.messages.iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0);
+        self.messages[start..]
+            .iter()
+            .filter(|message| message.role == Role::Tool)
+            .map(|message| message.text.as_str())
+            .collect()
+    }
+
+    /// Everything that the model is told.
+    pub fn told(&self) -> String {
+        let told = self.messages.iter().filter(|message| message.role != Role::Assistant);
+        told.map(|message| message.text.as_str()).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn tools(&self) -> Vec<&str> {
+        let tools = self.body["tools"].as_array().into_iter().flatten();
+        tools.map(|tool| tool["name"].as_str().or(tool["function"]["name"].as_str()).unwrap()).collect()
+    }
+}
+
+impl Model {
+    pub fn new(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        let shared = Arc::new(Shared {
+            script: Box::new(script),
+            requests: Mutex::default(),
+            rejections: Mutex::default(),
+            signed: Mutex::default(),
+            closed: AtomicBool::new(false),
+        });
+        let server = shared.clone();
+        thread::spawn(move || {
+            for stream in listener.incoming().flatten().take_while(|_| !server.closed.load(Ordering::Relaxed))
+            {
+                let server = server.clone();
+                thread::spawn(move || server.serve(stream));
+            }
+        });
+        Self { url, shared }
+    }
+
+    /// Gives these replies in order, and "done" ever after.
+    pub fn plays(replies: impl Into<Vec<Reply>>) -> Self {
+        let replies = Mutex::new(VecDeque::from(replies.into()));
+        Self::new(move |_| replies.lock().pop_front().unwrap_or_else(|| say("done")))
+    }
+
+    /// Gives each conversation the replies listed for the start of its first message, and then "done".
+    pub fn casts(parts: impl Into<Vec<(&'static str, Vec<Reply>)>>) -> Self {
+        let parts: Vec<_> =
+            parts.into().into_iter().map(|(cue, replies)| (cue, VecDeque::from(replies))).collect();
+        let parts = Mutex::new(parts);
+        Self::new(move |request| {
+            let mut parts = parts.lock();
+            let part = parts.iter_mut().find(|(cue, _)| request.first().starts_with(*cue));
+            part.and_then(|(_, replies)| replies.pop_front()).unwrap_or_else(|| say("done"))
+        })
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.requests.lock().clone()
+    }
+
+    /// The requests so far of the conversation whose first message starts with `cue`.
+    pub fn requests_of(&self, cue: &str) -> Vec<Request> {
+        self.requests().into_iter().filter(|request| request.first().starts_with(cue)).collect()
+    }
+
+    /// Waits for the request with this index.
+    #[track_caller]
+    pub fn request(&self, index: usize) -> Request {
+        self.request_of("", index)
+    }
+
+    #[track_caller]
+    pub fn request_of(&self, cue: &str, index: usize) -> Request {
+        eventually(|| {
+            self.requests_of(cue)
+                .into_iter()
+                .nth(index)
+                .ok_or_else(|| format!("no request {index} from `{cue}`"))
+        })
+    }
+}
+
+impl Drop for Model {
+    fn drop(&mut self) {
+        self.shared.closed.store(true, Ordering::Relaxed);
+        let _ = TcpStream::connect(self.url.trim_start_matches("http://").trim_end_matches("/v1"));
+        if !thread::panicking() {
+            assert_eq!(
+                *self.shared.rejections.lock(),
+                Vec::<String>::new(),
+                "the provider would reject these"
+            );
+        }
+    }
+}
+
+/// An HTTP request's path, headers and body. `None` when the client has hung up.
+pub fn read_http(reader: &mut BufReader<&TcpStream>) -> Option<(String, HashMap<String, String>, Vec<u8>)> {
+    let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let path = lines.next()?.split(' ').nth(1)?.to_owned();
+    let headers: HashMap<String, String> = lines
+        .filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned())))
+        .collect();
+    let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
+    reader.read_exact(&mut body).ok()?;
+    Some((path, headers, body))
+}
+
+impl Shared {
+    fn serve(&self, stream: TcpStream) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        let mut reader = BufReader::new(&stream);
+        while let Some((path, headers, body)) = read_http(&mut reader) {
+            let (api, body) = (Api::of(&path), serde_json::from_slice(&body)?);
+            let (system, messages) = wire::conversation(api, &body);
+            let request = Request { api, path, headers, body, system, messages, arrived: Instant::now() };
+            let reply = match wire::check(&request, &self.signed.lock()) {
+                Ok(()) => None,
+                Err(fault) => {
+                    self.rejections.lock().push(fault.clone());
+                    Some(refuse(400, json!({ "type": "invalid_request_error", "message": fault })))
+                }
+            };
+            let reply = reply.unwrap_or_else(|| (self.script)(&request));
+            self.requests.lock().push(request.clone());
+            self.respond(&stream, &request, &reply)?;
+        }
+        Ok(())
+    }
+
+    fn respond(&self, mut out: &TcpStream, request: &Request, reply: &Reply) -> io::Result<()> {
+        let headers: String =
+            reply.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+        if let Some((status, body)) = &reply.error {
+            let body = body.to_string();
+            return write!(
+                out,
+                "HTTP/1.1 {status} No\r\n{headers}content-length: {}\r\n\r\n{body}",
+                body.len()
+            );
+        }
+        out.write_all(format!("HTTP/1.1 200 OK\r\n{headers}transfer-encoding: chunked\r\n\r\n").as_bytes())?;
+        let usual = || wire::events(request, reply, &mut self.signed.lock());
+        let events = reply.events.clone().unwrap_or_else(usual);
+        for event in &events[..events.len() - reply.cut] {
+            let data = match (event, &reply.pause) {
+                (Value::Null, Some((gate, _))) => {
+                    gate.pass();
+                    continue;
+                }
+                (Value::Null, None) => continue,
+                (Value::String(raw), _) => raw.clone(),
+                (event, _) => event.to_string(),
+            };
+            out.write_all(format!("{:x}\r\ndata: {data}\n\n\r\n", data.len() + 8).as_bytes())?;
+        }
+        out.write_all(b"0\r\n\r\n")
+    }
+}

@@ -1,0 +1,267 @@
+//! A user's machine in a temporary directory: a home, a project, and a host of its own.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
+use tempfile::TempDir;
+
+use super::{Api, Model, Value, eventually, until};
+
+pub const ROUSE: &str = env!("CARGO_BIN_EXE_rouse");
+pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+
+pub struct World {
+    _dir: TempDir,
+    pub root: PathBuf,
+    pub project: PathBuf,
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub out: String,
+    pub err: String,
+}
+
+pub struct Running {
+    pub child: Child,
+    pub out: PathBuf,
+    pub err: PathBuf,
+}
+
+/// A command that runs until the test calls [`World::release`] with the same name.
+pub fn held(name: &str) -> String {
+    format!("read -r _ < \"$HOME/{name}.gate\"")
+}
+
+pub fn kill(pid: &Value) {
+    kill_process(Pid::from_raw(pid.as_i64().unwrap() as i32).unwrap(), Signal::KILL).unwrap();
+}
+
+impl World {
+    pub fn bare() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let root = dir.path().canonicalize().unwrap();
+        let project = root.join("project");
+        fs::create_dir_all(&project).unwrap();
+        fs::create_dir_all(root.join("home/.config/rouse")).unwrap();
+        let env = [
+            ("HOME", root.join("home").display().to_string()),
+            ("PATH", format!("{REPOSITORY}/.tools/bin:/usr/local/bin:/usr/bin:/bin")),
+            ("LANG", "C.UTF-8".into()),
+            ("TERM", "xterm-256color".into()),
+            ("TZ", "UTC".into()),
+            ("GIT_CONFIG_NOSYSTEM", "1".into()),
+        ];
+        Self { _dir: dir, root, project, env: env.map(|(name, value)| (name.to_owned(), value)).into() }
+    }
+
+    /// Asks nothing, and uses the model through Chat Completions.
+    pub fn new(model: &Model) -> Self {
+        Self::with(model, "approval = 'auto'")
+    }
+
+    pub fn with(model: &Model, settings: &str) -> Self {
+        Self::on(Api::Chat, model, settings)
+    }
+
+    /// Each API is a provider of its name.
+    pub fn on(api: Api, model: &Model, settings: &str) -> Self {
+        let world = Self::bare();
+        let provider = |api: Api| {
+            format!("[providers.{api}]\napi = '{api}'\nbase_url = '{}'\ncontext_window = 100000\n", model.url)
+        };
+        world.configure(&format!("model = '{api}/mock'\n{settings}\n{}", Api::ALL.map(provider).concat()));
+        world
+    }
+
+    pub fn configure(&self, config: &str) {
+        self.write("../home/.config/rouse/config.toml", config);
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.env.insert(name.into(), value.into());
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.root.join("home/.local/state/rouse")
+    }
+
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.project.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        String::from_utf8_lossy(&fs::read(self.project.join(path)).unwrap()).into_owned()
+    }
+
+    pub fn exists(&self, path: &str) -> bool {
+        self.project.join(path).exists()
+    }
+
+    /// Makes the gates that [`held`] commands wait at.
+    pub fn gates(&self, names: &[&str]) {
+        assert!(
+            self.program("mkfifo")
+                .args(names.iter().map(|name| format!("../home/{name}.gate")))
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    pub fn release(&self, name: &str) {
+        let gate = self.root.join(format!("home/{name}.gate"));
+        let flags = rustix::fs::OFlags::WRONLY | rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::CLOEXEC;
+        let open = || {
+            rustix::fs::open(&gate, flags, rustix::fs::Mode::empty())
+                .map_err(|_| format!("nothing waits at {name}"))
+        };
+        rustix::io::write(eventually(open), b"\n").unwrap();
+    }
+
+    pub fn program(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(&self.project).env_clear().envs(&self.env).stdin(Stdio::null());
+        command
+    }
+
+    pub fn launch(&self, command: &mut Command) -> Running {
+        let [out, err] = [(); 2].map(|()| self.root.join(format!("output-{}", fastrand::u64(..))));
+        let child =
+            command.stdout(fs::File::create(&out).unwrap()).stderr(fs::File::create(&err).unwrap()).spawn();
+        Running { child: child.unwrap(), out, err }
+    }
+
+    pub fn start(&self, arguments: &[&str]) -> Running {
+        self.launch(self.program(ROUSE).args(arguments))
+    }
+
+    #[track_caller]
+    pub fn rouse(&self, arguments: &[&str]) -> Ran {
+        self.start(arguments).finish()
+    }
+
+    /// Runs a prompt to a successful end, and returns the answer.
+    #[track_caller]
+    pub fn run(&self, prompt: &str) -> String {
+        self.rouse(&["run", prompt]).ok()
+    }
+
+    #[track_caller]
+    pub fn detach(&self, prompt: &str) -> String {
+        self.rouse(&["run", "--detach", prompt]).ok()
+    }
+
+    pub fn rows(&self) -> Vec<Value> {
+        serde_json::from_str(&self.rouse(&["ls", "--json"]).ok()).unwrap()
+    }
+
+    /// Waits until the newest work with this id or name is in the state.
+    #[track_caller]
+    pub fn row(&self, target: &str, state: &str) -> Value {
+        eventually(|| {
+            let rows = self.rows();
+            let row = rows.iter().rfind(|row| row["id"] == target || row["name"] == target);
+            let ready =
+                |row: &&Value| row["state"] == state && (state != "running" || row["pid"].is_number());
+            row.filter(ready).cloned().ok_or_else(|| format!("{target} is not {state}: {rows:#?}"))
+        })
+    }
+
+    pub fn host(&self) -> Value {
+        serde_json::from_str(&self.rouse(&["host", "status", "--json"]).ok()).unwrap()
+    }
+
+    pub fn kill_host(&self) {
+        let pid = self.host()["pid"].clone();
+        kill(&pid);
+        until("the host lives", || self.processes().iter().all(|(other, _)| pid != *other));
+    }
+
+    /// The live processes that were started in this world, with their command lines.
+    pub fn processes(&self) -> Vec<(u32, String)> {
+        let mark = OsString::from(format!("HOME={}", self.env["HOME"]));
+        let mut system = System::new().unwrap();
+        let wanted = ProcessRefreshKind::nothing()
+            .without_tasks()
+            .with_environ(UpdateKind::Always)
+            .with_cmd(UpdateKind::Always);
+        system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+        let ours = system.processes().values().filter(|process| process.environ().contains(&mark));
+        let live = ours.filter(|process| process.status() != ProcessStatus::Zombie);
+        live.map(|process| (process.pid().as_u32(), process.cmd().join(" ".as_ref()).display().to_string()))
+            .collect()
+    }
+
+    pub fn is_running(&self, command_line: &str) -> bool {
+        self.processes().iter().any(|(_, line)| line == command_line)
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        // Again and again, because an editor may be starting a new host.
+        for _ in 0..100 {
+            let left = self.processes();
+            if left.is_empty() {
+                break;
+            }
+            for (pid, _) in left {
+                let _ = kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL);
+            }
+        }
+        let log = fs::read_to_string(self.state().join("host.log")).unwrap_or_default();
+        if !std::thread::panicking() {
+            assert!(!log.contains("ERROR") && !log.contains("rejected its events"), "{log}");
+        }
+    }
+}
+
+impl Running {
+    #[track_caller]
+    pub fn finish(mut self) -> Ran {
+        let status = eventually(|| {
+            self.child.try_wait().unwrap().ok_or_else(|| format!("still running: {}", self.stderr()))
+        });
+        Ran {
+            code: status.code(),
+            out: String::from_utf8_lossy(&fs::read(&self.out).unwrap()).into_owned(),
+            err: self.stderr(),
+        }
+    }
+
+    pub fn stderr(&self) -> String {
+        fs::read_to_string(&self.err).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:#?}");
+        self.out.trim_end().to_owned()
+    }
+
+    /// Returns what it said on standard error.
+    #[track_caller]
+    pub fn fails(self, code: i32) -> String {
+        assert_eq!(self.code, Some(code), "{self:#?}");
+        self.err
+    }
+}

@@ -1,0 +1,139 @@
+//! Following children from Neovim: the delegation block, the counts, the panel and the picker.
+
+use crate::support::*;
+
+/// A parent with one child that is done, one that failed, and one that waits for the gate `a`.
+fn family() -> (Model, World, Neovim) {
+    let specs = json!([
+        { "name": "reader", "task": "read 日本語 notes\nand more" },
+        { "name": "broken", "task": "fail" },
+        { "name": "builder", "task": "build it" },
+    ]);
+    let model = Model::casts([
+        (
+            "parent",
+            vec![
+                call("spawn_agents", json!({ "agents": [{ "name": "early", "task": "earlier" }] })),
+                call("spawn_agents", json!({ "agents": specs })),
+            ],
+        ),
+        ("earlier", vec![say("early answer")]),
+        (
+            "read",
+            vec![call("read", json!({ "path": "notes" })).thinking("musing"), say("reader's **answer**")],
+        ),
+        ("fail", vec![refuse(400, json!({ "message": "no good" }))]),
+        (
+            "build",
+            vec![monitor("make", format!("echo compiling; {}", held("a"))), say("under way"), say("built")],
+        ),
+    ]);
+    let world = World::new(&model);
+    world.gates(&["a"]);
+    world.write("notes", (1..=30).map(|n| format!("note {n}\n")).collect::<String>());
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent parent");
+    for (name, state) in [("reader", "done"), ("broken", "failed"), ("builder", "waiting")] {
+        world.row(name, state);
+    }
+    neovim.shows("◐ builder");
+    (model, world, neovim)
+}
+
+#[test]
+fn a_delegation_is_a_live_block_with_counts_and_then_totals() {
+    let (_model, world, neovim) = family();
+    let screen = neovim.shows("1 job · 1 agent working · 3 idle");
+    screen
+        .has("● spawn_agents 3 agents")
+        .has("✓ reader")
+        .has("1 tool")
+        .has("read 日本語 notes")
+        .lacks("and more");
+    screen
+        .has("✗ broken")
+        .has("↳ HTTP 400: no good")
+        .has("↳ background_monitor echo")
+        .has("<M-a> opens the panel");
+    assert_eq!(neovim.text("require('rouse').statusline()"), "1 job · 1 agent working · 3 idle");
+    assert_eq!(neovim.text("#require('rouse').list()"), "6");
+
+    world.release("a");
+    neovim
+        .shows("2 tools · 5k tokens · $0.00")
+        .has("▸ Answer of builder")
+        .lacks("opens the panel")
+        .lacks("reader's");
+    neovim.keys(":Agent<CR><C-w>k?Answer of reader<CR>zo");
+    neovim.shows("reader's **answer**");
+}
+
+#[test]
+fn the_panel_has_a_timeline_for_each_child_of_each_call() {
+    let (_model, world, neovim) = family();
+    neovim.keys(":Agent<CR><M-a>");
+    let screen = neovim.shows("reader's");
+    screen.has("1 ✓ reader").has("2 ✗ broken").has("3 ◐ builder").has("call 2/2").has("❯ read 日本語 notes");
+    screen.has("note 10").has("20 more lines").has("2k tokens").lacks("note 11").lacks("Thinking");
+    neovim.keys("<Right>");
+    neovim.shows("✗ HTTP 400: no good");
+    neovim.keys("3");
+    neovim.shows("under way");
+    world.release("a");
+    neovim.shows("3 ✓ builder").has("built");
+
+    neovim.command("set columns=36 | doautocmd VimResized | doautocmd WinResized");
+    neovim.shows(" 1 ✓  2 ✗  3 ✓ builder");
+    neovim.keys("[");
+    neovim.shows("early answer");
+    neovim.keys("<Esc>");
+    neovim.until("vim.bo.filetype == 'rouse-prompt'");
+    neovim.command("set columns=80 | tabnew | AgentPanel");
+    neovim.notes().has("no child agents");
+    assert_eq!(neovim.text("vim.fn.winnr('$')"), "1");
+}
+
+#[test]
+fn the_picker_is_a_tree_from_which_work_is_seen_steered_opened_and_killed() {
+    let (model, mut world, neovim) = family();
+    world.project = world.write("../elsewhere/file", "").parent().unwrap().to_owned();
+    world.run("newer, but in another project");
+
+    neovim.choose(&["make", "Snapshot"]);
+    neovim.command("AgentList");
+    neovim.shows("From a shell: rouse attach j").has("Screen:").has("compiling");
+    let menu = neovim.menus();
+    let rows: Vec<&str> =
+        menu.lines().skip(1).take(7).map(|row| row.trim_start().split("  ").next().unwrap()).collect();
+    assert_eq!(
+        rows,
+        ["● project", "├ ✓ early", "├ ✓ reader", "├ ✗ broken", "└ ◐ builder", "└ ● make", "✓ elsewhere"]
+    );
+    menu.has("waiting").has("s  build it");
+
+    neovim.choose(&["builder", "Steer", "use clang"]);
+    neovim.keys("q:AgentList<CR>");
+    assert_eq!(model.request_of("build", 2).last(), "use clang");
+    neovim.choose(&["reader", "Open as chat"]);
+    neovim.command("AgentList");
+    neovim.shows("✓ reader done").has("reader's");
+    neovim.choose(&["builder", "Kill"]);
+    neovim.command("AgentList");
+    world.row("make", "killed");
+    model.request_of("parent", 2).last().has("### [builder] aborted");
+}
+
+#[test]
+fn a_childs_question_is_shown_by_name_in_its_parents_chat() {
+    let model = Model::casts([
+        ("parent", vec![call("background_agent", json!({ "name": "kid", "task": "child" }))]),
+        ("child", vec![call("write", json!({ "path": ".env", "content": "A=1\n" }))]),
+    ]);
+    let world = World::with(&model, "");
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent parent");
+    neovim.shows("? kid wants to write .env").has("+A=1").has("1 question waiting");
+    neovim.keys(":Agent<CR>gy");
+    world.row("kid", "done");
+    assert_eq!(world.read(".env"), "A=1\n");
+}
