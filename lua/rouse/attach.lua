@@ -39,6 +39,7 @@ function M.open(row)
       end
     end,
   })
+  vim.api.nvim_buf_set_name(buf, ("rouse://%d/attach %s"):format(buf, row.name))
   -- Neovim keeps Ctrl-\ for itself, so the program never sees this chord.
   vim.keymap.set({ "t", "n" }, [[<C-\><C-\>]], detach, { buffer = buf, desc = "Detach" })
   vim.cmd.startinsert()

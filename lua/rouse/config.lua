@@ -72,7 +72,10 @@ end
 ---@return string[]
 function M.keys(action)
   local keys = M.get().keys[action]
-  return type(keys) == "string" and { keys } or keys or {}
+  if type(keys) == "string" then
+    return { keys }
+  end
+  return keys or {}
 end
 
 return M

@@ -150,7 +150,9 @@ function M.call(method, params, callback)
     method = method,
     params = params,
     callback = callback or function(_, problem)
-      return problem and notify.error(problem)
+      if problem then
+        notify.error(problem)
+      end
     end,
   }
   if phase == "connected" then
@@ -215,7 +217,9 @@ function M.receive(events, replies)
     calls[reply.ticket] = nil
     -- Scheduled, because a callback may open a prompt, and the host waits for this function to return.
     vim.schedule(function()
-      return call and call.callback(reply.result, reply.error)
+      if call then
+        call.callback(reply.result, reply.error)
+      end
     end)
   end
 end

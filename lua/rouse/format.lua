@@ -127,7 +127,8 @@ local GLYPHS = {
 ---@param code? integer A job's exit code.
 ---@return string, string
 function M.glyph(state, code)
-  return unpack(GLYPHS[state == "exited" and code == 0 and "done" or state] or { "✗", "RouseError" })
+  local glyph = GLYPHS[state == "exited" and code == 0 and "done" or state] or { "✗", "RouseError" }
+  return glyph[1], glyph[2]
 end
 
 return M

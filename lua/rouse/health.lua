@@ -16,7 +16,8 @@ local function ask(method, params)
   vim.wait(PATIENCE_MS, function()
     return answer ~= nil
   end, 10)
-  return unpack(answer or { nil, "the host does not answer" }, 1, 2)
+  answer = answer or { nil, "the host does not answer" }
+  return answer[1], answer[2]
 end
 
 local function check_options()

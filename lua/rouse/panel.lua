@@ -114,7 +114,9 @@ local function bind(open)
   local function attach()
     local row = store.rows[open.transcript.agent]
     close()
-    return row and require("rouse.attach").open(row)
+    if row then
+      require("rouse.attach").open(row)
+    end
   end
   local buf = open.transcript.document.buf
   keys.bind(buf, {

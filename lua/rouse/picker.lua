@@ -71,7 +71,9 @@ function M.pick(prompt, on_pick)
         return format.fit(start .. row.title, vim.o.columns - 6)
       end,
     }, function(branch)
-      return branch and on_pick(branch.row)
+      if branch then
+        on_pick(branch.row)
+      end
     end)
   end)
 end
@@ -134,7 +136,9 @@ local function act(row)
       return action[1]
     end,
   }, function(action)
-    return action and action[3](row)
+    if action then
+      action[3](row)
+    end
   end)
 end
 

@@ -37,7 +37,9 @@ function M.answer(waiting, choice)
     notify.warn("this one can only be allowed once")
   elseif choice == "no" then
     vim.ui.input({ prompt = "No, because (optional): " }, function(reason)
-      return reason and send(reason)
+      if reason then
+        send(reason)
+      end
     end)
   else
     send()

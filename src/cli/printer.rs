@@ -288,7 +288,10 @@ impl Printer {
     }
 
     fn fit(&self, line: &str, margin: usize) -> String {
-        text::headline(line, self.columns().unwrap_or(200).saturating_sub(margin + 1).max(10))
+        text::fit(
+            &line.replace('\t', "    "),
+            self.columns().unwrap_or(200).saturating_sub(margin + 1).max(10),
+        )
     }
 
     fn columns(&self) -> Option<usize> {

@@ -31,6 +31,11 @@ pub fn defuse(text: &str) -> String {
 /// The first line that says anything, cut to `width` columns.
 pub fn headline(text: &str, width: usize) -> String {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
+    fit(line, width)
+}
+
+/// One line, cut to `width` columns.
+pub fn fit(line: &str, width: usize) -> String {
     let mut used = 0;
     let mut fitting = 0;
     for (at, c) in line.char_indices() {

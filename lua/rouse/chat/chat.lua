@@ -87,7 +87,9 @@ function Chat:in_turn(step)
   local function done()
     table.remove(self.steps, 1)
     self.changed()
-    return self.steps[1] and self.steps[1](done)
+    if self.steps[1] then
+      self.steps[1](done)
+    end
   end
   table.insert(self.steps, step)
   if #self.steps == 1 then

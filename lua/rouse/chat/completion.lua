@@ -110,6 +110,23 @@ local function server(dispatchers)
   }
 end
 
+--- Neovim's own autotrigger gives up if another key follows `@` at once, so the menu is opened from here.
+---@param client vim.lsp.Client
+---@param buf integer
+local function use_native_menu(client, buf)
+  vim.bo[buf].completeopt = "menuone,noselect,fuzzy"
+  vim.lsp.completion.enable(true, client.id, buf, {})
+  vim.api.nvim_create_autocmd("InsertCharPre", {
+    buffer = buf,
+    callback = vim.schedule_wrap(function()
+      local before = vim.api.nvim_get_current_line():sub(1, vim.fn.col(".") - 1)
+      if vim.fn.mode() == "i" and ((" " .. before):find("%s@%S*$") or before:find("^/%S* ?%S*$")) then
+        vim.lsp.completion.get()
+      end
+    end),
+  })
+end
+
 ---@param buf integer
 function M.attach(buf)
   vim.lsp.start({
@@ -118,8 +135,7 @@ function M.attach(buf)
     on_attach = function(client, attached)
       -- Neovim's own menu, unless an engine is there to show one.
       if not (package.loaded["cmp"] or package.loaded["blink.cmp"] or package.loaded["mini.completion"]) then
-        vim.bo[attached].completeopt = "menuone,noselect,fuzzy"
-        vim.lsp.completion.enable(true, client.id, attached, { autotrigger = true })
+        use_native_menu(client, attached)
       end
     end,
   }, { bufnr = buf })

@@ -92,7 +92,11 @@ end
 function M.resume(arguments)
   if arguments.args ~= "" then
     return connection.request("find", { target = arguments.args }, function(row)
-      return row.kind == "agent" and M.show(row.id) or row.kind == "job" and notify.error(row.name .. " is a job")
+      if row.kind == "agent" then
+        M.show(row.id)
+      else
+        notify.error(row.name .. " is a job")
+      end
     end)
   end
   connection.request("saved", { cwd = vim.fn.getcwd() }, function(saved)
@@ -109,7 +113,9 @@ function M.resume(arguments)
         )
       end,
     }, function(choice)
-      return choice and M.show(choice.id)
+      if choice then
+        M.show(choice.id)
+      end
     end)
   end)
 end
@@ -129,7 +135,11 @@ function M.send(text, options)
   if options.agent then
     local params = { target = options.agent, text = text, typed = true, delivery = delivery }
     return connection.request("send", params, function(sent)
-      return options.open and M.show(sent.id) or sent.output and notify.info(sent.output)
+      if options.open then
+        M.show(sent.id)
+      elseif sent.output then
+        notify.info(sent.output)
+      end
     end)
   end
   local chat = current()

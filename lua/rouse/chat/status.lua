@@ -30,8 +30,9 @@ local function model_bar(row, width)
 end
 
 ---@param chat rouse.Chat
+---@param width integer
 ---@return string
-local function prompt_bar(chat)
+local function prompt_bar(chat, width)
   local row, parts = row_of(chat), {}
   if row then
     local glyph, group = format.glyph(row.state)
@@ -43,8 +44,8 @@ local function prompt_bar(chat)
     parts[#parts + 1] = statusline.questions(vim.list_extend(family, { row }))
     parts[#parts + 1] = row.approval ~= "edits" and format.bar("approval " .. row.approval, "RouseDim") or nil
   end
-  if chat.selection then
-    local selection = chat.selection
+  local selection = chat.selection
+  if selection then
     table.insert(
       parts,
       format.bar(("+ %s:%d-%d"):format(vim.fs.basename(selection.path), selection.first, selection.last))
@@ -56,7 +57,12 @@ local function prompt_bar(chat)
       format.bar(("%s sends · %s for keys"):format(keys.name("send"), keys.name("help")), "RouseDim")
     )
   end
-  return " " .. table.concat(parts, " · ") .. "%<"
+  -- Where the counts do not fit, the glyph alone stands for the state.
+  local bar = " " .. table.concat(parts, " · ")
+  if row and vim.api.nvim_eval_statusline(bar, { maxwidth = 1000 }).width > width then
+    bar = (" %s %s"):format(format.bar(format.glyph(row.state)), table.concat(parts, " · ", 2))
+  end
+  return bar .. "%<"
 end
 
 ---@param buf integer
@@ -76,8 +82,8 @@ function M.draw_bars(chat)
     return row and model_bar(row, width)
       or format.bar(chat.agent and " Not connected" or " New conversation", "RouseDim")
   end)
-  draw_bar(chat.prompt, function()
-    return prompt_bar(chat)
+  draw_bar(chat.prompt, function(width)
+    return prompt_bar(chat, width)
   end)
 end
 

@@ -79,7 +79,7 @@ function renderers.tool_call(block, style)
     return delegation.render(block, style)
   end
   local call, result = block.item, block.result
-  local glyph, group = format.glyph(not result and "working" or result.is_error and "failed" or "done")
+  local glyph, group = format.glyph(result and (result.is_error and "failed" or "done") or "working")
   ---@param ... rouse.Chunk
   local function heading(...)
     return lines.of({ glyph .. " ", group }, { call.name, "RouseTool" }, { " " .. call.summary }, ...)
@@ -98,6 +98,7 @@ function renderers.tool_call(block, style)
   local first = texts[1] or ""
   -- A job's result starts with its state and the path of its log.
   local remark = first:match('^Job ".*" %(%w+%) (.*)') or (result.is_error and first) or format.count(#texts, "line")
+  remark = remark:gsub("^exited with code 0 after ", ""):gsub("^exited with code (%d+) after", "exit %1 ·")
   if remark:find("^is running") then
     glyph, group = format.glyph("waiting")
     remark = "in the background"
@@ -118,7 +119,7 @@ end
 --- The user's own `!command`.
 function renderers.work_started(block, style)
   local outcome = block.outcome
-  local glyph, group = format.glyph(not outcome and "working" or outcome.succeeded and "done" or "failed")
+  local glyph, group = format.glyph(outcome and (outcome.succeeded and "done" or "failed") or "working")
   local heading = lines.of({ glyph .. " ", group }, { "!" .. block.item.work.title, "RouseUser" })
   local output = block.result and block.result.text:match("\nLog: [^\n]*\n(.*)") or ""
   return vim.list_extend({ heading }, abridged(lines.quoted(lines.split(output)), OPEN_SHARED_LINES, style))

@@ -28,7 +28,7 @@ local function status(child, width)
   local facts = state
   if outcome or state ~= "queued" then
     local seconds = outcome and outcome.seconds or format.elapsed(row.started)
-    facts = ("%s · %s"):format(format.duration(seconds), format.count(outcome and outcome.tools or row.tools, "tool"))
+    facts = ("%s · %s"):format(format.duration(seconds), format.count((outcome or row).tools or 0, "tool"))
   end
   local rendered = {
     lines.of({ "  " .. glyph .. " ", group }, { child.work.name, "RouseStrong" }, { "  " .. facts, "RouseDim" }),

@@ -101,7 +101,9 @@ local function marks_of(buf, line)
     elseif not line.fence.included then
       line.fence.included = true
       vim.schedule(function()
-        return documents[buf] and include_syntax(buf, language)
+        if documents[buf] then
+          include_syntax(buf, language)
+        end
       end)
     end
   end

@@ -38,7 +38,7 @@ function Transcript.new(options)
   return self
 end
 
----@private
+---@package
 function Transcript:let_go()
   if self.unwatch then
     self.unwatch()
