@@ -11,14 +11,15 @@ unexport PROMPT
 run: export ROUSE_PROMPT := $(value PROMPT)
 run: build
 ifeq ($(value PROMPT),)
-	@scripts/need nvim
+	@scripts/need nvim $(if $(LOCAL),llama-server)
 	@.tools/bin/nvim --clean --cmd 'set runtimepath^=$(CURDIR)' -c 'helptags doc' -c Agent
 else
+	@scripts/need $(if $(LOCAL),llama-server)
 	@target/release/rouse run -- "$$ROUSE_PROMPT"
 endif
 
 test:
-	@scripts/need nvim git less python3
+	@scripts/need nvim git less python3 codex
 	cargo test --locked
 
 test-live: .tools/tiny.gguf

@@ -1,4 +1,4 @@
--- Only commands are defined here: nothing is loaded or started until one is used.
+-- Nothing is loaded or started until a command is used.
 if vim.g.loaded_rouse then
   return
 end
@@ -52,4 +52,22 @@ command("AgentAttach", "attach", "command", {
   desc = "Open an agent or job in a terminal",
 })
 command("AgentPanel", "panel", "toggle", { desc = "Follow the children of this tab's agent" })
+command("AgentUsage", "usage", "show", { desc = "Show plan usage, tokens and cost" })
+command(
+  "AgentModel",
+  "models",
+  "command",
+  { nargs = "*", complete = completion("models"), desc = "Pick the model and thinking level" }
+)
 command("AgentBuild", "binary", "build", { desc = "Build the rouse executable" })
+
+-- A session restores the names of rouse's buffers, but not what was in them.
+vim.api.nvim_create_autocmd("SessionLoadPost", {
+  group = vim.api.nvim_create_augroup("rouse", {}),
+  pattern = "rouse://*",
+  callback = vim.schedule_wrap(function(event)
+    if vim.api.nvim_buf_is_valid(event.buf) and not vim.b[event.buf].rouse then
+      vim.api.nvim_buf_delete(event.buf, { force = true })
+    end
+  end),
+})

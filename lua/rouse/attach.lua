@@ -7,6 +7,9 @@ local M = {}
 
 ---@param row rouse.Row
 function M.open(row)
+  if vim.fn.getcmdwintype() ~= "" then
+    return require("rouse.notify").warn("close the command-line window first")
+  end
   local origin = vim.api.nvim_get_current_win()
   vim.cmd.tabnew()
   local buf = vim.api.nvim_get_current_buf()

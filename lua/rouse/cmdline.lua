@@ -38,6 +38,16 @@ function M.agents(lead)
 end
 
 ---@param lead string
+---@param line string
+---@return string[]
+function M.models(lead, line)
+  local models = require("rouse.models")
+  return vim.tbl_filter(function(word)
+    return word:find(lead, 1, true) ~= nil
+  end, line:find("Model%s+%S+%s") and models.LEVELS or models.names())
+end
+
+---@param lead string
 ---@return string[]
 function M.mentions(lead)
   local paths = vim.startswith(lead, "@") and vim.fn.getcompletion(lead:sub(2), "file") or {}

@@ -3,12 +3,14 @@ local M = {}
 
 ---@class rouse.Options
 ---@field binary? string
+---@field clock? 12|24
 ---@field width? number
 ---@field prompt_height? integer
 ---@field keys? table<string, string|string[]|false>
 
 local defaults = {
   binary = "",
+  clock = 12,
   width = 0.4,
   prompt_height = 5,
   keys = {
@@ -31,14 +33,14 @@ local defaults = {
 local function is_keys(value)
   if type(value) == "table" then
     return vim.iter(value):all(function(key)
-      return type(key) == "string"
+      return type(key) == "string" and key ~= ""
     end)
   end
-  return value == false or type(value) == "string"
+  return value == false or (type(value) == "string" and value ~= "")
 end
 
 --- The options in force, and a sentence for each one that was ignored.
----@return { binary: string, width: number, prompt_height: integer, keys: table<string, string|string[]|false> }
+---@return { binary: string, clock: integer, width: number, prompt_height: integer, keys: table<string, string|string[]|false> }
 ---@return string[]
 function M.get()
   local options, problems = vim.deepcopy(defaults), {}

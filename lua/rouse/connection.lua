@@ -115,6 +115,7 @@ local function open(host)
     pcall(vim.rpcnotify, channel, "watch", { target = agent })
   end
   pcall(vim.rpcnotify, channel, "subscribe")
+  pcall(vim.rpcnotify, channel, "usage")
   vim.iter(tickets()):each(transmit)
 end
 

@@ -76,6 +76,18 @@ function M.elapsed(from, to)
   return seconds(to or tostring(os.date("!%Y-%m-%dT%H:%M:%S"))) - seconds(from)
 end
 
+--- A Unix time on the local clock, with the weekday unless it is today.
+---@param at integer
+---@return string
+function M.clock(at)
+  local time = os.date("*t", at)
+  local day = os.date("%F", at) == os.date("%F") and "" or os.date("%a ", at)
+  if require("rouse.config").get().clock == 24 then
+    return ("%s%02d:%02d"):format(day, time.hour, time.min)
+  end
+  return ("%s%d:%02d %s"):format(day, (time.hour + 11) % 12 + 1, time.min, time.hour < 12 and "AM" or "PM")
+end
+
 ---@param n number
 ---@return string
 function M.tokens(n)
@@ -95,6 +107,12 @@ function M.cost(dollars)
   return (dollars > 0 and dollars < 0.1 and "$%.3f" or "$%.2f"):format(dollars)
 end
 
+---@param usage rouse.Usage
+---@return integer
+function M.total_tokens(usage)
+  return usage.input + usage.output + usage.cache_read + usage.cache_write
+end
+
 --- Time, tools, tokens and cost.
 ---@param seconds number
 ---@param tools integer
@@ -103,7 +121,7 @@ end
 function M.totals(seconds, tools, usages)
   local tokens, cost = 0, 0
   for _, usage in ipairs(usages) do
-    tokens = tokens + usage.input + usage.output + usage.cache_read + usage.cache_write
+    tokens = tokens + M.total_tokens(usage)
     cost = cost + usage.cost
   end
   return table.concat(

@@ -1,7 +1,7 @@
 --- `:checkhealth rouse`.
 local M = {}
 
-local PATIENCE_MS = 10000
+local PATIENCE_MS = 20000
 
 --- The one place where the plugin waits for the host: a health check cannot be asynchronous.
 ---@param method string
@@ -54,6 +54,12 @@ local function check_host()
     vim.health.ok(("Model: %s (settings: %s)"):format(health.model, health.config))
   else
     vim.health.error(health.problem, "See :help rouse-models.")
+  end
+  local usage, failure = ask("usage", {})
+  if usage and not usage.codex_problem then
+    vim.health.ok("Codex reports its plan's usage")
+  else
+    vim.health.info("No usage figures from Codex: " .. (failure or usage.codex_problem))
   end
 end
 

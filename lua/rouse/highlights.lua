@@ -16,6 +16,8 @@ local links = {
   RouseCode = "Special",
   RouseLink = "@markup.link",
   RouseBullet = "@markup.list",
+  RouseUsageHigh = "DiagnosticWarn",
+  RouseUsageCritical = "DiagnosticError",
   RouseTab = "TabLine",
   RouseTabSelected = "TabLineSel",
 }

@@ -13,6 +13,12 @@ function M.statusline()
   return require("rouse.statusline").render()
 end
 
+--- The usage figures last read, by source.
+---@return rouse.Limits[]
+function M.usage()
+  return vim.deepcopy(require("rouse.usage").limits())
+end
+
 --- The agents and jobs known to this Neovim, oldest first.
 ---@return rouse.Row[]
 function M.list()

@@ -147,8 +147,10 @@ local function bind(open)
 end
 
 function M.toggle()
-  if panel then
-    return close()
+  local is_here = panel and vim.api.nvim_win_get_tabpage(panel.win) == vim.api.nvim_get_current_tabpage()
+  close()
+  if is_here then
+    return
   end
   local chat = require("rouse.chat").existing()
   if not chat or #chat.transcript.delegations == 0 then
@@ -161,6 +163,7 @@ function M.toggle()
   vim.cmd.stopinsert()
   local win = vim.api.nvim_open_win(buf, true, float.centred(WIDEST, vim.o.lines))
   transcript.document:dress(win)
+  vim.wo[win].winfixbuf = true
   local open = { win = win, transcript = transcript, source = chat.transcript, call = 0, tab = 0 }
   panel = open
   vim.api.nvim_create_autocmd("BufUnload", {

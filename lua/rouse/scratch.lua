@@ -5,6 +5,7 @@ local M = {}
 ---@return integer
 function M.create(name)
   local buf = vim.api.nvim_create_buf(false, true)
+  vim.b[buf].rouse = true
   vim.bo[buf].modeline = false
   vim.bo[buf].modifiable = false
   vim.bo[buf].undolevels = -1
@@ -12,6 +13,24 @@ function M.create(name)
     vim.api.nvim_buf_set_name(buf, ("rouse://%d/%s"):format(buf, name))
   end
   return buf
+end
+
+--- Has `:edit` leave the buffer as it was, where Neovim would empty it.
+---@param buf integer
+function M.survive_edit(buf)
+  local lines
+  vim.api.nvim_create_autocmd("BufUnload", {
+    buffer = buf,
+    callback = function()
+      lines = vim.api.nvim_buf_get_lines(buf, 0, -1, false)
+    end,
+  })
+  vim.api.nvim_create_autocmd("BufReadCmd", {
+    buffer = buf,
+    callback = function()
+      vim.api.nvim_buf_set_lines(buf, 0, -1, false, lines or {})
+    end,
+  })
 end
 
 --- Like `nvim_buf_set_lines`, for a buffer that the user cannot edit.

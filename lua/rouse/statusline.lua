@@ -1,12 +1,16 @@
 --- The statusline segment, and the counts that the chat shares with it.
 local format = require("rouse.format")
 local store = require("rouse.store")
+local usage = require("rouse.usage")
 require("rouse.highlights")
 
 local M = {}
 
----@type string?
+local NARROW = 60
+
+---@type { full: string, short: string }?
 local cached
+local minute = assert(vim.uv.new_timer())
 
 --- Parts such as `2 jobs`, `1 agent working` and `1 idle`, escaped.
 ---@param rows rouse.Row[]
@@ -38,22 +42,36 @@ function M.questions(rows)
   return waiting > 0 and format.bar(format.count(waiting, "question") .. " waiting", "RouseQuestion") or nil
 end
 
+---@return { full: string, short: string }
+local function compose()
+  local parts = M.counts(store.list(store.is_here))
+  parts[#parts + 1] = M.questions(store.list())
+  ---@param figures? string
+  local function with(figures)
+    return table.concat(vim.list_extend({ figures }, parts), " · ")
+  end
+  return { full = with(usage.segment("full")), short = with(usage.segment("short")) }
+end
+
 ---@return string
 function M.render()
   if not cached then
     require("rouse.connection").connect_soon()
-    local parts = M.counts(store.list(store.is_here))
-    parts[#parts + 1] = M.questions(store.list())
-    cached = table.concat(parts, " · ")
+    cached = compose()
   end
-  return cached
+  local width = vim.o.laststatus == 3 and vim.o.columns or vim.api.nvim_win_get_width(0)
+  return width < NARROW and cached.short or cached.full
 end
 
 local function invalidate()
   local shown = cached
-  cached = nil
-  if shown and M.render() ~= shown then
+  cached = shown and compose()
+  if not vim.deep_equal(cached, shown) then
     vim.cmd.redrawstatus({ bang = true })
+  end
+  -- Figures grow stale, and "today" ends, without any event.
+  if next(store.limits) and not minute:is_active() then
+    minute:start(60000, 0, vim.schedule_wrap(invalidate))
   end
 end
 

@@ -10,6 +10,10 @@ local MOST_ENDED_JOBS = 200
 ---@type table<string, rouse.Row>
 M.rows = {}
 
+--- By source. They outlive the connection, and grow stale.
+---@type table<string, rouse.Limits>
+M.limits = {}
+
 ---@type string[]
 local ended_jobs = {}
 ---@type table<string, table<rouse.Listener, true>>
@@ -17,7 +21,7 @@ local listeners = {}
 ---@type fun(changes: rouse.Change[])[]
 local observers = {}
 
---- Calls back after each batch of events that changed a row.
+--- Calls back after each batch of events that changed a row or a usage figure.
 ---@param observer fun(changes: rouse.Change[])
 function M.observe(observer)
   table.insert(observers, observer)
@@ -101,6 +105,7 @@ end
 function M.apply(events)
   ---@type rouse.Change[], table<string, rouse.Event[]>
   local changes, by_agent = {}, {}
+  local measured = false
   for _, event in ipairs(events) do
     local listed = {}
     for _, row in ipairs(event.rows or { event.row }) do
@@ -109,6 +114,9 @@ function M.apply(events)
     end
     for id in pairs(event.rows and M.rows or {}) do
       M.rows[id] = (listed[id] or listeners[id]) and M.rows[id] or nil
+    end
+    if event.limits then
+      M.limits[event.limits.source], measured = event.limits, true
     end
     local agent = event.type == "transcript" and event.row.id or event.agent
     if agent then
@@ -121,8 +129,11 @@ function M.apply(events)
       listener(own)
     end
   end
-  if #changes > 0 then
+  if #changes > 0 or measured then
     announce(changes)
+  end
+  if measured then
+    vim.api.nvim_exec_autocmds("User", { pattern = "RouseUsage", modeline = false })
   end
 end
 

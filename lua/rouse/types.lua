@@ -35,7 +35,8 @@
 ---@field tools? integer
 ---@field activity? string
 ---@field error? string
----@field retry? { at: integer, attempt: integer, reason: string }
+---@field retry? { at: integer, attempt: integer, reason: string, plan_limit: boolean }
+---@field progress? string
 ---@field questions? rouse.Question[]
 ---@field queued? string[]
 ---@field loaded? boolean
@@ -83,6 +84,20 @@
 ---@field channel? "text"|"thinking"
 ---@field text? string
 ---@field replaced? boolean
+---@field limits? rouse.Limits
+
+---@class rouse.Window
+---@field label string
+---@field minutes? integer
+---@field used_percent number
+---@field resets_at? integer
+
+---@class rouse.Limits
+---@field source string
+---@field plan? string
+---@field windows rouse.Window[]
+---@field read_at integer
+---@field stale boolean
 
 ---@class rouse.Selection
 ---@field path string

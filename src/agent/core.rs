@@ -15,7 +15,7 @@ use crate::{
     journal::Journal,
     protocol::{
         Block, Body, Channel, Delivery, Entry, EntryId, Event, Halt, Id, Message, Observer, Reply, Retry,
-        Role, Row, Settings, State, Stop, ToolCall, Usage,
+        Role, Row, Settings, State, Stop, ToolCall, Usage, Work,
     },
     text,
 };
@@ -48,6 +48,7 @@ pub struct Core {
     pub turn: Option<CancellationToken>,
     pub live: Vec<Block>,
     pub retry: Option<Retry>,
+    pub progress: Option<String>,
     pub questions: Vec<Pending>,
     pub held: bool,
     /// The last steering message from a person.
@@ -91,6 +92,7 @@ impl Core {
             turn: None,
             live: Vec::new(),
             retry: None,
+            progress: None,
             questions: Vec::new(),
             held: false,
             person_spoke: 0,
@@ -158,10 +160,8 @@ impl Core {
                 self.ledger.told(told);
                 self.owes_reply = true;
             }
-            Body::Halted(halt) => {
-                if !matches!(halt, Halt::Failed { .. }) {
-                    self.queue.clear();
-                }
+            Body::Halted { halt, withdrawn } => {
+                self.queue.retain(|(id, _)| !withdrawn.contains(id));
                 self.halt = Some(halt.clone());
             }
             Body::Dropped { .. } => {}
@@ -192,7 +192,7 @@ impl Core {
         if !self.questions.is_empty() {
             return State::Asking;
         }
-        if self.turn.is_some() || (self.wants_no_work() && self.ledger.is_ending_work()) {
+        if self.turn.is_some() || self.ledger.running().any(self.unwanted()) {
             return State::Working;
         }
         match &self.halt {
@@ -217,16 +217,15 @@ impl Core {
         }
     }
 
-    /// Work ends with an agent that is killed, and with the task of one that is bound to it.
-    fn wants_no_work(&self) -> bool {
-        let task_ended = self.settings.task_bound && self.turn.is_none() && self.is_between_tasks();
-        task_ended || self.halt == Some(Halt::Killed)
+    /// Work ends with an agent that is killed, and with the task that it is bound to.
+    fn unwanted(&self) -> impl Fn(&Work) -> bool + use<> {
+        let (killed, task_ended) =
+            (self.halt == Some(Halt::Killed), self.turn.is_none() && self.is_between_tasks());
+        move |work| work.role != Role::Shared && (killed || (task_ended && work.task_bound))
     }
 
     pub fn end_unwanted_work(&mut self) {
-        if self.wants_no_work() {
-            self.ledger.end_quietly(|work| work.role != Role::Shared);
-        }
+        self.ledger.end_quietly(self.unwanted());
     }
 
     pub fn kill(&mut self) {
@@ -244,7 +243,10 @@ impl Core {
             let (model, native, usage) = (self.settings.model.clone(), Default::default(), Usage::default());
             self.record(Body::Reply(Reply { model, blocks, native, usage, stop: Stop::Interrupted }));
         }
-        self.record(Body::Halted(halt));
+        // After a failure they stay, to go with the next message.
+        let withdrawn =
+            self.queue.iter().map(|(id, _)| *id).filter(|_| !matches!(halt, Halt::Failed { .. })).collect();
+        self.record(Body::Halted { halt, withdrawn });
         self.turn.iter().for_each(CancellationToken::cancel);
     }
 

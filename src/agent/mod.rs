@@ -23,6 +23,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 pub use question::Asked;
 pub use registry::{Agents, Outfit};
+pub use request::{Lease, LocalModels};
 use tokio::sync::watch;
 pub use tool::{Access, Call, Hook, Tool};
 pub use work::Owned;
@@ -31,8 +32,8 @@ use self::core::Core;
 use crate::{
     config::{Config, paths},
     protocol::{
-        Approval, Body, Delivery, EntryId, Environment, Event, Halt, Header, Id, Message, Row, Settings,
-        State,
+        Approval, Body, Delivery, EntryId, Environment, Event, Halt, Header, Id, Message, Role, Row,
+        Settings, State,
     },
 };
 
@@ -178,8 +179,9 @@ impl Agent {
     /// Pauses the agent, leaving its background work alone. Returns the messages it had not yet seen.
     pub fn stop(self: &Arc<Self>) -> Vec<String> {
         self.update(|core| {
-            let unseen = core.queued_messages().map(|message| message.text.clone()).collect();
-            if !core.state().is_over() && core.halt.is_none() {
+            let unseen = core.queued_messages().map(Message::retyped).collect();
+            core.ledger.end_quietly(|work| work.role == Role::Shared);
+            if !core.queue.is_empty() || (!core.state().is_over() && core.halt.is_none()) {
                 core.interrupt(Halt::Paused);
             }
             unseen
@@ -189,6 +191,14 @@ impl Agent {
     /// Ends the agent and all that it owns. [`Self::over`] tells when that is complete.
     pub fn kill(self: &Arc<Self>) {
         self.update(Core::kill);
+    }
+
+    pub fn fail(self: &Arc<Self>, error: String) {
+        self.update(|core| {
+            if !core.is_between_tasks() {
+                core.interrupt(Halt::Failed { error });
+            }
+        });
     }
 
     /// Keeps a child `queued`, whatever it is sent, until [`Self::release`].

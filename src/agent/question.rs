@@ -16,8 +16,8 @@ pub struct Pending {
 /// What came of a question.
 pub enum Asked {
     Answered(Answer),
-    /// The approval mode changed, so the call must be judged afresh.
-    ModeChanged,
+    /// The approval mode or the grants changed, so the call must be judged afresh.
+    RulesChanged,
     /// It will not be answered, for this reason.
     Withdrawn(&'static str),
 }
@@ -39,7 +39,7 @@ impl Call {
             biased;
             () = self.stop.cancelled() => Asked::Withdrawn("the user stopped the turn"),
             Ok(answer) = answered => Asked::Answered(answer),
-            _ = mode.changed() => Asked::ModeChanged,
+            _ = mode.changed() => Asked::RulesChanged,
             () = agent.until(|core| core.person_spoke != spoke) => {
                 Asked::Withdrawn("the user sent a message instead of approving it")
             }
@@ -53,6 +53,11 @@ impl Call {
 }
 
 impl Agent {
+    /// Has the family's waiting calls judged afresh.
+    pub fn rejudge(&self) {
+        self.family.approval.send_modify(|_| ());
+    }
+
     pub fn answer(self: &Arc<Self>, question: u32, answer: Answer) -> Result<()> {
         let pending = self
             .update(|core| core.questions.extract_if(.., |pending| pending.question.id == question).next());

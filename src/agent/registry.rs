@@ -13,7 +13,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Agent, Core, Family, Hook, Owned, Tool, batch};
+use super::{Agent, Core, Family, Hook, LocalModels, Owned, Tool, batch};
 use crate::{
     config::{
         self,
@@ -40,6 +40,7 @@ pub struct Agents {
     state: StateDir,
     pub(super) observer: Arc<dyn Observer>,
     pub(super) outfit: Arc<dyn Outfit>,
+    pub(super) local: Arc<dyn LocalModels>,
     pub(super) turns: TaskTracker,
     /// Cancelled when the host is about to exit.
     pub(super) suspending: CancellationToken,
@@ -51,11 +52,17 @@ pub struct Agents {
 }
 
 impl Agents {
-    pub fn new(state: StateDir, observer: Arc<dyn Observer>, outfit: Arc<dyn Outfit>) -> Arc<Self> {
+    pub fn new(
+        state: StateDir,
+        observer: Arc<dyn Observer>,
+        outfit: Arc<dyn Outfit>,
+        local: Arc<dyn LocalModels>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             state,
             observer,
             outfit,
+            local,
             turns: TaskTracker::new(),
             suspending: CancellationToken::new(),
             loaded: Mutex::default(),

@@ -1,93 +1,181 @@
 //! Getting one reply from the model, through whatever failures can be mended.
 
-use std::{sync::Arc, time::Duration};
+use std::{any::Any, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
+use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Surroundings, context::Context};
 use crate::{
+    config::Dialect,
     model::{self, Endpoint, Failure, Model, Prompt, Remedy},
-    protocol::{Body, Part, Reply, Retry},
+    protocol::{Body, Event, Part, Reply, Retry},
 };
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(8);
+/// How long to leave a plan alone when it does not say when its limit resets.
+const UNKNOWN_RESET: Duration = Duration::from_secs(15 * 60);
+/// Timers stand still while the machine sleeps, so a long wait looks at the clock this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
-/// Cancel it by dropping it: that ends a wait for a retry too.
-pub async fn reply(
-    agent: &Arc<Agent>,
-    surroundings: &Surroundings,
-    stop: &CancellationToken,
-) -> Result<Reply> {
-    let mut attempt = 0;
+/// Runs the servers of `local/…` models.
+#[async_trait]
+pub trait LocalModels: Send + Sync {
+    /// Returns once the model's server is ready.
+    async fn lease(
+        &self,
+        id: &str,
+        cwd: &Path,
+        surroundings: &Surroundings,
+        on_progress: &(dyn for<'a> Fn(&'a str) + Sync),
+    ) -> Result<Lease>;
+}
+
+pub struct Lease {
+    pub base_url: String,
+    pub key: String,
+    /// The server is not stopped while this lives.
+    pub _in_use: Box<dyn Any + Send + Sync>,
+}
+
+/// One request and all its retries. Cancel it by dropping it: that ends a wait for a retry too.
+struct Asking<'a> {
+    agent: &'a Arc<Agent>,
+    stop: &'a CancellationToken,
+    attempts: u32,
+    /// The token last used, and the one that was turned down.
+    token: Option<String>,
+    rejected: Option<String>,
+}
+
+pub async fn reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Reply> {
+    let mut asking = Asking { agent, stop, attempts: 0, token: None, rejected: None };
     loop {
         let context = Context::of(&agent.core.lock().journal);
-        let failure = match ask(agent, surroundings, &context, stop).await? {
+        // Taken afresh each time, since the user may have changed the model, or signed in, meanwhile.
+        let surroundings = agent.await_surroundings().await;
+        // Any other error is one of set-up, which no retry mends.
+        let failure = match asking.ask(&surroundings, &context).await {
             Ok(reply) => return Ok(reply),
-            Err(failure) => failure,
+            Err(error) => error.downcast::<Failure>()?,
         };
         tracing::info!(agent = %agent.id(), "request failed: {failure}");
         agent.update(|core| core.end_live());
-
-        let droppable = |parts: &[Part]| parts.iter().copied().find(|part| context.holds(*part));
-        let part = match failure.remedy {
-            Remedy::Retry { after } if attempt < surroundings.config.requests.retries => {
-                attempt += 1;
-                count_down(agent, attempt, after.unwrap_or_else(|| backoff(attempt)), failure.message).await;
-                continue;
-            }
-            Remedy::Shrink => droppable(&[Part::OldImages, Part::Images]),
-            Remedy::DropReasoning => droppable(&[Part::Reasoning]),
-            Remedy::Retry { .. } | Remedy::AwaitReset { .. } | Remedy::None => None,
-        };
-        let Some(part) = part else { bail!(failure) };
-        agent.update(|core| core.commit(Body::Dropped { part }))?;
+        asking.mend(failure, &surroundings, &context).await?;
     }
 }
 
-/// The outer error is one of set-up, which no retry mends.
-async fn ask(
-    agent: &Arc<Agent>,
-    Surroundings { env, config }: &Surroundings,
-    context: &Context,
-    stop: &CancellationToken,
-) -> Result<Result<Reply, Failure>> {
-    let settings = agent.settings();
-    let endpoint = Endpoint::open(Model::find(config, &settings.model)?, config, env).await?;
-    let system = agent.core.lock().instructions.clone().unwrap_or_default();
-    let tools = agent.tools();
-    let prompt = Prompt {
-        system: &system,
-        tools: &tools.iter().map(|tool| tool.spec()).collect::<Vec<_>>(),
-        exchanges: &context.exchanges(&settings.model),
-        thinking: endpoint.model.thinking(settings.thinking),
-        cache_key: agent.id().as_str(),
-    };
-    let mut on_delta = |channel, piece: &str| {
-        let mut core = agent.core.lock();
-        if !piece.is_empty() && !stop.is_cancelled() {
-            core.extend_live(channel, piece);
+impl Asking<'_> {
+    async fn ask(&mut self, surroundings: &Surroundings, context: &Context) -> Result<Reply> {
+        let (agent, stop, Surroundings { env, config }) = (self.agent, self.stop, surroundings);
+        let settings = agent.settings();
+        let mut endpoint =
+            Endpoint::open(Model::find(config, &settings.model)?, config, env, self.rejected.as_deref())
+                .await?;
+        let dialect = endpoint.model.provider.dialect;
+        self.token = endpoint.key.clone().filter(|_| dialect == Dialect::ChatGpt);
+        let _lease = if dialect == Dialect::Local {
+            Some(self.serve_locally(&mut endpoint, surroundings).await?)
+        } else {
+            None
+        };
+
+        let system = agent.core.lock().instructions.clone().unwrap_or_default();
+        let tools = agent.tools();
+        let prompt = Prompt {
+            system: &system,
+            tools: &tools.iter().map(|tool| tool.spec()).collect::<Vec<_>>(),
+            exchanges: &context.exchanges(&settings.model),
+            thinking: endpoint.model.thinking(settings.thinking),
+            cache_key: agent.id().as_str(),
+        };
+        let mut on_delta = |channel, piece: &str| {
+            let mut core = agent.core.lock();
+            if !piece.is_empty() && !stop.is_cancelled() {
+                core.extend_live(channel, piece);
+            }
+        };
+        let on_limits = |limits| agent.agents.observer.publish(Event::Limits { limits });
+        Ok(model::stream(&endpoint, &prompt, &mut on_delta, &on_limits).await?)
+    }
+
+    async fn serve_locally(&self, endpoint: &mut Endpoint, surroundings: &Surroundings) -> Result<Lease> {
+        let agent = self.agent;
+        let on_progress = |line: &str| agent.update(|core| core.progress = Some(line.to_owned()));
+        let lease = agent
+            .agents
+            .local
+            .lease(&endpoint.model.id, &agent.header.cwd, surroundings, &on_progress)
+            .await?;
+        agent.update(|core| core.progress = None);
+        (endpoint.model.provider.base_url, endpoint.key) = (lease.base_url.clone(), Some(lease.key.clone()));
+        Ok(lease)
+    }
+
+    /// Returns when it is worth asking again, and fails if it never will be.
+    async fn mend(&mut self, failure: Failure, surroundings: &Surroundings, context: &Context) -> Result<()> {
+        let droppable = |parts: &[Part]| parts.iter().copied().find(|part| context.holds(*part));
+        let part = match failure.remedy {
+            Remedy::Retry { after } if self.attempts < surroundings.config.requests.retries => {
+                self.count_down(after.unwrap_or_else(|| self.backoff(LONGEST_DELAY)), failure).await;
+                return Ok(());
+            }
+            Remedy::AwaitReset { at } => {
+                let until = |at: i64| {
+                    Duration::from_secs(
+                        at.saturating_sub(Timestamp::now().as_second()).try_into().unwrap_or(0),
+                    )
+                };
+                // A reset that has passed already must not turn into a tight loop.
+                let delay = at.map_or(UNKNOWN_RESET, until).max(self.backoff(UNKNOWN_RESET / 8) * 4);
+                self.count_down(delay, failure).await;
+                return Ok(());
+            }
+            Remedy::Reauthorize if self.token.is_some() && self.rejected.is_none() => {
+                self.rejected = self.token.take();
+                return Ok(());
+            }
+            Remedy::Shrink => droppable(&[Part::OldImages, Part::Images]),
+            Remedy::DropReasoning => droppable(&[Part::Reasoning]),
+            Remedy::Retry { .. } | Remedy::Reauthorize | Remedy::None => None,
+        };
+        let Some(part) = part else { bail!(failure) };
+        self.agent.update(|core| core.commit(Body::Dropped { part })).map(drop)
+    }
+
+    fn backoff(&self, longest: Duration) -> Duration {
+        FIRST_DELAY
+            .saturating_mul(1 << self.attempts.min(16))
+            .min(longest)
+            .mul_f64(1.0 - fastrand::f64() / 4.0)
+    }
+
+    /// Waits out the delay, unless the user picks another model meanwhile.
+    async fn count_down(&mut self, delay: Duration, failure: Failure) {
+        self.attempts += 1;
+        let now = || Timestamp::now().as_duration().as_secs_f64();
+        let (agent, until) = (self.agent, now() + delay.as_secs_f64());
+        let plan_limit = matches!(failure.remedy, Remedy::AwaitReset { .. });
+        let model = agent.update(|core| {
+            core.retry = Some(Retry {
+                at: until.ceil() as i64,
+                attempt: self.attempts,
+                plan_limit,
+                reason: failure.message,
+            });
+            core.settings.model.clone()
+        });
+        while let Ok(left) = Duration::try_from_secs_f64(until - now()) {
+            if tokio::time::timeout(left.min(LONGEST_SLEEP), agent.until(|core| core.settings.model != model))
+                .await
+                .is_ok()
+            {
+                break;
+            }
         }
-    };
-    Ok(model::stream(&endpoint, &prompt, &mut on_delta).await)
-}
-
-fn backoff(attempt: u32) -> Duration {
-    FIRST_DELAY
-        .saturating_mul(1 << (attempt - 1).min(16))
-        .min(LONGEST_DELAY)
-        .mul_f64(1.0 - fastrand::f64() / 4.0)
-}
-
-/// Waits out the delay, unless the user picks another model meanwhile.
-async fn count_down(agent: &Arc<Agent>, attempt: u32, delay: Duration, reason: String) {
-    let at = (Timestamp::now().as_duration().as_secs_f64() + delay.as_secs_f64()).ceil() as i64;
-    let model = agent.update(|core| {
-        core.retry = Some(Retry { at, attempt, reason });
-        core.settings.model.clone()
-    });
-    let _ = tokio::time::timeout(delay, agent.until(|core| core.settings.model != model)).await;
-    agent.update(|core| core.retry = None);
+        agent.update(|core| core.retry = None);
+    }
 }

@@ -47,6 +47,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
             tools: core.task.tools,
             activity: stranded.or_else(|| core.task.recent_calls.back().cloned()),
             error: error(core).map(str::to_owned),
+            progress: core.progress.clone(),
             retry: core.retry.clone(),
             questions: core.questions.iter().map(|pending| pending.question.clone()).collect(),
             queued: core.queued_messages().map(|message| text::headline(&message.text, 200)).collect(),

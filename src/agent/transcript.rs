@@ -52,9 +52,14 @@ pub fn show(journal: &Journal, entry: &Entry) -> Option<Shown> {
             .filter(|(work, _)| work.role != Role::Shared)
             .map(|(_, news)| Item::Notice { text: news.text.clone() })
             .collect(),
-        Body::Halted(Halt::Paused) => note("Stopped"),
-        Body::Halted(Halt::Killed) => note("Killed"),
-        Body::Halted(Halt::Failed { error }) => vec![Item::Error { text: error.clone() }],
+        Body::Halted { halt: Halt::Paused, .. } => note("Stopped"),
+        Body::Halted { halt: Halt::Killed, withdrawn } => {
+            let unseen = withdrawn.iter().filter_map(|id| journal.message(*id));
+            note(&unseen.fold("Killed".to_owned(), |note, message| {
+                format!("{note}\nNot delivered: {}", message.text)
+            }))
+        }
+        Body::Halted { halt: Halt::Failed { error }, .. } => vec![Item::Error { text: error.clone() }],
         Body::Dropped { part: Part::Reasoning } => {
             note("The provider rejected earlier reasoning; it is left out")
         }

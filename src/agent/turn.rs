@@ -30,14 +30,14 @@ async fn contain(agent: Arc<Agent>, stop: CancellationToken) {
     let result = result.unwrap_or_else(|_| Err(anyhow!("rouse hit a bug; the host's log has the details")));
     agent.update(|core| {
         core.turn = None;
-        core.retry = None;
+        (core.retry, core.progress) = (None, None);
         core.questions.clear();
         core.end_live();
         batch::close_open_calls(core);
         match result {
             Err(error) if !stop.is_cancelled() => {
                 tracing::warn!(agent = %agent.id(), "failed: {error:#}");
-                core.record(Body::Halted(Halt::Failed { error: format!("{error:#}") }));
+                core.interrupt(Halt::Failed { error: format!("{error:#}") });
             }
             _ => core.journal.sync_later(),
         }
@@ -68,7 +68,7 @@ async fn run(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         }
 
         let reply = tokio::select! {
-            reply = request::reply(agent, &surroundings, stop) => reply?,
+            reply = request::reply(agent, stop) => reply?,
             () = stop.cancelled() => break,
             () = suspending.cancelled() => break,
         };

@@ -136,6 +136,7 @@ impl Agent {
                     title: core.task.title.clone(),
                     role: Role::Task,
                     call: first.then(|| child.call.clone()),
+                    task_bound: theirs.settings.task_bound,
                 };
                 theirs.record(Body::WorkStarted { work });
             }

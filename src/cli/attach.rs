@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 
 use super::{
     connection::Connection,
-    output,
+    launch, output,
     printer::{Printer, retry_line},
     questions::{Questions, rows},
     remark,
@@ -26,7 +26,8 @@ use super::{
     viewer::{self, Parting},
 };
 use crate::{
-    protocol::{AGENT_VARIABLE, Event, Id, Item, Request, Retry, Row, Sent, State, Submission},
+    config::paths::StateDir,
+    protocol::{AGENT_VARIABLE, Environment, Event, Id, Item, Request, Retry, Row, Sent, State, Submission},
     text,
 };
 
@@ -52,7 +53,11 @@ pub async fn attach(target: String) -> Result<ExitCode> {
         remark(&format!("Detached; {} runs on.", row.name));
         return Ok(ExitCode::SUCCESS);
     }
-    // The host may have been replaced in the meantime.
+    // The host may have been replaced in the meantime, or stopped for good.
+    if launch::running_host(&StateDir::locate(&Environment::current())?).await?.is_none() {
+        remark(&format!("{} has ended.", row.name));
+        return Ok(ExitCode::SUCCESS);
+    }
     let connection = Connection::open().await?;
     connection.call::<Row>(Request::Wait { target: row.id.to_string() }).await?;
     output(&text::defuse(
@@ -73,7 +78,8 @@ struct Session<P> {
 }
 
 async fn steer(connection: Connection, row: Row) -> Result<()> {
-    let _modes = Modes::save()?;
+    let modes = Modes::save()?;
+    modes.hold_keys()?;
     let mut editor = DefaultEditor::new()?;
     let screen = editor.create_external_printer()?;
     let (questions, printer) = (Questions::of(row.id.clone()), Printer::new(io::stdout()));
@@ -98,7 +104,7 @@ impl<P: ExternalPrinter> Session<P> {
                     None => {
                         self.connection.reopen().await?;
                         self.connection.follow(&self.agent, None).await?;
-                        self.printer.flush()
+                        [self.printer.flush(), vec![self.printer.note("The host restarted.")]].concat()
                     }
                 },
                 input = inputs.recv() => {

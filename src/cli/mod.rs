@@ -3,11 +3,14 @@
 mod attach;
 mod connection;
 mod launch;
+mod login;
 mod manage;
 mod printer;
 mod questions;
 mod run;
+mod setup;
 mod terminal;
+mod usage;
 mod viewer;
 
 use std::{
@@ -19,7 +22,7 @@ use std::{
 use anyhow::Result;
 use clap::{Parser, Subcommand};
 
-use crate::{host, job::worker, text};
+use crate::{host, job::worker, model::chatgpt, text};
 
 /// A coding agent for Neovim that never makes you wait.
 #[derive(Parser)]
@@ -65,6 +68,18 @@ enum ClientCommand {
     Kill { id: String },
     /// Print a job's output or an agent's transcript
     Log { id: String },
+    /// Show how much of your plan is used, and each agent's tokens and cost
+    Usage {
+        /// Print an object
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the models that you can use, or pick one
+    Models(setup::Options),
+    /// Sign in with `chatgpt`, or store another provider's API key (typed, or on standard input)
+    Login { provider: Option<String> },
+    /// Forget one provider's credentials, or all
+    Logout { provider: Option<String> },
     /// Manage the process that runs the agents
     #[command(subcommand)]
     Host(HostCommand),
@@ -117,11 +132,16 @@ impl ClientCommand {
                 Self::Wait { id } => manage::wait(id).await,
                 Self::Kill { id } => manage::kill(id).await,
                 Self::Log { id } => manage::log(id).await,
+                Self::Usage { json } => usage::show(json).await,
+                Self::Models(options) => setup::models(options).await,
+                Self::Login { provider } => login::login(provider).await,
+                Self::Logout { provider } => login::logout(provider).await,
                 Self::Host(HostCommand::Status { json }) => manage::host_status(json).await,
                 Self::Host(HostCommand::Start) => manage::host_start().await,
                 Self::Host(HostCommand::Stop) => manage::host_stop().await,
             }
         });
+        runtime.block_on(chatgpt::finish_refreshes());
         // A thread may still be waiting for the keyboard.
         runtime.shutdown_background();
         result

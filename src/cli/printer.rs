@@ -53,6 +53,9 @@ struct Markdown {
 }
 
 pub fn retry_line(retry: &Retry) -> String {
+    if retry.plan_limit {
+        return format!("Asleep until {}: {}", text::local_time(retry.at), retry.reason);
+    }
     let seconds = (retry.at - jiff::Timestamp::now().as_second()).max(0);
     format!("Retry {} in {seconds}s: {}", retry.attempt, retry.reason)
 }

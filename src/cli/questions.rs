@@ -54,7 +54,9 @@ impl Questions {
         let answer = match (word.to_lowercase().as_str(), reason) {
             ("y" | "yes", None) => Answer::Once,
             ("a" | "always", None) if !question.always.is_empty() => Answer::Always,
-            ("n" | "no", reason) => Answer::No { reason: reason.map(|reason| reason.trim().to_owned()) },
+            ("n", reason) | ("no", reason @ None) => {
+                Answer::No { reason: reason.map(|reason| reason.trim().to_owned()) }
+            }
             _ => return None,
         };
         Some(Request::Answer { agent: agent.clone(), question: question.id, answer })

@@ -3,7 +3,7 @@
 use std::{io, os::fd::AsFd};
 
 use anyhow::{Context, Result};
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
+use rustix::termios::{InputModes, LocalModes, OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 
 use crate::job::control::Size;
 
@@ -26,6 +26,14 @@ impl Modes {
             tcgetattr(io::stdin())
                 .context("attaching needs a terminal; try `rouse log`, `send` or `wait`")?,
         ))
+    }
+
+    /// Keeps Ctrl-C and typed-ahead text for the line editor, also between two lines.
+    pub fn hold_keys(&self) -> Result<()> {
+        let mut modes = self.0.clone();
+        modes.local_modes -= LocalModes::ISIG | LocalModes::ICANON | LocalModes::ECHO;
+        modes.input_modes -= InputModes::ICRNL;
+        Ok(tcsetattr(io::stdin(), OptionalActions::Now, &modes)?)
     }
 
     pub fn make_raw(&self) -> Result<()> {

@@ -1,5 +1,6 @@
 //! The user's settings, and where rouse keeps things.
 
+mod accounts;
 mod duration;
 mod frontmatter;
 pub mod paths;
@@ -8,11 +9,13 @@ mod providers;
 
 use std::{collections::BTreeMap, io, num::NonZeroUsize, ops::Range, path::PathBuf, time::Duration};
 
+pub use accounts::{Accounts, Tokens};
 use anyhow::{Context, Result, anyhow};
 use bytesize::ByteSize;
 pub use duration::Span;
+use paths::StateDir;
 pub use preset::Preset;
-pub use providers::{Api, Dialect, Provider, WELL_KNOWN};
+pub use providers::{Api, CHATGPT, Dialect, Provider, SERVER, WELL_KNOWN};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -32,9 +35,31 @@ pub struct Config {
     pub requests: Requests,
     pub jobs: Jobs,
     pub agents: Agents,
+    pub usage: Usage,
+    pub local: Local,
     /// The directory that holds the file.
     #[serde(skip)]
     pub dir: PathBuf,
+    #[serde(skip)]
+    pub state: StateDir,
+    #[serde(skip)]
+    pub accounts: Accounts,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Usage {
+    pub codex: bool,
+    pub codex_command: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Local {
+    /// The program, and arguments that follow rouse's own.
+    pub command: Vec<String>,
+    pub context_window: u64,
+    pub stop_after: Span,
 }
 
 #[derive(Debug, Deserialize)]
@@ -65,6 +90,18 @@ pub struct Agents {
     pub max_live: NonZeroUsize,
     #[serde(deserialize_with = "duration::or_off")]
     pub reap_after: Option<Duration>,
+}
+
+impl Default for Usage {
+    fn default() -> Self {
+        Self { codex: true, codex_command: vec!["codex".into(), "app-server".into()] }
+    }
+}
+
+impl Default for Local {
+    fn default() -> Self {
+        Self { command: vec!["llama-server".into()], context_window: 32_768, stop_after: Span::seconds(300) }
+    }
 }
 
 impl Default for Requests {
@@ -108,7 +145,8 @@ impl Config {
             let line = text::head(&source, span.start).matches('\n').count() + 1;
             anyhow!("{}:{line}: {cause}", file.display())
         })?;
-        Ok(Self { dir: paths::config_dir(env)?, ..config })
+        let state = StateDir::locate(env)?;
+        Ok(Self { dir: paths::config_dir(env)?, accounts: Accounts::load(&state)?, state, ..config })
     }
 
     fn parse(source: &str) -> Result<Self, (Range<usize>, String)> {

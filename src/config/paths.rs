@@ -22,7 +22,7 @@ pub const CONFIG_FILE: &str = "config.toml";
 const LONGEST_SOCKET_DIR: usize = 88;
 
 /// One state directory, and so one host.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct StateDir {
     root: PathBuf,
     sockets: PathBuf,
@@ -100,6 +100,10 @@ impl StateDir {
 
     pub fn job_socket(&self, job: &Id) -> PathBuf {
         self.sockets.join(job.as_str())
+    }
+
+    pub fn accounts(&self) -> PathBuf {
+        self.root.join("auth.json")
     }
 
     pub fn grants(&self) -> PathBuf {

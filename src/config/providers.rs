@@ -6,6 +6,11 @@ use url::Url;
 
 use super::Config;
 
+/// The provider that uses a ChatGPT plan.
+pub const CHATGPT: &str = "chatgpt";
+/// The provider for the local server that the user picked.
+pub const SERVER: &str = "server";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
@@ -14,7 +19,7 @@ pub enum Api {
     Messages,
 }
 
-/// Whose reading of Chat Completions a provider follows.
+/// Whose reading of its API a provider follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
     Plain,
@@ -24,10 +29,14 @@ pub enum Dialect {
     Gemini,
     /// llama.cpp and vLLM, where thinking is a switch of the chat template.
     Template,
+    /// A llama-server that rouse runs itself.
+    Local,
+    /// OpenAI, paid for by a plan.
+    ChatGpt,
 }
 
 /// A provider, with the user's table laid over what is well known about it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Provider {
     pub name: String,
     pub api: Api,
@@ -35,6 +44,8 @@ pub struct Provider {
     pub base_url: String,
     pub key_variable: Option<String>,
     pub key_command: Option<Vec<String>>,
+    /// From `rouse login`. For a ChatGPT plan, it may need refreshing.
+    pub stored_key: Option<String>,
     pub needs_key: bool,
     pub context_window: Option<u64>,
     pub max_output: Option<u64>,
@@ -93,6 +104,30 @@ pub const WELL_KNOWN: &[WellKnown] = &[
         default_model: Some("gemini-4-argon"),
     },
     WellKnown {
+        name: CHATGPT,
+        api: Api::Responses,
+        dialect: Dialect::ChatGpt,
+        base_url: "https://api.openai.com/v1",
+        key_variable: None,
+        default_model: Some("gpt-6.2-sol"),
+    },
+    WellKnown {
+        name: "local",
+        api: Api::Chat,
+        dialect: Dialect::Local,
+        base_url: "",
+        key_variable: None,
+        default_model: None,
+    },
+    WellKnown {
+        name: SERVER,
+        api: Api::Chat,
+        dialect: Dialect::Plain,
+        base_url: "http://localhost:11434/v1",
+        key_variable: None,
+        default_model: None,
+    },
+    WellKnown {
         name: "ollama",
         api: Api::Chat,
         dialect: Dialect::Plain,
@@ -125,6 +160,9 @@ pub struct Table {
     api: Option<Api>,
     #[serde(deserialize_with = "http_url")]
     base_url: Option<String>,
+    /// Where `chatgpt` signs in.
+    #[serde(deserialize_with = "http_url")]
+    auth_url: Option<String>,
     api_key_env: Option<String>,
     api_key_command: Option<KeyCommand>,
     context_window: Option<u64>,
@@ -145,19 +183,26 @@ impl Config {
             self.providers.get(name).cloned().or(known.map(|_| Table::default())).with_context(|| {
                 format!("there is no provider named `{name}`; there are {}", self.provider_names().join(", "))
             })?;
-        let base_url = table.base_url.or(known.map(|known| known.base_url.to_owned()));
+        let base_url = table
+            .base_url
+            .or(self.accounts.server.clone().filter(|_| name == SERVER))
+            .or(known.map(|known| known.base_url.to_owned()));
         Ok(Provider {
             name: name.to_owned(),
             api: table.api.or(known.map(|known| known.api)).unwrap_or(Api::Chat),
             dialect: known.map_or(Dialect::Plain, |known| known.dialect),
             base_url: base_url.with_context(|| format!("provider `{name}` needs `base_url`"))?,
             needs_key: known.is_some_and(|known| known.default_model.is_some()),
+            stored_key: match name {
+                CHATGPT => self.accounts.chatgpt.as_ref().map(|tokens| tokens.access.clone()),
+                _ => self.accounts.keys.get(name).cloned(),
+            },
             key_variable: table.api_key_env.or(known.and_then(|known| known.key_variable).map(str::to_owned)),
             key_command: table.api_key_command.map(|command| match command {
                 KeyCommand::Shell(line) => vec!["sh".into(), "-c".into(), line],
                 KeyCommand::Words(words) => words,
             }),
-            context_window: table.context_window,
+            context_window: table.context_window.or((name == "local").then_some(self.local.context_window)),
             max_output: table.max_output,
         })
     }
@@ -167,6 +212,15 @@ impl Config {
         let (provider, id) = (model.split_once('/').filter(|(_, id)| !id.is_empty()))
             .with_context(|| format!("write the model `{model}` as provider/model"))?;
         Ok((self.provider(provider)?, id))
+    }
+
+    pub fn has_table(&self, provider: &str) -> bool {
+        self.providers.contains_key(provider) || (provider == SERVER && self.accounts.server.is_some())
+    }
+
+    pub fn chatgpt_issuer(&self) -> String {
+        let configured = self.providers.get(CHATGPT).and_then(|table| table.auth_url.clone());
+        configured.unwrap_or_else(|| "https://auth.openai.com".into())
     }
 
     pub fn provider_names(&self) -> Vec<&str> {

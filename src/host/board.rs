@@ -1,15 +1,22 @@
 //! The rows of all current work, and the fan-out of events to clients.
 
-use std::{collections::HashMap, fs, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::outbox::Outbox;
 use crate::{
     config::paths::{StateDir, load_json, save_json},
-    protocol::{Detail, Event, Id, Kind, LISTED_FOR, MOST_ENDED, Observer, Row, State},
+    protocol::{Detail, Event, Id, Kind, LISTED_FOR, Limits, MOST_ENDED, Observer, Row, State},
 };
 
 const LONGEST_FLUSH: Duration = Duration::from_secs(1);
@@ -17,11 +24,14 @@ const LONGEST_FLUSH: Duration = Duration::from_secs(1);
 pub struct Board {
     listed: PathBuf,
     inner: Mutex<Inner>,
+    pub turn_ended: Notify,
+    pub limits_changed: Notify,
 }
 
 #[derive(Default)]
 struct Inner {
     rows: HashMap<Id, Row>,
+    limits: BTreeMap<String, Limits>,
     outboxes: Vec<Arc<Outbox>>,
 }
 
@@ -37,7 +47,9 @@ impl Board {
         });
         let board = Self {
             listed: state.listed(),
-            inner: Mutex::new(Inner { rows: rows.collect(), outboxes: Vec::new() }),
+            inner: Mutex::new(Inner { rows: rows.collect(), ..Inner::default() }),
+            turn_ended: Notify::new(),
+            limits_changed: Notify::new(),
         };
         board.prune(&mut board.inner.lock(), Kind::Agent);
         board
@@ -46,6 +58,10 @@ impl Board {
     /// Oldest first.
     pub fn rows(&self) -> Vec<Row> {
         self.inner.lock().sorted_rows()
+    }
+
+    pub fn limits(&self) -> Vec<Limits> {
+        self.inner.lock().limits.values().filter(|limits| !limits.windows.is_empty()).cloned().collect()
     }
 
     pub fn forget(&self, id: &Id) {
@@ -71,6 +87,7 @@ impl Board {
     pub fn subscribe(&self, outbox: &Outbox) {
         let inner = self.inner.lock();
         outbox.restart_rows(inner.sorted_rows());
+        inner.limits.values().for_each(|limits| outbox.offer(&Event::Limits { limits: limits.clone() }));
     }
 
     /// Gives clients a moment to receive what is queued for them.
@@ -84,6 +101,11 @@ impl Board {
     /// Says whether the row is news.
     fn store(&self, inner: &mut Inner, row: &Row) -> bool {
         let before = inner.rows.insert(row.id.clone(), row.clone());
+        if before.as_ref().is_some_and(|before| before.state == State::Working)
+            && !matches!(row.state, State::Working | State::Asking)
+        {
+            self.turn_ended.notify_one();
+        }
         let phase = |row: &Row| (row.state == State::Paused, row.ended);
         if before.as_ref().map(phase) != Some(phase(row)) {
             if row.agent().is_some()
@@ -131,10 +153,13 @@ impl Inner {
 impl Observer for Board {
     fn publish(&self, event: Event) {
         let mut inner = self.inner.lock();
-        if let Event::Row { row } = &event
-            && !self.store(&mut inner, row)
-        {
-            return;
+        match &event {
+            Event::Row { row } if !self.store(&mut inner, row) => return,
+            Event::Limits { limits } => {
+                inner.limits.insert(limits.source.clone(), limits.clone());
+                self.limits_changed.notify_one();
+            }
+            _ => {}
         }
         inner.outboxes.iter().for_each(|outbox| outbox.offer(&event));
     }

@@ -18,6 +18,7 @@ use tokio::{
 use super::{Host, client};
 use crate::{
     config::{Config, paths::StateDir},
+    model::chatgpt,
     protocol::{BUILT, Environment, Event, Observer, State, VERSION},
 };
 
@@ -140,6 +141,7 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener) -> Result<()> {
     let _ = fs::remove_file(host.state.socket());
     drop(listener);
     let _ = tokio::time::timeout(HANDOVER / 2, host.agents.suspend()).await;
+    tokio::join!(chatgpt::finish_refreshes(), host.servers.stop_all());
     host.board.publish(Event::Stopping { replaced });
     host.board.flush().await;
     Ok(())

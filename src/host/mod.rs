@@ -4,10 +4,12 @@ mod attachments;
 mod board;
 mod client;
 mod lifecycle;
+mod local;
 mod outbox;
 mod routes;
 mod slash;
 mod submit;
+mod usage;
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -21,7 +23,7 @@ use crate::{
     config::paths::{self, StateDir},
     job::{Job, Supervisor},
     journal::saved,
-    protocol::{Id, Kind, Origin, State},
+    protocol::{Id, Kind, Origin, Role, State},
     tools::{Kit, Toolbox},
 };
 
@@ -30,6 +32,8 @@ struct Host {
     board: Arc<Board>,
     agents: Arc<Agents>,
     kit: Arc<Kit>,
+    meter: Arc<usage::Meter>,
+    servers: Arc<local::Servers>,
     /// Set to whether a successor is coming, once the host should exit.
     exiting: watch::Sender<Option<bool>>,
 }
@@ -44,13 +48,23 @@ impl Host {
         let board = Arc::new(Board::restore(&state));
         let toolbox = Toolbox::new(state.clone(), Supervisor::new(state.clone(), board.clone())?);
         let kit = toolbox.kit.clone();
-        let agents = Agents::new(state.clone(), board.clone(), Arc::new(toolbox));
-        Ok(Arc::new(Self { state, board, agents, kit, exiting: watch::Sender::new(None) }))
+        let (meter, servers) =
+            (usage::Meter::start(board.clone()), Arc::new(local::Servers::new(kit.clone())));
+        let agents = Agents::new(state.clone(), board.clone(), Arc::new(toolbox), servers.clone());
+        Ok(Arc::new(Self { state, board, agents, kit, meter, servers, exiting: watch::Sender::new(None) }))
     }
 
     /// Takes up the jobs and the unfinished agents of the host before.
     fn recover(&self) {
-        let owners = self.kit.jobs.recover().into_iter().filter_map(|job| job.record.owner.clone());
+        let jobs = self.kit.jobs.recover();
+        for job in &jobs {
+            // A model server's key went with the host that started it.
+            if job.record.owner.is_none() && job.record.role == Role::Service {
+                let server = job.clone();
+                tokio::spawn(async move { server.kill().await });
+            }
+        }
+        let owners = jobs.iter().filter_map(|job| job.record.owner.clone());
         let rows = self.board.rows().into_iter();
         let unfinished =
             rows.filter(|row| row.agent().is_some() && !row.state.is_over() && row.state != State::Paused);

@@ -26,6 +26,9 @@ impl Client {
             Request::Status => encode(&self.status()),
             Request::Hello { origin, editor } => {
                 host.supply(&origin);
+                if origin.calling_agent().is_none() {
+                    host.meter.use_environment(&origin.env);
+                }
                 ensure!(
                     self.greeting.set(Greeting { origin, editor }).is_ok(),
                     "this client has said hello already"
@@ -64,6 +67,8 @@ impl Client {
                 encode(&unseen)
             }
             Request::Kill { target } => encode(&self.find(&target)?.kill().await),
+            Request::Fail { agent, error } => encode(&self.agent(agent.as_str())?.fail(error)),
+            Request::Usage => encode(&host.meter.report().await),
             Request::Wait { target } => {
                 encode(&self.gone.run_until_cancelled(self.find(&target)?.over()).await)
             }

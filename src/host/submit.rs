@@ -20,6 +20,8 @@ const LARGEST_MESSAGE: usize = 4 << 20;
 enum Intent {
     Say(Message),
     Share(String),
+    /// Only the settings change.
+    Nothing,
     Slash(slash::Slash),
 }
 
@@ -58,6 +60,7 @@ impl Client {
             Intent::Share(command) => {
                 tools::share_command(&self.host.kit, &agent, &surroundings, command).map(|()| None)?
             }
+            Intent::Nothing => None,
             Intent::Slash(slash) => slash.run(&agent),
         };
         Ok(Sent { id: agent.id().clone(), since, output })
@@ -81,7 +84,7 @@ impl Client {
         };
         let ceiling = self.approval_ceiling(submission, config.approval)?;
         let current = current.unwrap_or(Settings {
-            thinking: config.thinking,
+            thinking: config.thinking.or(config.accounts.thinking),
             approval: config.approval.min(ceiling),
             ..Settings::default()
         });
@@ -142,7 +145,10 @@ fn intent(
     if let Some(verbatim) = &submission.verbatim {
         text = format!("{text}\n\n{}", crate::text::decode(verbatim)).trim().to_owned();
     }
-    ensure!(!text.trim().is_empty() || !attachments.is_empty(), "the message is empty");
+    if text.trim().is_empty() && attachments.is_empty() {
+        ensure!(submission.target.is_some() && submission.origin.is_some(), "the message is empty");
+        return Ok(Intent::Nothing);
+    }
     let size = text.len() + attachments.iter().map(|attachment| attachment.text.len()).sum::<usize>();
     ensure!(size <= LARGEST_MESSAGE, "the message is over 4 MiB; save it to a file and name that instead");
     Ok(Intent::Say(Message { text, attachments }))

@@ -11,7 +11,8 @@ mod supervisor;
 pub mod worker;
 
 pub use handle::Job;
-pub use record::{Exit, FORMAT, Record};
+use record::FORMAT;
+pub use record::{Exit, Record};
 pub use supervisor::Supervisor;
 
 /// Holds a job's directory in every process that the job starts, which is how strays are found.

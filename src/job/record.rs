@@ -5,7 +5,10 @@ use std::{path::PathBuf, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{Id, Role, State};
+use crate::{
+    config,
+    protocol::{Id, Kind, Role, State},
+};
 
 /// The format of a job's files and of its worker's protocol.
 pub const FORMAT: u32 = 1;
@@ -66,6 +69,30 @@ pub struct Pids {
 /// The directory of one job.
 #[derive(Clone, Debug)]
 pub struct JobDir(pub PathBuf);
+
+impl Record {
+    /// A job on a terminal that nobody owns.
+    pub fn new(command: String, cwd: PathBuf, settings: &config::Jobs) -> Self {
+        Self {
+            version: FORMAT,
+            id: Id::random(Kind::Job),
+            name: String::new(),
+            owner: None,
+            project: config::paths::project_of(&cwd),
+            command,
+            cwd,
+            role: Role::Task,
+            pty: true,
+            timeout: None,
+            idle_timeout: None,
+            prompt_after: settings.prompt_after.0,
+            log_limit: settings.log_limit.0,
+            retry_on_worker_death: false,
+            rerun_of: None,
+            started: Timestamp::now(),
+        }
+    }
+}
 
 impl JobDir {
     pub fn record(&self) -> PathBuf {

@@ -61,7 +61,7 @@ fn set_thinking(body: &mut Value, model: &Model, level: Thinking) {
     let thinks = level != Thinking::Off;
     let effort = |level| openai_effort(&model.id, level);
     match model.provider.dialect {
-        Dialect::OpenAi => body["reasoning_effort"] = effort(level).into(),
+        Dialect::OpenAi | Dialect::ChatGpt => body["reasoning_effort"] = effort(level).into(),
         Dialect::Plain | Dialect::Gemini => {
             body["reasoning_effort"] = effort(level.min(Thinking::High)).into()
         }
@@ -69,7 +69,9 @@ fn set_thinking(body: &mut Value, model: &Model, level: Thinking) {
         Dialect::DeepSeek => {
             body["thinking"] = json!({ "type": if thinks { "enabled" } else { "disabled" } })
         }
-        Dialect::Template => body["chat_template_kwargs"] = json!({ "enable_thinking": thinks }),
+        Dialect::Template | Dialect::Local => {
+            body["chat_template_kwargs"] = json!({ "enable_thinking": thinks })
+        }
     }
 }
 

@@ -2,12 +2,18 @@
 
 use std::{num::NonZeroUsize, sync::OnceLock, time::Duration};
 
-use reqwest::{Client, RequestBuilder, redirect};
+use reqwest::{Client, Method, RequestBuilder, redirect};
 use sse_core::{SseDecoder, SseEvent};
 use tokio::time::timeout;
 
-use super::{Decoded, Decoder, Endpoint, Failure, OnDelta, Prompt, Remedy, chat, messages, responses};
-use crate::{config::Api, protocol::Reply, text};
+use super::{
+    Decoded, Decoder, Endpoint, Failure, OnDelta, Prompt, Remedy, chat, limits, messages, responses,
+};
+use crate::{
+    config::Api,
+    protocol::{Limits, Reply},
+    text,
+};
 
 const LARGEST_EVENT: NonZeroUsize = NonZeroUsize::new(32 << 20).unwrap();
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -17,39 +23,76 @@ pub async fn stream(
     endpoint: &Endpoint,
     prompt: &Prompt<'_>,
     on_delta: OnDelta<'_>,
+    on_limits: &(dyn Fn(Limits) + Sync),
 ) -> Result<Reply, Failure> {
     let model = &endpoint.model;
     let (request, decoder) = prepare(endpoint, prompt)?;
-    let Decoded { blocks, native, mut usage, stop } = exchange(endpoint, request, decoder, on_delta).await?;
-    if let Some(facts) = model.facts.filter(|_| usage.cost == 0.0) {
-        usage.cost = facts.cost.of(&usage);
+    let Decoded { blocks, native, mut usage, stop } =
+        exchange(endpoint, request, decoder, on_delta, on_limits)
+            .await
+            .map_err(|failure| redacted(failure, endpoint))?;
+    if let Some(prices) = model.prices().filter(|_| usage.cost == 0.0) {
+        usage.cost = prices.of(&usage);
     }
     Ok(Reply { model: model.name.clone(), blocks, native, usage, stop })
 }
 
+/// Some servers quote the key that they reject, and failures go into journals.
+fn redacted(failure: Failure, endpoint: &Endpoint) -> Failure {
+    match endpoint.key.as_ref().filter(|key| key.len() >= 8) {
+        Some(key) => Failure { message: failure.message.replace(key, "[key]"), ..failure },
+        None => failure,
+    }
+}
+
 fn prepare(endpoint: &Endpoint, prompt: &Prompt) -> Result<(RequestBuilder, Box<dyn Decoder>), Failure> {
-    let Endpoint { model, key, .. } = endpoint;
-    let base = &model.provider.base_url;
-    let http = http_client(base)?;
-    let with_bearer = |path| match key {
-        Some(key) => http.post(format!("{base}/{path}")).bearer_auth(key),
-        None => http.post(format!("{base}/{path}")),
-    };
+    let model = &endpoint.model;
+    let post = |path| authorised(endpoint, Method::POST, path);
     Ok(match model.provider.api {
-        Api::Chat => (
-            with_bearer("chat/completions").json(&chat::body(model, prompt)),
-            Box::new(chat::Stream::default()),
-        ),
-        Api::Responses => (
-            with_bearer("responses").json(&responses::body(model, prompt)),
-            Box::new(responses::Stream::default()),
-        ),
+        Api::Chat => {
+            (post("chat/completions")?.json(&chat::body(model, prompt)), Box::new(chat::Stream::default()))
+        }
+        Api::Responses => {
+            (post("responses")?.json(&responses::body(model, prompt)), Box::new(responses::Stream::default()))
+        }
         Api::Messages => {
-            // Anthropic's own clients take a base without the version, so people write both.
-            let url = format!("{}/v1/messages", base.trim_end_matches("/v1"));
-            (messages::request(http.post(url), endpoint, prompt), Box::new(messages::Stream::default()))
+            (messages::request(post("messages")?, model, prompt), Box::new(messages::Stream::default()))
         }
     })
+}
+
+pub(super) fn get(endpoint: &Endpoint, path: &str) -> Result<RequestBuilder, Failure> {
+    authorised(endpoint, Method::GET, path)
+}
+
+fn authorised(
+    Endpoint { model, key, .. }: &Endpoint,
+    method: Method,
+    path: &str,
+) -> Result<RequestBuilder, Failure> {
+    let base = &model.provider.base_url;
+    let http = http_client(base)?;
+    if model.provider.api != Api::Messages {
+        return Ok(key
+            .iter()
+            .fold(http.request(method, format!("{base}/{path}")), RequestBuilder::bearer_auth));
+    }
+    // Anthropic's own clients take a base without the version, so people write both.
+    let request = http.request(method, format!("{}/v1/{path}", base.trim_end_matches("/v1")));
+    Ok(key
+        .iter()
+        .fold(request, |request, key| request.header("x-api-key", key))
+        .header("anthropic-version", "2023-06-01"))
+}
+
+/// Whether the llama-server at `url` has loaded its model.
+pub async fn is_healthy(url: &str) -> bool {
+    let Ok(http) = http_client(url) else { return false };
+    http.get(format!("{url}/health"))
+        .timeout(CONNECT_TIMEOUT)
+        .send()
+        .await
+        .is_ok_and(|response| response.status().is_success())
 }
 
 async fn exchange(
@@ -57,10 +100,12 @@ async fn exchange(
     request: RequestBuilder,
     mut decoder: Box<dyn Decoder>,
     on_delta: OnDelta<'_>,
+    on_limits: &(dyn Fn(Limits) + Sync),
 ) -> Result<Decoded, Failure> {
     let patience = endpoint.idle_timeout;
     let silent = |_| Failure::transient(format!("the model was silent for {}", text::duration(patience)));
     let mut response = timeout(patience, request.send()).await.map_err(silent)?.map_err(transport)?;
+    limits::from_headers(&endpoint.model.provider.name, response.headers()).for_each(on_limits);
     if !response.status().is_success() {
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let body = timeout(patience, response.text()).await.map_err(silent)?.unwrap_or_default();
@@ -79,7 +124,10 @@ async fn exchange(
             let event = event.map_err(|_| fatal("the provider sent a stream event of over 32 MiB".into()))?;
             let SseEvent::Message(message) = event else { continue };
             let last = match serde_json::from_str(&message.data) {
-                Ok(event) => decoder.event(event, on_delta)?,
+                Ok(event) => {
+                    limits::from_event(&event).into_iter().for_each(on_limits);
+                    decoder.event(event, on_delta)?
+                }
                 Err(_) if message.data.trim().is_empty() => false,
                 Err(_) if message.data.trim() == "[DONE]" => true,
                 Err(error) => return Err(Failure::transient(format!("the stream is not JSON: {error}"))),
@@ -95,7 +143,7 @@ async fn exchange(
 }
 
 /// A shared client. Reading the system's certificates is slow, so plain HTTP goes without.
-fn http_client(url: &str) -> Result<&'static Client, Failure> {
+pub(super) fn http_client(url: &str) -> Result<&'static Client, Failure> {
     static SECURE: OnceLock<Client> = OnceLock::new();
     static PLAIN: OnceLock<Client> = OnceLock::new();
     let secure = url.starts_with("https:");

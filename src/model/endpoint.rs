@@ -4,9 +4,9 @@ use std::{process::Stdio, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::catalog::{self, Facts};
+use super::catalog::{self, Facts, Prices};
 use crate::{
-    config::{Config, Provider, WELL_KNOWN},
+    config::{Config, Dialect, Provider, WELL_KNOWN},
     protocol::{Environment, Thinking},
     text,
 };
@@ -17,7 +17,10 @@ const LARGEST_DEFAULT_OUTPUT: u64 = 64_000;
 /// Long enough to unlock a password manager.
 const KEY_COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug)]
+/// A small model that is good at tool calls, and the size of its download.
+pub const SUGGESTED_LOCAL: (&str, &str) = ("unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", "2.5 GB");
+
+#[derive(Clone)]
 pub struct Model {
     /// `provider/model`.
     pub name: String,
@@ -30,14 +33,18 @@ pub struct Model {
 /// A model and the means to reach it.
 pub struct Endpoint {
     pub model: Model,
-    pub(super) key: Option<String>,
+    pub key: Option<String>,
     pub(super) idle_timeout: Duration,
 }
 
-/// The configured model, else that of the first provider with a key.
+/// The configured model, else the one last picked, else that of the first provider with a key.
 pub fn default_model(config: &Config, env: &Environment) -> Result<String> {
     if let Some(model) = config.model() {
         return Ok(model.to_owned());
+    }
+    let usable = |name: &&String| Model::find(config, name).is_ok_and(|model| model.check_key(env).is_ok());
+    if let Some(model) = config.accounts.model.as_ref().filter(usable) {
+        return Ok(model.clone());
     }
     let hosted = || WELL_KNOWN.iter().filter_map(|known| Some((known, known.default_model?)));
     for (known, model) in hosted() {
@@ -48,7 +55,7 @@ pub fn default_model(config: &Config, env: &Environment) -> Result<String> {
     }
     let variables: Vec<_> = hosted().filter_map(|(known, _)| known.key_variable).collect();
     bail!(
-        "no model is available. Set one of {}; or name a model in {}, such as model = \"ollama/qwen3\"",
+        "no model is available. Run `rouse login`; or set one of {}; or name a model in {}, such as model = \"ollama/qwen3\"",
         variables.join(", "),
         config.file().display()
     )
@@ -62,14 +69,22 @@ impl Model {
 
     /// Fails if it is plain already that no request could be authorised.
     pub fn check_key(&self, env: &Environment) -> Result<()> {
-        match &self.provider {
-            Provider { needs_key: true, key_command: None, key_variable: Some(variable), .. }
-                if env.get(variable).is_none() =>
-            {
-                bail!("{} needs a key: set {variable}", self.name)
-            }
-            _ => Ok(()),
-        }
+        let Provider { name, needs_key, key_command, key_variable, stored_key, .. } = &self.provider;
+        let in_environment = key_variable.as_ref().is_some_and(|variable| env.get(variable).is_some());
+        let or_set = key_variable.as_ref().map(|variable| format!("set {variable}, or ")).unwrap_or_default();
+        let has_key = in_environment || key_command.is_some() || stored_key.is_some();
+        ensure!(has_key || !needs_key, "{} needs credentials: {or_set}run `rouse login {name}`", self.name);
+        Ok(())
+    }
+
+    pub fn is_local_file(&self) -> bool {
+        self.provider.dialect == Dialect::Local && self.id.to_lowercase().ends_with(".gguf")
+    }
+
+    /// `None` where tokens are not paid for one by one.
+    pub(super) fn prices(&self) -> Option<&'static Prices> {
+        let is_prepaid = matches!(self.provider.dialect, Dialect::ChatGpt | Dialect::Local);
+        self.facts.filter(|_| !is_prepaid).map(|facts| &facts.cost)
     }
 
     pub fn context_window(&self) -> Option<u64> {
@@ -97,10 +112,19 @@ impl Model {
 }
 
 impl Endpoint {
-    pub async fn open(model: Model, config: &Config, env: &Environment) -> Result<Self> {
+    /// `rejected` is a token that the provider has just turned down.
+    pub async fn open(
+        model: Model,
+        config: &Config,
+        env: &Environment,
+        rejected: Option<&str>,
+    ) -> Result<Self> {
         model.check_key(env)?;
-        let provider = &model.provider;
+        let (provider, stored) = (&model.provider, model.provider.stored_key.clone());
         let key = match &provider.key_command {
+            _ if provider.dialect == Dialect::ChatGpt => {
+                Some(super::chatgpt::access_token(config, rejected).await?)
+            }
             Some(command) => Some(
                 run_key_command(command, env)
                     .await
@@ -110,7 +134,7 @@ impl Endpoint {
                 provider.key_variable.as_ref().and_then(|name| env.get(name)).map(|key| key.trim().to_owned())
             }
         };
-        Ok(Self { model, key, idle_timeout: config.requests.idle_timeout.0 })
+        Ok(Self { model, key: key.or(stored), idle_timeout: config.requests.idle_timeout.0 })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp, fmt::rfc2822, tz::TimeZone};
+use jiff::{Timestamp, fmt::rfc2822};
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
@@ -49,9 +49,11 @@ pub enum Remedy {
     Shrink,
     /// Leave out earlier reasoning, which this model or account cannot read.
     DropReasoning,
+    /// Get a fresh token, where there is a way to.
+    Reauthorize,
     /// Wait for the plan's window to reset.
     AwaitReset {
-        at: Option<Timestamp>,
+        at: Option<i64>,
     },
     None,
 }
@@ -91,6 +93,7 @@ impl Failure {
         }
         let retry = Remedy::Retry { after: retry_after(headers) };
         let remedy = match (status, header(headers, "x-should-retry")) {
+            (Some(401), _) => Remedy::Reauthorize,
             (Some(413), _) => Remedy::Shrink,
             (Some(400 | 404) | None, _) if mentions(FOREIGN_REASONING) => Remedy::DropReasoning,
             (status, _) if status != Some(429) && mentions(OVERFLOW) => Remedy::Shrink,
@@ -105,17 +108,15 @@ impl Failure {
     }
 
     fn plan_limit(error: &Value) -> Self {
-        let from_now = |seconds| Timestamp::now().checked_add(SignedDuration::from_secs(seconds)).ok();
-        let at = (error["resets_at"].as_i64().and_then(|at| Timestamp::from_second(at).ok()))
-            .or_else(|| error["resets_in_seconds"].as_i64().and_then(from_now));
-        let resets = at
-            .map(|at| at.to_zoned_datetime(TimeZone::system()).strftime("; it resets %a %H:%M").to_string());
+        let from_now = |seconds| Timestamp::now().as_second().saturating_add(seconds);
+        let at = error["resets_at"].as_i64().or(error["resets_in_seconds"].as_i64().map(from_now));
+        let resets = at.map(|at| format!("; it resets {}", text::local_time(at)));
         let message = format!("the plan's usage limit is reached{}", resets.unwrap_or_default());
         Self { message, remedy: Remedy::AwaitReset { at } }
     }
 }
 
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
@@ -149,7 +150,7 @@ mod tests {
         assert_eq!(remedy(503, &[("retry-after", "Wed, 21 Oct 2015 07:28:00 GMT")], ""), after(0));
         assert_eq!(remedy(500, &[("x-should-retry", "false")], ""), Remedy::None);
         assert_eq!(remedy(429, &[], r#"{"error":{"type":"insufficient_quota"}}"#), Remedy::None);
-        assert_eq!(remedy(401, &[], ""), Remedy::None);
+        assert_eq!(remedy(403, &[], ""), Remedy::None);
         assert_eq!(
             remedy(400, &[], r#"[{"error":{"message":"The input token count is high"}}]"#),
             Remedy::Shrink

@@ -6,7 +6,7 @@ use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
 use super::{
-    CallResult, Content, Decoded, Decoder, Endpoint, Exchange, Failure, Model, OnDelta, Prompt, append,
+    CallResult, Content, Decoded, Decoder, Exchange, Failure, Model, OnDelta, Prompt, append,
     argument_object, catalog::Generation, count_of, items_of, portable_id, text_of,
 };
 use crate::protocol::{Block, Channel, Image, Reply, Stop, Thinking, ToolCall, Usage};
@@ -14,15 +14,12 @@ use crate::protocol::{Block, Channel, Image, Reply, Stop, Thinking, ToolCall, Us
 const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 const SMALLEST_BUDGET: u64 = 1024;
 
-pub fn request(mut request: RequestBuilder, endpoint: &Endpoint, prompt: &Prompt) -> RequestBuilder {
-    let body = body(&endpoint.model, prompt);
-    if let Some(key) = &endpoint.key {
-        request = request.header("x-api-key", key);
-    }
+pub fn request(mut request: RequestBuilder, model: &Model, prompt: &Prompt) -> RequestBuilder {
+    let body = body(model, prompt);
     if body["thinking"].get("block_binding").is_some() {
         request = request.header("anthropic-beta", BINDING_BETA);
     }
-    request.header("anthropic-version", "2023-06-01").json(&body)
+    request.json(&body)
 }
 
 fn body(model: &Model, prompt: &Prompt) -> Value {

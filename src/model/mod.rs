@@ -2,18 +2,22 @@
 
 mod catalog;
 mod chat;
+pub mod chatgpt;
 mod client;
+pub mod codex;
 mod endpoint;
 mod error;
 pub mod image;
+mod limits;
+pub mod listing;
 mod messages;
 mod responses;
 
 use std::borrow::Cow;
 
 pub use catalog::known_models;
-pub use client::stream;
-pub use endpoint::{Endpoint, Model, default_model};
+pub use client::{is_healthy, stream};
+pub use endpoint::{Endpoint, Model, SUGGESTED_LOCAL, default_model};
 pub use error::{Failure, Remedy};
 use serde_json::{Value, json};
 

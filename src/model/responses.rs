@@ -7,6 +7,7 @@ use super::{
     catalog::{Generation, openai_effort},
     count_of, data_url, items_of, portable_id, text_of,
 };
+use crate::config::Dialect;
 use crate::protocol::{Block, Channel, Image, Reply, Stop, Thinking, ToolCall, Usage};
 
 pub fn body(model: &Model, prompt: &Prompt) -> Value {
@@ -36,7 +37,7 @@ pub fn body(model: &Model, prompt: &Prompt) -> Value {
         "model": model.id, "stream": true, "store": false, "prompt_cache_key": prompt.cache_key,
         "tools": Value::from_iter(tools),
     });
-    if let Some(limit) = model.provider.max_output {
+    if let Some(limit) = model.provider.max_output.filter(|_| model.provider.dialect != Dialect::ChatGpt) {
         body["max_output_tokens"] = limit.max(16).into();
     }
     if Generation::of("gpt", &model.id).is_none_or(|gpt| gpt.version >= (5, 0)) {

@@ -76,8 +76,11 @@ pub enum Body {
     Notice {
         told: Vec<EntryId>,
     },
-    /// The agent rests. Unless it failed, its queued messages are withdrawn.
-    Halted(Halt),
+    /// The agent rests, and the `withdrawn` messages leave its queue.
+    Halted {
+        halt: Halt,
+        withdrawn: Vec<EntryId>,
+    },
     /// Requests leave out this part of all earlier entries, because a provider rejected it.
     Dropped {
         part: Part,
@@ -90,7 +93,7 @@ pub struct Settings {
     /// `None` leaves it to the model's default.
     pub thinking: Option<Thinking>,
     pub approval: Approval,
-    /// Whether its work ends when its task does, as for a child or under `rouse run`.
+    /// Whether the work that it starts ends when its task does, as for a child or under `rouse run`.
     pub task_bound: bool,
 }
 
@@ -104,6 +107,8 @@ pub struct Work {
     pub role: Role,
     /// The tool call that started it.
     pub call: Option<String>,
+    /// Whether it ends when its owner's task does.
+    pub task_bound: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Block, EntryId, Id, Outcome, Row, Work};
+use super::{Block, EntryId, Id, Limits, Outcome, Row, Work};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -34,6 +34,10 @@ pub enum Event {
     /// The reply in progress is over: it failed, or its entry comes next.
     LiveEnded {
         agent: Id,
+    },
+    /// One source's usage figures, replacing those known so far.
+    Limits {
+        limits: Limits,
     },
     /// The host is exiting. Clients reconnect by themselves only if it is being replaced.
     Stopping {
@@ -111,7 +115,7 @@ impl Event {
         match self {
             Self::Transcript { row, .. } => Some(&row.id),
             Self::Entry { agent, .. } | Self::Delta { agent, .. } | Self::LiveEnded { agent } => Some(agent),
-            Self::Rows { .. } | Self::Row { .. } | Self::Stopping { .. } => None,
+            Self::Rows { .. } | Self::Row { .. } | Self::Limits { .. } | Self::Stopping { .. } => None,
         }
     }
 }

@@ -161,6 +161,12 @@ pub enum Approval {
 }
 
 impl Message {
+    /// Text that would send the same again: its own, and any attachment that it does not mention.
+    pub fn retyped(&self) -> String {
+        let unmentioned = self.attachments.iter().filter(|attachment| !self.text.contains(&attachment.label));
+        unmentioned.fold(self.text.clone(), |text, attachment| format!("{text}\n\n{}", attachment.text))
+    }
+
     pub fn plain(text: impl Into<String>) -> Self {
         Self { text: text.into(), attachments: Vec::new() }
     }
@@ -200,6 +206,11 @@ impl ToolOutput {
 }
 
 impl Usage {
+    /// The share of the prompt that came from the provider's cache.
+    pub fn cache_hit_rate(&self) -> f64 {
+        self.cache_read as f64 / (self.input + self.cache_read + self.cache_write).max(1) as f64
+    }
+
     pub fn tokens(&self) -> u64 {
         self.input + self.output + self.cache_read + self.cache_write
     }

@@ -68,6 +68,13 @@ pub enum Request {
     Kill {
         target: String,
     },
+    /// Ends an agent's task as a failure.
+    Fail {
+        agent: Id,
+        error: String,
+    },
+    /// Reads the usage figures afresh, and answers with a [`super::UsageReport`].
+    Usage,
     /// Answers with the row once it is over.
     Wait {
         target: String,

@@ -49,6 +49,8 @@ pub struct AgentDetail {
     pub activity: Option<String>,
     pub error: Option<String>,
     pub retry: Option<Retry>,
+    /// How the loading of a local model is going.
+    pub progress: Option<String>,
     pub questions: Vec<Question>,
     /// The first lines of messages that the model has not seen yet.
     pub queued: Vec<String>,
@@ -90,6 +92,9 @@ pub struct Retry {
     /// Unix time.
     pub at: i64,
     pub attempt: u32,
+    /// Whether it waits for a plan's window to reset.
+    #[serde(default)]
+    pub plan_limit: bool,
     pub reason: String,
 }
 

@@ -72,6 +72,14 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
+/// A Unix time on the local clock, with the weekday unless it is today.
+pub fn local_time(at: i64) -> String {
+    let local = |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system());
+    let time = local(jiff::Timestamp::from_second(at).unwrap_or_default());
+    time.strftime(if time.date() == local(jiff::Timestamp::now()).date() { "%H:%M" } else { "%a %H:%M" })
+        .to_string()
+}
+
 /// `1 job`, `2 jobs`.
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })

@@ -271,7 +271,7 @@ fn hostile_text_stays_text() {
     let neovim = chat(&world);
     neovim.command("Agent /model chat/%{execute('let\\ g:pwned=1')}");
     neovim.command("Agent go");
-    neovim.shows("✓ done").has("vim: set sw=7:");
+    neovim.shows("vim: set sw=7:");
     neovim.choose(&["execute", "Snapshot"]);
     neovim.command("doautoall BufRead | AgentList");
     neovim.shows("From a shell");
@@ -293,4 +293,42 @@ fn checkhealth_names_each_problem() {
     report().has("config.toml:1:").has("vim.g.rouse.widht is not an option");
     neovim.lua("require('rouse').setup({ binary = '/absent' })");
     report().has("not executable: /absent");
+}
+
+#[test]
+fn the_chat_survives_edit_commands_and_leaves_nothing_in_a_session() {
+    let model = Model::plays([say("first answer"), say("second answer")]);
+    let world = World::new(&model);
+    let neovim = chat(&world);
+    neovim.command("Agent one");
+    neovim.shows("first answer");
+    neovim.keys("idraft<Esc>:edit<CR><C-w>k:edit<CR>:Agent two<CR>");
+    neovim.shows("second answer").has("first answer").has("draft");
+    neovim.keys("<C-w>j:edit a.txt<CR>");
+    neovim.until(
+        "vim.fn.winnr() == 1 and vim.fn.bufname() == 'a.txt' and vim.fn.bufwinnr('rouse://*/prompt') == 3",
+    );
+
+    neovim.command("mksession");
+    let restored = Neovim::start(&world);
+    restored.command("source Session.vim");
+    restored.until("vim.fn.winnr('$') == 1");
+}
+
+#[test]
+fn a_later_run_leaves_the_editors_service_alone_and_stop_ends_a_shared_command() {
+    let model =
+        Model::plays([call("background_monitor", json!({ "command": "sleep 600", "service": true }))]);
+    let world = World::new(&model);
+    let neovim = chat(&world);
+    neovim.command("Agent serve");
+    neovim.shows("✓ done");
+    world.rouse(&["run", "-c", "a question"]).ok();
+    world.rouse(&["run", "-c", "--approval", "ask"]).ok();
+    neovim.shows("approval ask");
+    neovim.command("Agent !sleep 601");
+    until("not started", || world.is_running("sleep 601"));
+    neovim.keys("<C-c>");
+    until("not stopped", || !world.is_running("sleep 601"));
+    assert!(world.is_running("sleep 600"));
 }

@@ -54,3 +54,18 @@ fn a_real_server_streams_a_tool_call_and_takes_its_result_on_every_api() {
         assert!(world.rows().last().unwrap()["usage"]["output"].as_u64().unwrap() > 0, "{api}");
     }
 }
+
+#[test]
+fn a_local_model_is_served_on_demand_and_stopped_when_unused() {
+    let world = World::bare();
+    let server = "local.command = ['llama-server', '--offline', '--temp', '0']\nlocal.context_window = 8192\nlocal.stop_after = 2";
+    world.configure(&format!(
+        "model = 'local/{REPOSITORY}/.tools/tiny.gguf'\n{server}\nproviders.local.max_output = 20"
+    ));
+    let ran = world.rouse(&["run", "Say hello."]);
+    ran.err.has("Loading").lacks("HTTP");
+    let rows = world.rows();
+    assert!(rows[0]["usage"]["output"].as_u64() > Some(0), "{ran:?}");
+    assert_eq!((&rows[1]["state"], &rows[1]["service"]), (&json!("running"), &json!(true)));
+    world.row("llama-server", "killed");
+}

@@ -1,5 +1,6 @@
 //! Tests of the whole product: the real executable, a real Neovim, real PTYs. Only the model is scripted.
 
+mod accounts;
 mod approval;
 mod attach;
 mod chat;
@@ -11,5 +12,6 @@ mod jobs;
 mod live;
 mod providers;
 mod support;
+mod usage;
 mod waking;
 mod watching;

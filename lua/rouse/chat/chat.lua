@@ -143,7 +143,14 @@ function Chat:send(text, delivery)
       if problem then
         self:hand_back({ text })
         self.selection, self.remark = self.selection or selection, status.failure(problem)
-        if vim.fn.bufwinid(self.transcript.document.buf) == -1 then
+        if vim.startswith(problem, "no model is available") then
+          require("rouse.models").offer(function()
+            -- What was handed back, unless the user has done something else with it since.
+            if prompt.text(self.prompt) == vim.trim(text) then
+              self:submit(delivery)
+            end
+          end)
+        elseif vim.fn.bufwinid(self.transcript.document.buf) == -1 then
           notify.error(problem)
         end
       else
@@ -156,6 +163,26 @@ function Chat:send(text, delivery)
   for _, win in ipairs(self.transcript.document:windows()) do
     self.transcript.document:to_end(win)
   end
+end
+
+--- Changes the model of the conversation, starting one if need be.
+---@param model string
+---@param thinking? string
+function Chat:use_model(model, thinking)
+  self:in_turn(function(done)
+    local params = {
+      target = self.agent,
+      text = "/model " .. model,
+      thinking = thinking,
+      typed = true,
+      origin = connection.origin(),
+    }
+    connection.call("send", params, function(sent, problem)
+      self:set_agent(sent and sent.id or self.agent)
+      self.remark = problem and status.failure(problem)
+      done()
+    end)
+  end)
 end
 
 ---@param delivery "steer"|"follow_up"
@@ -181,6 +208,8 @@ function Chat:stop(with_work)
       connection.request("stop", { agent = self.agent, work = with_work }, function(unseen)
         self:hand_back(unseen)
       end)
+    else
+      notify.info("this tab page has no agent")
     end
     done()
   end)

@@ -65,6 +65,8 @@ function M.talk(arguments)
   if has_message then
     chat:send(arguments.args, "steer")
   else
+    -- Connects again, should the host have been stopped.
+    connection.call("status", {}, function() end)
     chat:focus()
   end
 end
@@ -74,6 +76,7 @@ end
 function M.start(arguments)
   is_first = false
   current():switch(nil)
+  current().selection = nil
   M.talk(arguments)
 end
 
@@ -120,11 +123,17 @@ function M.resume(arguments)
   end)
 end
 
+---@param model string
+---@param thinking? string
+function M.use_model(model, thinking)
+  current():use_model(model, thinking)
+end
+
 --- `:AgentStop`.
 ---@param arguments rouse.Arguments
 function M.stop(arguments)
   local chat = current()
-  take_up(chat, false)
+  take_up(chat, true)
   chat:stop(arguments.bang)
 end
 

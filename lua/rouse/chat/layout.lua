@@ -14,11 +14,12 @@ local function is_for_files(win)
 end
 
 --- A window in which to open a file: the last one used, any other, or a new one.
+---@param except? integer
 ---@return integer
-function M.file_window()
+function M.file_window(except)
   local candidates = { vim.fn.win_getid(vim.fn.winnr("#")), unpack(vim.api.nvim_tabpage_list_wins(0)) }
   return vim.iter(candidates):find(function(win)
-    return win ~= 0 and is_for_files(win) and vim.bo[vim.api.nvim_win_get_buf(win)].buftype == ""
+    return win ~= 0 and win ~= except and is_for_files(win) and vim.bo[vim.api.nvim_win_get_buf(win)].buftype == ""
   end) or vim.api.nvim_open_win(vim.api.nvim_create_buf(true, false), false, { split = "left", win = -1 })
 end
 
@@ -43,11 +44,37 @@ local function close_together(a, b)
     callback = vim.schedule_wrap(function()
       for win, buf in pairs(buffers) do
         if vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win) == buf then
-          -- The last window cannot be closed, and then stays.
-          pcall(vim.api.nvim_win_close, win, true)
+          -- In the last window, this leaves Neovim as `:quit` in the other one meant to.
+          vim.api.nvim_win_call(win, function()
+            vim.cmd("silent! quit")
+          end)
         end
       end
     end),
+  })
+end
+
+--- A file that is opened in one of the chat's windows moves to a window for files.
+---@param win integer
+local function reserve(win)
+  local own = vim.api.nvim_win_get_buf(win)
+  local function evict()
+    local guest = vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win)
+    if guest and guest ~= own and vim.api.nvim_buf_is_loaded(own) then
+      local cursor, has_focus = vim.api.nvim_win_get_cursor(win), vim.api.nvim_get_current_win() == win
+      local home = M.file_window(win)
+      vim.api.nvim_win_set_buf(home, guest)
+      vim.api.nvim_win_set_cursor(home, cursor)
+      vim.api.nvim_win_set_buf(win, own)
+      vim.api.nvim_set_current_win(has_focus and home or vim.api.nvim_get_current_win())
+    end
+  end
+  vim.api.nvim_create_autocmd("BufWinLeave", {
+    buffer = own,
+    callback = function()
+      vim.schedule(evict)
+      return not vim.api.nvim_win_is_valid(win)
+    end,
   })
 end
 
@@ -65,10 +92,12 @@ function M.open(chat)
       or { split = "right", win = -1, width = math.floor(width) }
     transcript = vim.api.nvim_open_win(document.buf, false, place)
     document:dress(transcript)
+    reserve(transcript)
     vim.wo[transcript][0].winfixwidth = true
   end
   if prompt == -1 then
     prompt = vim.api.nvim_open_win(chat.prompt, false, { split = "below", win = transcript })
+    reserve(prompt)
     scratch.dress(prompt, { wrap = true, linebreak = true, winfixheight = true, fillchars = "eob: ", winbar = " " })
   end
   vim.api.nvim_win_set_height(prompt, options.prompt_height + 1)

@@ -8,6 +8,7 @@ function M.create()
   local buf = scratch.create("prompt")
   vim.bo[buf].modifiable = true
   vim.bo[buf].undolevels = vim.go.undolevels
+  scratch.survive_edit(buf)
   vim.api.nvim_create_autocmd("InsertEnter", {
     buffer = buf,
     once = true,

@@ -5,6 +5,7 @@ local lines = require("rouse.transcript.lines")
 local questions = require("rouse.questions")
 local statusline = require("rouse.statusline")
 local store = require("rouse.store")
+local usage = require("rouse.usage")
 
 local M = {}
 
@@ -51,18 +52,18 @@ local function prompt_bar(chat, width)
       format.bar(("+ %s:%d-%d"):format(vim.fs.basename(selection.path), selection.first, selection.last))
     )
   end
-  if #parts < 2 then
-    table.insert(
-      parts,
-      format.bar(("%s sends · %s for keys"):format(keys.name("send"), keys.name("help")), "RouseDim")
-    )
+  local hint = format.bar(("%s sends · %s for keys"):format(keys.name("send"), keys.name("help")), "RouseDim")
+  local figures = usage.segment("full")
+  ---@param last? string
+  local function with(last)
+    return " " .. table.concat(vim.list_extend(vim.list_slice(parts), { last }), " · ")
   end
-  -- Where the counts do not fit, the glyph alone stands for the state.
-  local bar = " " .. table.concat(parts, " · ")
-  if row and vim.api.nvim_eval_statusline(bar, { maxwidth = 1000 }).width > width then
-    bar = (" %s %s"):format(format.bar(format.glyph(row.state)), table.concat(parts, " · ", 2))
-  end
-  return bar .. "%<"
+  -- The first that fits. In the last, the glyph alone stands for the state.
+  local bars = { with(figures or #parts < 2 and hint or nil), with(usage.segment("short")), with() }
+  bars[4] = row and (" %s %s%%<"):format(format.bar(format.glyph(row.state)), table.concat(parts, " · ", 2))
+  return vim.iter(bars):find(function(bar)
+    return vim.api.nvim_eval_statusline(bar, { maxwidth = 1000 }).width <= width
+  end) or bars[#bars]
 end
 
 ---@param buf integer
@@ -91,7 +92,7 @@ end
 ---@return boolean
 function M.has_clock(chat)
   local row = row_of(chat)
-  return row ~= nil and row.retry ~= nil
+  return row ~= nil and row.retry ~= nil and not row.retry.plan_limit
 end
 
 --- The whole command or diff is shown, since that is what is being approved.
@@ -123,7 +124,16 @@ function M.footer(chat, width)
   for _, text in ipairs(row and row.queued or {}) do
     table.insert(footer, lines.of({ format.fit("❯ (queued) " .. text, width - 1), "RouseDim" }))
   end
-  if row and row.retry then
+  if row and row.progress then
+    table.insert(footer, lines.of({ format.fit("↻ " .. row.progress, width - 1), "RouseBusy" }))
+  end
+  if row and row.retry and row.retry.plan_limit then
+    local asleep = "The plan's usage limit is reached. Asleep until %s; %s stops, :AgentModel switches."
+    vim.list_extend(
+      footer,
+      lines.hanging("↻ ", asleep:format(format.clock(row.retry.at), keys.name("stop")), "RouseQuestion")
+    )
+  elseif row and row.retry then
     local countdown = ("Retry %d in %s: "):format(row.retry.attempt, format.duration(row.retry.at - os.time()))
     vim.list_extend(footer, lines.hanging("↻ ", countdown .. row.retry.reason, "RouseQuestion"))
   end

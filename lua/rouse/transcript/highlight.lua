@@ -8,7 +8,7 @@ local M = {}
 local CHUNK, CONTEXT = 50, 25
 
 local namespace = vim.api.nvim_create_namespace("rouse.transcript")
----@type table<integer, rouse.Document>
+---@type table<integer, { lines: rouse.Line[] }>
 local documents = {}
 ---@type table<string, vim.treesitter.Query|false>
 local queries = {}
@@ -123,7 +123,7 @@ vim.api.nvim_set_decoration_provider(namespace, {
   end,
 })
 
----@param document rouse.Document
+---@param document { buf: integer, lines: rouse.Line[] }
 function M.attach(document)
   documents[document.buf] = document
   vim.api.nvim_create_autocmd("BufUnload", {

@@ -35,6 +35,13 @@ function Transcript.new(options)
       self:let_go()
     end,
   })
+  vim.api.nvim_create_autocmd("BufReadCmd", {
+    buffer = self.document.buf,
+    callback = function()
+      require("rouse.transcript.highlight").attach(self.document)
+      self:follow(self.agent)
+    end,
+  })
   return self
 end
 

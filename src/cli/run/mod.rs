@@ -25,11 +25,13 @@ use super::{
     Arguments,
     connection::{Connection, Lost},
     questions::{Questions, rows},
+    setup,
 };
 use crate::protocol::{
-    AGENT_VARIABLE, Answer, Approval, EntryId, Event, Id, Origin, Request, Row, Saved, Sent, State,
-    Submission, Thinking,
+    AGENT_VARIABLE, Answer, Approval, EntryId, Environment, Event, Id, Origin, Request, Row, Saved, Sent,
+    State, Submission, Thinking,
 };
+use crate::{config::Config, model::default_model};
 
 const INTERRUPTED: u8 = 130;
 const UNATTENDED: &str = "it needs approval, and `rouse run` has no terminal to ask on. The user can allow it with \
@@ -62,7 +64,7 @@ pub struct Options {
     json: bool,
 }
 
-fn one_of<T>() -> impl TypedValueParser<Value = T>
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
 where
     T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {
@@ -84,6 +86,13 @@ pub async fn run(options: Options) -> Result<ExitCode> {
             .exit();
     }
 
+    if options.model.is_none() && !options.latest && options.resume.is_none() && is_attended() {
+        let env = Environment::current();
+        let config = Config::load(&env)?;
+        if default_model(&config, &env).is_err() {
+            setup::offer(&config).await?;
+        }
+    }
     let mut report = Report::new(options.json);
     let result = drive(options, prompt, piped, &mut report).await;
     result.inspect_err(|error| report.failed(&format!("{error:#}")))
@@ -96,7 +105,8 @@ async fn drive(
     report: &mut Report,
 ) -> Result<ExitCode> {
     // Caught from before the agent exists, so that no interrupt can orphan it.
-    let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let signals =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
     let connection = Connection::open().await?;
     let detach = options.detach;
     let (agent, since) = begin(&connection, options, prompt, piped).await?;
@@ -122,8 +132,12 @@ async fn drive(
         () = interrupts.next() => {}
     }
     // A second interrupt leaves the killing to the host.
+    // On a new connection, since the host may have died meanwhile.
+    let kill = async {
+        Connection::open().await?.call::<Row>(Request::Kill { target: run.agent.to_string() }).await
+    };
     tokio::select! {
-        _ = run.connection.call::<Row>(Request::Kill { target: run.agent.to_string() }) => {}
+        killed = kill => drop(killed?),
         () = interrupts.next() => {}
     }
     run.report.failed("interrupted");
@@ -139,6 +153,8 @@ async fn begin(
 ) -> Result<(Id, Option<EntryId>)> {
     let origin = Origin::current()?;
     let mut target = options.resume;
+    // With no prompt, a run takes over whatever the agent is doing or has done.
+    let mut follows = false;
     if options.latest {
         let saved: Vec<Saved> =
             connection.call(Request::Saved { cwd: origin.cwd.clone(), limit: Some(1) }).await?;
@@ -148,10 +164,8 @@ async fn begin(
         let row: Row = connection.call(Request::Find { target: target.clone() }).await?;
         row.agent().with_context(|| format!("`{target}` is a job, not an agent"))?;
         if prompt.trim().is_empty() && piped.is_none() {
-            if !matches!(row.state, State::Paused | State::Failed | State::Killed) {
-                return Ok((row.id, None));
-            }
-            prompt = "Continue.".into();
+            follows = !matches!(row.state, State::Paused | State::Failed | State::Killed);
+            prompt = if follows { "" } else { "Continue." }.into();
         }
     }
     let submission = Submission {
@@ -166,18 +180,19 @@ async fn begin(
         ..Submission::default()
     };
     let sent: Sent = connection.call(Request::Send(Box::new(submission))).await?;
-    Ok((sent.id, Some(sent.since)))
+    Ok((sent.id, (!follows).then_some(sent.since)))
 }
 
-struct Interrupts([Signal; 2]);
+/// A job has a terminal too, but the one who types at it is an agent.
+fn is_attended() -> bool {
+    io::stderr().is_terminal() && std::env::var_os(AGENT_VARIABLE).is_none()
+}
+
+struct Interrupts([Signal; 3]);
 
 impl Interrupts {
     async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
+        futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
     }
 }
 
@@ -219,6 +234,7 @@ impl Run<'_> {
                     if let Some(row) = row.filter(|row| row.state.is_over()) {
                         return Ok(row.clone());
                     }
+                    self.refuse_to_sleep(&event).await?;
                     self.ask(&event).await?;
                 }
                 Some(line) = self.lines.recv() => {
@@ -236,11 +252,24 @@ impl Run<'_> {
         }
     }
 
+    /// A plan's window may be hours from its reset, which no script wants to sit through.
+    async fn refuse_to_sleep(&self, event: &Event) -> Result<()> {
+        let family =
+            rows(event).iter().filter(|row| row.id == self.agent || row.owner.as_ref() == Some(&self.agent));
+        let mut retries = family.filter_map(|row| row.agent()?.retry.as_ref());
+        match retries.find(|retry| retry.plan_limit) {
+            Some(retry) => {
+                self.connection
+                    .call(Request::Fail { agent: self.agent.clone(), error: retry.reason.clone() })
+                    .await
+            }
+            None => Ok(()),
+        }
+    }
+
     async fn ask(&mut self, event: &Event) -> Result<()> {
         let Some((asker, question)) = self.questions.update(event) else { return Ok(()) };
-        // A job has a terminal too, but the one who types at it is an agent.
-        let attended = io::stderr().is_terminal() && std::env::var_os(AGENT_VARIABLE).is_none();
-        if let Some(terminal) = attended.then(|| File::open("/dev/tty").ok()).flatten() {
+        if let Some(terminal) = is_attended().then(|| File::open("/dev/tty").ok()).flatten() {
             self.report.question(asker, question);
             self.read_line(terminal);
         } else {

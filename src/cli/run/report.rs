@@ -24,6 +24,7 @@ pub struct Report {
     agent: Option<Id>,
     seen: Option<EntryId>,
     retry: Option<Retry>,
+    loading: Option<String>,
     answer: String,
     /// In a log, text is progress only if more follows; otherwise it is the answer, which goes elsewhere.
     held: Vec<String>,
@@ -37,6 +38,7 @@ impl Report {
             agent: None,
             seen: None,
             retry: None,
+            loading: None,
             answer: String::new(),
             held: Vec::new(),
         }
@@ -65,12 +67,23 @@ impl Report {
         if !self.json && io::stderr().is_terminal() {
             progress(&self.printer.event(event));
         }
+        if let Event::Row { row: child } = event
+            && child.owner == self.agent
+            && child.state == State::Paused
+        {
+            remark(&format!("{} is paused; `rouse send {} …` carries on.", child.name, child.id));
+        }
+        if let Some(agent) = row.and_then(Row::agent).filter(|agent| agent.progress != self.loading) {
+            self.loading = agent.progress.clone();
+            progress(&Vec::from_iter(self.loading.as_ref().map(|line| self.printer.note(line))));
+        }
         if let Some(agent) = row.and_then(Row::agent).filter(|agent| agent.retry != self.retry) {
             self.retry = agent.retry.clone();
             match &self.retry {
-                Some(Retry { at, attempt, reason }) if self.json => {
+                Some(Retry { at, attempt, reason, .. }) if self.json => {
                     emit(&json!({ "type": "retry", "at": at, "attempt": attempt, "reason": reason }))?;
                 }
+                Some(Retry { plan_limit: true, .. }) => {}
                 Some(retry) => progress(&[self.printer.note(&retry_line(retry))]),
                 None => {}
             }

@@ -179,7 +179,6 @@ impl<'a> Judge<'a> {
     }
 
     fn search(&self, words: &[&str], operands: &[&str]) -> Result<(), String> {
-        // Flags take values, so which operand is the pattern is not certain.
         operands.iter().try_for_each(|operand| self.each_place(operand, Places::read))?;
         let is_ripgrep = words[0] == "rg";
         let recurses = |word: &&str| word.starts_with('-') && !word.starts_with("--") && word.contains('r');
@@ -187,9 +186,7 @@ impl<'a> Judge<'a> {
             return Ok(());
         }
         for dir in &self.dirs {
-            let named = operands.iter().filter(|operand| operand.parse::<u32>().is_err()).skip(1);
-            let mut roots: Vec<PathBuf> =
-                named.map(|operand| dir.join(operand)).filter(|root| root.exists()).collect();
+            let mut roots: Vec<PathBuf> = operands.iter().map(|operand| dir.join(operand)).collect();
             if roots.is_empty() {
                 roots.push(dir.clone());
             }
@@ -239,6 +236,7 @@ mod tests {
             "wc -l src/*.rs 2>&1",
             "grep -rn 'fn main' src",
             "rg -n needle",
+            "grep -A 3 process.env src/a.rs",
             "git --no-pager log --oneline -n 5 HEAD~2 -- src",
             "find . -name '*.rs' -type f",
         ] {
@@ -283,6 +281,10 @@ mod tests {
             "git show HEAD:.env",
             "grep -r KEY .",
             "grep -r KEY",
+            "grep -rn 8080 . src",
+            "grep -rn -- -v . src",
+            "grep -r -A 3 src",
+            "rg --files ..",
             "grep -f.env x",
             "rg --hidden KEY",
             "rg --pre rm x",

@@ -78,10 +78,12 @@ impl Hook for Gate {
                 always: always.iter().map(|prefix| prefix.join(" ")).collect(),
             };
             match call.ask(question).await {
-                Asked::ModeChanged => {}
+                Asked::RulesChanged => {}
                 Asked::Answered(Answer::Once) => break,
                 Asked::Answered(Answer::Always) => {
-                    return self.grants.add(&call.agent.header.project, always);
+                    self.grants.add(&call.agent.header.project, always)?;
+                    call.agent.rejudge();
+                    break;
                 }
                 Asked::Answered(Answer::No { reason: Some(reason) }) => {
                     bail!("Denied, and not run: {reason}")

@@ -24,7 +24,7 @@ const GIT_SHOW: &str = "--all --author --cached --check --color --decorate --fir
     --grep --max-count --name-only --name-status --no-color --no-merges --numstat --oneline --patch --pretty \
     --reverse --shortstat --since --staged --stat --unified --until";
 const SEARCH: &str = "--color --count --exclude --exclude-dir --files --files-with-matches --fixed-strings \
-    --ignore-case --include --line-number --no-heading --type";
+    --ignore-case --include --line-number";
 
 const fn rule(
     command: &'static [&'static str],
@@ -72,14 +72,34 @@ const RULES: &[Rule] = &[
     rule(&["which"], "a", "", Operands::Text),
 ];
 
-/// The rule under which the command only reads, and its operands.
+/// The rule under which the command only reads, and the operands that may be paths.
 pub fn find<'a>(words: &[&'a str]) -> Option<(&'static Rule, Vec<&'a str>)> {
     let rule = RULES.iter().find(|rule| words.starts_with(rule.command))?;
-    let arguments = words[rule.command.len()..].iter().copied().filter(|word| *word != "--");
-    let (flags, operands): (Vec<&str>, Vec<&str>) = arguments.partition(|word| word.starts_with('-'));
+    let (mut flags, mut operands) = (Vec::new(), Vec::new());
+    let mut arguments = words[rule.command.len()..].iter().copied();
+    while let Some(word) = arguments.next() {
+        match word {
+            "--" => operands.extend(arguments.by_ref()),
+            _ if word.starts_with('-') => flags.push(word),
+            _ => operands.push(word),
+        }
+        // Which operand is a search's pattern has to be certain, since that one is not judged as a path.
+        if rule.operands == Operands::Search && takes_value(word) {
+            arguments.next();
+        }
+    }
+    if rule.operands == Operands::Search && !flags.contains(&"--files") && !operands.is_empty() {
+        operands.remove(0);
+    }
     let allowed = flags.iter().all(|flag| rule.allows(flag))
         && (rule.operands != Operands::None || operands.is_empty());
     allowed.then_some((rule, operands))
+}
+
+fn takes_value(word: &str) -> bool {
+    let is_short = word.starts_with('-') && !word.starts_with("--");
+    (is_short && word.ends_with(['A', 'B', 'C', 'm']))
+        || ["--exclude", "--exclude-dir", "--include"].contains(&word)
 }
 
 impl Rule {

@@ -23,6 +23,7 @@ pub struct Write {
 
 impl Write {
     fn change(&self, path: &Path) -> Result<String> {
+        anyhow::ensure!(!self.path.ends_with('/'), "{} names a directory", self.path);
         let before = if path.exists() { disk::load(path)? } else { Vec::new() };
         Ok(diff(&before, self.content.as_bytes()))
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::{
     agent::{Agent, Owned, Surroundings},
-    job::{self, Job, Record, report},
+    job::{Job, Record, report},
     protocol::{AGENT_VARIABLE, Environment, Id, Kind, Outcome, Role, State, Usage, Work},
     text,
     tools::{
@@ -24,26 +24,13 @@ const PAGERS: [&str; 8] =
 
 /// A job's record with the user's settings, to be adjusted before it is started.
 pub fn record(agent: &Agent, surroundings: &Surroundings, command: String) -> Record {
-    let settings = &surroundings.config.jobs;
     let script = Script::parse(&command);
     let program = script.commands.iter().filter_map(|words| shell::program(words)).find(|name| *name != "cd");
     Record {
-        version: job::FORMAT,
-        id: Id::random(Kind::Job),
         name: text::headline(program.unwrap_or("job"), 40),
         owner: Some(agent.id().clone()),
         project: agent.header.project.clone(),
-        command,
-        cwd: agent.header.cwd.clone(),
-        role: Role::Task,
-        pty: true,
-        timeout: None,
-        idle_timeout: None,
-        prompt_after: settings.prompt_after.0,
-        log_limit: settings.log_limit.0,
-        retry_on_worker_death: false,
-        rerun_of: None,
-        started: Timestamp::now(),
+        ..Record::new(command, agent.header.cwd.clone(), &surroundings.config.jobs)
     }
 }
 
@@ -78,6 +65,7 @@ pub fn start(
         title,
         role: record.role,
         call,
+        task_bound: agent.settings().task_bound,
     })?;
     let job = kit.jobs.start(record, &environment(agent, surroundings));
     tokio::spawn(watch(kit.clone(), job.clone(), owned));

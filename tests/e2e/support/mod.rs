@@ -1,3 +1,4 @@
+mod backend;
 mod model;
 mod neovim;
 mod terminal;
@@ -9,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use backend::Backend;
 pub use model::*;
 pub use neovim::Neovim;
 pub use serde_json::{Value, json};

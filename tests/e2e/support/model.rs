@@ -119,7 +119,7 @@ impl Gate {
         self.0.1.notify_all();
     }
 
-    fn pass(&self) {
+    pub fn pass(&self) {
         self.0.1.wait_while_for(&mut self.0.0.lock(), |open| !*open, 2 * PATIENCE);
     }
 }
@@ -257,6 +257,11 @@ impl Shared {
         stream.set_nodelay(true)?;
         let mut reader = BufReader::new(&stream);
         while let Some((path, headers, body)) = read_http(&mut reader) {
+            if path.ends_with("/models") {
+                let list = json!({ "data": [{ "id": "listed", "context_length": 64000 }, { "id": "text-embedding" }] }).to_string();
+                write!(&stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{list}", list.len())?;
+                continue;
+            }
             let (api, body) = (Api::of(&path), serde_json::from_slice(&body)?);
             let (system, messages) = wire::conversation(api, &body);
             let request = Request { api, path, headers, body, system, messages, arrived: Instant::now() };

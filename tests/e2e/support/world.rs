@@ -61,7 +61,10 @@ impl World {
             ("TZ", "UTC".into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
         ];
-        Self { _dir: dir, root, project, env: env.map(|(name, value)| (name.to_owned(), value)).into() }
+        let world =
+            Self { _dir: dir, root, project, env: env.map(|(name, value)| (name.to_owned(), value)).into() };
+        world.configure("");
+        world
     }
 
     /// Asks nothing, and uses the model through Chat Completions.
@@ -84,7 +87,9 @@ impl World {
     }
 
     pub fn configure(&self, config: &str) {
-        self.write("../home/.config/rouse/config.toml", config);
+        // Codex is on the PATH, and runs only in the tests that have set up its guards.
+        let usage = if config.contains("usage") { "" } else { "\n[usage]\ncodex = false\n" };
+        self.write("../home/.config/rouse/config.toml", format!("{config}{usage}"));
     }
 
     pub fn set(&mut self, name: &str, value: &str) {

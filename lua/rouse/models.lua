@@ -1,0 +1,197 @@
+--- `:AgentModel`, and the offer that a first run makes. The command line does the work.
+local binary = require("rouse.binary")
+local format = require("rouse.format")
+local notify = require("rouse.notify")
+
+local M = {}
+
+M.LEVELS = { "off", "minimal", "low", "medium", "high", "xhigh", "max" }
+
+local KEYED_PROVIDERS = { "anthropic", "openai", "openrouter", "deepseek", "gemini" }
+local SUGGESTED_LOCAL, SUGGESTED_SIZE = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", "2.5 GB"
+
+---@alias rouse.Offer { model: string, context?: integer, input?: number, output?: number }
+
+---@type string[]?
+local names
+
+---@param arguments string[]
+---@param stdin? string
+---@param on_success fun(output: string)
+local function rouse(arguments, stdin, on_success)
+  binary.ensure(function(path, problem)
+    if not path then
+      return notify.error(problem or "")
+    end
+    vim.system(
+      { path, unpack(arguments) },
+      { stdin = stdin },
+      vim.schedule_wrap(function(result)
+        if result.code == 0 then
+          on_success(result.stdout)
+        else
+          notify.error((vim.trim(result.stderr):gsub("^rouse: ", "")))
+        end
+      end)
+    )
+  end)
+end
+
+---@param arguments string[]
+---@param callback fun(offers: rouse.Offer[])
+local function list(arguments, callback)
+  rouse({ "models", "--json", unpack(arguments) }, nil, function(output)
+    local offers = vim.json.decode(output, { luanil = { object = true } })
+    names = vim.tbl_map(function(offer)
+      return offer.model
+    end, offers)
+    callback(offers)
+  end)
+end
+
+--- The models last listed. The first call asks for them.
+---@return string[]
+function M.names()
+  if not names and binary.find() then
+    names = {}
+    list({}, function() end)
+  end
+  return names or {}
+end
+
+---@generic T
+---@param prompt string
+---@param items T[]
+---@param label? fun(item: T): string
+---@param on_pick fun(item: T)
+local function pick(prompt, items, label, on_pick)
+  vim.ui.select(items, { prompt = prompt, format_item = label, kind = "rouse.model" }, function(item)
+    if item then
+      on_pick(item)
+    end
+  end)
+end
+
+---@param prompt string
+---@param default string
+---@param on_input fun(text: string)
+local function ask(prompt, default, on_input)
+  vim.ui.input({ prompt = prompt, default = default }, function(text)
+    if text and text ~= "" then
+      on_input(vim.trim(text))
+    end
+  end)
+end
+
+---@param offer rouse.Offer
+---@return string
+local function describe(offer)
+  local price = offer.input and ("$%.2f in, $%.2f out"):format(offer.input, offer.output or 0) or ""
+  return vim.trim(
+    ("%-40s %6s  %s"):format(format.printable(offer.model), offer.context and format.tokens(offer.context) or "", price)
+  )
+end
+
+--- In a terminal, where the address can be read, copied and pasted back.
+---@param on_ready fun()
+local function sign_in(on_ready)
+  vim.cmd("botright new")
+  local buf = vim.api.nvim_get_current_buf()
+  vim.fn.jobstart({ binary.find(), "login", "chatgpt" }, {
+    term = true,
+    on_exit = function(_, code)
+      if code == 0 then
+        pcall(vim.api.nvim_buf_delete, buf, { force = true })
+        on_ready()
+      end
+    end,
+  })
+  vim.cmd.startinsert()
+end
+
+---@param on_ready fun()
+local function enter_key(on_ready)
+  pick("Provider", KEYED_PROVIDERS, nil, function(provider)
+    local typed, key = pcall(vim.fn.inputsecret, ("API key for %s: "):format(provider))
+    if typed and key ~= "" then
+      rouse({ "login", provider }, key, on_ready)
+    end
+  end)
+end
+
+---@param on_ready fun()
+local function use_server(on_ready)
+  ask("Its address: ", "http://localhost:11434/v1", function(url)
+    list({ "--server", url }, function(offers)
+      local served = vim.tbl_filter(function(offer)
+        return vim.startswith(offer.model, "server/")
+      end, offers)
+      pick("Model", served, describe, function(offer)
+        rouse({ "models", offer.model }, nil, on_ready)
+      end)
+    end)
+  end)
+end
+
+---@param on_ready fun()
+local function run_locally(on_ready)
+  ask(
+    ("GGUF file or Hugging Face repository (this one downloads %s): "):format(SUGGESTED_SIZE),
+    SUGGESTED_LOCAL,
+    function(source)
+      rouse({ "models", "local/" .. source }, nil, on_ready)
+    end
+  )
+end
+
+--- Offers the four ways to a model, and calls back once one is set up and remembered.
+---@param on_ready fun()
+function M.offer(on_ready)
+  local ways = {
+    { "Sign in with ChatGPT", sign_in },
+    { "Enter an API key", enter_key },
+    { "Use a local server", use_server },
+    { "Run a local model", run_locally },
+  }
+  pick("rouse needs a model", ways, function(way)
+    return way[1]
+  end, function(way)
+    way[2](on_ready)
+  end)
+end
+
+---@param model string
+---@param level? string
+local function use(model, level)
+  rouse({ "models", model, level and "--thinking=" .. level }, nil, function()
+    require("rouse.chat").use_model(model, level)
+    notify.info("model: " .. model)
+  end)
+end
+
+--- `:AgentModel [model [level]]`.
+---@param arguments { fargs: string[] }
+function M.command(arguments)
+  if arguments.fargs[1] then
+    return use(arguments.fargs[1], arguments.fargs[2])
+  end
+  local function again()
+    M.command(arguments)
+  end
+  list({}, function(offers)
+    if #offers == 0 then
+      return M.offer(again)
+    end
+    local another = { model = "Set up another provider…" }
+    pick("Model", vim.list_extend(offers, { another }), describe, function(offer)
+      if offer == another then
+        return M.offer(again)
+      end
+      vim.ui.select(M.LEVELS, { prompt = "Thinking level" }, function(level)
+        use(offer.model, level)
+      end)
+    end)
+  end)
+end
+
+return M

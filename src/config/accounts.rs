@@ -1,0 +1,81 @@
+//! `auth.json`: the credentials that the user gave, and the model that they last picked.
+
+use std::{collections::BTreeMap, fmt, fs::File, io};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::paths::{StateDir, load_json, save_json};
+use crate::protocol::Thinking;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Accounts {
+    version: u32,
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    /// The base URL of the provider named `server`.
+    pub server: Option<String>,
+    /// By provider.
+    pub keys: BTreeMap<String, String>,
+    /// Names this installation to OpenAI.
+    pub host_id: Option<String>,
+    pub chatgpt: Option<Tokens>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Tokens {
+    /// Issued to this installation when it signed in.
+    pub client_id: String,
+    pub access: String,
+    /// Good for one use.
+    pub refresh: String,
+    /// Unix time.
+    pub expires_at: i64,
+}
+
+/// The accounts, for as long as no other process can change them.
+pub struct Locked {
+    pub accounts: Accounts,
+    state: StateDir,
+    _lock: File,
+}
+
+impl Accounts {
+    pub fn load(state: &StateDir) -> Result<Self> {
+        match load_json(&state.accounts()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
+            loaded => loaded.with_context(|| format!("cannot read {}", state.accounts().display())),
+        }
+    }
+
+    /// Waits for the lock, and reads the file afresh under it.
+    pub async fn lock(state: &StateDir) -> Result<Locked> {
+        state.create()?;
+        let lock = File::create(state.accounts().with_extension("lock"))?;
+        let lock = tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await??;
+        Ok(Locked { accounts: Self::load(state)?, state: state.clone(), _lock: lock })
+    }
+
+    pub async fn change<T>(state: &StateDir, change: impl FnOnce(&mut Self) -> T) -> Result<T> {
+        let mut locked = Self::lock(state).await?;
+        let result = change(&mut locked.accounts);
+        locked.save().map(|()| result)
+    }
+}
+
+impl Locked {
+    pub fn save(&mut self) -> Result<()> {
+        self.accounts.version = 1;
+        let path = self.state.accounts();
+        // Synced, because a refresh token that is lost cannot be had again.
+        let saved = save_json(&path, &self.accounts).and_then(|()| File::open(&path)?.sync_all());
+        saved.with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+impl fmt::Debug for Accounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Accounts(..)")
+    }
+}

@@ -1,0 +1,165 @@
+//! `local/…` models: a llama-server for each, run as a service job for as long as it is used.
+
+use std::{collections::HashMap, net::TcpListener, path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::{sync::watch, time::timeout};
+
+use crate::{
+    agent::{Lease, LocalModels, Surroundings},
+    config::paths,
+    job::{Job, Record, log},
+    model,
+    protocol::Role,
+    text,
+    tools::Kit,
+};
+
+/// llama-server tells when it is ready only to those who ask.
+const ASK_EVERY: Duration = Duration::from_millis(200);
+
+pub struct Servers {
+    kit: Arc<Kit>,
+    /// By the arguments that name the model.
+    running: Arc<Mutex<HashMap<[String; 2], Arc<Server>>>>,
+}
+
+struct Server {
+    job: Arc<Job>,
+    url: String,
+    /// Keeps other users of the machine out.
+    key: String,
+    /// Each lease holds a receiver.
+    users: watch::Sender<()>,
+}
+
+impl Servers {
+    pub fn new(kit: Arc<Kit>) -> Self {
+        Self { kit, running: Arc::default() }
+    }
+
+    pub async fn stop_all(&self) {
+        let servers: Vec<_> = self.running.lock().drain().collect();
+        futures::future::join_all(servers.iter().map(|(_, server)| server.job.kill())).await;
+    }
+
+    fn start(
+        &self,
+        source: &[String; 2],
+        cwd: &Path,
+        Surroundings { env, config }: &Surroundings,
+    ) -> Result<Arc<Server>> {
+        let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
+        let context = config.local.context_window.to_string();
+        let (program, extra) = config.local.command.split_first().context("local.command is empty")?;
+        let own = [
+            &source[0],
+            &source[1],
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &port,
+            "--ctx-size",
+            &context,
+            "--jinja",
+        ];
+        let words = [program.as_str()].into_iter().chain(own).chain(extra.iter().map(String::as_str));
+        let record = Record::new(shlex::try_join(words)?, cwd.to_owned(), &config.jobs);
+        let record = Record { name: "llama-server".into(), role: Role::Service, ..record };
+
+        let (mut env, key) = (env.clone(), uuid::Uuid::new_v4().to_string());
+        config.key_variables().for_each(|name| env.remove(name));
+        env.set("LLAMA_API_KEY", &key);
+        let job = self.kit.jobs.start(record, &env);
+        let server = Arc::new(Server {
+            job,
+            url: format!("http://127.0.0.1:{port}"),
+            key,
+            users: watch::Sender::new(()),
+        });
+        Ok(server)
+    }
+
+    fn retire_when_unused(&self, source: [String; 2], server: Arc<Server>, idle: Duration) {
+        let running = self.running.clone();
+        tokio::spawn(async move {
+            loop {
+                server.users.closed().await;
+                let mut used = server.users.subscribe();
+                if timeout(idle, used.changed()).await.is_err() {
+                    let mut running = running.lock();
+                    if server.users.receiver_count() == 1 {
+                        running.retain(|known, other| *known != source || !Arc::ptr_eq(other, &server));
+                        break;
+                    }
+                }
+            }
+            server.job.kill().await;
+        });
+    }
+}
+
+#[async_trait]
+impl LocalModels for Servers {
+    async fn lease(
+        &self,
+        id: &str,
+        cwd: &Path,
+        surroundings: &Surroundings,
+        on_progress: &(dyn for<'a> Fn(&'a str) + Sync),
+    ) -> Result<Lease> {
+        let source = source(id, cwd, surroundings)?;
+        let (server, in_use) = {
+            let mut running = self.running.lock();
+            let known = running.get(&source).filter(|server| server.job.exit().is_none()).cloned();
+            let is_new = known.is_none();
+            let server = known.map_or_else(|| self.start(&source, cwd, surroundings), Ok)?;
+            let in_use = server.users.subscribe();
+            server.users.send_replace(());
+            if is_new {
+                running.insert(source.clone(), server.clone());
+                self.retire_when_unused(source, server.clone(), surroundings.config.local.stop_after.0);
+            }
+            (server, in_use)
+        };
+        while !model::is_healthy(&server.url).await {
+            let ended = timeout(ASK_EVERY, server.job.ended()).await.ok();
+            let output = log::tail(&server.job.log()).map(|tail| tail.text).unwrap_or_default();
+            match ended {
+                Some(exit) if exit.code == Some(127) => {
+                    bail!("llama-server is not installed; install llama.cpp, or set local.command")
+                }
+                Some(_) => bail!(
+                    "llama-server stopped (see {}):\n{}",
+                    server.job.log().display(),
+                    text::tail(output.trim_end(), 400)
+                ),
+                None => on_progress(&format!(
+                    "Loading {id}: {}",
+                    text::headline(output.trim_end().lines().last().unwrap_or("starting"), 120)
+                )),
+            }
+        }
+        Ok(Lease {
+            base_url: format!("{}/v1", server.url),
+            key: server.key.clone(),
+            _in_use: Box::new(in_use),
+        })
+    }
+}
+
+/// llama-server's arguments for a GGUF file or a Hugging Face repository.
+fn source(id: &str, cwd: &Path, surroundings: &Surroundings) -> Result<[String; 2]> {
+    if !id.to_lowercase().ends_with(".gguf") {
+        ensure!(
+            id.contains('/') && !id.starts_with(['-', '/']),
+            "`{id}` is neither a .gguf file nor a Hugging Face owner/repository"
+        );
+        return Ok(["--hf-repo".into(), id.to_owned()]);
+    }
+    let file = paths::expand(id, cwd, &surroundings.env);
+    ensure!(file.is_file(), "there is no file {}", file.display());
+    Ok(["--model".into(), file.display().to_string()])
+}
