@@ -1,7 +1,7 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 LUA := $(wildcard build.lua lua plugin examples bench tests)
 
-.PHONY: build run test test-live lint format
+.PHONY: build run test test-live bench-git lint format
 
 build:
 	cargo build --release --locked
@@ -25,6 +25,10 @@ test:
 test-live: .tools/tiny.gguf
 	@scripts/need llama-server
 	cargo test --locked --features live --test e2e live:: -- --test-threads=1 --nocapture
+
+bench-git: build
+	@scripts/need nvim git
+	.tools/bin/nvim --clean --headless -c 'luafile bench/git.lua'
 
 .tools/tiny.gguf: | tests/live/make_tiny_gguf.py
 	@scripts/need python3

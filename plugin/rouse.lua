@@ -52,6 +52,12 @@ command("AgentAttach", "attach", "command", {
   desc = "Open an agent or job in a terminal",
 })
 command("AgentPanel", "panel", "toggle", { desc = "Follow the children of this tab's agent" })
+command(
+  "AgentGit",
+  "git",
+  "command",
+  { nargs = "*", complete = completion("git"), desc = "Run git, or show the status" }
+)
 command("AgentUsage", "usage", "show", { desc = "Show plan usage, tokens and cost" })
 command(
   "AgentModel",
@@ -61,9 +67,22 @@ command(
 )
 command("AgentBuild", "binary", "build", { desc = "Build the rouse executable" })
 
+local group = vim.api.nvim_create_augroup("rouse", {})
+
+-- Completion cannot wait for git, so what it needs is fetched while the command is being typed.
+vim.api.nvim_create_autocmd("CmdlineChanged", {
+  group = group,
+  pattern = ":",
+  callback = function()
+    if vim.fn.getcmdline():find("^AgentG%a*.* $") then
+      require("rouse.git.complete").prepare(vim.fn.getcmdline())
+    end
+  end,
+})
+
 -- A session restores the names of rouse's buffers, but not what was in them.
 vim.api.nvim_create_autocmd("SessionLoadPost", {
-  group = vim.api.nvim_create_augroup("rouse", {}),
+  group = group,
   pattern = "rouse://*",
   callback = vim.schedule_wrap(function(event)
     if vim.api.nvim_buf_is_valid(event.buf) and not vim.b[event.buf].rouse then

@@ -3,6 +3,8 @@
 mod agent;
 mod cli;
 mod config;
+mod editor;
+mod git;
 mod host;
 mod job;
 mod journal;

@@ -48,6 +48,13 @@ function M.models(lead, line)
 end
 
 ---@param lead string
+---@param line string
+---@return string[]
+function M.git(lead, line)
+  return require("rouse.git.complete").complete(lead, line)
+end
+
+---@param lead string
 ---@return string[]
 function M.mentions(lead)
   local paths = vim.startswith(lead, "@") and vim.fn.getcompletion(lead:sub(2), "file") or {}

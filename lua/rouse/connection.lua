@@ -213,6 +213,7 @@ function M.receive(events, replies)
   local last = events[#events]
   stopped = stopped or (last ~= nil and last.type == "stopping" and not last.replaced)
   store.apply(events)
+  require("rouse.files").notice(events)
   for _, reply in ipairs(replies) do
     local call = calls[reply.ticket]
     calls[reply.ticket] = nil
@@ -225,20 +226,46 @@ function M.receive(events, replies)
   end
 end
 
--- The one wait there is: a message sent just before `:qa` must reach the journal.
+--- Called by the host, to run `rouse.<name>`. With a ticket, it waits for the function to call `done`.
+---@param name string
+---@param argument any
+---@param ticket? integer
+function M.serve(name, argument, ticket)
+  ---@param result any
+  ---@param problem? string
+  local function done(result, problem)
+    if ticket and phase == "connected" then
+      M.call("answered", { ticket = ticket, result = result, error = problem })
+    elseif problem then
+      notify.error(problem)
+    end
+  end
+  vim.schedule(function()
+    local module, action = name:match("^(.*)%.(.*)$")
+    local ok, problem = pcall(require("rouse." .. module)[action], argument, done)
+    if not ok then
+      done(nil, tostring(problem))
+    end
+  end)
+end
+
+-- The one wait there is: a message or a push sent just before `:qa` must reach the host.
 vim.api.nvim_create_autocmd("VimLeavePre", {
   group = vim.api.nvim_create_augroup("rouse.connection", {}),
   callback = function()
-    local function is_message(_, call)
-      return call.method == "send" or call.method == "latest"
+    if next(calls) == nil then
+      return
     end
-    local function settled()
-      return not vim.iter(pairs(calls)):any(is_message)
-    end
-    -- Twice, since an answer may schedule the message that was waiting for it.
-    for _ = 1, settled() and 0 or 2 do
-      vim.wait(EXIT_WAIT_MS, settled, 5)
-      vim.wait(5)
+    -- Calls are taken in order, so once this one is answered, the host has all that came before it.
+    -- Twice, since an answer may set off a call that was waiting for it.
+    for _ = 1, 2 do
+      local answered = false
+      M.call("status", {}, function()
+        answered = true
+      end)
+      vim.wait(EXIT_WAIT_MS, function()
+        return answered
+      end, 5)
     end
   end,
 })

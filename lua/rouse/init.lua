@@ -13,6 +13,14 @@ function M.statusline()
   return require("rouse.statusline").render()
 end
 
+--- Completes the arguments of a command that stands for `:AgentGit`.
+---@param lead string
+---@param line string
+---@return string[]
+function M.complete_git(lead, line)
+  return require("rouse.cmdline").git(lead, line)
+end
+
 --- The usage figures last read, by source.
 ---@return rouse.Limits[]
 function M.usage()

@@ -10,6 +10,8 @@ local NARROW = 60
 
 ---@type { full: string, short: string }?
 local cached
+---@type table<string, string>
+local segments = {}
 local minute = assert(vim.uv.new_timer())
 
 --- Parts such as `2 jobs`, `1 agent working` and `1 idle`, escaped.
@@ -44,7 +46,12 @@ end
 
 ---@return { full: string, short: string }
 local function compose()
-  local parts = M.counts(store.list(store.is_here))
+  local parts = M.counts(store.list(function(row)
+    return row.owner and store.is_here(row)
+  end))
+  for _, text in vim.spairs(segments) do
+    table.insert(parts, format.bar(text))
+  end
   parts[#parts + 1] = M.questions(store.list())
   ---@param figures? string
   local function with(figures)
@@ -73,6 +80,20 @@ local function invalidate()
   if next(store.limits) and not minute:is_active() then
     minute:start(60000, 0, vim.schedule_wrap(invalidate))
   end
+end
+
+--- Adds a segment, or with no text removes it.
+---@param key string
+---@param text? string
+function M.set(key, text)
+  segments[key] = text
+  invalidate()
+end
+
+--- Whether anything has asked for the statusline's text.
+---@return boolean
+function M.is_used()
+  return cached ~= nil
 end
 
 store.observe(invalidate)

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Call, Core, Surroundings, Tool, context::INTERRUPTED};
 use crate::{
-    protocol::{Block, Body, EntryId, Reply, Stop, ToolCall, ToolOutput},
+    protocol::{Block, Body, EntryId, Event, Reply, Stop, ToolCall, ToolOutput},
     text,
 };
 
@@ -78,6 +78,9 @@ pub async fn run(
         // News is bounded at its source, and cutting it would lose an ending.
         if told.is_empty() && output.text.len() > LARGEST_RESULT {
             output.text = format!("{}\n[Cut at 64 KB.]", text::head(&output.text, LARGEST_RESULT));
+        }
+        if output.diff.is_some() {
+            agent.agents.observer.publish(Event::FilesChanged);
         }
         agent.update(|core| core.record(Body::ToolResult { call: call.id, output, told }));
     }))

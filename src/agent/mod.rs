@@ -4,6 +4,7 @@
 //! whatever the new state calls for. A child may lock its parent; a parent never locks a child.
 
 mod batch;
+mod connect;
 mod context;
 mod core;
 mod ledger;
@@ -20,10 +21,10 @@ mod work;
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Result;
+pub use connect::{Lease, LocalModels, OnProgress};
 use parking_lot::Mutex;
 pub use question::Asked;
 pub use registry::{Agents, Outfit};
-pub use request::{Lease, LocalModels};
 use tokio::sync::watch;
 pub use tool::{Access, Call, Hook, Tool};
 pub use work::Owned;

@@ -1,16 +1,15 @@
 //! Getting one reply from the model, through whatever failures can be mended.
 
-use std::{any::Any, path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
-use async_trait::async_trait;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Surroundings, context::Context};
 use crate::{
     config::Dialect,
-    model::{self, Endpoint, Failure, Model, Prompt, Remedy},
+    model::{self, Failure, Prompt, Remedy},
     protocol::{Body, Event, Part, Reply, Retry},
 };
 
@@ -20,26 +19,6 @@ const LONGEST_DELAY: Duration = Duration::from_secs(8);
 const UNKNOWN_RESET: Duration = Duration::from_secs(15 * 60);
 /// Timers stand still while the machine sleeps, so a long wait looks at the clock this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
-
-/// Runs the servers of `local/…` models.
-#[async_trait]
-pub trait LocalModels: Send + Sync {
-    /// Returns once the model's server is ready.
-    async fn lease(
-        &self,
-        id: &str,
-        cwd: &Path,
-        surroundings: &Surroundings,
-        on_progress: &(dyn for<'a> Fn(&'a str) + Sync),
-    ) -> Result<Lease>;
-}
-
-pub struct Lease {
-    pub base_url: String,
-    pub key: String,
-    /// The server is not stopped while this lives.
-    pub _in_use: Box<dyn Any + Send + Sync>,
-}
 
 /// One request and all its retries. Cancel it by dropping it: that ends a wait for a retry too.
 struct Asking<'a> {
@@ -70,18 +49,17 @@ pub async fn reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Reply
 
 impl Asking<'_> {
     async fn ask(&mut self, surroundings: &Surroundings, context: &Context) -> Result<Reply> {
-        let (agent, stop, Surroundings { env, config }) = (self.agent, self.stop, surroundings);
+        let (agent, stop) = (self.agent, self.stop);
         let settings = agent.settings();
-        let mut endpoint =
-            Endpoint::open(Model::find(config, &settings.model)?, config, env, self.rejected.as_deref())
-                .await?;
-        let dialect = endpoint.model.provider.dialect;
-        self.token = endpoint.key.clone().filter(|_| dialect == Dialect::ChatGpt);
-        let _lease = if dialect == Dialect::Local {
-            Some(self.serve_locally(&mut endpoint, surroundings).await?)
-        } else {
-            None
-        };
+        let on_progress = |line: &str| agent.update(|core| core.progress = Some(line.to_owned()));
+        let (endpoint, _lease) = agent
+            .agents
+            .connect(&settings.model, &agent.header.cwd, surroundings, self.rejected.as_deref(), &on_progress)
+            .await?;
+        if agent.core.lock().progress.is_some() {
+            agent.update(|core| core.progress = None);
+        }
+        self.token = endpoint.key.clone().filter(|_| endpoint.model.provider.dialect == Dialect::ChatGpt);
 
         let system = agent.core.lock().instructions.clone().unwrap_or_default();
         let tools = agent.tools();
@@ -100,19 +78,6 @@ impl Asking<'_> {
         };
         let on_limits = |limits| agent.agents.observer.publish(Event::Limits { limits });
         Ok(model::stream(&endpoint, &prompt, &mut on_delta, &on_limits).await?)
-    }
-
-    async fn serve_locally(&self, endpoint: &mut Endpoint, surroundings: &Surroundings) -> Result<Lease> {
-        let agent = self.agent;
-        let on_progress = |line: &str| agent.update(|core| core.progress = Some(line.to_owned()));
-        let lease = agent
-            .agents
-            .local
-            .lease(&endpoint.model.id, &agent.header.cwd, surroundings, &on_progress)
-            .await?;
-        agent.update(|core| core.progress = None);
-        (endpoint.model.provider.base_url, endpoint.key) = (lease.base_url.clone(), Some(lease.key.clone()));
-        Ok(lease)
     }
 
     /// Returns when it is worth asking again, and fails if it never will be.

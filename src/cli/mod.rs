@@ -2,6 +2,7 @@
 
 mod attach;
 mod connection;
+mod helper;
 mod launch;
 mod login;
 mod manage;
@@ -80,6 +81,12 @@ enum ClientCommand {
     Login { provider: Option<String> },
     /// Forget one provider's credentials, or all
     Logout { provider: Option<String> },
+    /// Edit a file in the Neovim that ran git
+    #[command(hide = true)]
+    GitEditor { file: PathBuf },
+    /// Ask for a secret in the Neovim that ran git
+    #[command(hide = true)]
+    GitAskpass { prompt: String },
     /// Manage the process that runs the agents
     #[command(subcommand)]
     Host(HostCommand),
@@ -136,6 +143,8 @@ impl ClientCommand {
                 Self::Models(options) => setup::models(options).await,
                 Self::Login { provider } => login::login(provider).await,
                 Self::Logout { provider } => login::logout(provider).await,
+                Self::GitEditor { file } => helper::edit(file).await,
+                Self::GitAskpass { prompt } => helper::secret(prompt).await,
                 Self::Host(HostCommand::Status { json }) => manage::host_status(json).await,
                 Self::Host(HostCommand::Start) => manage::host_start().await,
                 Self::Host(HostCommand::Stop) => manage::host_stop().await,

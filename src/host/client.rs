@@ -21,6 +21,7 @@ use tokio_util::{
 };
 
 use super::{Host, outbox::Outbox};
+use crate::editor::Editor;
 use crate::protocol::{
     Event, Origin,
     wire::{self, Writer},
@@ -34,6 +35,8 @@ pub struct Client {
     pub host: Arc<Host>,
     pub outbox: Arc<Outbox>,
     pub greeting: OnceLock<Greeting>,
+    /// The way back to the client, which only an editor answers.
+    peer: OnceLock<Arc<Editor>>,
     /// Cancelled when the connection closes.
     pub gone: CancellationToken,
 }
@@ -52,10 +55,12 @@ pub async fn serve(host: Arc<Host>, stream: UnixStream) {
         host: host.clone(),
         outbox: outbox.clone(),
         greeting: OnceLock::new(),
+        peer: OnceLock::new(),
         gone: CancellationToken::new(),
     });
     let (reader, writer) = stream.into_split();
     let (peer, io) = Neovim::new(reader.compat(), writer.compat_write(), Calls(client.clone()));
+    client.peer.get_or_init(|| Editor::new(peer.clone(), client.gone.clone()));
     // nvim-rs may panic on bytes that are not msgpack-RPC, and the client must be let go all the same.
     tokio::select! {
         _ = AssertUnwindSafe(io).catch_unwind() => {}
@@ -66,12 +71,16 @@ pub async fn serve(host: Arc<Host>, stream: UnixStream) {
 }
 
 impl Client {
+    pub fn editor(&self) -> Option<Arc<Editor>> {
+        self.peer.get().filter(|_| self.greeting.get().is_some_and(|greeting| greeting.editor)).cloned()
+    }
+
     /// Awaits each batch's acknowledgement, so a busy client's backlog stays here, where it is bounded.
     async fn deliver(&self, peer: &Neovim<Writer>) -> Result<()> {
         loop {
             let batch = self.outbox.next(&self.host.board).await;
             let events = wire::encode(&batch.events)?;
-            let editor = self.greeting.get().is_some_and(|greeting| greeting.editor);
+            let editor = self.editor().is_some();
             let acknowledgement = if editor {
                 let arguments = Value::Array(vec![events, Value::Array(batch.replies)]);
                 peer.call("nvim_exec_lua", vec![RECEIVE.into(), arguments]).await?

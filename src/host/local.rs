@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
-    agent::{Lease, LocalModels, Surroundings},
+    agent::{Lease, LocalModels, OnProgress, Surroundings},
     config::paths,
     job::{Job, Record, log},
     model,
@@ -108,7 +108,7 @@ impl LocalModels for Servers {
         id: &str,
         cwd: &Path,
         surroundings: &Surroundings,
-        on_progress: &(dyn for<'a> Fn(&'a str) + Sync),
+        on_progress: OnProgress<'_>,
     ) -> Result<Lease> {
         let source = source(id, cwd, surroundings)?;
         let (server, in_use) = {

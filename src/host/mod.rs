@@ -21,6 +21,7 @@ use tokio::sync::watch;
 use crate::{
     agent::{Agent, Agents, Surroundings},
     config::paths::{self, StateDir},
+    git::Git,
     job::{Job, Supervisor},
     journal::saved,
     protocol::{Id, Kind, Origin, Role, State},
@@ -32,6 +33,7 @@ struct Host {
     board: Arc<Board>,
     agents: Arc<Agents>,
     kit: Arc<Kit>,
+    git: Git,
     meter: Arc<usage::Meter>,
     servers: Arc<local::Servers>,
     /// Set to whether a successor is coming, once the host should exit.
@@ -46,12 +48,22 @@ enum Subject {
 impl Host {
     fn new(state: StateDir) -> Result<Arc<Self>> {
         let board = Arc::new(Board::restore(&state));
-        let toolbox = Toolbox::new(state.clone(), Supervisor::new(state.clone(), board.clone())?);
+        let toolbox = Toolbox::new(state.clone(), Arc::new(Supervisor::new(state.clone(), board.clone())?));
         let kit = toolbox.kit.clone();
         let (meter, servers) =
             (usage::Meter::start(board.clone()), Arc::new(local::Servers::new(kit.clone())));
         let agents = Agents::new(state.clone(), board.clone(), Arc::new(toolbox), servers.clone());
-        Ok(Arc::new(Self { state, board, agents, kit, meter, servers, exiting: watch::Sender::new(None) }))
+        let git = Git::new(state.clone(), kit.jobs.clone(), agents.clone());
+        Ok(Arc::new(Self {
+            git,
+            state,
+            board,
+            agents,
+            kit,
+            meter,
+            servers,
+            exiting: watch::Sender::new(None),
+        }))
     }
 
     /// Takes up the jobs and the unfinished agents of the host before.

@@ -78,6 +78,18 @@ impl Client {
                 encode(&host.kit.jobs.get(&job).context("there is no such job")?.socket())
             }
             Request::Commands => encode(&slash::commands()),
+            Request::Git { dir, op } => host.git.handle(&dir, op, &self.origin()?.env, self.editor()).await,
+            Request::GitPrompt { job, prompt } => {
+                ensure!(
+                    self.origin()?.calling_agent().is_none(),
+                    "an agent's job cannot ask for the user's secrets"
+                );
+                encode(&self.gone.run_until_cancelled(host.git.prompt(&job, prompt)).await.transpose()?)
+            }
+            Request::Answered { ticket, result, error } => {
+                let editor = self.editor().context("only editors are asked anything")?;
+                encode(&editor.answered(ticket, error.map_or(Ok(result.unwrap_or(Value::Nil)), Err)))
+            }
             Request::Health { origin } => encode(&self.health(&origin)?),
         }
     }

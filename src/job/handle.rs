@@ -124,7 +124,7 @@ impl Job {
             state: exit.map_or(State::Running, Exit::state),
             owner: self.record.owner.clone(),
             project: self.record.project.clone(),
-            title: text::headline(&self.record.command, 200),
+            title: text::headline(self.record.title.as_ref().unwrap_or(&self.record.command), 200),
             started: self.record.started,
             ended: exit.map(|exit| exit.ended),
             detail: Detail::Job(JobDetail {

@@ -22,6 +22,8 @@ pub struct Record {
     pub owner: Option<Id>,
     pub project: PathBuf,
     pub command: String,
+    /// What lists show in place of the command.
+    pub title: Option<String>,
     pub cwd: PathBuf,
     pub role: Role,
     pub pty: bool,
@@ -30,12 +32,14 @@ pub struct Record {
     pub prompt_after: Duration,
     pub log_limit: u64,
     pub retry_on_worker_death: bool,
+    /// Whether what outlives the shell may go on.
+    pub spare_leftovers: bool,
     /// The job whose worker died, if this one is its rerun.
     pub rerun_of: Option<Id>,
     pub started: Timestamp,
 }
 
-/// `exit.json`: how it ended. Written only once none of its processes is left.
+/// `exit.json`: how it ended. Written only once none of its processes is left, unless they are spared.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Exit {
     pub cause: Cause,
@@ -88,6 +92,8 @@ impl Record {
             prompt_after: settings.prompt_after.0,
             log_limit: settings.log_limit.0,
             retry_on_worker_death: false,
+            spare_leftovers: false,
+            title: None,
             rerun_of: None,
             started: Timestamp::now(),
         }

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     fs::{self, File},
     os::{fd::OwnedFd, unix::net::UnixListener},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Stdio,
     sync::{Arc, Weak},
     time::Duration,
@@ -34,6 +34,10 @@ pub struct Supervisor {
 impl Supervisor {
     pub fn new(state: StateDir, observer: Arc<dyn Observer>) -> Result<Self> {
         Ok(Self { state, executable: std::env::current_exe()?, observer, jobs: Mutex::default() })
+    }
+
+    pub fn executable(&self) -> &Path {
+        &self.executable
     }
 
     /// A job that cannot start is returned all the same, ended, with the reason.

@@ -39,6 +39,8 @@ pub enum Event {
     Limits {
         limits: Limits,
     },
+    /// An agent has changed a file.
+    FilesChanged,
     /// The host is exiting. Clients reconnect by themselves only if it is being replaced.
     Stopping {
         replaced: bool,
@@ -115,7 +117,11 @@ impl Event {
         match self {
             Self::Transcript { row, .. } => Some(&row.id),
             Self::Entry { agent, .. } | Self::Delta { agent, .. } | Self::LiveEnded { agent } => Some(agent),
-            Self::Rows { .. } | Self::Row { .. } | Self::Limits { .. } | Self::Stopping { .. } => None,
+            Self::Rows { .. }
+            | Self::Row { .. }
+            | Self::Limits { .. }
+            | Self::FilesChanged
+            | Self::Stopping { .. } => None,
         }
     }
 }

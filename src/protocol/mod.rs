@@ -3,6 +3,7 @@
 mod entry;
 mod environment;
 mod event;
+pub mod git;
 mod id;
 mod limits;
 mod message;

@@ -6,7 +6,10 @@ use bstr::BString;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Answer, Approval, Delivery, EntryId, Environment, Id, Thinking};
+use super::{
+    Answer, Approval, Delivery, EntryId, Environment, Id, Thinking,
+    git::{GitOp, GitPrompt},
+};
 
 /// The variant is the RPC method, and its fields are the one argument. A `target` is an id or a name.
 #[derive(Debug, Serialize, Deserialize)]
@@ -94,6 +97,22 @@ pub enum Request {
     },
     /// Answers with the slash [`Command`]s.
     Commands,
+    /// `dir` is any path in the repository.
+    Git {
+        dir: BString,
+        op: GitOp,
+    },
+    /// From git's helpers. Answers with the secret, if one was asked for, or with nothing if the user declined.
+    GitPrompt {
+        job: Id,
+        prompt: GitPrompt,
+    },
+    /// An editor's answer to a call of the host's.
+    Answered {
+        ticket: u64,
+        result: Option<rmpv::Value>,
+        error: Option<String>,
+    },
     /// Answers with [`Health`].
     Health {
         origin: Origin,

@@ -21,7 +21,7 @@ use crate::{
 /// What tools share across agents.
 pub struct Kit {
     pub state: StateDir,
-    pub jobs: Supervisor,
+    pub jobs: Arc<Supervisor>,
     locks: files::Locks,
 }
 
@@ -32,7 +32,7 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    pub fn new(state: StateDir, jobs: Supervisor) -> Self {
+    pub fn new(state: StateDir, jobs: Arc<Supervisor>) -> Self {
         let approval = Arc::new(approval::Gate::new(state.clone()));
         let kit = Arc::new(Kit { state, jobs, locks: files::Locks::default() });
         let tools = vec![

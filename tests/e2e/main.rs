@@ -6,6 +6,7 @@ mod attach;
 mod chat;
 mod children;
 mod files;
+mod git;
 mod host;
 mod jobs;
 #[cfg(feature = "live")]

@@ -117,7 +117,7 @@ pub fn run(dir: PathBuf) -> Result<()> {
     worker.in_thread(|worker| worker.reap());
     worker.in_thread(move |worker| serve::accept(worker, &listener));
 
-    let exit = worker.conclude(worker.supervise(&record));
+    let exit = worker.conclude(&record, worker.supervise(&record));
     save_json(&dir.exit(), &exit)?;
     worker.dismiss_viewers();
     Ok(())
@@ -222,13 +222,16 @@ impl Worker {
     }
 
     /// Ends whatever still runs, and collects the last of the output.
-    fn conclude(&self, cause: Cause) -> Exit {
+    fn conclude(&self, record: &Record, cause: Cause) -> Exit {
         let mut leftovers = 0;
-        let unsettled = |state: &mut State| !(state.childless && state.output_closed);
+        let unsettled =
+            |state: &mut State| !((state.childless || record.spare_leftovers) && state.output_closed);
         let mut state = self.state.lock();
         if cause != Cause::Exited {
             MutexGuard::unlocked(&mut state, || self.family.end(KILL_GRACE));
-        } else if self.attention.wait_while_for(&mut state, unsettled, LEFTOVER_GRACE).timed_out() {
+        } else if self.attention.wait_while_for(&mut state, unsettled, LEFTOVER_GRACE).timed_out()
+            && !record.spare_leftovers
+        {
             leftovers = MutexGuard::unlocked(&mut state, || self.family.end(LEFTOVER_GRACE));
         }
         self.attention.wait_while_for(&mut state, unsettled, LONGEST_DRAIN);

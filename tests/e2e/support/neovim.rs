@@ -77,7 +77,7 @@ impl Neovim {
     /// A Lua expression's value as text.
     #[track_caller]
     pub fn text(&self, expression: &str) -> String {
-        self.lua(&format!("return tostring({expression})")).as_str().unwrap().to_owned()
+        self.lua(&format!("return tostring(({expression}))")).as_str().unwrap().to_owned()
     }
 
     #[track_caller]

@@ -1,0 +1,316 @@
+--- Fugitive's keys, in the status buffer.
+local keys = require("rouse.keys")
+local listing = require("rouse.git.listing")
+local notify = require("rouse.notify")
+local output = require("rouse.git.output")
+local places = require("rouse.git.place")
+
+local M = {}
+
+---@alias rouse.Act fun(view: rouse.StatusView, row: rouse.GitRow)
+
+---@param view rouse.StatusView
+---@param line string
+local function git(view, line)
+  require("rouse.git.run").run(view.place, line)
+end
+
+--- The targets under the cursor or in the selection, which this ends.
+---@param view rouse.StatusView
+---@return table[]
+local function chosen(view)
+  local cursor, other = vim.fn.line("."), vim.fn.line("v")
+  if vim.fn.mode() == "n" then
+    return listing.targets(view.rows, cursor)
+  end
+  vim.cmd.normal({ vim.keycode("<Esc>"), bang = true })
+  return listing.targets(view.rows, math.min(cursor, other), math.max(cursor, other))
+end
+
+---@param view rouse.StatusView
+---@param action "stage"|"unstage"|"discard"
+---@param targets table[]
+local function change(view, action, targets)
+  if #targets > 0 then
+    places.call(view.place, { op = "change", action = action, targets = targets }, function(recovery, problem)
+      places.changed()
+      if problem then
+        notify.error(problem)
+      elseif recovery then
+        vim.notify(recovery)
+      end
+    end)
+  end
+end
+
+---@param action? "stage"|"unstage"|"discard" With none, the opposite of what the file is.
+---@return rouse.Act
+local function changing(action)
+  return function(view)
+    local targets = chosen(view)
+    change(view, action or (targets[1] and targets[1].section == "staged" and "unstage" or "stage"), targets)
+  end
+end
+
+---@param wanted? boolean With none, it toggles.
+---@return rouse.Act
+local function expanding(wanted)
+  return function(view)
+    for _, target in ipairs(chosen(view)) do
+      local key = target.section .. target.path
+      local expand = wanted or (wanted == nil and not view.expanded[key])
+      view.expanded[key] = expand and { section = target.section, path = target.path } or nil
+    end
+    require("rouse.git.status").refresh(view)
+  end
+end
+
+--- Opens the file or commit, and returns the file's path if it was one.
+---@param view rouse.StatusView
+---@param row rouse.GitRow
+---@param command "edit"|"split"|"vsplit"|"tabedit"
+---@return string?
+local function open(view, row, command)
+  local item = row.item
+  if item and item.hash then
+    require("rouse.git.run").show_commit(view.place, item.hash)
+  elseif item then
+    local path = vim.fs.joinpath(view.place.dir, item.path)
+    vim.api.nvim_set_current_win(require("rouse.chat.layout").file_window())
+    if command ~= "edit" then
+      vim.cmd(command == "tabedit" and "tab split" or command)
+    end
+    local buf = vim.fn.bufadd(path)
+    vim.bo[buf].buflisted = true
+    vim.api.nvim_set_current_buf(buf)
+    vim.fn.cursor(listing.line_in_file(row) or vim.fn.line("."), 0)
+    return path
+  end
+end
+
+---@param command "edit"|"split"|"vsplit"|"tabedit"
+---@return rouse.Act
+local function opening(command)
+  return function(view, row)
+    open(view, row, command)
+  end
+end
+
+---@param vertical boolean
+---@return rouse.Act
+local function comparing(vertical)
+  return function(view, row)
+    if row.item and row.item.path then
+      for _, buf in ipairs(vim.fn.tabpagebuflist()) do
+        if vim.b[buf].rouse_git and vim.b[buf].rouse_git.file and not vim.bo[buf].modified then
+          vim.api.nvim_buf_delete(buf, {})
+        end
+      end
+      vim.cmd.diffoff({ bang = true })
+      local path = open(view, row, "edit")
+      require("rouse.git.versions").diffsplit(
+        { dir = view.place.dir, file = path },
+        row.section == "staged" and { "HEAD", ":0" } or {},
+        vertical
+      )
+    end
+  end
+end
+
+---@param step 1|-1
+---@param is_stop fun(row: rouse.GitRow, text: string): boolean?
+---@param from? integer
+---@return rouse.Act
+local function moving(step, is_stop, from)
+  return function(view)
+    local left = vim.v.count1
+    for line = (from or vim.fn.line(".")) + step, step > 0 and #view.rows or 1, step do
+      if left > 0 and is_stop(view.rows[line], view.lines[line]) then
+        vim.fn.cursor(line, 1)
+        left = left - 1
+      end
+    end
+  end
+end
+
+---@type fun(row: rouse.GitRow, text: string): boolean?
+local function is_item(row, text)
+  return row.item and (not row.number or vim.startswith(text, "@@"))
+end
+
+---@type fun(row: rouse.GitRow): boolean?
+local function is_heading(row)
+  return row.section and not row.item
+end
+
+--- Goes from hunk to hunk, showing each file's diff on the way.
+---@param step 1|-1
+---@return rouse.Act
+local function hunking(step)
+  return function(view, row)
+    local function is_closed(each)
+      return each.item and each.item.path and not view.expanded[each.section .. each.item.path]
+    end
+    if not (step > 0 and is_closed(row)) then
+      moving(step, function(each, text)
+        return is_closed(each) or (each.number and vim.startswith(text, "@@"))
+      end)(view, row)
+    end
+    if is_closed(view.rows[vim.fn.line(".")]) then
+      expanding(true)(view, row)
+    end
+  end
+end
+
+---@param ... string
+---@return rouse.Act
+local function jumping(...)
+  local sections = { ... }
+  return moving(1, function(row)
+    return row.item and not row.number and vim.list_contains(sections, row.section)
+  end, 0)
+end
+
+---@param line string
+---@return rouse.Act
+local function running(line)
+  return function(view)
+    git(view, line)
+  end
+end
+
+--- Starts a command line, to be finished by the user.
+---@param before string
+---@param after? string
+local function propose(before, after)
+  after = after or ""
+  vim.api.nvim_feedkeys(
+    ":AgentGit " .. before .. after .. vim.keycode("<Left>"):rep(vim.fn.strchars(after)),
+    "ni",
+    false
+  )
+end
+
+---@type rouse.Act
+local function fixup(view, row)
+  if row.item and row.item.hash then
+    git(view, "commit --fixup=" .. row.item.hash)
+  else
+    propose("commit --fixup=")
+  end
+end
+
+---@type rouse.Act
+local function complete_line(_, row)
+  local subject = row.item and (row.item.path and "./" .. row.item.path or row.item.hash)
+  -- A control character would act as a key.
+  propose("", subject and not subject:find("%c") and " " .. vim.fn.shellescape(subject) or "")
+end
+
+---@type rouse.Act
+local function hand_over(view, row)
+  local failure = require("rouse.git.run").failures[view.place.dir]
+  if failure then
+    failure()
+  elseif row.section == "conflicted" then
+    local paths = vim.tbl_map(function(target)
+      return "- " .. target.path
+    end, chosen(view))
+    require("rouse.chat").send(
+      ("Resolve the conflicts in %s:\n%s"):format(view.place.dir, table.concat(paths, "\n")),
+      {}
+    )
+  else
+    notify.info("nothing has failed")
+  end
+end
+
+---@type rouse.Act
+local function pop_stash(view, row)
+  git(
+    view,
+    "stash pop --index "
+      .. (
+        row.section == "stashes" and row.item and row.item.label:match("^[^:]+") or ("stash@{%d}"):format(vim.v.count)
+      )
+  )
+end
+
+--- Keys, what they do, how, and whether they work on a selection too.
+---@type [string, string, rouse.Act, boolean?][]
+local ACTIONS = {
+  { "s", "Stage", changing("stage"), true },
+  { "u", "Unstage", changing("unstage"), true },
+  { "-", "Stage or unstage", changing(), true },
+  {
+    "U",
+    "Unstage everything",
+    function(view)
+      change(
+        view,
+        "unstage",
+        listing.targets(
+          vim.tbl_filter(function(row)
+            return row.section == "staged"
+          end, view.rows),
+          1
+        )
+      )
+    end,
+  },
+  { "X", "Discard, and say how to get it back", changing("discard"), true },
+  { "=", "Show or hide the diff", expanding(), true },
+  { ">", "Show the diff", expanding(true), true },
+  { "<lt>", "Hide the diff", expanding(false), true },
+  { "dd dv", "Compare side by side", comparing(true) },
+  { "ds", "Compare one above the other", comparing(false) },
+  { "<CR>", "Open", opening("edit") },
+  { "o", "Open in a split", opening("split") },
+  { "gO", "Open in a vertical split", opening("vsplit") },
+  { "O", "Open in a tab page", opening("tabedit") },
+  { ")", "Next file, hunk or commit", moving(1, is_item) },
+  { "(", "Previous file, hunk or commit", moving(-1, is_item) },
+  { "]c", "Next hunk", hunking(1) },
+  { "[c", "Previous hunk", hunking(-1) },
+  { "]]", "Next section", moving(1, is_heading) },
+  { "[[", "Previous section", moving(-1, is_heading) },
+  { "gu", "Go to the untracked or unstaged files", jumping("untracked", "unstaged") },
+  { "gU", "Go to the unstaged files", jumping("unstaged") },
+  { "gs", "Go to the staged files", jumping("staged") },
+  { "cc", "Commit", running("commit") },
+  { "ca", "Amend", running("commit --amend") },
+  { "ce", "Amend, keeping the message", running("commit --amend --no-edit") },
+  { "cw", "Reword the last commit", running("commit --amend --only") },
+  { "cf", "Commit as a fixup of this commit", fixup },
+  { "czz", "Stash", running("stash push") },
+  { "czp", "Pop this stash, or the newest", pop_stash },
+  {
+    "ri",
+    "Rebase from this commit, or the upstream",
+    function(view, row)
+      git(view, "rebase --interactive " .. (row.item and row.item.hash and row.item.hash .. "^" or ""))
+    end,
+  },
+  { "rr", "Continue the rebase", running("rebase --continue") },
+  { "ra", "Abort the rebase", running("rebase --abort") },
+  { ".", "Start a command line with this file", complete_line },
+  { "ga", "Hand the last failure or this conflict to the agent", hand_over },
+}
+
+---@param view rouse.StatusView
+function M.bind(view)
+  local bindings = { output.close }
+  for _, action in ipairs(ACTIONS) do
+    table.insert(bindings, {
+      keys = vim.split(action[1], " "),
+      desc = action[2],
+      modes = action[4] and { "n", "x" } or nil,
+      run = function()
+        action[3](view, view.rows[vim.fn.line(".")] or {})
+      end,
+    })
+  end
+  keys.bind(view.buf, bindings)
+end
+
+return M

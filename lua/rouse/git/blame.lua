@@ -1,0 +1,58 @@
+--- `:AgentGit blame`: a side window that scrolls with the file.
+local attention = require("rouse.git.attention")
+local keys = require("rouse.keys")
+local output = require("rouse.git.output")
+local places = require("rouse.git.place")
+local scratch = require("rouse.scratch")
+local versions = require("rouse.git.versions")
+
+local M = {}
+
+--- Lines stay level only without wrapping and folds.
+local BOUND = { scrollbind = true, cursorbind = true, wrap = false, foldenable = false }
+
+---@param place rouse.Place
+function M.open(place)
+  if not places.has_file(place) then
+    return
+  end
+  local source, source_buf, is_awaited =
+    vim.api.nvim_get_current_win(), vim.api.nvim_get_current_buf(), attention.mark()
+  local contents = (vim.bo.modified or vim.bo.buftype ~= "") and versions.contents(source_buf) or nil
+  places.request(place, { op = "blame", file = place.file, contents = contents }, function(blame)
+    if not vim.api.nvim_win_is_valid(source) or vim.api.nvim_win_get_buf(source) ~= source_buf then
+      return
+    end
+    local focus, buf = is_awaited(), output.buffer("git blame", { dir = blame.top })
+    scratch.set_lines(buf, 0, -1, blame.labels)
+    local before = {}
+    for name, value in pairs(BOUND) do
+      before[name], vim.wo[source][0][name] = vim.wo[source][name], value
+    end
+    local view = vim.api.nvim_win_call(source, vim.fn.winsaveview)
+    local width = vim.api.nvim_strwidth(blame.labels[1] or "") + 1
+    local win = vim.api.nvim_open_win(buf, false, { split = "left", win = source, width = width })
+    scratch.dress(
+      win,
+      vim.tbl_extend("error", BOUND, { winfixwidth = true, winbar = vim.wo[source].winbar ~= "" and " " or "" })
+    )
+    vim.api.nvim_win_call(win, function()
+      vim.fn.winrestview({ topline = view.topline, lnum = view.lnum })
+    end)
+    keys.bind(buf, { output.open_commit, output.close })
+    vim.bo[buf].filetype = "rouse-git"
+    vim.api.nvim_create_autocmd("BufWipeout", {
+      buffer = buf,
+      callback = function()
+        for name, value in pairs(vim.api.nvim_win_is_valid(source) and before or {}) do
+          vim.wo[source][0][name] = value
+        end
+      end,
+    })
+    if focus then
+      vim.api.nvim_set_current_win(win)
+    end
+  end)
+end
+
+return M

@@ -1,0 +1,161 @@
+--- The status as lines, each of which knows what it stands for.
+local M = {}
+
+---@alias rouse.Diff { header: string, hunks: string[] }
+---@alias rouse.GitItem { status?: string, path?: string, old_path?: string, diff?: rouse.Diff, hash?: string, label?: string }
+
+--- A heading has only a section; a line of a diff also has its number there.
+---@alias rouse.GitRow { section?: string, item?: rouse.GitItem, number?: integer }
+
+local SECTIONS = {
+  { "untracked", "Untracked" },
+  { "unstaged", "Unstaged" },
+  { "staged", "Staged" },
+  { "conflicted", "Conflicted" },
+  { "unpushed", "Unpushed" },
+  { "unpulled", "Unpulled" },
+  { "stashes", "Stashes" },
+}
+
+--- A name may hold a line break, which a line cannot.
+---@param path string
+---@return string
+local function shown(path)
+  return path:find("\n", 1, true) and path:gsub("\n", "\\n") or path
+end
+
+---@param status table
+---@return string[], rouse.GitRow[]
+function M.render(status)
+  local lines, rows, blank = {}, {}, {}
+  ---@param text string
+  ---@param row rouse.GitRow
+  local function add(text, row)
+    lines[#lines + 1], rows[#rows + 1] = text, row
+  end
+  add("Head: " .. status.head, blank)
+  for _, header in ipairs({ { "Upstream: ", status.upstream }, { "Under way: ", status.operation }, { "Help: ", "g?" } }) do
+    if header[2] then
+      add(header[1] .. header[2], blank)
+    end
+  end
+  for _, section in ipairs(SECTIONS) do
+    local name, items = section[1], status[section[1]]
+    if #items > 0 then
+      add("", blank)
+      add(("%s (%d)"):format(section[2], #items), { section = name })
+    end
+    for _, item in ipairs(items) do
+      local renamed = item.old_path and shown(item.old_path) .. " -> " or ""
+      add(item.label or item.status .. " " .. renamed .. shown(item.path), { section = name, item = item })
+      for number, line in ipairs(item.diff and item.diff.hunks or blank) do
+        add(line, { section = name, item = item, number = number })
+      end
+    end
+  end
+  return lines, rows
+end
+
+---@param row rouse.GitRow
+---@return string?
+local function identity(row)
+  return row.item and (row.item.path or row.item.hash)
+end
+
+--- Where the cursor belongs after a redraw: on the same thing, else on what took its place.
+---@param before rouse.GitRow[]
+---@param line integer
+---@param after rouse.GitRow[]
+---@return integer
+function M.follow(before, line, after)
+  local was = before[line]
+  if not was or not was.section then
+    return math.min(line, #after)
+  end
+  local position = 0
+  for number = line, 1, -1 do
+    position = position + (before[number].section == was.section and not before[number].number and 1 or 0)
+  end
+  local same, successor, seen = nil, nil, 0
+  for number, row in ipairs(after) do
+    if row.section == was.section then
+      seen = seen + (row.number and 0 or 1)
+      if identity(row) == identity(was) and (row.number or 0) <= (was.number or 0) then
+        same = number
+      elseif not row.number and seen <= position then
+        successor = number
+      end
+    end
+  end
+  return same or successor or math.min(line, #after)
+end
+
+--- The first and last line of the hunk that a diff's line is in.
+---@param hunks string[]
+---@param number integer
+---@return integer, integer
+function M.hunk(hunks, number)
+  local first, last = number, number
+  while not vim.startswith(hunks[first], "@@") do
+    first = first - 1
+  end
+  while hunks[last + 1] and not vim.startswith(hunks[last + 1], "@@") do
+    last = last + 1
+  end
+  return first, last
+end
+
+--- The line of the file that a diff's line stands for.
+---@param row rouse.GitRow
+---@return integer?
+function M.line_in_file(row)
+  if not row.number then
+    return nil
+  end
+  local hunks = row.item.diff.hunks
+  local first = M.hunk(hunks, row.number)
+  local line = tonumber(hunks[first]:match("%+(%d+)")) or 1
+  for number = first + 1, row.number - 1 do
+    line = line + (hunks[number]:find("^[ +]") and 1 or 0)
+  end
+  return math.floor(line)
+end
+
+--- What the lines stand for: whole files, or parts of diffs. With no `last`, a diff's line is its hunk.
+---@param rows rouse.GitRow[]
+---@param first integer
+---@param last? integer
+---@return table[]
+function M.targets(rows, first, last)
+  local targets, by_item, headings = {}, {}, {}
+  ---@param row rouse.GitRow
+  local function take(row)
+    local item = row.item
+    if item and item.path and not by_item[item] then
+      by_item[item] = { section = row.section, path = item.path, old_path = item.old_path }
+      table.insert(targets, by_item[item])
+    end
+    return item and by_item[item]
+  end
+  for line = first, last or first do
+    local row = rows[line] or {}
+    local target = take(row)
+    if target and row.number then
+      local from, to = row.number, row.number
+      if not last then
+        from, to = M.hunk(row.item.diff.hunks, row.number)
+      end
+      target.lines = { diff = row.item.diff, first = target.lines and target.lines.first or from, last = to }
+    elseif row.section and not row.item and (last or first) == first then
+      headings[row.section] = true
+    end
+  end
+  for _, row in ipairs(next(headings) and rows or {}) do
+    if headings[row.section] then
+      take(row)
+    end
+  end
+  return targets
+end
+
+return M

@@ -1,0 +1,61 @@
+--- `:AgentGit log`: a list of commits that grows as it is scrolled.
+local attention = require("rouse.git.attention")
+local keys = require("rouse.keys")
+local notify = require("rouse.notify")
+local output = require("rouse.git.output")
+local places = require("rouse.git.place")
+local scratch = require("rouse.scratch")
+
+local M = {}
+
+local PAGE = 300
+
+---@param commits { label: string }[]
+---@return string[]
+local function labels(commits)
+  return vim.tbl_map(function(commit)
+    return commit.label
+  end, commits)
+end
+
+---@param place rouse.Place
+---@param line string The arguments of `log`.
+function M.open(place, line)
+  local is_awaited = attention.mark()
+  ---@param skip integer
+  ---@param on_page fun(commits: { label: string }[])
+  local function fetch(skip, on_page)
+    places.request(place, { op = "log", line = line, file = place.file, skip = skip, count = PAGE }, on_page)
+  end
+
+  fetch(0, function(first)
+    if #first == 0 then
+      return notify.info("no commits match")
+    end
+    local buf = output.buffer("git log " .. line, place)
+    scratch.set_lines(buf, 0, -1, labels(first))
+    local win = vim.api.nvim_open_win(buf, is_awaited(), { split = "above", win = -1 })
+    scratch.dress(win, { wrap = false, cursorline = true, scrollbind = false, cursorbind = false })
+    keys.bind(buf, { output.open_commit, output.close })
+    vim.bo[buf].filetype = "rouse-git"
+
+    local may_fetch = #first == PAGE
+    vim.api.nvim_create_autocmd({ "CursorMoved", "WinScrolled" }, {
+      buffer = buf,
+      callback = function()
+        local count, shown_in = vim.api.nvim_buf_line_count(buf), vim.fn.bufwinid(buf)
+        if may_fetch and vim.fn.line("w$", shown_in) > count - PAGE / 3 then
+          may_fetch = false
+          fetch(count, function(page)
+            if vim.api.nvim_buf_is_valid(buf) then
+              scratch.set_lines(buf, -1, -1, labels(page))
+              may_fetch = #page == PAGE
+            end
+          end)
+        end
+      end,
+    })
+  end)
+end
+
+return M

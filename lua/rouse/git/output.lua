@@ -1,0 +1,71 @@
+--- Buffers for what git prints.
+local keys = require("rouse.keys")
+local scratch = require("rouse.scratch")
+
+local M = {}
+
+--- More lines than this are added over several turns of the main loop.
+local LINES_AT_ONCE = 5000
+
+--- A buffer that belongs to a repository, and goes when its window does.
+---@param name string
+---@param place rouse.Place
+---@return integer
+function M.buffer(name, place)
+  local buf = scratch.create((name:gsub("%c", " ")))
+  vim.bo[buf].bufhidden = "wipe"
+  vim.b[buf].rouse_git = place
+  return buf
+end
+
+---@param buf integer
+---@param lines string[]
+---@param from? integer
+function M.fill(buf, lines, from)
+  from = from or 0
+  if vim.api.nvim_buf_is_valid(buf) then
+    scratch.set_lines(buf, from, -1, vim.list_slice(lines, from + 1, from + LINES_AT_ONCE))
+    if #lines > from + LINES_AT_ONCE then
+      vim.defer_fn(function()
+        M.fill(buf, lines, from + LINES_AT_ONCE)
+      end, 1)
+    end
+  end
+end
+
+---@type rouse.Binding
+M.close = {
+  keys = { "gq" },
+  desc = "Close",
+  run = function()
+    vim.api.nvim_buf_delete(0, { force = true })
+  end,
+}
+
+--- Opens the commit whose hash comes first in the line.
+---@type rouse.Binding
+M.open_commit = {
+  keys = { "<CR>", "o" },
+  desc = "Open the commit",
+  run = function()
+    local hash = vim.api.nvim_get_current_line():match("%f[%w]%x%x%x%x%x%x%x+%f[%W]")
+    if hash and not hash:find("^0+$") then
+      require("rouse.git.run").show_commit(vim.b.rouse_git, hash)
+    end
+  end,
+}
+
+---@param options { name: string, top: string, lines: string[], filetype?: string, focus: boolean, bindings?: rouse.Binding[] }
+---@return integer win
+function M.show(options)
+  local buf = M.buffer(options.name, { dir = options.top })
+  M.fill(buf, options.lines)
+  local height = math.min(#options.lines + 1, math.floor(vim.o.lines / 2))
+  local win = vim.api.nvim_open_win(buf, options.focus, { split = "below", win = -1, height = height })
+  scratch.dress(win, { scrollbind = false, cursorbind = false, diff = false, foldenable = false, winbar = "" })
+  keys.bind(buf, vim.list_extend({ M.open_commit, M.close }, options.bindings or {}))
+  vim.bo[buf].filetype = options.filetype or "rouse-output"
+  return win
+end
+
+return M

@@ -1,0 +1,100 @@
+--- What git asks of the user: a message or a todo to edit, or a password. The host calls these.
+local attention = require("rouse.git.attention")
+local format = require("rouse.format")
+local keys = require("rouse.keys")
+local notify = require("rouse.notify")
+local places = require("rouse.git.place")
+local run = require("rouse.git.run")
+
+local M = {}
+
+---@param key integer
+---@return boolean
+local function is_awaited(key)
+  return run.running[key] ~= nil and run.running[key].is_awaited()
+end
+
+--- What the user does to answer is no sign that they have stopped waiting.
+---@param key integer
+local function await_again(key)
+  vim.schedule(function()
+    if run.running[key] then
+      run.running[key].is_awaited = attention.mark()
+    end
+  end)
+end
+
+---@param buf integer
+local function draft(buf)
+  notify.progress("drafting a message…")
+  places.request(vim.b[buf].rouse_git, { op = "draft" }, function(message)
+    if vim.api.nvim_buf_is_loaded(buf) then
+      local is_blank = vim.api.nvim_buf_get_lines(buf, 0, 1, false)[1] == ""
+      -- Above whatever the user has written, never in its place.
+      vim.api.nvim_buf_set_lines(buf, 0, is_blank and 1 or 0, false, vim.split(message .. "\n", "\r?\n"))
+      notify.progress("drafted")
+    end
+  end)
+end
+
+--- Git goes on when the buffer is closed.
+---@param request { key: integer, file: string, top: string }
+---@param done fun()
+function M.edit(request, done)
+  attention.when(function()
+    return true
+  end, function()
+    local focus = is_awaited(request.key)
+    -- One that is left from an earlier commit holds old text.
+    pcall(vim.api.nvim_buf_delete, vim.fn.bufadd(request.file), { force = true })
+    local buf = vim.fn.bufadd(request.file)
+    vim.bo[buf].swapfile = false
+    vim.bo[buf].modeline = false
+    local win = vim.api.nvim_open_win(buf, focus, { split = "above", win = -1 })
+    vim.bo[buf].bufhidden = "wipe"
+    vim.b[buf].rouse_git = { dir = request.top }
+    vim.api.nvim_win_set_cursor(win, { 1, 0 })
+    if vim.endswith(request.file, "COMMIT_EDITMSG") then
+      keys.bind(buf, {
+        {
+          keys = { "ga" },
+          desc = "Have the agent draft the message",
+          run = function()
+            draft(buf)
+          end,
+        },
+      })
+      vim.wo[win][0].winbar = format.bar(" :wq commits · ga drafts a message", "RouseDim")
+    end
+    vim.api.nvim_create_autocmd("BufUnload", {
+      buffer = buf,
+      once = true,
+      callback = function()
+        await_again(request.key)
+        done()
+      end,
+    })
+    if not focus then
+      notify.info(("git waits for %s, in the window above"):format(vim.fs.basename(request.file)))
+    end
+  end)
+end
+
+---@param request { key: integer, prompt: string }
+---@param done fun(secret?: string)
+function M.secret(request, done)
+  attention.when(function()
+    return is_awaited(request.key)
+  end, function()
+    local is_public = request.prompt:find("^Username") or request.prompt:find("yes/no")
+    local ask = is_public and vim.fn.input or vim.fn.inputsecret
+    vim.fn.inputsave()
+    local typed, answer = pcall(ask, { prompt = request.prompt, cancelreturn = vim.NIL })
+    vim.fn.inputrestore()
+    vim.cmd.redraw()
+    await_again(request.key)
+    done(typed and type(answer) == "string" and answer or nil)
+  end)
+end
+
+return M

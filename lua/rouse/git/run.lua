@@ -1,0 +1,129 @@
+--- Any git command: started at once, followed in the statusline, and shown when it is over.
+local attention = require("rouse.git.attention")
+local format = require("rouse.format")
+local notify = require("rouse.notify")
+local output = require("rouse.git.output")
+local places = require("rouse.git.place")
+local statusline = require("rouse.statusline")
+
+local M = {}
+
+local MESSAGE_LINES = 5
+local HANDED_OVER_LINES = 150
+
+---@alias rouse.Ran { top: string, code?: integer, lines: string[], filetype?: string, job?: string, log?: string }
+
+--- The commands under way, by the key that the host knows them by.
+---@type table<integer, { name: string, is_awaited: fun(): boolean }>
+M.running = {}
+
+--- Each repository's last command, if that failed.
+---@type table<string, fun()>
+M.failures = {}
+
+local next_key = 1
+
+--- Called by the host.
+---@param update { key: integer, line: string }
+function M.progress(update)
+  local command = M.running[update.key]
+  if command then
+    local text = update.line == "" and command.name .. "…" or ("%s: %s"):format(command.name, update.line)
+    statusline.set("git" .. update.key, text)
+    if not statusline.is_used() and vim.fn.mode() == "n" then
+      notify.progress(text)
+    end
+  end
+end
+
+--- Called by the host.
+---@param update { key: integer, job: string }
+function M.wants_terminal(update)
+  local command = M.running[update.key]
+  if command then
+    notify.warn(("%s wants input: :AgentAttach %s"):format(command.name, update.job))
+  end
+end
+
+---@param line string
+---@param ran rouse.Ran
+local function hand_over(line, ran)
+  local tail = table.concat(ran.lines, "\n", math.max(#ran.lines - HANDED_OVER_LINES, 1))
+  local message = "`git %s` failed in %s. Find the cause and fix it.\n\n````\n%s\n````\nLog: %s"
+  require("rouse.chat").send(message:format(line, ran.top, tail, ran.log), {})
+end
+
+---@param line string
+---@param ran rouse.Ran
+---@param is_awaited fun(): boolean
+local function present(line, ran, is_awaited)
+  local failed, name = ran.code ~= 0, "git " .. line:match("%S*")
+  local text = table.concat(vim.tbl_map(vim.trim, vim.list_slice(ran.lines, 1, MESSAGE_LINES)), " · ")
+  local fits = vim.api.nvim_strwidth(format.printable(text)) + #"rouse: " <= vim.v.echospace
+  local bindings
+  if ran.job then
+    M.failures[ran.top] = failed and function()
+      hand_over(line, ran)
+    end or nil
+    bindings = failed and { { keys = { "ga" }, desc = "Hand this failure to the agent", run = M.failures[ran.top] } }
+      or nil
+  end
+
+  -- A read is asked for its output, and a failed job offers a key, so these are seldom mere messages.
+  local longest = ran.job and (failed and 0 or MESSAGE_LINES) or 1
+  if #ran.lines == 0 then
+    return (failed and notify.warn or notify.info)(name .. (failed and " failed" or ": done"))
+  elseif #ran.lines <= longest and (fits or ran.job) then
+    return (failed and notify.error or notify.info)(text)
+  end
+  attention.when(function()
+    return true
+  end, function()
+    local focus = is_awaited() and (failed or not ran.job)
+    local win = output.show({
+      name = "git " .. line,
+      top = ran.top,
+      lines = ran.lines,
+      filetype = ran.filetype,
+      focus = focus,
+      bindings = bindings,
+    })
+    if bindings then
+      vim.wo[win][0].winbar =
+        format.bar((" %s failed · ga hands it to the agent · gq closes"):format(name), "RouseError")
+      notify.warn(("%s failed: %s"):format(name, ran.lines[#ran.lines]))
+    end
+  end)
+end
+
+---@param place rouse.Place
+---@param line string
+function M.run(place, line)
+  local key = next_key
+  next_key = key + 1
+  M.running[key] = { name = "git " .. line:match("%S*"), is_awaited = attention.mark() }
+  statusline.set("git" .. key, M.running[key].name .. "…")
+  places.call(place, { op = "run", line = line, file = place.file, key = key }, function(ran, problem)
+    local is_awaited = M.running[key].is_awaited
+    M.running[key] = nil
+    statusline.set("git" .. key, nil)
+    if problem then
+      notify.error(problem)
+    else
+      if ran.job then
+        places.changed()
+      end
+      present(line, ran, is_awaited)
+    end
+    local data = { args = line, code = ran and ran.code or -1, top = ran and ran.top, job = ran and ran.job }
+    vim.api.nvim_exec_autocmds("User", { pattern = "RouseGitDone", data = data, modeline = false })
+  end)
+end
+
+---@param place rouse.Place
+---@param hash string
+function M.show_commit(place, hash)
+  M.run(place, "show --stat --patch --diff-merges=first-parent " .. hash)
+end
+
+return M

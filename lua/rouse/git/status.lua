@@ -1,0 +1,144 @@
+--- The status buffer of each worktree, and keeping it fresh.
+local listing = require("rouse.git.listing")
+local notify = require("rouse.notify")
+local output = require("rouse.git.output")
+local places = require("rouse.git.place")
+local scratch = require("rouse.scratch")
+
+local M = {}
+
+---@class rouse.StatusView
+---@field buf integer
+---@field place rouse.Place Its `dir` is the top of the worktree.
+---@field rows rouse.GitRow[] What is on the screen, which is what keys act on.
+---@field lines string[]
+---@field expanded table<string, { section: string, path: string }>
+---@field reading? "once"|"again"
+
+--- By the top of the worktree.
+---@type table<string, rouse.StatusView>
+local views = {}
+
+--- Replaces only the lines that differ, so that marks and the view above them stay.
+---@param view rouse.StatusView
+---@param status table
+local function draw(view, status)
+  local lines, rows = listing.render(status)
+  local cursors = {}
+  for _, win in ipairs(vim.fn.win_findbuf(view.buf)) do
+    local line, column = unpack(vim.api.nvim_win_get_cursor(win))
+    cursors[win] = { listing.follow(view.rows, line, rows), column }
+  end
+  local same = 0
+  while lines[same + 1] and lines[same + 1] == view.lines[same + 1] do
+    same = same + 1
+  end
+  if same < #lines or same < #view.lines then
+    scratch.set_lines(view.buf, same, -1, vim.list_slice(lines, same + 1))
+  end
+  view.lines, view.rows = lines, rows
+  for win, cursor in pairs(cursors) do
+    vim.api.nvim_win_set_cursor(win, cursor)
+  end
+end
+
+--- Reads the status again. Requests that come meanwhile share one more reading.
+---@param view rouse.StatusView
+function M.refresh(view)
+  if view.reading then
+    view.reading = "again"
+    return
+  end
+  view.reading = "once"
+  places.call(view.place, { op = "status", expanded = vim.tbl_values(view.expanded) }, function(status, problem)
+    local again = view.reading == "again"
+    view.reading = nil
+    if views[view.place.dir] ~= view then
+      return
+    elseif problem then
+      notify.warn(problem)
+    elseif vim.api.nvim_get_current_buf() == view.buf and vim.fn.mode():find("[vV\22]") then
+      -- Lines must not move under a selection.
+      vim.api.nvim_create_autocmd("ModeChanged", {
+        pattern = "*:n",
+        once = true,
+        callback = function()
+          M.refresh(view)
+        end,
+      })
+    else
+      draw(view, status)
+    end
+    if again then
+      M.refresh(view)
+    end
+  end)
+end
+
+function M.refresh_all()
+  for _, view in pairs(views) do
+    M.refresh(view)
+  end
+end
+
+---@param top string
+---@return rouse.StatusView
+local function create(top)
+  local place = { dir = top }
+  local view = { buf = output.buffer("git status", place), place = place, rows = {}, lines = {}, expanded = {} }
+  views[top] = view
+  require("rouse.git.actions").bind(view)
+  vim.api.nvim_create_autocmd("BufWipeout", {
+    buffer = view.buf,
+    callback = function()
+      views[top] = nil
+    end,
+  })
+  vim.api.nvim_create_autocmd("BufReadCmd", {
+    buffer = view.buf,
+    callback = function()
+      view.lines, view.rows = {}, {}
+      vim.bo[view.buf].filetype = "rouse-git"
+      M.refresh(view)
+    end,
+  })
+  return view
+end
+
+---@param place rouse.Place
+function M.open(place)
+  local is_awaited = require("rouse.git.attention").mark()
+  places.request(place, { op = "status", expanded = {} }, function(status)
+    local focus, known = is_awaited(), views[status.top]
+    local view = known or create(status.top)
+    local win = vim.fn.bufwinid(view.buf)
+    if win == -1 then
+      win = vim.api.nvim_open_win(view.buf, false, { split = "above", win = -1 })
+      scratch.dress(
+        win,
+        { wrap = false, cursorline = true, foldenable = false, diff = false, scrollbind = false, cursorbind = false }
+      )
+    end
+    if known then
+      M.refresh(view)
+    else
+      draw(view, status)
+      vim.bo[view.buf].filetype = "rouse-git"
+    end
+    if focus then
+      vim.api.nvim_set_current_win(win)
+    end
+  end)
+end
+
+local group = vim.api.nvim_create_augroup("rouse.git.status", {})
+vim.api.nvim_create_autocmd(
+  { "BufWritePost", "FocusGained", "ShellCmdPost", "TermLeave" },
+  { group = group, callback = M.refresh_all }
+)
+vim.api.nvim_create_autocmd(
+  "User",
+  { group = group, pattern = { "FugitiveChanged", "GitSignsChanged" }, callback = M.refresh_all }
+)
+
+return M

@@ -1,0 +1,78 @@
+//! Reaching a model, for an agent's turn or for a single question.
+
+use std::{any::Any, path::Path};
+
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+
+use super::{Agents, Surroundings};
+use crate::{
+    config::Dialect,
+    model::{self, Content, Endpoint, Exchange, Model, Prompt, default_model},
+    protocol::{Event, Stop, Thinking},
+};
+
+pub type OnProgress<'a> = &'a (dyn Fn(&str) + Sync);
+
+/// Runs the servers of `local/…` models.
+#[async_trait]
+pub trait LocalModels: Send + Sync {
+    /// Returns once the model's server is ready.
+    async fn lease(
+        &self,
+        id: &str,
+        cwd: &Path,
+        surroundings: &Surroundings,
+        on_progress: OnProgress<'_>,
+    ) -> Result<Lease>;
+}
+
+pub struct Lease {
+    pub base_url: String,
+    pub key: String,
+    /// The server is not stopped while this lives.
+    pub _in_use: Box<dyn Any + Send + Sync>,
+}
+
+impl Agents {
+    /// `rejected` is a token that the provider has just turned down.
+    pub(super) async fn connect(
+        &self,
+        model: &str,
+        cwd: &Path,
+        surroundings: &Surroundings,
+        rejected: Option<&str>,
+        on_progress: OnProgress<'_>,
+    ) -> Result<(Endpoint, Option<Lease>)> {
+        let Surroundings { env, config } = surroundings;
+        let mut endpoint = Endpoint::open(Model::find(config, model)?, config, env, rejected).await?;
+        if endpoint.model.provider.dialect != Dialect::Local {
+            return Ok((endpoint, None));
+        }
+        let lease = self.local.lease(&endpoint.model.id, cwd, surroundings, on_progress).await?;
+        (endpoint.model.provider.base_url, endpoint.key) = (lease.base_url.clone(), Some(lease.key.clone()));
+        Ok((endpoint, Some(lease)))
+    }
+
+    /// Puts one question to the default model, outside any conversation.
+    pub async fn consult(
+        &self,
+        surroundings: &Surroundings,
+        cwd: &Path,
+        system: &str,
+        question: &str,
+    ) -> Result<String> {
+        let model = default_model(&surroundings.config, &surroundings.env)?;
+        let (endpoint, _lease) = self.connect(&model, cwd, surroundings, None, &|_| ()).await?;
+        let exchanges = [Exchange::User(vec![Content::Text(question.into())])];
+        let thinking = endpoint.model.thinking(None).map(|_| Thinking::Low);
+        let prompt = Prompt { system, tools: &[], exchanges: &exchanges, thinking, cache_key: "rouse" };
+        let on_limits = |limits| self.observer.publish(Event::Limits { limits });
+        let reply = model::stream(&endpoint, &prompt, &mut |_, _| (), &on_limits).await?;
+        ensure!(
+            reply.stop == Stop::Finished && !reply.text().is_empty(),
+            "the model gave no complete answer"
+        );
+        Ok(reply.text().trim().to_owned())
+    }
+}

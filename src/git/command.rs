@@ -1,0 +1,153 @@
+//! A git command line as the user typed it: its words, whether it only reads, and how it is completed.
+
+use anyhow::{Context, Result};
+use bstr::{BString, ByteSlice};
+
+use super::Repo;
+use crate::protocol::git::{Ran, Words};
+
+const MOST_LINES: usize = 200_000;
+const READERS: &[&str] = &[
+    "annotate",
+    "blame",
+    "cat-file",
+    "check-ignore",
+    "cherry",
+    "count-objects",
+    "describe",
+    "diff",
+    "diff-files",
+    "diff-index",
+    "diff-tree",
+    "for-each-ref",
+    "grep",
+    "help",
+    "log",
+    "ls-files",
+    "ls-tree",
+    "merge-base",
+    "name-rev",
+    "range-diff",
+    "rev-list",
+    "rev-parse",
+    "shortlog",
+    "show",
+    "show-branch",
+    "show-ref",
+    "status",
+    "version",
+    "whatchanged",
+];
+/// With no more than these words, a command that could write only lists.
+const LISTERS: &[(&str, &[&str])] = &[
+    ("branch", &["-a", "-r", "-v", "-vv", "-av", "-avv", "--all", "--list", "--show-current"]),
+    ("config", &["-l", "--list"]),
+    ("reflog", &["show"]),
+    ("remote", &["-v"]),
+    ("tag", &["-l", "-n", "--list"]),
+];
+
+pub struct Command {
+    pub words: Vec<BString>,
+    /// The subcommand, with an alias resolved, and its arguments.
+    meaning: Vec<String>,
+}
+
+/// Splits as a shell would. `%`, `%:h` and `rev:%` name the current file from the top of the worktree.
+pub fn split(repo: &Repo, line: &BString, file: Option<&BString>) -> Result<Vec<BString>> {
+    let words = shlex::bytes::split(line).context("a quote is not closed")?;
+    let expand = |word: Vec<u8>| {
+        let current = || repo.relative(file.context("% needs a file in this buffer")?);
+        Ok(match word.as_slice() {
+            b"%:h" => current()?.rsplit_once_str("/").map_or(".".into(), |(dir, _)| dir.into()),
+            [start @ .., b'%'] if start.is_empty() || start.ends_with(b":") => {
+                [start, &current()?].concat().into()
+            }
+            _ => word.into(),
+        })
+    };
+    words.into_iter().map(expand).collect()
+}
+
+impl Command {
+    pub async fn parse(repo: &Repo, line: &BString, file: Option<&BString>) -> Result<Self> {
+        let words = split(repo, line, file)?;
+        let mut meaning: Vec<String> = words.iter().map(ToString::to_string).collect();
+        while let Some(option) = meaning.first().filter(|word| word.starts_with('-')) {
+            let length = if ["-c", "-C"].contains(&option.as_str()) { 2 } else { 1 };
+            meaning.drain(..length.min(meaning.len()));
+        }
+        if let Some(name) = meaning.first().filter(|name| !READERS.contains(&name.as_str()))
+            && let Ok(alias) = repo.git(["config", "--get", &format!("alias.{name}")]).text().await
+        {
+            meaning.splice(..1, alias.split_whitespace().map(str::to_owned));
+        }
+        Ok(Self { words, meaning })
+    }
+
+    pub fn name(&self) -> &str {
+        self.meaning.first().map_or("help", String::as_str)
+    }
+
+    pub fn only_reads(&self) -> bool {
+        let arguments: Vec<&str> = self.meaning.iter().skip(1).map(String::as_str).collect();
+        let lists = |(name, harmless): &(&str, &[&str])| {
+            *name == self.name() && arguments.iter().all(|word| harmless.contains(word))
+        };
+        READERS.contains(&self.name())
+            || LISTERS.iter().any(lists)
+            || matches!((self.name(), arguments.first()), ("stash" | "worktree", Some(&"list" | &"show")))
+    }
+
+    pub async fn read(&self, repo: &Repo) -> Result<Ran> {
+        // With no terminal for its input, `shortlog` would read that instead of the history.
+        let needs_revision =
+            self.meaning.iter().skip(1).all(|word| word.starts_with('-')) && self.name() == "shortlog";
+        let output = repo.as_typed(&self.words).args(needs_revision.then_some("HEAD")).output().await?;
+        let lines = lines(&[output.stdout, output.stderr].concat());
+        Ok(Ran {
+            top: repo.top_bytes(),
+            code: output.status.code(),
+            filetype: self.filetype(&lines),
+            lines,
+            job: None,
+            log: None,
+        })
+    }
+
+    pub fn filetype(&self, lines: &[BString]) -> Option<&'static str> {
+        match lines.first() {
+            Some(first) if first.starts_with(b"diff ") => Some("diff"),
+            _ if ["log", "show", "reflog", "range-diff", "whatchanged"].contains(&self.name()) => Some("git"),
+            _ => None,
+        }
+    }
+}
+
+pub fn lines(output: &[u8]) -> Vec<BString> {
+    let mut lines: Vec<BString> = output.lines().take(MOST_LINES + 1).map(BString::from).collect();
+    if let Some(last) = lines.get_mut(MOST_LINES) {
+        *last = format!("[Cut at {MOST_LINES} lines.]").into();
+    }
+    lines
+}
+
+/// What is not known is left out, since completion has nowhere to show an error.
+pub async fn words(repo: &Repo, command: Option<String>) -> Words {
+    let list = async |arguments: &[&str]| {
+        let output = repo.git(arguments).text().await.unwrap_or_default();
+        output.split_whitespace().map(str::to_owned).collect::<Vec<_>>()
+    };
+    let (commands, builtins, refs, remotes) = tokio::join!(
+        list(&["--list-cmds=list-mainporcelain,others,nohelpers,alias,list-complete,config"]),
+        list(&["--list-cmds=parseopt"]),
+        list(&["for-each-ref", "--count=2000", "--sort=-creatordate", "--format=%(refname:short)"]),
+        list(&["remote"]),
+    );
+    // Only these take the flag for what it is. An alias or a script would simply run.
+    let flags = match command.filter(|command| builtins.contains(command)) {
+        Some(command) => list(&[&command, "--git-completion-helper"]).await,
+        None => Vec::new(),
+    };
+    Words { top: repo.top_bytes(), commands, refs: [remotes, refs].concat(), flags }
+}

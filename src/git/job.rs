@@ -1,0 +1,182 @@
+//! A git command that changes things, as a job: its progress, and its calls for an editor or a password.
+
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use bstr::{BString, ByteSlice};
+use serde_json::json;
+use tokio::sync::OwnedMutexGuard;
+
+use super::{
+    Git, Repo,
+    command::{self, Command},
+    draft::Kept,
+};
+use crate::{
+    config::{self, Config},
+    editor::Editor,
+    job::{Job, Record, log},
+    protocol::{
+        Id,
+        git::{GitPrompt, Ran},
+    },
+    text,
+};
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+/// They wait for the writes before them, but leave the worktree free while they talk to a remote.
+const REMOTE_ONLY: [&str; 3] = ["push", "fetch", "ls-remote"];
+
+pub struct Running {
+    repo: Repo,
+    editor: Option<Arc<Editor>>,
+    /// The editor's own name for the command.
+    key: u32,
+}
+
+impl Git {
+    pub(super) async fn run_job(
+        &self,
+        repo: Repo,
+        command: Command,
+        turn: OwnedMutexGuard<()>,
+        editor: Option<Arc<Editor>>,
+        key: u32,
+    ) -> Result<Ran> {
+        let _turn = (!REMOTE_ONLY.contains(&command.name())).then_some(turn);
+        // A mistake in the settings is no reason to keep the user from git.
+        let settings = Config::load(&repo.env).map_or_else(|_| config::Jobs::default(), |config| config.jobs);
+        let words: Vec<String> = command.words.iter().map(quote).collect();
+        let record =
+            Record::new(format!("GPG_TTY=$(tty) exec git {}", words.join(" ")), repo.top.clone(), &settings);
+        // Git leaves gc, credential caches and gpg-agent running on purpose.
+        let record = Record {
+            name: format!("git-{}", command.name()),
+            title: Some(format!("git {}", words.join(" "))),
+            spare_leftovers: true,
+            ..record
+        };
+
+        let mut env = repo.env.clone();
+        let (rouse, askpass) =
+            (shlex::try_quote(&self.jobs.executable().to_string_lossy())?.into_owned(), self.askpass()?);
+        for name in ["GIT_EDITOR", "GIT_SEQUENCE_EDITOR"] {
+            env.set(name, &format!("{rouse} git-editor"));
+        }
+        for name in ["GIT_ASKPASS", "SSH_ASKPASS"] {
+            env.set(name, &askpass.to_string_lossy());
+        }
+        [("SSH_ASKPASS_REQUIRE", "force"), ("GIT_PAGER", "cat"), ("TERM", "xterm-256color")]
+            .iter()
+            .for_each(|(name, value)| env.set(name, value));
+
+        let (id, running) = (record.id.clone(), Arc::new(Running { repo, editor, key }));
+        self.running.lock().insert(id.clone(), running.clone());
+        let job = self.jobs.start(record, &env);
+        let exit = tokio::select! {
+            exit = job.ended() => exit,
+            () = running.narrate(&job) => job.ended().await,
+        };
+        self.running.lock().remove(&id);
+        if exit.succeeded() && command.name() == "commit" {
+            Kept::forget(&running.repo);
+        }
+
+        let output =
+            log::tail(&job.log()).map_or_else(|_| crate::job::report::status(&job), |tail| tail.text);
+        let mut lines = command::lines(output.trim_end().as_bytes());
+        lines.retain(|line| !is_progress(line));
+        Ok(Ran {
+            top: running.repo.top_bytes(),
+            code: exit.code,
+            filetype: command.filetype(&lines),
+            lines,
+            job: Some(id),
+            log: Some(job.log()),
+        })
+    }
+
+    /// Git and ssh run their askpass program without a shell, so it has to be a file.
+    fn askpass(&self) -> Result<PathBuf> {
+        let path = self.state.root().join("askpass");
+        let script = format!(
+            "#!/bin/sh\nexec {} git-askpass -- \"$1\"\n",
+            shlex::try_quote(&self.jobs.executable().to_string_lossy())?
+        );
+        if fs::read_to_string(&path).ok().as_ref() != Some(&script) {
+            fs::write(&path, script)
+                .and_then(|()| fs::set_permissions(&path, fs::Permissions::from_mode(0o700)))?;
+        }
+        Ok(path)
+    }
+
+    /// Passes a helper's request to the Neovim that started the job. `None` if the user declined.
+    pub async fn prompt(&self, job: &Id, prompt: GitPrompt) -> Result<Option<BString>> {
+        let running =
+            self.running.lock().get(job).cloned().context("this git was not started by :AgentGit")?;
+        let editor = running.editor.as_ref().context("no editor started this command")?;
+        match prompt {
+            GitPrompt::Secret { prompt } => {
+                editor.ask("git.prompts.secret", &json!({ "key": running.key, "prompt": prompt })).await
+            }
+            GitPrompt::Edit { file } => {
+                let path = file.to_path()?;
+                let kept =
+                    path.ends_with("COMMIT_EDITMSG").then(|| Kept::offer(&running.repo, path)).transpose()?;
+                #[derive(serde::Serialize)]
+                struct Edit<'a> {
+                    key: u32,
+                    file: &'a BString,
+                    top: BString,
+                }
+                let edited = editor
+                    .ask::<()>(
+                        "git.prompts.edit",
+                        &Edit { key: running.key, file: &file, top: running.repo.top_bytes() },
+                    )
+                    .await;
+                kept.map(|kept| kept.keep(&running.repo, path)).transpose()?;
+                edited.map(|()| Some(BString::default()))
+            }
+        }
+    }
+}
+
+impl Running {
+    /// Tells the editor the last line of output as it changes, and when the job wants its terminal.
+    async fn narrate(&self, job: &Job) {
+        let Some(editor) = &self.editor else { return };
+        let mut written = 0;
+        loop {
+            let tail = log::tail(&job.log()).map(|tail| tail.text).unwrap_or_default();
+            let line = text::headline(tail.trim_end().lines().last().unwrap_or_default(), 60);
+            editor
+                .tell("git.run.progress", &json!({ "key": self.key, "job": job.record.id, "line": line }))
+                .await;
+            tokio::time::sleep(PROGRESS_EVERY).await;
+            tokio::select! {
+                extent = job.await_output(written + 1) => match extent {
+                    Some(extent) => written = extent.written,
+                    None => return,
+                },
+                _ = job.next_prompt() => editor.tell("git.run.wants_terminal", &json!({ "key": self.key, "job": job.record.id })).await,
+            }
+        }
+    }
+}
+
+/// Bash's quoting, which can spell any bytes.
+fn quote(word: &BString) -> String {
+    match word.to_str().ok().and_then(|word| shlex::try_quote(word).ok()) {
+        Some(quoted) => quoted.into_owned(),
+        None => format!("$'{}'", word.iter().map(|byte| format!("\\x{byte:02x}")).collect::<String>()),
+    }
+}
+
+/// The meters that git draws on a terminal, which say nothing once they are full.
+fn is_progress(line: &[u8]) -> bool {
+    let line = line.strip_prefix(b"remote: ").unwrap_or(line).trim_end();
+    line.ends_with(b", done.")
+        || line.starts_with(b"Delta compression ")
+        || (line.starts_with(b"Total ") && line.contains_str("(delta "))
+}

@@ -1,0 +1,126 @@
+//! `:AgentGit`: the user's own git, run and parsed here so that the editor never waits for it.
+
+mod change;
+mod command;
+mod draft;
+mod history;
+mod job;
+mod patch;
+mod repo;
+mod status;
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Weak},
+};
+
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
+use parking_lot::Mutex;
+use repo::Repo;
+use rmpv::Value;
+use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
+
+use crate::{
+    agent::Agents,
+    config::paths::StateDir,
+    editor::Editor,
+    job::Supervisor,
+    protocol::{Environment, Id, git::GitOp, wire::encode},
+};
+
+pub struct Git {
+    state: StateDir,
+    jobs: Arc<Supervisor>,
+    agents: Arc<Agents>,
+    /// Finding a repository takes a process, so writes line up here first to keep their order.
+    arrivals: Queue<()>,
+    /// By worktree.
+    queues: Mutex<HashMap<PathBuf, Weak<Queue<()>>>>,
+    running: Mutex<HashMap<Id, Arc<job::Running>>>,
+}
+
+impl Git {
+    pub fn new(state: StateDir, jobs: Arc<Supervisor>, agents: Arc<Agents>) -> Self {
+        Self {
+            state,
+            jobs,
+            agents,
+            arrivals: Queue::default(),
+            queues: Mutex::default(),
+            running: Mutex::default(),
+        }
+    }
+
+    /// `dir` is any path in the repository, whether or not it exists.
+    pub async fn handle(
+        &self,
+        dir: &BString,
+        op: GitOp,
+        env: &Environment,
+        editor: Option<Arc<Editor>>,
+    ) -> Result<Value> {
+        let dir = dir.to_path()?;
+        let arrival = match op {
+            GitOp::Change { .. } | GitOp::Add { .. } | GitOp::Run { .. } => Some(self.arrivals.lock().await),
+            _ => None,
+        };
+        let found = Repo::discover(dir, env).await;
+        match op {
+            GitOp::Run { line, file, key } => {
+                // `init`, `clone` and `config` need no repository, and the rest say so themselves.
+                let repo = found.unwrap_or_else(|_| Repo::outside(dir, env));
+                let command = command::Command::parse(&repo, &line, file.as_ref()).await?;
+                if command.only_reads() {
+                    drop(arrival);
+                    return encode(&command.read(&repo).await?);
+                }
+                let turn = self.take_turn(&repo, arrival).await;
+                encode(&self.run_job(repo, command, turn, editor, key).await?)
+            }
+            GitOp::Change { action, targets } => {
+                let repo = found?;
+                let _turn = self.take_turn(&repo, arrival).await;
+                encode(&change::apply(&repo, action, &targets).await?)
+            }
+            GitOp::Add { file, contents } => {
+                let repo = found?;
+                let _turn = self.take_turn(&repo, arrival).await;
+                encode(&change::add(&repo, &repo.relative(&file)?, contents).await?)
+            }
+            GitOp::Status { expanded } => encode(&status::read(&found?, &expanded).await?),
+            GitOp::Log { line, file, skip, count } => {
+                encode(&history::log(&found?, &line, file.as_ref(), skip, count).await?)
+            }
+            GitOp::Blame { file, contents } => encode(&history::blame(&found?, &file, contents).await?),
+            GitOp::Versions { file, revisions } => {
+                encode(&history::versions(&found?, &file, revisions).await?)
+            }
+            GitOp::Words { command } => {
+                encode(&command::words(&found.unwrap_or_else(|_| Repo::outside(dir, env)), command).await)
+            }
+            GitOp::Draft => encode(&draft::message(&found?, &self.agents).await?),
+        }
+    }
+
+    /// Joins the worktree's queue of writes, and only then lets the next arrival in.
+    async fn take_turn(&self, repo: &Repo, arrival: Option<impl Sized>) -> OwnedMutexGuard<()> {
+        let queue = {
+            let mut queues = self.queues.lock();
+            queues.retain(|_, queue| queue.strong_count() > 0);
+            let queue = queues.get(&repo.top).and_then(Weak::upgrade).unwrap_or_default();
+            queues.insert(repo.top.clone(), Arc::downgrade(&queue));
+            queue
+        };
+        let mut turn = std::pin::pin!(queue.lock_owned());
+        let joined = futures::poll!(&mut turn);
+        drop(arrival);
+        let turn = match joined {
+            std::task::Poll::Ready(turn) => turn,
+            std::task::Poll::Pending => turn.await,
+        };
+        repo.await_index().await;
+        turn
+    }
+}

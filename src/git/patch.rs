@@ -1,0 +1,112 @@
+//! A patch that makes, or takes back, only the chosen lines of a diff.
+
+use anyhow::{Context, Result, ensure};
+use bstr::{BString, ByteSlice, ByteVec};
+
+use crate::protocol::git::Lines;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Direction {
+    /// From the diff's old side towards its new one.
+    Forward,
+    Backward,
+}
+
+/// One hunk, as the lines that are there now and the lines that should be. Each keeps its own ending.
+#[derive(Default)]
+struct Hunk {
+    start: usize,
+    from: Vec<BString>,
+    to: Vec<BString>,
+}
+
+/// Whether every changed line of a file that is added or removed is chosen, which no patch of lines can say.
+pub fn is_whole_file(lines: &Lines) -> bool {
+    let chosen = |number: usize| (lines.first..=lines.last).contains(&number);
+    let all = lines
+        .diff
+        .hunks
+        .iter()
+        .zip(1..)
+        .all(|(line, number)| chosen(number) || !matches!(line.first(), Some(b'+' | b'-')));
+    all && ["\nnew file mode ", "\ndeleted file mode "]
+        .iter()
+        .any(|mark| lines.diff.header.contains_str(mark))
+}
+
+pub fn build(path: &[u8], lines: &Lines, direction: Direction) -> Result<BString> {
+    let hunks =
+        hunks(lines, direction).context("these lines cannot be taken singly; use the file's own line")?;
+    ensure!(hunks.iter().any(|hunk| hunk.from != hunk.to), "none of these lines is a change");
+
+    let (old, new) = (quote(b"a/", path), quote(b"b/", path));
+    let mut patch = BString::from(format!("diff --git {old} {new}\n"));
+    let absent = if direction == Direction::Forward { "new file mode " } else { "deleted file mode " };
+    match lines.diff.header.lines().find_map(|line| line.strip_prefix(absent.as_bytes())) {
+        Some(mode) => patch.push_str(format!("new file mode {}\n--- /dev/null\n+++ {new}\n", mode.as_bstr())),
+        None => patch.push_str(format!("--- {old}\n+++ {new}\n")),
+    }
+    let mut growth = 0;
+    for Hunk { start, from, to } in hunks.iter().filter(|hunk| hunk.from != hunk.to) {
+        let new_start = if to.is_empty() { 0 } else { start.saturating_add_signed(growth).max(1) };
+        patch.push_str(format!("@@ -{start},{} +{new_start},{} @@\n", from.len(), to.len()));
+        growth += to.len().cast_signed() - from.len().cast_signed();
+
+        let before = from.iter().zip(to).take_while(|(a, b)| a == b).count();
+        let after =
+            from[before..].iter().rev().zip(to[before..].iter().rev()).take_while(|(a, b)| a == b).count();
+        let (removed, added) = (&from[before..from.len() - after], &to[before..to.len() - after]);
+        for (sign, part) in
+            [(b' ', &from[..before]), (b'-', removed), (b'+', added), (b' ', &from[from.len() - after..])]
+        {
+            for line in part {
+                patch.push(sign);
+                patch.push_str(line);
+                patch.push_str(if line.ends_with(b"\n") { "" } else { "\n\\ No newline at end of file\n" });
+            }
+        }
+    }
+    Ok(patch)
+}
+
+/// `None` for a diff of a conflict.
+fn hunks(lines: &Lines, direction: Direction) -> Option<Vec<Hunk>> {
+    let (present, side) = if direction == Direction::Forward { (b'-', 1) } else { (b'+', 2) };
+    let all = &lines.diff.hunks;
+    let mut hunks: Vec<Hunk> = Vec::new();
+    for (index, line) in all.iter().enumerate() {
+        let (&sign, text) = line.split_first()?;
+        if sign == b'@' {
+            let range = line.fields().nth(side).filter(|_| line.starts_with(b"@@ "))?;
+            hunks.push(Hunk {
+                start: range[1..].split_str(",").next()?.to_str().ok()?.parse().ok()?,
+                ..Hunk::default()
+            });
+        }
+        if !b" +-".contains(&sign) {
+            continue;
+        }
+        let has_ending = all.get(index + 1).is_none_or(|next| !next.starts_with(b"\\"));
+        let text = BString::from([text, if has_ending { b"\n" } else { b"" }].concat());
+        let (hunk, is_there) = (hunks.last_mut()?, sign == b' ' || sign == present);
+        let changes = sign != b' ' && (lines.first..=lines.last).contains(&(index + 1));
+        if is_there != changes {
+            // What was the last line needs an ending, now that another follows it.
+            if let Some(last) = hunk.to.last_mut().filter(|last| !last.ends_with(b"\n")) {
+                last.push_str(if text.ends_with(b"\r\n") { "\r\n" } else { "\n" });
+            }
+            hunk.to.push(text.clone());
+        }
+        hunk.from.extend(is_there.then_some(text));
+    }
+    Some(hunks)
+}
+
+/// Git's C-style quoting, which can spell any path.
+fn quote(prefix: &[u8], path: &[u8]) -> String {
+    let spell = |&byte: &u8| match byte {
+        b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", prefix.iter().chain(path).map(spell).collect::<String>())
+}
