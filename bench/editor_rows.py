@@ -1,0 +1,102 @@
+"""What rouse costs Neovim. `lua/probe.lua` says where the clocks inside it start and stop."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import processes
+import terminal
+import tools
+from arena import QUICK, Arena, Readings
+from checks import require
+from contestants import Home
+from model import DELTA_SIZE, DELTAS_PER_SECOND, Reply, in_turn
+from report import Figure
+
+FILES, CHANGED = 30_000, 2000
+SECTION = 50
+"""Lines of markdown."""
+
+
+def stream(arena: Arena) -> Iterator[Figure]:
+    """From `:Agent` until the reply is drawn and the agent done, beside the same text appended every 50 ms."""
+    rouse, text = arena.rouse(), markdown(5000)
+    file = str(rouse.write("reply.md", text))
+
+    def trial(scenario: str) -> Readings:
+        arena.model.follow(in_turn([Reply(text, paced=True)]))
+        return terminal.play(rouse, arena.plugin, scenario, file=file, bytes_per_second=DELTA_SIZE * DELTAS_PER_SECOND)
+
+    ours, plain = arena.medians(trial, "chat.stream", "plain.stream")
+    measure = "5,000 highlighted lines at 2,000 deltas/s"
+    yield Figure(f"{measure}, editor CPU", "s", ours["cpu"], ("plain text", plain["cpu"]), ratio=4)
+    yield Figure(f"{measure}, p99 main-loop gap", "ms", ours["p99"], ("plain text", plain["p99"]), ratio=2)
+
+
+def git(arena: Arena) -> Iterator[Figure]:
+    """From the command or key until the listing is drawn, with 2,000 of 30,000 files changed.
+
+    Each Neovim has opened the status and staged a file once before. `git status` is timed from spawn to exit.
+    """
+    rouse = arena.rouse()
+    make_repository(rouse)
+
+    def trial(entrant: tuple[Path, str] | None) -> Readings:
+        rouse.run("git", "reset", "--quiet")
+        if entrant is None:
+            return {"time": rouse.time("git", "status")}
+        plugin, command = entrant
+        return terminal.play(rouse, plugin, "git.stage", command=command, changed=CHANGED)
+
+    ours, fugitive, bare = arena.medians(trial, (arena.plugin, "AgentGit"), (tools.fugitive(), "Git"), None, times=2)
+    for step, measure in (("status", "Git status, 30,000 files"), ("stage", "Staging a file")):
+        held, drawn = f"{step}_held", f"{step}_drawn"
+        yield Figure(f"{measure}, editor held", "ms", ours[held], ("Fugitive", fugitive[held]), ratio=0.05)
+        yield Figure(f"{measure}, drawn after", "ms", ours[drawn], ("`git status`", bare["time"]), ratio=2)
+    yield Figure("First git status, which loads the plugin, editor held", "ms", ours["first_held"])
+
+
+def source(arena: Arena) -> Iterator[Figure]:
+    """By a headless `--startuptime`: the plugin's files with all that they require, beside a whole start without."""
+    rouse = arena.rouse()
+    log = rouse.root / "startuptime"
+    # Long enough for a start that was merely deferred to show.
+    idle_and_quit = "call timer_start(100, {-> execute('qall')})"
+
+    def trial(plugins: list[Path]) -> Readings:
+        log.unlink(missing_ok=True)
+        rouse.run(*terminal.neovim(rouse, *plugins), "--headless", "--startuptime", log, "-c", idle_and_quit)
+        times = log.read_text()
+        sourced = re.findall(rf"^\S+ +(\S+) +\S+: sourcing {re.escape(str(arena.plugin))}/plugin/", times, re.MULTILINE)
+        require(bool(sourced) == bool(plugins), f"{log} does not show the plugins that were asked for")
+        (started,) = re.findall(r"^(\S+).*NVIM STARTED", times, re.MULTILINE)
+        left = len(processes.descendants())
+        return {"plugin": sum(map(float, sourced)) / 1000, "start": float(started) / 1000, "processes": left}
+
+    ours, bare = arena.medians(trial, [arena.plugin], [], times=QUICK)
+    yield Figure("Sourcing the plugin", "ms", ours["plugin"], ("a bare start", bare["start"]), ratio=0.1)
+    yield Figure("Processes started before first use", "", ours["processes"], limit=0)
+
+
+def markdown(lines: int, first: int = 0) -> str:
+    """Prose and Lua in fences, about 16 bytes a line. Its last line of code is unlike any before it."""
+    sections = []
+    for number in range(first, first + lines // SECTION):
+        prose = [f"## Step {number}", "", "Now **add** it to `sum`:", "", "- one *more* term", "- no more", ""]
+        code = [
+            line
+            for n in range(10)
+            for line in (f"local n{n} = f({n}, 'a term')", f"if n{n} > 1 then", "  sum = sum + 1 -- up", "end")
+        ]
+        sections += [*prose, "```lua", *code, f"return sum + {number}", "```"]
+    return "\n".join(sections)
+
+
+def make_repository(home: Home) -> None:
+    names = [f"project/dir{number % 300:03}/file{number:05}.txt" for number in range(FILES)]
+    for name in names:
+        home.write(name, f"{name}\nsecond line\n")
+    home.write(".gitconfig", "[user]\nname = Bench\nemail = bench@example.com\n[gc]\nauto = 0\n")
+    home.run("sh", "-ec", "git init; git add .; git commit --quiet --message First")
+    for name in names[:: FILES // CHANGED]:
+        home.write(name, f"{name}\nchanged\n")

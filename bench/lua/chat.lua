@@ -1,0 +1,75 @@
+--- Scenarios for the chat, through its commands and events alone.
+local probe = require("probe")
+
+local M = {}
+
+---@return integer win, integer buf
+local function transcript()
+  local win = vim.iter(vim.api.nvim_list_wins()):find(function(each)
+    return vim.bo[vim.api.nvim_win_get_buf(each)].filetype == "rouse"
+  end)
+  return win, win and vim.api.nvim_win_get_buf(win)
+end
+
+--- Checks that the transcript ends in the reply, and that its last line of code is on screen and highlighted.
+---@param reply string[]
+local function assert_shown(reply)
+  local win, buf = transcript()
+  local text = table.concat(vim.api.nvim_buf_get_lines(buf, 0, -1, false), "\n")
+  local at = assert(text:find(table.concat(reply, "\n"), 1, true), "the transcript lacks some of the reply")
+  local line = select(2, text:sub(1, at):gsub("\n", "")) + #reply - 1
+  local keyword = vim.fn.screenpos(win, line, 1)
+  assert(keyword.row > 0, "the window did not follow the reply")
+  local looks = {}
+  for offset = 0, #reply[#reply - 1] - 1 do
+    looks[vim.fn.screenattr(keyword.row, keyword.col + offset)] = true
+  end
+  assert(vim.tbl_count(looks) > 1, "the code is not highlighted")
+end
+
+--- Sends a message, whose reply must be the text of the file.
+---@param given { file: string }
+function M.stream(given)
+  local state
+  vim.api.nvim_create_autocmd("User", {
+    pattern = "RouseDone",
+    callback = function(event)
+      state = event.data.state
+    end,
+  })
+  local figures = probe.measure(function()
+    vim.cmd.Agent("Write it out.")
+  end, function()
+    return state ~= nil
+  end, 5)
+  assert(state == "done", "the agent is " .. state)
+  assert_shown(vim.fn.readfile(given.file))
+  return figures
+end
+
+--- Opens a conversation of at least so many lines, and streams one more reply into it.
+---@param given { agent: string, lines: integer, file: string }
+function M.resume(given)
+  local opening = probe.measure(function()
+    vim.cmd.AgentResume(given.agent)
+  end, function()
+    local win = transcript()
+    return win and vim.fn.line("w$", win) >= given.lines
+  end)
+  local status = table.concat(vim.fn.readfile("/proc/self/status"))
+  return { opened = opening.time, memory = status:match("VmHWM:%s*(%d+)") * 1024, cpu = M.stream(given).cpu }
+end
+
+--- Asks for the saved conversations, with a picker that only labels them.
+function M.pick()
+  local labels
+  vim.ui.select = function(items, options)
+    labels = vim.tbl_map(options.format_item, items)
+  end
+  local figures = probe.measure(vim.cmd.AgentResume, function()
+    return labels ~= nil
+  end)
+  return { time = figures.time, choices = #labels }
+end
+
+return M

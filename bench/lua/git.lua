@@ -1,0 +1,47 @@
+--- Opening the status and staging a file, which take the same keys and give the same headings in rouse and Fugitive.
+local probe = require("probe")
+
+local M = {}
+
+---@param pattern string
+---@return fun(): boolean
+local function shows(pattern)
+  local searched
+  return function()
+    -- Searching at every turn would take a core from git.
+    local version = { vim.api.nvim_get_current_buf(), vim.b.changedtick }
+    local is_new = not vim.deep_equal(version, searched)
+    searched = version
+    return is_new and vim.fn.search(pattern, "nw") > 0
+  end
+end
+
+---@param given { command: string, changed: integer }
+---@param staged integer How many files are staged already.
+local function open_and_stage(given, staged)
+  local status = probe.measure(function()
+    vim.cmd(given.command)
+  end, shows(("^Unstaged (%d)"):format(given.changed - staged)))
+  assert(vim.fn.search([[^Unstaged.*\n\zsM ]]) > 0, "no file is listed")
+  local stage = probe.measure(function()
+    vim.cmd.normal("s")
+  end, shows(("^Staged (%d)"):format(staged + 1)))
+  vim.cmd.bwipeout()
+  return status, stage
+end
+
+---@param given { command: string, changed: integer }
+function M.stage(given)
+  local first = open_and_stage(given, 0)
+  local status, stage = open_and_stage(given, 1)
+  assert(#vim.fn.systemlist({ "git", "diff", "--cached", "--name-only" }) == 2, "the files are not in the index")
+  return {
+    first_held = first.held,
+    status_held = status.held,
+    status_drawn = status.time,
+    stage_held = stage.held,
+    stage_drawn = stage.time,
+  }
+end
+
+return M
