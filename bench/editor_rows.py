@@ -16,16 +16,25 @@ from report import Figure
 FILES, CHANGED = 30_000, 2000
 SECTION = 50
 """Lines of markdown."""
+SELDOM_MS = 250
+"""How often to look for the end of a reply, where the looking would count as its CPU."""
 
 
 def stream(arena: Arena) -> Iterator[Figure]:
-    """From `:Agent` until the reply is drawn and the agent done, beside the same text appended every 50 ms."""
+    """From `:Agent` until the reply is drawn and the agent done, beside the same text appended every 50 ms.
+
+    Gaps come from a run of their own: their 5 ms timer costs as much CPU as the plain text, and would flatter rouse.
+    """
     rouse, text = arena.rouse(), markdown(5000)
-    file = str(rouse.write("reply.md", text))
+    given = {"file": str(rouse.write("reply.md", text)), "bytes_per_second": DELTA_SIZE * DELTAS_PER_SECOND}
+
+    def watch(scenario: str, interval_ms: int) -> Readings:
+        processes.end_all()
+        arena.model.follow(in_turn([Reply(text, paced=True)]))
+        return terminal.play(rouse, arena.plugin, scenario, interval_ms=interval_ms, **given)
 
     def trial(scenario: str) -> Readings:
-        arena.model.follow(in_turn([Reply(text, paced=True)]))
-        return terminal.play(rouse, arena.plugin, scenario, file=file, bytes_per_second=DELTA_SIZE * DELTAS_PER_SECOND)
+        return {"cpu": watch(scenario, SELDOM_MS)["cpu"], "p99": watch(scenario, 5)["p99"]}
 
     ours, plain = arena.medians(trial, "chat.stream", "plain.stream")
     measure = "5,000 highlighted lines at 2,000 deltas/s"

@@ -13,7 +13,7 @@ from agent_rows import FILE_END, read_call, round_trips
 from arena import QUICK, Arena, Readings
 from checks import require, require_count
 from contestants import PROMPT, Rouse
-from editor_rows import SECTION, markdown
+from editor_rows import SECTION, SELDOM_MS, markdown
 from model import Reply, in_turn
 from report import Figure
 
@@ -40,8 +40,8 @@ def transcript(arena: Arena) -> Iterator[Figure]:
         processes.end_all()
         text = markdown(500, lines)
         arena.model.follow(in_turn([Reply(text, paced=True)]))
-        file = str(rouse.write("reply.md", text))
-        seen = terminal.play(rouse, arena.plugin, "chat.resume", agent=agent, lines=lines, file=file)
+        given = {"agent": agent, "lines": lines, "file": str(rouse.write("reply.md", text))}
+        seen = terminal.play(rouse, arena.plugin, "chat.resume", interval_ms=SELDOM_MS, **given)
         return {"time to open": seen["opened"], "CPU for the next reply": seen["cpu"], "memory": seen["memory"]}
 
     return growth("A 50,000-line transcript", "5,000 lines", *arena.medians(trial, 50_000, 5000))

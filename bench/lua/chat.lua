@@ -28,7 +28,7 @@ local function assert_shown(reply)
 end
 
 --- Sends a message, whose reply must be the text of the file.
----@param given { file: string }
+---@param given { file: string, interval_ms: integer }
 function M.stream(given)
   local state
   vim.api.nvim_create_autocmd("User", {
@@ -41,14 +41,14 @@ function M.stream(given)
     vim.cmd.Agent("Write it out.")
   end, function()
     return state ~= nil
-  end, 5)
+  end, given.interval_ms)
   assert(state == "done", "the agent is " .. state)
   assert_shown(vim.fn.readfile(given.file))
   return figures
 end
 
 --- Opens a conversation of at least so many lines, and streams one more reply into it.
----@param given { agent: string, lines: integer, file: string }
+---@param given { agent: string, lines: integer, file: string, interval_ms: integer }
 function M.resume(given)
   local opening = probe.measure(function()
     vim.cmd.AgentResume(given.agent)

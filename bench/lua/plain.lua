@@ -5,7 +5,7 @@ local M = {}
 
 local EVERY_MS = 50
 
----@param given { file: string, bytes_per_second: integer }
+---@param given { file: string, bytes_per_second: integer, interval_ms: integer }
 function M.stream(given)
   local lines = vim.fn.readfile(given.file)
   local text, sent = table.concat(lines, "\n"), 0
@@ -24,7 +24,7 @@ function M.stream(given)
     timer:start(EVERY_MS, EVERY_MS, append)
   end, function()
     return sent >= #text
-  end, 5)
+  end, given.interval_ms)
   timer:close()
   assert(vim.deep_equal(vim.api.nvim_buf_get_lines(buf, 0, -1, false), lines), "the buffer lacks some of the text")
   return figures
