@@ -1,5 +1,8 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
-LUA := $(wildcard build.lua lua plugin examples bench tests)
+PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo tests)
+# Lua 5.4, which runs in the host.
+HOST_LUA := examples src/extension doc
+LUALS := .tools/bin/lua-language-server --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta
 
 .PHONY: build run test test-live bench-git lint format
 
@@ -40,14 +43,16 @@ lint:
 	@scripts/need nvim stylua selene lua-language-server shellcheck ruff
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- --deny warnings
-	.tools/bin/stylua --check $(LUA)
-	.tools/bin/selene --quiet $(LUA)
+	.tools/bin/stylua --check $(PLUGIN_LUA) $(HOST_LUA)
+	.tools/bin/selene --quiet $(PLUGIN_LUA)
+	.tools/bin/selene --quiet --config examples/selene.toml $(HOST_LUA)
 	.tools/bin/shellcheck scripts/need .ci/run
 	.tools/bin/ruff check --quiet --no-cache .
-	VIMRUNTIME="$$(.tools/bin/nvim --clean --headless -c 'lua io.write(vim.env.VIMRUNTIME)' -c q)" \
-		.tools/bin/lua-language-server --check . --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta
+	VIMRUNTIME="$$(.tools/bin/nvim --clean --headless -c 'lua io.write(vim.env.VIMRUNTIME)' -c q)" $(LUALS) --check .
+	$(LUALS) --check examples
+	$(LUALS) --check src/extension
 
 format:
 	@scripts/need stylua
 	cargo fmt
-	.tools/bin/stylua $(LUA)
+	.tools/bin/stylua $(PLUGIN_LUA) $(HOST_LUA)

@@ -44,6 +44,7 @@ command(
   { nargs = "?", complete = completion("agents"), desc = "Resume a conversation" }
 )
 command("AgentStop", "chat", "stop", { bang = true, desc = "Stop the turn; with !, its background work too" })
+command("AgentTree", "tree", "open", { desc = "Go back in the conversation, or fork it" })
 command("AgentAnswer", "questions", "pick", { desc = "Answer the question that has waited longest" })
 command("AgentList", "picker", "open", { desc = "Pick among agents and jobs" })
 command("AgentAttach", "attach", "command", {
@@ -65,6 +66,7 @@ command(
   "command",
   { nargs = "*", complete = completion("models"), desc = "Pick the model and thinking level" }
 )
+command("AgentReload", "chat", "reload", { desc = "Load extensions, skills, prompts and settings afresh" })
 command("AgentBuild", "binary", "build", { desc = "Build the rouse executable" })
 
 local group = vim.api.nvim_create_augroup("rouse", {})

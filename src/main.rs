@@ -4,6 +4,7 @@ mod agent;
 mod cli;
 mod config;
 mod editor;
+mod extension;
 mod git;
 mod host;
 mod job;

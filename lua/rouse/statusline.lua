@@ -10,8 +10,9 @@ local NARROW = 60
 
 ---@type { full: string, short: string }?
 local cached
+--- The plugin's own, such as git's progress.
 ---@type table<string, string>
-local segments = {}
+local own = {}
 local minute = assert(vim.uv.new_timer())
 
 --- Parts such as `2 jobs`, `1 agent working` and `1 idle`, escaped.
@@ -44,14 +45,29 @@ function M.questions(rows)
   return waiting > 0 and format.bar(format.count(waiting, "question") .. " waiting", "RouseQuestion") or nil
 end
 
+--- The extensions' parts, escaped. Where several agents have set one, the newest agent's counts.
+---@param rows rouse.Row[]
+---@return string[]
+function M.segments(rows)
+  local segments, parts = {}, {}
+  for _, row in ipairs(rows) do
+    segments = row.loaded and vim.tbl_extend("force", segments, row.segments or {}) or segments
+  end
+  for _, text in vim.spairs(segments) do
+    table.insert(parts, format.bar(text))
+  end
+  return parts
+end
+
 ---@return { full: string, short: string }
 local function compose()
   local parts = M.counts(store.list(function(row)
     return row.owner and store.is_here(row)
   end))
-  for _, text in vim.spairs(segments) do
+  for _, text in vim.spairs(own) do
     table.insert(parts, format.bar(text))
   end
+  vim.list_extend(parts, M.segments(store.list(store.is_here)))
   parts[#parts + 1] = M.questions(store.list())
   ---@param figures? string
   local function with(figures)
@@ -86,7 +102,7 @@ end
 ---@param key string
 ---@param text? string
 function M.set(key, text)
-  segments[key] = text
+  own[key] = text
   invalidate()
 end
 

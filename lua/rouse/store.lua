@@ -115,6 +115,9 @@ function M.apply(events)
     for id in pairs(event.rows and M.rows or {}) do
       M.rows[id] = (listed[id] or listeners[id]) and M.rows[id] or nil
     end
+    if event.type == "forgotten" and not listeners[event.id] then
+      M.rows[event.id] = nil
+    end
     if event.limits then
       M.limits[event.limits.source], measured = event.limits, true
     end

@@ -39,6 +39,7 @@
 ---@field progress? string
 ---@field questions? rouse.Question[]
 ---@field queued? string[]
+---@field segments? table<string, string>
 ---@field loaded? boolean
 ---@field log? string
 ---@field code? integer
@@ -75,6 +76,7 @@
 
 ---@class rouse.Event
 ---@field type string
+---@field id? string
 ---@field agent? string
 ---@field row? rouse.Row
 ---@field rows? rouse.Row[]
@@ -98,6 +100,20 @@
 ---@field windows rouse.Window[]
 ---@field read_at integer
 ---@field stale boolean
+
+---@class rouse.Sent
+---@field id string
+---@field output? string
+---@field draft? string
+
+---@class rouse.Point
+---@field id integer
+---@field kind "message"|"answer"|"calls"|"notice"
+---@field text string
+---@field depth integer
+---@field starts_branch boolean
+---@field on_branch boolean
+---@field is_current boolean
 
 ---@class rouse.Selection
 ---@field path string

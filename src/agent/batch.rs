@@ -19,7 +19,7 @@ const LARGEST_RESULT: usize = 64 << 10;
 
 impl Agent {
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let mut tools = self.agents.outfit.tools();
+        let mut tools = self.agents.outfit.tools(self);
         if let Some(child) = &self.header.child {
             tools.retain(|tool| tool.for_children() && child.tools.contains(&tool.spec().name));
         }
@@ -71,9 +71,7 @@ pub async fn run(
             reply,
             told: Mutex::default(),
         };
-        let mut output = execute(&request, ending, &call)
-            .await
-            .unwrap_or_else(|error| ToolOutput::error(format!("{error:#}")));
+        let mut output = execute(&request, ending, &call).await.unwrap_or_else(failed);
         let told = call.told.into_inner();
         // News is bounded at its source, and cutting it would lose an ending.
         if told.is_empty() && output.text.len() > LARGEST_RESULT {
@@ -108,7 +106,15 @@ async fn execute(request: &ToolCall, ending: Stop, call: &Call) -> Result<ToolOu
         hook.before_call(tool.as_ref(), &mut arguments, call).await?;
     }
     ensure!(!call.stop.is_cancelled(), "Not run: the user stopped the turn.");
-    tool.run(arguments, call).await
+    let mut output = tool.run(arguments.clone(), call).await.unwrap_or_else(failed);
+    for hook in call.agent.agents.outfit.hooks().iter().rev() {
+        hook.after_call(tool.as_ref(), &arguments, &mut output, call).await;
+    }
+    Ok(output)
+}
+
+fn failed(error: anyhow::Error) -> ToolOutput {
+    ToolOutput::error(format!("{error:#}"))
 }
 
 /// Gives a result to each call that a crash left without one. None is ever run again.

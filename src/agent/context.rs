@@ -5,8 +5,12 @@ use std::sync::Arc;
 use crate::{
     journal::Journal,
     model::{CallResult, Content, Exchange},
-    protocol::{Body, Entry, EntryId, Image, Message, Part, Reply, ToolOutput},
+    protocol::{Block, Body, Entry, EntryId, Image, Message, News, Part, Reply, ToolOutput},
 };
+
+/// For estimates, where no provider has counted yet.
+pub const BYTES_PER_TOKEN: usize = 4;
+const IMAGE_TOKENS: usize = 1500;
 
 const IMAGE_DROPPED: &str = "[An image was left out here to keep the request small.]";
 pub const INTERRUPTED: &str =
@@ -20,6 +24,15 @@ pub struct Context {
     reasoning_from: EntryId,
     images_from: EntryId,
     last_reply: EntryId,
+    /// The compaction whose summary comes before the entries.
+    compacted: Option<Arc<Entry>>,
+}
+
+/// What compaction keeps or summarises as one: a message, a notice, or a reply with its results.
+pub struct Step {
+    start: usize,
+    pub tokens: u64,
+    pub is_answered_calls: bool,
 }
 
 impl Context {
@@ -42,6 +55,11 @@ impl Context {
                     }
                     continue;
                 }
+                Body::Compacted { first_kept, .. } => {
+                    context.entries.retain(|(place, _)| place >= first_kept);
+                    context.compacted = Some(entry.clone());
+                    continue;
+                }
                 _ => continue,
             };
             context
@@ -49,6 +67,52 @@ impl Context {
                 .extend(entering.iter().filter_map(|id| Some((entry.id, journal.get(*id)?.clone()))));
         }
         context
+    }
+
+    /// The provider's last count, with an estimate of what has come since.
+    pub fn tokens(&self) -> u64 {
+        let since = self.compacted.as_ref().map_or(0, |compacted| compacted.id);
+        let mut tokens = 0;
+        for (place, entry) in self.entries.iter().rev() {
+            match &entry.body {
+                Body::Reply(reply) if *place > since && reply.usage.tokens() > 0 => {
+                    return tokens + reply.usage.tokens();
+                }
+                _ => tokens += estimate(entry),
+            }
+        }
+        tokens + self.compacted.as_deref().map_or(0, estimate)
+    }
+
+    pub fn steps(&self) -> Vec<Step> {
+        let mut steps: Vec<Step> = Vec::new();
+        let mut unanswered = 0;
+        for (start, (place, entry)) in self.entries.iter().enumerate() {
+            let is_result = matches!(entry.body, Body::ToolResult { .. });
+            match &entry.body {
+                Body::Reply(reply) => unanswered = reply.calls().count(),
+                _ => unanswered = unanswered.saturating_sub(1),
+            }
+            match steps.last_mut().filter(|step| is_result || self.entries[step.start].0 == *place) {
+                Some(step) => {
+                    step.tokens += estimate(entry);
+                    step.is_answered_calls = is_result && unanswered == 0;
+                }
+                None => steps.push(Step { start, tokens: estimate(entry), is_answered_calls: false }),
+            }
+        }
+        steps
+    }
+
+    /// Keeps the first steps. Returns the place and the size of the rest.
+    pub fn truncate(&mut self, steps: usize) -> (EntryId, u64) {
+        let end = self.steps().get(steps).map_or(self.entries.len(), |step| step.start);
+        let rest = self.entries.split_off(end);
+        let after_all = || self.entries.last().map_or(0, |(place, _)| place + 1);
+        (
+            rest.first().map_or_else(after_all, |(place, _)| *place),
+            rest.iter().map(|(_, entry)| estimate(entry)).sum(),
+        )
     }
 
     /// Whether leaving `part` out would change the request.
@@ -76,14 +140,20 @@ impl Context {
     /// The conversation for `model`. Every call has a result and no text is blank, whatever the journal holds.
     pub fn exchanges(&self, model: &str) -> Vec<Exchange<'_>> {
         let mut exchanges = Vec::new();
+        if let Some(Body::Compacted { summary, .. }) = self.compacted.as_ref().map(|entry| &entry.body) {
+            let text = format!(
+                "The conversation so far was compacted into this summary.\n<summary>\n{summary}\n</summary>"
+            );
+            exchanges.push(Exchange::User(vec![Content::Text(text.into())]));
+        }
         let mut notice = None;
         for (place, entry) in &self.entries {
             match &entry.body {
                 Body::Queued { message, .. } => {
                     exchanges.push(Exchange::User(self.contents(*place, message)))
                 }
-                Body::News { news, .. } => {
-                    let text = Content::Text(format!("<notice>\n{}\n</notice>", news.text).into());
+                Body::News { news: News { text, .. }, .. } | Body::Remark { text } => {
+                    let text = Content::Text(format!("<notice>\n{text}\n</notice>").into());
                     match exchanges.last_mut() {
                         Some(Exchange::User(contents)) if notice == Some(place) => contents.push(text),
                         _ => exchanges.push(Exchange::User(vec![text])),
@@ -134,4 +204,26 @@ fn unanswered(reply: &Reply, replayable: bool) -> Exchange<'_> {
         reply.calls().map(|call| CallResult { call, text: INTERRUPTED, image: None, is_error: true });
     let native = Some(&reply.native).filter(|native| replayable && !native.is_null());
     Exchange::Model { reply, native, results: results.collect() }
+}
+
+fn estimate(entry: &Entry) -> u64 {
+    let size = |text: &str, image: &Option<Image>| {
+        text.len() / BYTES_PER_TOKEN + image.iter().count() * IMAGE_TOKENS
+    };
+    let block = |block: &Block| match block {
+        Block::Text { text } | Block::Thinking { text } => size(text, &None),
+        Block::Call(call) => size(&call.arguments, &None),
+    };
+    (match &entry.body {
+        Body::Queued { message, .. } => {
+            let attached = message.attachments.iter().map(|file| size(&file.text, &file.image));
+            size(&message.text, &None) + attached.sum::<usize>()
+        }
+        Body::Reply(reply) => reply.blocks.iter().map(block).sum(),
+        Body::ToolResult { output, .. } => size(&output.text, &output.image),
+        Body::News { news: News { text, .. }, .. }
+        | Body::Remark { text }
+        | Body::Compacted { summary: text, .. } => size(text, &None),
+        _ => 0,
+    }) as u64
 }

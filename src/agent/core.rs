@@ -1,16 +1,17 @@
 //! An agent's state. Its durable part is a function of the journal alone, so a restart loses none of it.
 
 use std::{
-    collections::{HashSet, VecDeque},
+    collections::{BTreeMap, HashMap, HashSet, VecDeque},
     mem,
     sync::Arc,
 };
 
 use anyhow::Result;
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Owned, ledger::Ledger, question::Pending, transcript};
+use super::{Happening, Owned, context::Context, ledger::Ledger, question::Pending, transcript};
 use crate::{
     journal::Journal,
     protocol::{
@@ -42,10 +43,18 @@ pub struct Core {
     pub task: Task,
     pub usage: Usage,
     pub context_tokens: u64,
+    /// When the conversation or its work last moved.
+    pub last_change: Timestamp,
+    pub values: HashMap<String, Value>,
 
     // Lost with the host.
     /// Stops the turn that is running.
     pub turn: Option<CancellationToken>,
+    /// Stops the compaction that is running.
+    pub compaction: Option<CancellationToken>,
+    pub segments: BTreeMap<String, String>,
+    /// What the hooks have yet to hear.
+    pub happenings: Vec<Happening>,
     pub live: Vec<Block>,
     pub retry: Option<Retry>,
     pub progress: Option<String>,
@@ -68,6 +77,9 @@ pub struct Task {
     pub recent_calls: VecDeque<String>,
     /// The last thing the model said.
     pub answer: String,
+    pub warnings: Vec<String>,
+    /// It is then not tried again before each request.
+    pub compaction_failed: bool,
 }
 
 impl Core {
@@ -89,6 +101,11 @@ impl Core {
             task: Task::default(),
             usage: Usage::default(),
             context_tokens: 0,
+            last_change: Timestamp::default(),
+            values: HashMap::new(),
+            compaction: None,
+            segments: BTreeMap::new(),
+            happenings: Vec::new(),
             turn: None,
             live: Vec::new(),
             retry: None,
@@ -100,6 +117,9 @@ impl Core {
             published: None,
         };
         entries.iter().for_each(|entry| core.apply(entry));
+        if entries.iter().any(|entry| matches!(entry.body, Body::Jumped | Body::Forked { .. })) {
+            core.follow_branch();
+        }
         core
     }
 
@@ -107,6 +127,24 @@ impl Core {
     pub fn commit(&mut self, body: Body) -> Result<EntryId> {
         let entry = self.journal.commit(body)?;
         Ok(self.announce(&entry))
+    }
+
+    /// Starts a branch.
+    pub fn commit_below(&mut self, parent: EntryId, body: Body) -> Result<()> {
+        let entry = self.journal.commit_below(Some(parent), body)?;
+        self.apply(&entry);
+        self.follow_branch();
+        Ok(())
+    }
+
+    /// Rebuilds the little that belongs to one branch. Work, the queue and settings are the whole agent's.
+    fn follow_branch(&mut self) {
+        let values = self.journal.branch().into_iter().filter_map(|entry| match &entry.body {
+            Body::Value { key, value } => Some((key.clone(), value.clone())),
+            _ => None,
+        });
+        self.values = values.collect();
+        self.context_tokens = Context::of(&self.journal).tokens();
     }
 
     /// Records something that has happened. If the disk fails, it is kept, and the next turn reports that.
@@ -120,6 +158,13 @@ impl Core {
 
     fn announce(&mut self, entry: &Entry) -> EntryId {
         self.apply(entry);
+        self.happenings.extend(match &entry.body {
+            Body::WorkStarted { work } => Some(Happening::WorkStarted(work.clone())),
+            Body::News { work, news } if news.outcome.is_some() => {
+                self.journal.work(*work).map(|work| Happening::WorkEnded(work.clone(), news.clone()))
+            }
+            _ => None,
+        });
         if let Some(entry) = transcript::show(&self.journal, entry) {
             self.observer.publish(Event::Entry { agent: self.id.clone(), entry });
         }
@@ -127,6 +172,12 @@ impl Core {
     }
 
     fn apply(&mut self, entry: &Entry) {
+        if !matches!(
+            entry.body,
+            Body::Note { .. } | Body::Warning { .. } | Body::Value { .. } | Body::Instructions { .. }
+        ) {
+            self.last_change = entry.at;
+        }
         match &entry.body {
             Body::Settings(settings) => self.settings = settings.clone(),
             Body::Instructions { text } => self.instructions = Some(text.clone()),
@@ -164,7 +215,19 @@ impl Core {
                 self.queue.retain(|(id, _)| !withdrawn.contains(id));
                 self.halt = Some(halt.clone());
             }
-            Body::Dropped { .. } => {}
+            Body::Compacted { tokens, usage, .. } => {
+                self.context_tokens = *tokens;
+                self.usage += *usage;
+            }
+            Body::Jumped => (self.owes_reply, self.halt, self.task.answer) = (false, None, String::new()),
+            Body::Forked { .. } => {
+                (self.owes_reply, self.halt, self.queue, self.open_calls) = Default::default();
+                (self.ledger, self.usage, self.task) = Default::default();
+            }
+            Body::Remark { .. } => self.ledger.remarked(entry.id),
+            Body::Warning { text } => self.task.warnings.push(text.clone()),
+            Body::Value { key, value } => drop(self.values.insert(key.clone(), value.clone())),
+            Body::Dropped { .. } | Body::Note { .. } => {}
         }
     }
 
@@ -192,7 +255,7 @@ impl Core {
         if !self.questions.is_empty() {
             return State::Asking;
         }
-        if self.turn.is_some() || self.ledger.running().any(self.unwanted()) {
+        if self.turn.is_some() || self.compaction.is_some() || self.ledger.running().any(self.unwanted()) {
             return State::Working;
         }
         match &self.halt {
@@ -247,7 +310,7 @@ impl Core {
         let withdrawn =
             self.queue.iter().map(|(id, _)| *id).filter(|_| !matches!(halt, Halt::Failed { .. })).collect();
         self.record(Body::Halted { halt, withdrawn });
-        self.turn.iter().for_each(CancellationToken::cancel);
+        self.turn.iter().chain(&self.compaction).for_each(CancellationToken::cancel);
     }
 
     pub fn extend_live(&mut self, channel: Channel, piece: &str) {

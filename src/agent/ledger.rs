@@ -26,7 +26,8 @@ pub struct Running {
 }
 
 struct Untold {
-    about: Id,
+    /// The work; a remark is about none.
+    about: Option<Id>,
     is_ending: bool,
     wakes: bool,
     /// A tool call is about to tell it.
@@ -42,7 +43,7 @@ impl Ledger {
     pub fn heard(&mut self, entry: EntryId, work: EntryId, news: &News) {
         let Some(about) = self.running.get(&work).map(|running| running.work.id.clone()) else { return };
         // A prompt that the job has left behind is no longer news.
-        self.untold.retain(|_, untold| untold.is_ending || untold.about != about);
+        self.untold.retain(|_, untold| untold.is_ending || untold.about.as_ref() != Some(&about));
         if let Some(outcome) = &news.outcome {
             self.running.remove(&work);
             if outcome.usage.tokens() > 0 {
@@ -51,8 +52,12 @@ impl Ledger {
         }
         self.untold.insert(
             entry,
-            Untold { about, is_ending: news.outcome.is_some(), wakes: news.wakes, taken: false },
+            Untold { about: Some(about), is_ending: news.outcome.is_some(), wakes: news.wakes, taken: false },
         );
+    }
+
+    pub fn remarked(&mut self, entry: EntryId) {
+        self.untold.insert(entry, Untold { about: None, is_ending: false, wakes: false, taken: false });
     }
 
     pub fn told(&mut self, entries: &[EntryId]) {
@@ -68,7 +73,7 @@ impl Ledger {
     pub fn untold_about(&self, id: &Id) -> impl Iterator<Item = EntryId> {
         self.untold
             .iter()
-            .filter(move |(_, untold)| untold.about == *id && !untold.taken)
+            .filter(move |(_, untold)| untold.about.as_ref() == Some(id) && !untold.taken)
             .map(|(entry, _)| *entry)
     }
 

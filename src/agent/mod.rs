@@ -4,10 +4,13 @@
 //! whatever the new state calls for. A child may lock its parent; a parent never locks a child.
 
 mod batch;
+mod compaction;
 mod connect;
 mod context;
 mod core;
+mod export;
 mod ledger;
+mod notes;
 mod prompt;
 mod question;
 mod registry;
@@ -15,10 +18,15 @@ mod request;
 mod summary;
 mod tool;
 mod transcript;
+mod tree;
 mod turn;
 mod work;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    mem,
+    path::{Path, PathBuf},
+    sync::{Arc, Weak},
+};
 
 use anyhow::Result;
 pub use connect::{Lease, LocalModels, OnProgress};
@@ -26,7 +34,7 @@ use parking_lot::Mutex;
 pub use question::Asked;
 pub use registry::{Agents, Outfit};
 use tokio::sync::watch;
-pub use tool::{Access, Call, Hook, Tool};
+pub use tool::{Access, Call, Happening, Hook, Tool};
 pub use work::Owned;
 
 use self::core::Core;
@@ -40,6 +48,7 @@ use crate::{
 
 pub struct Agent {
     pub header: Header,
+    itself: Weak<Agent>,
     parent: Option<Arc<Agent>>,
     agents: Arc<Agents>,
     family: Arc<Family>,
@@ -66,12 +75,14 @@ pub struct Surroundings {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sender {
     Person,
-    Parent,
+    /// Its parent, or an extension.
+    Program,
 }
 
 impl Surroundings {
-    pub fn load(env: Environment) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { config: Config::load(&env)?, env }))
+    /// `vouched` trusts the project this once.
+    pub fn load(env: Environment, project: &Path, vouched: bool) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { config: Config::load_for(&env, project, vouched)?, env }))
     }
 }
 
@@ -82,6 +93,11 @@ impl Agent {
 
     pub fn agents(&self) -> &Arc<Agents> {
         &self.agents
+    }
+
+    /// The top-level agent: this one, or its parent.
+    pub fn root(&self) -> Arc<Agent> {
+        self.parent.clone().or_else(|| self.itself.upgrade()).expect("an agent lives in an Arc")
     }
 
     pub fn settings(&self) -> Settings {
@@ -109,13 +125,30 @@ impl Agent {
         self.refresh_family();
     }
 
-    fn refresh_family(self: &Arc<Self>) {
-        let members =
-            self.agents.loaded().into_iter().filter(|agent| Arc::ptr_eq(&agent.family, &self.family));
+    /// Reads the settings afresh, in this environment.
+    pub fn read_surroundings(&self, env: Environment) -> Result<Arc<Surroundings>> {
+        Surroundings::load(env, &self.header.project, self.root().settings().trust)
+    }
+
+    /// Has the family's system prompts take in the skills, presets and instructions as they are now.
+    pub fn renew_instructions(&self, surroundings: &Surroundings) {
+        for member in self.members().filter(|member| !member.state().is_over() || member.parent.is_none()) {
+            let text = prompt::build(&member.header, surroundings).into();
+            if member.core.lock().instructions.as_ref().is_some_and(|old| *old != text) {
+                member.update(|core| core.record(Body::Instructions { text }));
+            }
+        }
+    }
+
+    fn refresh_family(&self) {
         // One that has had no message yet is nothing to announce.
-        for member in members.filter(|member| member.core.lock().title.is_some()) {
+        for member in self.members().filter(|member| member.core.lock().title.is_some()) {
             member.update(|_| ());
         }
+    }
+
+    fn members(&self) -> impl Iterator<Item = Arc<Agent>> {
+        self.agents.loaded().into_iter().filter(|agent| Arc::ptr_eq(&agent.family, &self.family))
     }
 
     /// A path as the model or the user wrote it, made absolute.
@@ -144,6 +177,11 @@ impl Agent {
     /// The current task's turns, recent tool calls and answer so far.
     pub fn progress(&self) -> String {
         summary::progress(self, &self.core.lock())
+    }
+
+    /// The last thing that the model said in this task.
+    pub fn answer_so_far(&self) -> String {
+        self.core.lock().task.answer.clone()
     }
 
     pub fn configure(self: &Arc<Self>, settings: Settings) -> Result<()> {
@@ -182,7 +220,11 @@ impl Agent {
         self.update(|core| {
             let unseen = core.queued_messages().map(Message::retyped).collect();
             core.ledger.end_quietly(|work| work.role == Role::Shared);
-            if !core.queue.is_empty() || (!core.state().is_over() && core.halt.is_none()) {
+            if core.turn.is_none()
+                && let Some(compaction) = &core.compaction
+            {
+                compaction.cancel();
+            } else if !core.queue.is_empty() || (!core.state().is_over() && core.halt.is_none()) {
                 core.interrupt(Halt::Paused);
             }
             unseen
@@ -215,6 +257,14 @@ impl Agent {
         self.until(|core| core.state().is_over()).await;
     }
 
+    /// Completes when a message comes that is newer than this call, or the host is exiting.
+    pub fn next_message(&self) -> impl Future<Output = ()> {
+        let now = Some(self.leaf());
+        async move {
+            self.agents.suspending.run_until_cancelled(self.until(|core| core.newest_steer() > now)).await;
+        }
+    }
+
     async fn until(&self, reached: impl Fn(&Core) -> bool) {
         let mut changed = self.changed.subscribe();
         while !reached(&self.core.lock()) {
@@ -233,11 +283,15 @@ impl Agent {
 
         let row = summary::row(self, &core);
         let state = row.state;
-        if state.is_over() && core.published.as_ref().is_none_or(|last| last.ended != row.ended) {
-            self.agents.reap_later(self, &row);
+        let before = core.published.as_ref().map(|last| last.state);
+        if state.is_over() && before.is_none_or(|before| !before.is_over()) {
+            self.agents.reap_later(self, core.task.started);
+            if state == State::Done && before.is_some() {
+                core.happenings.push(Happening::Done);
+            }
         }
         // A parent must be seen to wait before its child is seen to work, and the reverse at the end.
-        if !state.is_over() {
+        if !state.is_over() && !core.is_between_tasks() {
             self.take_assignment(&mut core);
         }
         if core.published.as_ref() != Some(&row) {
@@ -246,6 +300,9 @@ impl Agent {
         }
         if state.is_over() {
             self.finish_assignment(&mut core, state);
+        }
+        for happening in mem::take(&mut core.happenings) {
+            self.agents.outfit.hooks().iter().for_each(|hook| hook.observe(self, &happening));
         }
         drop(core);
         self.changed.send_replace(());

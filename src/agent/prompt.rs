@@ -7,7 +7,7 @@ use std::{
 
 use super::Surroundings;
 use crate::{
-    config::{Preset, paths},
+    config::{Preset, Skill, paths},
     protocol::{Attachment, Header},
     text,
 };
@@ -31,14 +31,31 @@ pub fn build(header: &Header, surroundings: &Surroundings) -> String {
         format!("Working directory: {} ({}). Date: {today}.", header.cwd.display(), std::env::consts::OS);
     let mut sections = vec![BASE.to_owned(), place];
 
-    let presets = Preset::all(&surroundings.config).into_iter().flatten();
+    let config = &surroundings.config;
+    if header.child.is_none() {
+        sections.push(format!(
+            "To give rouse a tool, command, key or statusline segment, first read {}.",
+            config.state.manuals().join("rouse-extensions.txt").display()
+        ));
+    }
+    let skills = Skill::all(config).into_iter().flatten().filter(|skill| skill.is_listed);
+    let skills: String = skills
+        .map(|skill| format!("\n- {} ({}): {}", skill.name, skill.file.display(), skill.description))
+        .collect();
+    if !skills.is_empty() {
+        sections.push(format!(
+            "Skills. When one fits the task, read its file first; paths in it are relative to it.{skills}"
+        ));
+    }
+
+    let presets = Preset::all(config).into_iter().flatten();
     let presets: Vec<_> =
         presets.map(|preset| format!("- {}: {}", preset.name, preset.description)).collect();
     if header.child.is_none() && !presets.is_empty() {
         sections.push(format!("Presets for a child's `agent`:\n{}", presets.join("\n")));
     }
 
-    let mut dirs: Vec<&Path> = header.cwd.ancestors().chain([surroundings.config.dir.as_path()]).collect();
+    let mut dirs: Vec<&Path> = header.cwd.ancestors().chain([config.dir.as_path()]).collect();
     dirs.reverse();
     for file in dirs.into_iter().filter_map(instruction_file) {
         let body = text::read(&file).unwrap_or_else(|error| format!("(It cannot be read: {error})"));

@@ -1,11 +1,6 @@
 //! The agents that the host holds in memory: making them, bringing them back, and letting them go.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -20,19 +15,19 @@ use crate::{
         paths::{self, StateDir},
     },
     journal::{self, Journal},
-    protocol::{Body, ChildHeader, Detail, Event, Header, Id, Kind, Observer, Row, Settings},
+    protocol::{Body, ChildHeader, Detail, Entry, Event, Header, Id, Kind, Observer, Settings},
 };
 
 const SHORTEST_REAP: Duration = Duration::from_millis(100);
 
 /// What the layers above give every agent.
 pub trait Outfit: Send + Sync {
-    fn tools(&self) -> Vec<Arc<dyn Tool>>;
+    fn tools(&self, agent: &Agent) -> Vec<Arc<dyn Tool>>;
 
-    /// In the order in which they run.
-    fn hooks(&self) -> Vec<Arc<dyn Hook>>;
+    /// In the order in which they run, which is reversed after a call.
+    fn hooks(&self) -> &[Arc<dyn Hook>];
 
-    /// Takes up work, other than a child, that was running when its owner was last in memory.
+    /// Takes up a job that was running when its owner was last in memory.
     fn adopt(&self, owned: Owned);
 }
 
@@ -93,13 +88,31 @@ impl Agents {
         )
     }
 
+    pub(super) fn create_fork(self: &Arc<Self>, source: &Agent, past: Vec<Arc<Entry>>) -> Result<Arc<Agent>> {
+        let Header { name, cwd, project, .. } = source.header.clone();
+        let header = new_header(name, cwd, project, None);
+        let mut journal = Journal::create(self.state.journal(&header.id), &header, past)?;
+        journal.commit(Body::Forked { from: source.id().clone() })?;
+        self.admit(header, journal, source.settings(), None)
+    }
+
     fn start(
         self: &Arc<Self>,
         header: Header,
         settings: Settings,
         parent: Option<Arc<Agent>>,
     ) -> Result<Arc<Agent>> {
-        let mut journal = Journal::create(self.state.journal(&header.id), &header)?;
+        let journal = Journal::create(self.state.journal(&header.id), &header, Vec::new())?;
+        self.admit(header, journal, settings, parent)
+    }
+
+    fn admit(
+        self: &Arc<Self>,
+        header: Header,
+        mut journal: Journal,
+        settings: Settings,
+        parent: Option<Arc<Agent>>,
+    ) -> Result<Arc<Agent>> {
         journal.commit(Body::Settings(settings))?;
         let agent = self.assemble(header, journal, parent);
         self.loaded.lock().insert(agent.id().clone(), agent.clone());
@@ -122,7 +135,15 @@ impl Agents {
             }
         };
         let changed = watch::Sender::new(());
-        Arc::new(Agent { header, parent, agents: self.clone(), family, core: Mutex::new(core), changed })
+        Arc::new_cyclic(|itself| Agent {
+            itself: itself.clone(),
+            header,
+            parent,
+            agents: self.clone(),
+            family,
+            core: Mutex::new(core),
+            changed,
+        })
     }
 
     pub fn get(&self, id: &Id) -> Option<Arc<Agent>> {
@@ -162,6 +183,7 @@ impl Agents {
         for owned in running {
             match owned.work.id.kind() {
                 Kind::Job => self.outfit.adopt(owned),
+                Kind::Function => owned.lose("the host exited while it ran"),
                 Kind::Agent => {
                     if let Err(error) = self.load(&owned.work.id) {
                         owned.lose(&format!("{error:#}"));
@@ -174,29 +196,39 @@ impl Agents {
     }
 
     /// Unloads the agent once it has been over for long enough, and nothing else refers to it.
-    pub(super) fn reap_later(self: &Arc<Self>, agent: &Arc<Agent>, row: &Row) {
+    pub(super) fn reap_later(self: &Arc<Self>, agent: &Arc<Agent>, task: Timestamp) {
         let default = || config::Agents::default().reap_after;
         let Some(delay) = agent.surroundings().map_or_else(default, |around| around.config.agents.reap_after)
         else {
             return;
         };
-        let (agents, agent, ended) = (self.clone(), Arc::downgrade(agent), row.ended);
+        let (agents, agent) = (self.clone(), Arc::downgrade(agent));
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(delay.max(SHORTEST_REAP)).await;
                 // If it has worked since, a later task looks after it.
-                let row = agent.upgrade().map(|agent| agent.row()).filter(|row| row.ended == ended);
-                if row.is_none_or(|row| agents.unload(&agent, row)) {
+                let is_resting =
+                    |agent: &Arc<Agent>| agent.core.lock().task.started == task && agent.state().is_over();
+                let Some(resting) = agent.upgrade().filter(is_resting) else { break };
+                if agents.unload(resting).await {
                     break;
                 }
             }
         });
     }
 
-    fn unload(&self, agent: &Weak<Agent>, mut row: Row) -> bool {
+    async fn unload(&self, agent: Arc<Agent>) -> bool {
+        // Attached clients, running work and loaded children each hold a reference, beside these two.
+        let is_in_use = || Arc::strong_count(&agent) > 2;
+        if is_in_use() {
+            return false;
+        }
+        for hook in self.outfit.hooks() {
+            hook.release(&agent).await;
+        }
+        let mut row = agent.row();
         let mut loaded = self.loaded.lock();
-        // Attached clients, running work and loaded children each hold a reference.
-        if agent.strong_count() > 1 {
+        if is_in_use() {
             return false;
         }
         loaded.remove(&row.id);

@@ -1,15 +1,15 @@
 //! Getting one reply from the model, through whatever failures can be mended.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Surroundings, context::Context};
+use super::{Agent, compaction, context::Context};
 use crate::{
     config::Dialect,
-    model::{self, Failure, Prompt, Remedy},
+    model::{self, Content, Exchange, Failure, Prompt, Remedy},
     protocol::{Body, Event, Part, Reply, Retry},
 };
 
@@ -23,33 +23,63 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// One request and all its retries. Cancel it by dropping it: that ends a wait for a retry too.
 struct Asking<'a> {
     agent: &'a Arc<Agent>,
-    stop: &'a CancellationToken,
     attempts: u32,
     /// The token last used, and the one that was turned down.
     token: Option<String>,
     rejected: Option<String>,
 }
 
+enum Topic<'a> {
+    /// Its reply streams to clients until the token is cancelled.
+    Conversation(&'a Context, &'a CancellationToken),
+    Aside {
+        system: &'a str,
+        question: &'a str,
+    },
+}
+
+/// The next reply in the conversation.
 pub async fn reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Reply> {
-    let mut asking = Asking { agent, stop, attempts: 0, token: None, rejected: None };
+    let mut asking = Asking::new(agent);
+    let mut may_compact = true;
     loop {
-        let context = Context::of(&agent.core.lock().journal);
-        // Taken afresh each time, since the user may have changed the model, or signed in, meanwhile.
-        let surroundings = agent.await_surroundings().await;
+        let context = compaction::fitting_context(agent).await;
         // Any other error is one of set-up, which no retry mends.
-        let failure = match asking.ask(&surroundings, &context).await {
+        let failure = match asking.ask(Topic::Conversation(&context, stop)).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error.downcast::<Failure>()?,
         };
-        tracing::info!(agent = %agent.id(), "request failed: {failure}");
         agent.update(|core| core.end_live());
-        asking.mend(failure, &surroundings, &context).await?;
+        let overflowed = failure.remedy == Remedy::Shrink;
+        match asking.mend(failure, &context).await {
+            Err(error) if overflowed && mem::take(&mut may_compact) => {
+                compaction::now(agent).await.map_err(|why| anyhow!("{error:#} (not compacted: {why:#})"))?;
+            }
+            mended => mended?,
+        }
     }
 }
 
-impl Asking<'_> {
-    async fn ask(&mut self, surroundings: &Surroundings, context: &Context) -> Result<Reply> {
-        let (agent, stop) = (self.agent, self.stop);
+/// The answer to one question, from the agent's model but outside its conversation.
+pub async fn aside(agent: &Arc<Agent>, system: &str, question: &str) -> Result<Reply> {
+    let mut asking = Asking::new(agent);
+    loop {
+        match asking.ask(Topic::Aside { system, question }).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => asking.mend(error.downcast()?, &Context::default()).await?,
+        }
+    }
+}
+
+impl<'a> Asking<'a> {
+    fn new(agent: &'a Arc<Agent>) -> Self {
+        Self { agent, attempts: 0, token: None, rejected: None }
+    }
+
+    async fn ask(&mut self, topic: Topic<'_>) -> Result<Reply> {
+        let agent = self.agent;
+        // Taken afresh each time, since the user may have changed the model, or signed in, meanwhile.
+        let surroundings = &agent.await_surroundings().await;
         let settings = agent.settings();
         let on_progress = |line: &str| agent.update(|core| core.progress = Some(line.to_owned()));
         let (endpoint, _lease) = agent
@@ -61,18 +91,25 @@ impl Asking<'_> {
         }
         self.token = endpoint.key.clone().filter(|_| endpoint.model.provider.dialect == Dialect::ChatGpt);
 
-        let system = agent.core.lock().instructions.clone().unwrap_or_default();
-        let tools = agent.tools();
+        let (system, tools, exchanges): (Arc<str>, _, _) = match topic {
+            Topic::Conversation(context, _) => {
+                let system = agent.core.lock().instructions.clone().unwrap_or_default();
+                (system, agent.tools(), context.exchanges(&settings.model))
+            }
+            Topic::Aside { system, question } => {
+                (system.into(), Vec::new(), vec![Exchange::User(vec![Content::Text(question.into())])])
+            }
+        };
         let prompt = Prompt {
             system: &system,
             tools: &tools.iter().map(|tool| tool.spec()).collect::<Vec<_>>(),
-            exchanges: &context.exchanges(&settings.model),
+            exchanges: &exchanges,
             thinking: endpoint.model.thinking(settings.thinking),
             cache_key: agent.id().as_str(),
         };
         let mut on_delta = |channel, piece: &str| {
             let mut core = agent.core.lock();
-            if !piece.is_empty() && !stop.is_cancelled() {
+            if !piece.is_empty() && matches!(topic, Topic::Conversation(_, stop) if !stop.is_cancelled()) {
                 core.extend_live(channel, piece);
             }
         };
@@ -81,7 +118,9 @@ impl Asking<'_> {
     }
 
     /// Returns when it is worth asking again, and fails if it never will be.
-    async fn mend(&mut self, failure: Failure, surroundings: &Surroundings, context: &Context) -> Result<()> {
+    async fn mend(&mut self, failure: Failure, context: &Context) -> Result<()> {
+        tracing::info!(agent = %self.agent.id(), "request failed: {failure}");
+        let surroundings = self.agent.await_surroundings().await;
         let droppable = |parts: &[Part]| parts.iter().copied().find(|part| context.holds(*part));
         let part = match failure.remedy {
             Remedy::Retry { after } if self.attempts < surroundings.config.requests.retries => {

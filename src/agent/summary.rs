@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Agent, Core};
 use crate::{
     model::Model,
-    protocol::{AgentDetail, Detail, Halt, Outcome, Row, State, Usage, spoken},
+    protocol::{AgentDetail, Detail, Halt, Outcome, Role, Row, State, Usage, spoken},
     text,
 };
 
@@ -20,7 +20,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
         surroundings.as_ref().and_then(|around| Model::find(&around.config, &core.settings.model).ok());
     let stranded = (state == State::Queued && surroundings.is_none())
         .then(|| "carries on once Neovim or rouse runs in its project".to_owned());
-    let last_change = core.journal.entries().last().map_or(header.created, |entry| entry.at);
+
     Row {
         id: header.id.clone(),
         name: header.name.clone(),
@@ -33,7 +33,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
             core.title.clone().unwrap_or_default()
         },
         started: core.task.started.max(header.created),
-        ended: state.is_over().then_some(last_change),
+        ended: state.is_over().then_some(core.last_change.max(header.created)),
         detail: Detail::Agent(Box::new(AgentDetail {
             cwd: header.cwd.clone(),
             model: core.settings.model.clone(),
@@ -47,7 +47,8 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
             tools: core.task.tools,
             activity: stranded.or_else(|| core.task.recent_calls.back().cloned()),
             error: error(core).map(str::to_owned),
-            progress: core.progress.clone(),
+            progress: core.progress.clone().or(core.compaction.as_ref().map(|_| "Compacting".to_owned())),
+            segments: core.segments.clone(),
             retry: core.retry.clone(),
             questions: core.questions.iter().map(|pending| pending.question.clone()).collect(),
             queued: core.queued_messages().map(|message| text::headline(&message.text, 200)).collect(),
@@ -91,6 +92,20 @@ pub fn progress(agent: &Agent, core: &Core) -> String {
         lines.push(format!("Latest text:\n{}", text::tail(answer, PARTIAL_ANSWER)));
     }
     lines.join("\n")
+}
+
+/// For a model whose conversation no longer shows what it has running.
+pub fn running_work(core: &Core) -> String {
+    let running = core.ledger.running().filter(|work| work.role != Role::Shared);
+    let lines: String = running
+        .map(|work| format!("\n- {} \"{}\" ({}): {}", work.id.kind(), work.name, work.id, work.title))
+        .collect();
+    if lines.is_empty() {
+        return "You have no work running.".to_owned();
+    }
+    format!(
+        "This work, and no other, is running. Do not start it again; a notice tells when each ends.{lines}"
+    )
 }
 
 /// What a parent is told when its child's task is over.

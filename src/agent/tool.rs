@@ -1,4 +1,4 @@
-//! What the loop is handed: tools, and hooks that stand before them.
+//! What the loop is handed: tools, and hooks that stand around turns and calls.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Agent, Surroundings};
 use crate::{
     model::ToolSpec,
-    protocol::{EntryId, Id, News, ToolOutput},
+    protocol::{EntryId, Id, News, ToolOutput, Work},
 };
 
 /// A message that arrived before the call began lets a quick command finish first.
@@ -39,6 +39,8 @@ pub enum Access {
     Read(PathBuf),
     Write(PathBuf),
     Command(String),
+    /// Whatever an extension's code does.
+    Unknown,
     /// Typing into a running job.
     Input {
         job: String,
@@ -46,10 +48,36 @@ pub enum Access {
     },
 }
 
+/// Each must return soon after the turn is stopped.
 #[async_trait]
 pub trait Hook: Send + Sync {
+    /// An error fails the agent.
+    async fn before_turn(&self, _agent: &Arc<Agent>, _stop: &CancellationToken) -> Result<()> {
+        Ok(())
+    }
+
     /// May rewrite the arguments. An error blocks the call and becomes its result.
     async fn before_call(&self, tool: &dyn Tool, arguments: &mut Value, call: &Call) -> Result<()>;
+
+    /// May rewrite the result of a call that was run.
+    async fn after_call(&self, _tool: &dyn Tool, _arguments: &Value, _output: &mut ToolOutput, _call: &Call) {
+    }
+
+    /// Runs however the turn ended, before the agent counts as settled.
+    async fn after_turn(&self, _agent: &Arc<Agent>, _stop: &CancellationToken) {}
+
+    /// Called with locks held, so it must not call back.
+    fn observe(&self, _agent: &Arc<Agent>, _happening: &Happening) {}
+
+    /// The agent is about to be unloaded, unless something wakes it first.
+    async fn release(&self, _agent: &Arc<Agent>) {}
+}
+
+pub enum Happening {
+    Settled,
+    Done,
+    WorkStarted(Work),
+    WorkEnded(Work, News),
 }
 
 /// One tool call in progress.
@@ -75,6 +103,11 @@ impl Call {
             let _ = tokio::time::timeout(GRACE_AFTER_MESSAGE, again).await;
         };
         self.agent.agents.suspending.run_until_cancelled(messaged).await;
+    }
+
+    /// Waits for the calls that the reply made before this one.
+    pub async fn earlier_calls_ended(&self) {
+        self.agent.until(|core| core.open_calls.first().is_none_or(|first| first.id == self.id)).await;
     }
 
     /// The untold news of a piece of work. This call's result must tell it, for no notice will.

@@ -26,7 +26,14 @@ pub fn of(journal: &Journal, since: Option<EntryId>) -> Vec<Shown> {
 pub fn show(journal: &Journal, entry: &Entry) -> Option<Shown> {
     let note = |text: &str| vec![Item::Note { text: text.to_owned() }];
     let items = match &entry.body {
-        Body::Instructions { .. } | Body::Queued { .. } => return None,
+        Body::Instructions { .. } | Body::Queued { .. } | Body::Remark { .. } | Body::Value { .. } => {
+            return None;
+        }
+        Body::Note { text } => note(text),
+        Body::Warning { text } => vec![Item::Warning { text: text.clone() }],
+        Body::Compacted { summary, .. } => vec![Item::Summary { text: summary.clone() }],
+        Body::Jumped => note("Went back to here"),
+        Body::Forked { from } => note(&format!("Forked from {from}")),
         Body::Settings(settings) => note(&change(journal, entry.id, settings)?),
         Body::Delivered { queued } => {
             let message = journal.message(*queued)?;
@@ -48,9 +55,9 @@ pub fn show(journal: &Journal, entry: &Entry) -> Option<Shown> {
                 (work.id.kind() == Kind::Agent || work.role == Role::Shared).then(|| news.text.clone());
             vec![Item::WorkEnded { work, outcome: news.outcome.clone()?, text }]
         }
-        Body::Notice { told } => (told.iter().filter_map(|id| journal.news(*id)))
-            .filter(|(work, _)| work.role != Role::Shared)
-            .map(|(_, news)| Item::Notice { text: news.text.clone() })
+        Body::Notice { told } => (told.iter())
+            .filter(|id| journal.news(**id).is_none_or(|(work, _)| work.role != Role::Shared))
+            .filter_map(|id| Some(Item::Notice { text: journal.notice(*id)?.to_owned() }))
             .collect(),
         Body::Halted { halt: Halt::Paused, .. } => note("Stopped"),
         Body::Halted { halt: Halt::Killed, withdrawn } => {

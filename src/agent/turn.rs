@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Core, batch, prompt, request};
+use super::{Agent, Core, Happening, batch, prompt, request};
 use crate::protocol::{Body, Delivery, EntryId, Halt, Stop};
 
 /// How long an ending waits for others to share its turn, if other work is still running.
@@ -41,6 +41,9 @@ async fn contain(agent: Arc<Agent>, stop: CancellationToken) {
             }
             _ => core.journal.sync_later(),
         }
+        if !core.wants_turn() {
+            core.happenings.push(Happening::Settled);
+        }
     });
 }
 
@@ -49,6 +52,21 @@ async fn run(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
     let _ = tokio::time::timeout(COINCIDING, agent.until(|core| core.halt.is_some() || !more_may_end(core)))
         .await;
 
+    while !agent.agents.suspending.is_cancelled() && !stop.is_cancelled() && agent.core.lock().wants_turn() {
+        for hook in agent.agents.outfit.hooks() {
+            hook.before_turn(agent, stop).await?;
+        }
+        let result = converse(agent, stop).await;
+        for hook in agent.agents.outfit.hooks() {
+            hook.after_turn(agent, stop).await;
+        }
+        result?;
+    }
+    Ok(())
+}
+
+/// One turn: until the model answers without calling a tool.
+async fn converse(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
     let suspending = &agent.agents.suspending;
     while !suspending.is_cancelled() {
         let surroundings = agent.await_surroundings().await;
@@ -78,7 +96,8 @@ async fn run(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
             _ if !calls.is_empty() => batch::run(agent, &surroundings, stop, entry, ending, calls).await,
             Stop::Length => bail!("the reply was cut off at the model's output limit"),
             Stop::Refused => bail!("the model refused to go on"),
-            Stop::Finished | Stop::Continue | Stop::Interrupted => {}
+            Stop::Continue => {}
+            Stop::Finished | Stop::Interrupted => break,
         }
     }
     Ok(())
@@ -96,7 +115,7 @@ fn take_inbox(core: &mut Core) -> Result<()> {
     let mut size = 0;
     let fits = |entry: &EntryId| {
         let first = size == 0;
-        size += core.journal.news(*entry).map_or(0, |(_, news)| news.text.len());
+        size += core.journal.notice(*entry).map_or(0, str::len);
         first || size <= LARGEST_NOTICE
     };
     let told: Vec<EntryId> = core.ledger.untold().take_while(fits).collect();

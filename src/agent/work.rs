@@ -1,4 +1,4 @@
-//! Owning work: jobs and children are started, ended and reported in this one way.
+//! Owning work: jobs, children and functions are started, ended and reported in this one way.
 
 use std::sync::Arc;
 
@@ -79,7 +79,8 @@ impl Agent {
     /// Everything that this agent ever started, oldest first, with a child once for each task.
     pub fn work(&self) -> Vec<Work> {
         let core = self.core.lock();
-        let started = core.journal.entries().iter().filter_map(|entry| match &entry.body {
+        let own = core.journal.entries().rsplit(|entry| matches!(entry.body, Body::Forked { .. })).next();
+        let started = own.unwrap_or_default().iter().filter_map(|entry| match &entry.body {
             Body::WorkStarted { work } => Some(work.clone()),
             _ => None,
         });

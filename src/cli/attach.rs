@@ -157,7 +157,8 @@ impl<P: ExternalPrinter> Session<P> {
             ..Submission::default()
         };
         let sent: Sent = self.connection.call(Request::Send(Box::new(submission))).await?;
-        Ok(sent.output.map(|note| self.printer.note(&note)).into_iter().collect())
+        let draft = sent.draft.map(|draft| format!("Taken out of the conversation: {draft}"));
+        Ok(sent.output.into_iter().chain(draft).map(|note| self.printer.note(&note)).collect())
     }
 
     async fn pause(&self) -> Result<Vec<String>> {

@@ -72,7 +72,8 @@ fn age(row: &Row) -> String {
 
 pub async fn send(target: String, text: String) -> Result<ExitCode> {
     let submission = Submission { target: Some(target), text: text.into(), ..Submission::default() };
-    Connection::open().await?.call::<Sent>(Request::Send(Box::new(submission))).await?;
+    let sent: Sent = Connection::open().await?.call(Request::Send(Box::new(submission))).await?;
+    sent.output.iter().chain(&sent.draft).try_for_each(|said| output(&text::defuse(said)))?;
     Ok(ExitCode::SUCCESS)
 }
 

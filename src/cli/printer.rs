@@ -181,6 +181,11 @@ impl Printer {
                 self.excerpt(DIM, rest);
             }
             Item::Note { text } => self.push(DIM, text),
+            Item::Warning { text } => self.push(ATTENTION, &format!("! {text}")),
+            Item::Summary { text } => {
+                self.push(ATTENTION, "◆ Compacted");
+                self.excerpt(DIM, text);
+            }
             Item::Error { text } => self.push(BAD, &format!("✗ {text}")),
             Item::Thinking { .. } | Item::WorkStarted { .. } | Item::WorkEnded { .. } => {}
         }

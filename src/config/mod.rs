@@ -3,11 +3,22 @@
 mod accounts;
 mod duration;
 mod frontmatter;
+mod library;
 pub mod paths;
 mod preset;
 mod providers;
+mod skill;
+mod template;
+pub mod trust;
 
-use std::{collections::BTreeMap, io, num::NonZeroUsize, ops::Range, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeMap,
+    io,
+    num::NonZeroUsize,
+    ops::Range,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 pub use accounts::{Accounts, Tokens};
 use anyhow::{Context, Result, anyhow};
@@ -17,7 +28,12 @@ use paths::StateDir;
 pub use preset::Preset;
 pub use providers::{Api, CHATGPT, Dialect, Provider, SERVER, WELL_KNOWN};
 use serde::Deserialize;
-use toml::Spanned;
+pub use skill::Skill;
+pub use template::Template;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue, Deserializer},
+};
 
 use crate::{
     protocol::{Approval, Environment, Thinking},
@@ -40,6 +56,11 @@ pub struct Config {
     /// The directory that holds the file.
     #[serde(skip)]
     pub dir: PathBuf,
+    /// The project, if it is trusted.
+    #[serde(skip)]
+    project: Option<PathBuf>,
+    #[serde(skip)]
+    home: Option<PathBuf>,
     #[serde(skip)]
     pub state: StateDir,
     #[serde(skip)]
@@ -134,24 +155,50 @@ impl Default for Agents {
 }
 
 impl Config {
-    /// Reads the file that `env` points to. A missing file gives the defaults.
+    /// The user's own settings. A missing file gives the defaults.
     pub fn load(env: &Environment) -> Result<Self> {
-        let file = paths::config_file(env)?;
-        let source = match text::read(&file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-            read => read.with_context(|| format!("cannot read {}", file.display()))?,
-        };
-        let config = Self::parse(&source).map_err(|(span, cause)| {
-            let line = text::head(&source, span.start).matches('\n').count() + 1;
-            anyhow!("{}:{line}: {cause}", file.display())
-        })?;
-        let state = StateDir::locate(env)?;
-        Ok(Self { dir: paths::config_dir(env)?, accounts: Accounts::load(&state)?, state, ..config })
+        Self::read(env, None)
     }
 
-    fn parse(source: &str) -> Result<Self, (Range<usize>, String)> {
-        let config: Self = toml::from_str(source)
-            .map_err(|error| (error.span().unwrap_or_default(), error.message().trim().to_owned()))?;
+    /// With the project's laid over them, if it is trusted for good or `vouched` for this once.
+    pub fn load_for(env: &Environment, project: &Path, vouched: bool) -> Result<Self> {
+        let is_trusted = vouched || trust::is_trusted(&StateDir::locate(env)?, project)?;
+        Self::read(env, is_trusted.then_some(project))
+    }
+
+    fn read(env: &Environment, project: Option<&Path>) -> Result<Self> {
+        let own = project.map(|project| project.join(paths::PROJECT_DIR).join(paths::CONFIG_FILE));
+        let (mut sources, mut config) = (Vec::new(), Self::default());
+        // One layer at a time, so that a mistake is in the last one added.
+        for file in [paths::config_file(env)?].into_iter().chain(own) {
+            match text::read(&file) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                read => sources.push(read.with_context(|| format!("cannot read {}", file.display()))?),
+            }
+            config = Self::parse(&sources).map_err(|(span, cause)| {
+                let line = text::head(&sources[sources.len() - 1], span.start).matches('\n').count() + 1;
+                anyhow!("{}:{line}: {cause}", file.display())
+            })?;
+        }
+        let state = StateDir::locate(env)?;
+        Ok(Self {
+            dir: paths::config_dir(env)?,
+            project: project.map(Path::to_owned),
+            home: env.get("HOME").map(PathBuf::from),
+            accounts: Accounts::load(&state)?,
+            state,
+            ..config
+        })
+    }
+
+    fn parse(sources: &[String]) -> Result<Self, (Range<usize>, String)> {
+        let placed =
+            |error: toml::de::Error| (error.span().unwrap_or_default(), error.message().trim().to_owned());
+        let mut merged = Spanned::new(0..0, DeTable::new());
+        for source in sources {
+            overlay(merged.get_mut(), DeTable::parse(source).map_err(placed)?.into_inner());
+        }
+        let config = Self::deserialize(Deserializer::from(merged)).map_err(placed)?;
         for name in config.providers.keys() {
             config.provider(name.get_ref()).map_err(|error| (name.span(), error.to_string()))?;
         }
@@ -161,12 +208,30 @@ impl Config {
         Ok(config)
     }
 
+    /// A line for each skill, prompt and preset that cannot be used.
+    pub fn broken_files(&self) -> Vec<String> {
+        let skills = Skill::all(self).into_iter().filter_map(Result::err);
+        let templates = Template::all(self).into_iter().filter_map(Result::err);
+        let presets = Preset::all(self).into_iter().filter_map(Result::err);
+        skills.chain(templates).chain(presets).map(|error| format!("Skipped {error:#}")).collect()
+    }
+
     pub fn model(&self) -> Option<&str> {
         self.model.as_ref().map(|model| model.get_ref().as_str())
     }
 
     pub fn file(&self) -> PathBuf {
         self.dir.join(paths::CONFIG_FILE)
+    }
+}
+
+fn overlay<'a>(base: &mut DeTable<'a>, over: DeTable<'a>) {
+    for (key, value) in over {
+        let span = value.span();
+        match (base.get_mut(&key).map(Spanned::get_mut), value.into_inner()) {
+            (Some(DeValue::Table(below)), DeValue::Table(above)) => overlay(below, above),
+            (_, value) => drop(base.insert(key, Spanned::new(span, value))),
+        }
     }
 }
 
@@ -186,7 +251,7 @@ mod tests {
             ("[jobs]\ninline = 'soon'", "'soon'", "\"5m\""),
             ("[agents]\nparallel = 0", "0", "nonzero"),
         ] {
-            let (span, error) = Config::parse(source).unwrap_err();
+            let (span, error) = Config::parse(&[source.into()]).unwrap_err();
             assert_eq!(&source[span], place);
             assert!(error.contains(cause), "{error}");
         }
@@ -194,6 +259,6 @@ mod tests {
 
     #[test]
     fn reaping_can_be_turned_off() {
-        assert_eq!(Config::parse("agents.reap_after = 'off'").unwrap().agents.reap_after, None);
+        assert_eq!(Config::parse(&["agents.reap_after = 'off'".into()]).unwrap().agents.reap_after, None);
     }
 }

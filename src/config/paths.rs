@@ -17,6 +17,8 @@ use sha2::{Digest, Sha256};
 use crate::protocol::{Environment, Id};
 
 pub const CONFIG_FILE: &str = "config.toml";
+/// Holds, in a project, what the settings directory holds.
+pub const PROJECT_DIR: &str = ".rouse";
 
 /// Leaves room for a file name within the 104 bytes that macOS allows a socket's path.
 const LONGEST_SOCKET_DIR: usize = 88;
@@ -109,6 +111,15 @@ impl StateDir {
     pub fn grants(&self) -> PathBuf {
         self.root.join("approvals.json")
     }
+
+    pub fn trusted(&self) -> PathBuf {
+        self.root.join("trusted.json")
+    }
+
+    /// Where the host puts the manuals that it carries, for agents to read.
+    pub fn manuals(&self) -> PathBuf {
+        self.root.join("doc")
+    }
 }
 
 fn is_ours(metadata: &fs::Metadata) -> bool {
@@ -163,4 +174,12 @@ pub fn save_json(path: &Path, data: &impl Serialize) -> io::Result<()> {
 
 pub fn load_json<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
     Ok(serde_json::from_slice(&fs::read(path)?)?)
+}
+
+/// A file that does not exist yet gives the default.
+pub fn load_json_or_default<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
+    match load_json(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
+        loaded => loaded.with_context(|| format!("cannot read {}", path.display())),
+    }
 }

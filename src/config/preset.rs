@@ -1,10 +1,10 @@
 //! `agents/*.md`: ready-made specs for children.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use super::{Config, frontmatter::Document};
+use super::{Config, frontmatter::Document, library};
 use crate::protocol::Thinking;
 
 #[derive(Debug, Default)]
@@ -20,12 +20,7 @@ pub struct Preset {
 impl Preset {
     /// Each preset, or why its file cannot be used.
     pub fn all(config: &Config) -> Vec<Result<Self>> {
-        let files =
-            fs::read_dir(config.dir.join("agents")).into_iter().flatten().flatten().map(|file| file.path());
-        let mut files: Vec<_> =
-            files.filter(|file| file.extension().is_some_and(|end| end.eq_ignore_ascii_case("md"))).collect();
-        files.sort();
-        files.iter().map(|file| Self::read(file).with_context(|| file.display().to_string())).collect()
+        library::read_all(config.documents("agents"), Self::read, |preset| &preset.name)
     }
 
     pub fn find(config: &Config, name: &str) -> Result<Self> {

@@ -1,5 +1,7 @@
 //! Calls from the host into Neovim.
 
+mod registry;
+
 use std::{
     collections::HashMap,
     sync::{
@@ -11,6 +13,7 @@ use std::{
 use anyhow::{Context, Result, anyhow};
 use nvim_rs::Neovim;
 use parking_lot::Mutex;
+pub use registry::Editors;
 use rmpv::Value;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::oneshot;

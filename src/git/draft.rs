@@ -36,7 +36,8 @@ pub async fn message(repo: &Repo, agents: &Arc<Agents>) -> Result<String> {
         text::head(&recent, 6000),
         text::head(&diff, LARGEST_DIFF)
     );
-    agents.consult(&*Surroundings::load(repo.env.clone())?, &repo.top, INSTRUCTIONS, &request).await
+    let surroundings = Surroundings::load(repo.env.clone(), &repo.top, false)?;
+    agents.consult(&surroundings, &repo.top, INSTRUCTIONS, &request).await
 }
 
 /// A message that was written, and the text that git had proposed in its place.

@@ -64,10 +64,6 @@ impl Board {
         self.inner.lock().limits.values().filter(|limits| !limits.windows.is_empty()).cloned().collect()
     }
 
-    pub fn forget(&self, id: &Id) {
-        self.remove(&mut self.inner.lock(), id);
-    }
-
     pub fn connect(&self, outbox: Arc<Outbox>) {
         self.inner.lock().outboxes.push(outbox);
     }
@@ -155,6 +151,7 @@ impl Observer for Board {
         let mut inner = self.inner.lock();
         match &event {
             Event::Row { row } if !self.store(&mut inner, row) => return,
+            Event::Forgotten { id } => self.remove(&mut inner, id),
             Event::Limits { limits } => {
                 inner.limits.insert(limits.source.clone(), limits.clone());
                 self.limits_changed.notify_one();

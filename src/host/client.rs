@@ -67,6 +67,7 @@ pub async fn serve(host: Arc<Host>, stream: UnixStream) {
         Err(error) = client.deliver(&peer) => tracing::debug!("cannot reach a client: {error:#}"),
     }
     host.board.disconnect(&outbox);
+    client.editor().inspect(|editor| host.editors.disconnect(editor));
     client.gone.cancel();
 }
 

@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
+use futures::future::join_all;
 use tokio::{
     net::UnixListener,
     signal::unix::{SignalKind, signal},
@@ -141,7 +142,9 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener) -> Result<()> {
     let _ = fs::remove_file(host.state.socket());
     drop(listener);
     let _ = tokio::time::timeout(HANDOVER / 2, host.agents.suspend()).await;
-    tokio::join!(chatgpt::finish_refreshes(), host.servers.stop_all());
+    let loaded = host.agents.loaded();
+    let extensions = join_all(loaded.iter().map(|agent| host.extensions.unload(agent)));
+    tokio::join!(chatgpt::finish_refreshes(), host.servers.stop_all(), extensions);
     host.board.publish(Event::Stopping { replaced });
     host.board.flush().await;
     Ok(())
@@ -150,6 +153,7 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener) -> Result<()> {
 fn is_needed(host: &Host) -> bool {
     host.board.has_clients()
         || host.agents.any_turn_running()
+        || host.extensions.any_function_running()
         || host.board.rows().iter().any(|row| row.state == State::Running)
 }
 
@@ -157,8 +161,6 @@ fn is_needed(host: &Host) -> bool {
 fn tidy(host: &Host) -> Instant {
     // A mistake in the settings must not cost the user logs that they meant to keep.
     let keep = Config::load(&Environment::current()).map_or(Duration::MAX, |config| config.jobs.keep.0);
-    for removed in host.kit.jobs.tidy(keep) {
-        host.board.forget(&removed);
-    }
+    host.kit.jobs.tidy(keep);
     Instant::now() + keep.min(TIDY_EVERY)
 }

@@ -6,25 +6,29 @@ mod client;
 mod lifecycle;
 mod local;
 mod outbox;
+mod outfit;
 mod routes;
 mod slash;
 mod submit;
 mod usage;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use board::Board;
+use futures::future::join_all;
 pub use lifecycle::run;
 use tokio::sync::watch;
 
 use crate::{
-    agent::{Agent, Agents, Surroundings},
+    agent::{Agent, Agents},
     config::paths::{self, StateDir},
+    editor::Editors,
+    extension::{self, Extensions},
     git::Git,
     job::{Job, Supervisor},
     journal::saved,
-    protocol::{Id, Kind, Origin, Role, State},
+    protocol::{Event, Id, Kind, Observer, Origin, Reloaded, Role, State},
     tools::{Kit, Toolbox},
 };
 
@@ -33,6 +37,8 @@ struct Host {
     board: Arc<Board>,
     agents: Arc<Agents>,
     kit: Arc<Kit>,
+    editors: Arc<Editors>,
+    extensions: Arc<Extensions>,
     git: Git,
     meter: Arc<usage::Meter>,
     servers: Arc<local::Servers>,
@@ -52,9 +58,17 @@ impl Host {
         let kit = toolbox.kit.clone();
         let (meter, servers) =
             (usage::Meter::start(board.clone()), Arc::new(local::Servers::new(kit.clone())));
-        let agents = Agents::new(state.clone(), board.clone(), Arc::new(toolbox), servers.clone());
+        let editors = Arc::new(Editors::default());
+        let extensions = Extensions::new(kit.jobs.clone(), editors.clone());
+        if let Err(error) = extension::install_manuals(&state) {
+            tracing::warn!("{error:#}");
+        }
+        let outfit = Arc::new(outfit::Standard::new(toolbox, extensions.clone()));
+        let agents = Agents::new(state.clone(), board.clone(), outfit, servers.clone());
         let git = Git::new(state.clone(), kit.jobs.clone(), agents.clone());
         Ok(Arc::new(Self {
+            editors,
+            extensions,
             git,
             state,
             board,
@@ -83,7 +97,7 @@ impl Host {
         for id in owners.chain(unfinished.map(|row| row.id)).collect::<HashSet<Id>>() {
             if let Err(error) = self.agents.load(&id) {
                 tracing::warn!(agent = %id, "cannot recover: {error:#}");
-                self.board.forget(&id);
+                self.board.publish(Event::Forgotten { id });
             }
         }
     }
@@ -97,11 +111,19 @@ impl Host {
         }
         let project = paths::project_of(&origin.cwd);
         for agent in stranded.iter().filter(|agent| agent.header.project == project) {
-            match Surroundings::load(origin.env.clone()) {
+            match agent.read_surroundings(origin.env.clone()) {
                 Ok(surroundings) => agent.supply(surroundings),
                 Err(error) => tracing::warn!(agent = %agent.id(), "cannot carry on: {error:#}"),
             }
         }
+    }
+
+    /// Reloads for the agents in memory, or only for a project's. `None` if there are none.
+    async fn reload(&self, project: Option<&Path>) -> Option<Reloaded> {
+        let mut agents = self.agents.loaded();
+        agents.retain(|agent| agent.header.child.is_none() && agent.surroundings().is_some());
+        agents.retain(|agent| project.is_none_or(|project| agent.header.project == project));
+        join_all(agents.iter().map(|agent| self.extensions.reload(agent))).await.pop()
     }
 
     /// The agent or job with this id, else the newest with this name.
@@ -117,7 +139,7 @@ impl Host {
         let id = id.with_context(missing)?;
         Ok(match id.kind() {
             Kind::Agent => Subject::Agent(self.agents.load(&id)?),
-            Kind::Job => Subject::Job(self.kit.jobs.get(&id).with_context(missing)?),
+            Kind::Job | Kind::Function => Subject::Job(self.kit.jobs.get(&id).with_context(missing)?),
         })
     }
 }

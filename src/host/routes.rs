@@ -8,10 +8,9 @@ use rmpv::Value;
 use super::{
     Subject, attachments,
     client::{Client, Greeting},
-    slash,
 };
 use crate::{
-    agent::Agent,
+    agent::{Agent, Surroundings},
     config::{Config, paths},
     job::report,
     journal::saved,
@@ -34,6 +33,7 @@ impl Client {
                     "this client has said hello already"
                 );
                 host.board.connect(self.outbox.clone());
+                self.editor().into_iter().for_each(|editor| host.editors.connect(editor));
                 encode(&self.status())
             }
             Request::Shutdown { replaced } => encode(&self.shut_down(replaced)),
@@ -41,6 +41,11 @@ impl Client {
             Request::Watch { target, since } => {
                 let agent = self.agent(&target)?;
                 self.outbox.watch(&agent, since);
+                if let Some(editor) = self.editor() {
+                    host.editors.showed(&editor, agent.root().id());
+                    let (extensions, agent) = (host.extensions.clone(), agent.clone());
+                    tokio::spawn(async move { extensions.prepare(&agent).await });
+                }
                 encode(agent.id())
             }
             Request::Unwatch { agent } => encode(&self.outbox.unwatch(&agent)),
@@ -77,7 +82,20 @@ impl Client {
             Request::JobSocket { job } => {
                 encode(&host.kit.jobs.get(&job).context("there is no such job")?.socket())
             }
-            Request::Commands => encode(&slash::commands()),
+            Request::Commands { agent, cwd } => {
+                let agent = agent.map(|agent| self.agent(agent.as_str())).transpose()?;
+                let kept = agent.as_ref().and_then(|agent| agent.surroundings());
+                let surroundings = kept.map_or_else(|| self.surroundings_in(cwd.as_deref()), Ok)?;
+                encode(&host.commands(agent.as_ref(), &surroundings.config, &[]).await)
+            }
+            Request::Tree { agent } => encode(&self.agent(agent.as_str())?.tree()),
+            Request::Reload { cwd } => {
+                host.reload(None).await;
+                let config = &self.surroundings_in(Some(&cwd))?.config;
+                let mut reloaded = host.extensions.check(config).await;
+                reloaded.problems.extend(config.withheld(&paths::project_of(&cwd)));
+                encode(&reloaded)
+            }
             Request::Git { dir, op } => host.git.handle(&dir, op, &self.origin()?.env, self.editor()).await,
             Request::GitPrompt { job, prompt } => {
                 ensure!(
@@ -110,6 +128,11 @@ impl Client {
             Subject::Agent(agent) => Ok(agent),
             Subject::Job(_) => bail!("`{target}` is a job, not an agent"),
         }
+    }
+
+    fn surroundings_in(&self, cwd: Option<&Path>) -> Result<Arc<Surroundings>> {
+        let origin = self.origin()?;
+        Surroundings::load(origin.env.clone(), &paths::project_of(cwd.unwrap_or(&origin.cwd)), false)
     }
 
     fn latest(&self, cwd: &Path, abandoned: bool) -> Option<Id> {

@@ -1,14 +1,16 @@
-//! Slash commands, the same in the chat and in `rouse attach`.
+//! Slash commands: rouse's own, the extensions', prompts and skills. They are the same in every client.
 
-use std::{str::FromStr, sync::Arc};
+use std::{fs::File, io::Write, path::PathBuf, str::FromStr, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use strum::VariantNames;
 
+use super::Host;
 use crate::{
     agent::Agent,
+    config::{Config, Skill, Template, trust},
     model::known_models,
-    protocol::{Approval, Command, Submission, Thinking},
+    protocol::{Approval, Attachment, Command, EntryId, Message, Point, Sent, Submission, Thinking},
 };
 
 /// With no argument, a command that sets something shows it.
@@ -16,36 +18,110 @@ pub enum Slash {
     Approval(Option<Approval>),
     Model(Option<String>),
     Thinking(Option<Thinking>),
+    Compact(String),
+    Export(Option<String>),
+    Fork(Option<EntryId>),
+    Tree(Option<EntryId>),
+    Reload,
+    Trust(bool),
     Help,
+    Extension { name: String, argument: String },
 }
 
-pub fn commands() -> Vec<Command> {
-    let command = |name: &str, description: &str, arguments: &[&str]| Command {
+/// What a line that starts with a slash turns out to be.
+pub enum Meaning {
+    Command(Slash),
+    Message(Message),
+    Unknown(String),
+}
+
+fn command(name: &str, description: &str, arguments: &[&str]) -> Command {
+    Command {
         name: name.to_owned(),
         description: description.to_owned(),
         arguments: arguments.iter().map(|argument| (*argument).to_owned()).collect(),
-    };
-    vec![
-        command("approval", "Show or set what needs approval", Approval::VARIANTS),
-        command("model", "Show or set the model, as provider/model", &known_models().collect::<Vec<_>>()),
-        command("thinking", "Show or set the thinking level", Thinking::VARIANTS),
-        command("help", "List the commands", &[]),
-    ]
+    }
 }
 
-/// `None` for a message, which may well start with a path.
-pub fn parse(text: &str) -> Result<Option<Slash>> {
-    let Some(line) = text.strip_prefix('/') else { return Ok(None) };
-    let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    let argument = Some(argument.trim()).filter(|argument| !argument.is_empty());
-    Ok(Some(match name {
-        "approval" => Slash::Approval(argument.map(choice).transpose()?),
-        "model" => Slash::Model(argument.map(str::to_owned)),
-        "thinking" => Slash::Thinking(argument.map(choice).transpose()?),
-        "help" => Slash::Help,
-        _ if name.is_empty() || name.contains(['/', '.', '*']) => return Ok(None),
-        _ => bail!("there is no command /{name}; /help lists them, and a leading space sends it as text"),
-    }))
+impl Host {
+    /// Where two share a name, the first is meant. `extra` are the further extensions of an agent yet to start.
+    pub async fn commands(
+        &self,
+        agent: Option<&Arc<Agent>>,
+        config: &Config,
+        extra: &[PathBuf],
+    ) -> Vec<Command> {
+        let mut all = vec![
+            command("approval", "Show or set what needs approval", Approval::VARIANTS),
+            command("model", "Show or set the model, as provider/model", &known_models().collect::<Vec<_>>()),
+            command("thinking", "Show or set the thinking level", Thinking::VARIANTS),
+            command("compact", "Summarise the conversation so far, with an optional focus", &[]),
+            command("export", "Write the transcript to a markdown file", &[]),
+            command("tree", "Show the branches, or go back to a point", &[]),
+            command("fork", "Carry on in a new agent, from here or from a point", &[]),
+            command("reload", "Load extensions, skills, prompts and settings afresh", &[]),
+            command("trust", "Load this project's own settings, extensions and skills", &["off"]),
+            command("help", "List the commands", &[]),
+        ];
+        all.extend(self.extensions.commands(agent, config, extra).await);
+        all.extend(Template::all(config).iter().flatten().map(|it| command(&it.name, &it.description, &[])));
+        let skills = Skill::all(config).into_iter().flatten();
+        all.extend(skills.map(|skill| command(&format!("skill:{}", skill.name), &skill.description, &[])));
+        all
+    }
+
+    /// `None` for a plain message, which may well start with a path.
+    pub async fn interpret(
+        &self,
+        text: &str,
+        agent: Option<&Arc<Agent>>,
+        config: &Config,
+        extra: &[PathBuf],
+    ) -> Result<Option<Meaning>> {
+        let Some(line) = text.strip_prefix('/') else { return Ok(None) };
+        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let rest = rest.trim();
+        let argument = Some(rest).filter(|rest| !rest.is_empty());
+        let point =
+            || argument.map(str::parse).transpose().context("give a point's number; /tree lists them");
+        Ok(Some(Meaning::Command(match name {
+            "approval" => Slash::Approval(argument.map(choice).transpose()?),
+            "model" => Slash::Model(argument.map(str::to_owned)),
+            "thinking" => Slash::Thinking(argument.map(choice).transpose()?),
+            "compact" => Slash::Compact(rest.to_owned()),
+            "export" => Slash::Export(argument.map(str::to_owned)),
+            "tree" => Slash::Tree(point()?),
+            "fork" => Slash::Fork(point()?),
+            "reload" => Slash::Reload,
+            "trust" if rest.is_empty() || rest == "off" => Slash::Trust(rest.is_empty()),
+            "trust" => bail!("say /trust, or /trust off"),
+            "help" => Slash::Help,
+            _ if name.is_empty() || name.contains(['/', '*']) => return Ok(None),
+            _ if self.extensions.commands(agent, config, extra).await.iter().any(|it| it.name == name) => {
+                Slash::Extension { name: name.to_owned(), argument: rest.to_owned() }
+            }
+            _ => {
+                let unknown = || (!name.contains('.')).then(|| Meaning::Unknown(name.to_owned()));
+                return Ok(stored_message(text, name, rest, config).map(Meaning::Message).or_else(unknown));
+            }
+        })))
+    }
+}
+
+fn stored_message(line: &str, name: &str, arguments: &str, config: &Config) -> Option<Message> {
+    let Some(wanted) = name.strip_prefix("skill:") else {
+        let template =
+            Template::all(config).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name))?;
+        return Some(Message::plain(template.expand(arguments)));
+    };
+    let skill =
+        Skill::all(config).into_iter().flatten().find(|skill| skill.name.eq_ignore_ascii_case(wanted))?;
+    let text =
+        format!("Follow this skill.\n<skill path=\"{}\">\n{}\n</skill>", skill.file.display(), skill.body);
+    Some(Message {
+        text: line.to_owned(),
+        attachments: vec![Attachment { label: name.to_owned(), text, image: None }],
+    })
 }
 
 fn choice<T: FromStr + VariantNames>(word: &str) -> Result<T> {
@@ -59,26 +135,70 @@ impl Slash {
             Self::Approval(mode) => submission.approval = *mode,
             Self::Model(model) => submission.model = model.clone(),
             Self::Thinking(level) => submission.thinking = *level,
-            Self::Help => {}
+            Self::Trust(trust) => submission.trust = Some(*trust),
+            _ => {}
         }
     }
 
-    /// Returns what to show, where the transcript does not show it.
-    pub fn run(self, agent: &Arc<Agent>) -> Option<String> {
-        let settings = agent.settings();
-        Some(match self {
-            Self::Approval(None) => format!("Approval: {}", settings.approval),
-            Self::Model(None) => format!("Model: {}", settings.model),
-            Self::Thinking(None) => {
-                format!("Thinking: {}", settings.thinking.map_or("default".into(), |level| level.to_string()))
-            }
+    /// Fills in what the client is to show or do, where the transcript does not show it.
+    pub async fn run(self, host: &Host, agent: &Arc<Agent>, sent: &mut Sent) -> Result<()> {
+        let (settings, config) = (agent.settings(), &agent.await_surroundings().await.config);
+        sent.output = match self {
+            Self::Approval(None) => Some(format!("Approval: {}", settings.approval)),
+            Self::Model(None) => Some(format!("Model: {}", settings.model)),
+            Self::Thinking(None) => Some(format!(
+                "Thinking: {}",
+                settings.thinking.map_or("default".into(), |level| level.to_string())
+            )),
+            Self::Approval(_) | Self::Model(_) | Self::Thinking(_) => None,
             Self::Help => {
-                let lines = commands()
-                    .into_iter()
-                    .map(|command| format!("/{:<10} {}", command.name, command.description));
-                lines.collect::<Vec<_>>().join("\n")
+                let commands = host.commands(Some(agent), config, &[]).await;
+                let line =
+                    |it: &Command| format!("/{:<10} {}", it.name, crate::text::headline(&it.description, 80));
+                Some(commands.iter().map(line).collect::<Vec<_>>().join("\n"))
             }
-            Self::Approval(_) | Self::Model(_) | Self::Thinking(_) => return None,
-        })
+            Self::Compact(focus) => agent.compact(focus).map(|()| None)?,
+            Self::Export(path) => Some(export(agent, path)?),
+            Self::Tree(None) => Some(agent.tree().iter().map(tree_line).collect::<Vec<_>>().join("\n")),
+            Self::Tree(Some(point)) => {
+                let landing = agent.landing(point)?;
+                let unseen = agent.jump(landing.entry).await?;
+                let draft = landing.draft.into_iter().chain(unseen).collect::<Vec<_>>().join("\n\n");
+                sent.draft = Some(draft).filter(|draft| !draft.is_empty());
+                None
+            }
+            Self::Fork(point) => {
+                let landing = point.map(|point| agent.landing(point)).transpose()?;
+                let fork = agent.fork(landing.as_ref().map_or(agent.leaf(), |landing| landing.entry))?;
+                (sent.id, sent.since) = (fork.id().clone(), fork.leaf());
+                sent.draft = landing.and_then(|landing| landing.draft);
+                Some(format!("Forked as {}", fork.id()))
+            }
+            Self::Reload => Some(host.extensions.reload(agent).await.to_string()),
+            Self::Trust(trusted) => {
+                trust::set(&host.state, &agent.header.project, trusted)?;
+                // From here on the stored answer alone decides, so that it can be taken back elsewhere.
+                agent
+                    .root()
+                    .configure(crate::protocol::Settings { trust: false, ..agent.root().settings() })?;
+                Some(host.reload(Some(&agent.header.project)).await.unwrap_or_default().to_string())
+            }
+            Self::Extension { name, argument } => host.extensions.run_command(agent, &name, argument).await?,
+        };
+        Ok(())
     }
+}
+
+fn export(agent: &Agent, path: Option<String>) -> Result<String> {
+    let file = agent.locate(path.as_deref().unwrap_or(&format!("rouse-{}.md", agent.id())));
+    // Only its own earlier export may be replaced.
+    let created = if path.is_some() { File::create_new(&file) } else { File::create(&file) };
+    (created.and_then(|mut created| created.write_all(agent.markdown().as_bytes())))
+        .with_context(|| format!("cannot write {}", file.display()))?;
+    Ok(format!("Wrote {}", file.display()))
+}
+
+fn tree_line(point: &Point) -> String {
+    let (indent, here) = ("  ".repeat(point.depth), if point.is_current { '*' } else { ' ' });
+    format!("{here}{:>4} {indent}{}: {}", point.id, point.kind, crate::text::headline(&point.text, 70))
 }

@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::{Subject, attachments, client::Client, slash};
+use super::{
+    Subject, attachments,
+    client::Client,
+    slash::{Meaning, Slash},
+};
 use crate::{
     agent::{Agent, Sender, Surroundings},
     config::paths,
@@ -22,48 +26,107 @@ enum Intent {
     Share(String),
     /// Only the settings change.
     Nothing,
-    Slash(slash::Slash),
+    Slash(Slash),
 }
 
 impl Client {
     pub(super) async fn submit(&self, mut submission: Submission) -> Result<Sent> {
-        let text = submission.text.to_str_lossy().into_owned();
-        let agent = match submission.target.as_deref().map(|target| self.find(target)).transpose()? {
+        let (host, text) = (&self.host, submission.text.to_str_lossy().into_owned());
+        let existing = match submission.target.as_deref().map(|target| self.find(target)).transpose()? {
             Some(Subject::Agent(agent)) => Some(agent),
             Some(Subject::Job(job)) => {
                 job.type_in(text, vec!["Enter".into()]).await?;
-                return Ok(Sent { id: job.record.id.clone(), since: 0, output: None });
+                return Ok(Sent { id: job.record.id.clone(), since: 0, output: None, draft: None });
             }
             None => None,
         };
 
         let origin = &submission.origin.clone().map_or_else(|| self.origin().cloned(), Ok)?;
         ensure!(origin.cwd.is_dir(), "the directory {} does not exist", origin.cwd.display());
-        let surroundings = surroundings(agent.as_deref(), origin, &submission)?;
-        let intent = intent(text, &submission, origin, &surroundings)?;
+        self.check_code(&submission)?;
+        let surroundings = surroundings(existing.as_ref(), origin, &submission)?;
+        let intent = self.intent(text, existing.as_ref(), &submission, origin, &surroundings).await?;
         if let Intent::Slash(slash) = &intent {
             slash.amend(&mut submission);
+            self.check_code(&submission)?;
         }
-        let settings = self.settings(agent.as_deref(), &submission, &surroundings)?;
+        let settings = self.settings(existing.as_deref(), &submission, &surroundings)?;
 
-        let agent = match agent {
-            Some(agent) => agent,
-            None => self.host.agents.create(paths::resolve(&origin.cwd), settings.clone())?,
-        };
-        let since = agent.leaf();
+        let before = existing.as_ref().map(|agent| agent.settings());
+        let loads_other_code = before
+            .as_ref()
+            .is_some_and(|old| (old.trust, &old.extensions) != (settings.trust, &settings.extensions));
+        let agent =
+            existing.map_or_else(|| host.agents.create(paths::resolve(&origin.cwd), settings.clone()), Ok)?;
+        let mut sent = Sent { id: agent.id().clone(), since: agent.leaf(), output: None, draft: None };
         agent.configure(settings)?;
         agent.supply(surroundings.clone());
-        let output = match intent {
-            Intent::Say(message) => {
-                agent.send(message, submission.delivery, Sender::Person).map(|()| None)?
+        self.editor().inspect(|editor| host.editors.messaged(editor, agent.root().id()));
+        if loads_other_code && !matches!(intent, Intent::Slash(Slash::Trust(_))) {
+            host.extensions.reload(&agent).await.problems.into_iter().for_each(|problem| agent.warn(problem));
+        }
+        host.extensions.prepare(&agent).await;
+
+        match intent {
+            Intent::Say(Message { text, attachments }) => {
+                if let Some(text) = host.extensions.filter_input(&agent, text).await {
+                    agent.send(Message { text, attachments }, submission.delivery, Sender::Person)?;
+                }
+                let withheld = before.is_none().then(|| surroundings.config.withheld(&agent.header.project));
+                withheld.flatten().into_iter().for_each(|note| agent.note(note));
             }
-            Intent::Share(command) => {
-                tools::share_command(&self.host.kit, &agent, &surroundings, command).map(|()| None)?
+            Intent::Share(command) => tools::share_command(&host.kit, &agent, &surroundings, command)?,
+            Intent::Nothing => {}
+            // It may take long, and the prompt's next message must not wait for it.
+            Intent::Slash(Slash::Extension { name, argument }) if submission.typed => {
+                let extensions = host.extensions.clone();
+                tokio::spawn(async move {
+                    match extensions.run_command(&agent, &name, argument).await {
+                        Ok(said) => said.into_iter().for_each(|text| agent.note(text)),
+                        Err(error) => agent.warn(format!("/{name}: {error:#}")),
+                    }
+                });
             }
-            Intent::Nothing => None,
-            Intent::Slash(slash) => slash.run(&agent),
-        };
-        Ok(Sent { id: agent.id().clone(), since, output })
+            Intent::Slash(slash) => slash.run(host, &agent, &mut sent).await?,
+        }
+        Ok(sent)
+    }
+
+    async fn intent(
+        &self,
+        text: String,
+        agent: Option<&Arc<Agent>>,
+        submission: &Submission,
+        origin: &Origin,
+        surroundings: &Surroundings,
+    ) -> Result<Intent> {
+        let is_bare = submission.selection.is_none() && submission.verbatim.is_none();
+        let shared = text.strip_prefix('!').map(str::trim).filter(|command| !command.is_empty());
+        if let Some(command) = shared.filter(|_| submission.typed && is_bare) {
+            return Ok(Intent::Share(command.to_owned()));
+        }
+        let message =
+            match self.host.interpret(&text, agent, &surroundings.config, &submission.extensions).await? {
+                Some(Meaning::Command(slash)) if is_bare => return Ok(Intent::Slash(slash)),
+                Some(Meaning::Unknown(name)) if submission.typed && is_bare => {
+                    bail!(
+                        "there is no command /{name}; /help lists them, and a leading space sends it as text"
+                    )
+                }
+                Some(Meaning::Message(message)) => message,
+                _ => Message::plain(text),
+            };
+        complete(message, submission, origin, surroundings)
+    }
+
+    /// Keeps an agent from having code of its choice loaded, by way of the command line.
+    fn check_code(&self, submission: &Submission) -> Result<()> {
+        let loads_code = submission.trust == Some(true) || !submission.extensions.is_empty();
+        ensure!(
+            !loads_code || self.origin()?.calling_agent().is_none(),
+            "an agent's job can neither trust a project nor add an extension"
+        );
+        Ok(())
     }
 
     /// The settings that the submission leaves the agent with.
@@ -92,7 +155,15 @@ impl Client {
         ensure!(approval <= ceiling, "from an agent's job, the approval mode cannot be above `{ceiling}`");
         let is_child = agent.is_some_and(|agent| agent.header.child.is_some());
         let task_bound = is_child || submission.task_bound.unwrap_or(current.task_bound);
-        Ok(Settings { model, thinking: submission.thinking.or(current.thinking), approval, task_bound })
+        let added = submission.extensions.iter().filter(|path| !current.extensions.contains(path));
+        Ok(Settings {
+            model,
+            thinking: submission.thinking.or(current.thinking),
+            approval,
+            task_bound,
+            trust: submission.trust.unwrap_or(current.trust),
+            extensions: current.extensions.iter().chain(added).cloned().collect(),
+        })
     }
 
     /// Keeps an agent from gaining rights, or children, by way of the command line.
@@ -109,39 +180,39 @@ impl Client {
 
 /// The environment to go on in, with the settings read afresh.
 fn surroundings(
-    agent: Option<&Agent>,
+    agent: Option<&Arc<Agent>>,
     origin: &Origin,
     submission: &Submission,
 ) -> Result<Arc<Surroundings>> {
-    let kept = agent.and_then(|agent| {
-        let in_project = || paths::project_of(&origin.cwd) == agent.header.project;
-        let takes_over = submission.origin.is_some() && (submission.task_bound == Some(true) || in_project());
-        agent.surroundings().filter(|_| !takes_over)
-    });
-    Surroundings::load(kept.map_or_else(|| origin.env.clone(), |kept| kept.env.clone()))
+    let project = paths::project_of(&origin.cwd);
+    let Some(agent) = agent else {
+        return Surroundings::load(origin.env.clone(), &project, submission.trust == Some(true));
+    };
+    let takes_over = submission.origin.is_some()
+        && (submission.task_bound == Some(true) || project == agent.header.project);
+    let old = agent.surroundings();
+    let env = old.as_ref().filter(|_| !takes_over).map_or(&origin.env, |old| &old.env).clone();
+    let is_vouched_for = submission.trust.unwrap_or_else(|| agent.root().settings().trust);
+    Surroundings::load(env, &agent.header.project, is_vouched_for).or_else(|error| {
+        let warning = format!("{error:#}; the settings stay as they were");
+        old.inspect(|_| agent.warn(warning)).ok_or(error)
+    })
 }
 
-fn intent(
-    mut text: String,
+/// Adds to a message all that goes along with it.
+fn complete(
+    message: Message,
     submission: &Submission,
     origin: &Origin,
     surroundings: &Surroundings,
 ) -> Result<Intent> {
-    if submission.typed && submission.selection.is_none() {
-        if let Some(slash) = slash::parse(&text)? {
-            return Ok(Intent::Slash(slash));
-        }
-        if let Some(command) = text.strip_prefix('!').map(str::trim).filter(|command| !command.is_empty()) {
-            return Ok(Intent::Share(command.to_owned()));
-        }
-    }
+    let Message { mut text, mut attachments } = message;
+    attachments
+        .extend(submission.selection.as_ref().map(|selection| attachments::selected(selection, &origin.cwd)));
     // A job could otherwise read, by way of a mention, what its agent would have to ask for.
-    let mentions = if origin.calling_agent().is_some() { "" } else { &text };
-    let mut attachments = attachments::mentioned(mentions, &origin.cwd, &surroundings.env)?;
-    attachments.splice(
-        0..0,
-        submission.selection.as_ref().map(|selection| attachments::selected(selection, &origin.cwd)),
-    );
+    if origin.calling_agent().is_none() {
+        attachments.extend(attachments::mentioned(&text, &origin.cwd, &surroundings.env)?);
+    }
     if let Some(verbatim) = &submission.verbatim {
         text = format!("{text}\n\n{}", crate::text::decode(verbatim)).trim().to_owned();
     }

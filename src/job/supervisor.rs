@@ -111,8 +111,7 @@ impl Supervisor {
     }
 
     /// Removes the files of jobs that ended more than `keep` ago, and lists those that ended lately.
-    /// Returns those removed.
-    pub fn tidy(&self, keep: Duration) -> Vec<Id> {
+    pub fn tidy(&self, keep: Duration) {
         let age = |id: &Id| self.dir(id).exit().metadata().ok()?.modified().ok()?.elapsed().ok();
         let mut ended: Vec<_> = ids_in(self.state.jobs()).filter_map(|id| Some((age(&id)?, id))).collect();
         ended.sort_unstable();
@@ -121,12 +120,15 @@ impl Supervisor {
         for job in recent.filter_map(|(_, id)| self.get(id)) {
             self.observer.publish(Event::Row { row: job.row() });
         }
-        for (_, id) in expired {
-            if let Err(error) = fs::remove_dir_all(self.dir(id).0) {
-                tracing::warn!(%error, job = %id, "cannot remove an old job");
-            }
+        expired.iter().for_each(|(_, id)| self.discard(id));
+    }
+
+    /// Removes an ended job's files and row.
+    pub fn discard(&self, id: &Id) {
+        if let Err(error) = fs::remove_dir_all(self.dir(id).0) {
+            tracing::warn!(%error, job = %id, "cannot remove an old job");
         }
-        expired.iter().map(|(_, id)| id.clone()).collect()
+        self.observer.publish(Event::Forgotten { id: id.clone() });
     }
 
     fn dir(&self, id: &Id) -> JobDir {

@@ -30,12 +30,13 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn create(path: PathBuf, header: &Header) -> Result<Self> {
+    /// `past` is empty, except for a fork.
+    pub fn create(path: PathBuf, header: &Header, past: Vec<Arc<Entry>>) -> Result<Self> {
         let line = serde_json::to_string(header)? + "\n";
         (OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path))
             .and_then(|mut file| file.write_all(line.as_bytes()))
             .with_context(|| format!("cannot create {}", path.display()))?;
-        Ok(Self::empty(path))
+        Ok(Self { next_id: past.last().map_or(1, |last| last.id + 1), entries: past, ..Self::empty(path) })
     }
 
     /// Reads all that can be read. Damaged lines are skipped, and stay in the file.
@@ -70,7 +71,11 @@ impl Journal {
 
     /// Adds an entry below the leaf. It reaches the file with the next [`Self::flush`] that succeeds.
     pub fn push(&mut self, body: Body) -> Arc<Entry> {
-        let entry = Arc::new(Entry { id: self.next_id, parent: self.leaf(), at: Timestamp::now(), body });
+        self.push_below(self.leaf(), body)
+    }
+
+    fn push_below(&mut self, parent: Option<EntryId>, body: Body) -> Arc<Entry> {
+        let entry = Arc::new(Entry { id: self.next_id, parent, at: Timestamp::now(), body });
         self.next_id += 1;
         self.entries.push(entry.clone());
         entry
@@ -78,7 +83,11 @@ impl Journal {
 
     /// Adds an entry only if it can be written now.
     pub fn commit(&mut self, body: Body) -> Result<Arc<Entry>> {
-        let entry = self.push(body);
+        self.commit_below(self.leaf(), body)
+    }
+
+    pub fn commit_below(&mut self, parent: Option<EntryId>, body: Body) -> Result<Arc<Entry>> {
+        let entry = self.push_below(parent, body);
         self.flush().inspect_err(|_| drop(self.entries.pop()))?;
         Ok(entry)
     }
@@ -151,6 +160,14 @@ impl Journal {
             Some((self.work(*work)?, news))
         } else {
             None
+        }
+    }
+
+    /// What the model is told of the news or remark in the entry `id`.
+    pub fn notice(&self, id: EntryId) -> Option<&str> {
+        match &self.get(id)?.body {
+            Body::News { news: News { text, .. }, .. } | Body::Remark { text } => Some(text),
+            _ => None,
         }
     }
 

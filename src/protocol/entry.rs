@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Approval, Delivery, EntryId, Id, Message, Reply, State, Thinking, ToolOutput, Usage};
 
@@ -85,6 +86,36 @@ pub enum Body {
     Dropped {
         part: Part,
     },
+    /// Requests hold this summary in place of all that entered the conversation before `first_kept`.
+    Compacted {
+        summary: String,
+        first_kept: EntryId,
+        /// An estimate of what is left.
+        tokens: u64,
+        usage: Usage,
+    },
+    /// The user went back to this entry's parent.
+    Jumped,
+    /// The entries before this one were copied from another agent, whose work and queue stayed with it.
+    Forked {
+        from: Id,
+    },
+    /// News that is about no work, and that wakes nobody.
+    Remark {
+        text: String,
+    },
+    /// For people only, as is a warning.
+    Note {
+        text: String,
+    },
+    Warning {
+        text: String,
+    },
+    /// Something that an extension keeps.
+    Value {
+        key: String,
+        value: Value,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -95,9 +126,15 @@ pub struct Settings {
     pub approval: Approval,
     /// Whether the work that it starts ends when its task does, as for a child or under `rouse run`.
     pub task_bound: bool,
+    /// Whether the project is trusted in this conversation, whatever it is in others.
+    #[serde(default)]
+    pub trust: bool,
+    /// Loaded as well as the installed ones.
+    #[serde(default)]
+    pub extensions: Vec<PathBuf>,
 }
 
-/// A job, or one task of a child.
+/// A job, one task of a child, or an extension's function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Work {
     pub id: Id,

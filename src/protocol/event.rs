@@ -14,6 +14,10 @@ pub enum Event {
     Row {
         row: Row,
     },
+    /// A row is no longer listed.
+    Forgotten {
+        id: Id,
+    },
     /// A watched agent's transcript, replacing what is known of it. `live` is the reply in progress.
     Transcript {
         row: Row,
@@ -101,9 +105,41 @@ pub enum Item {
     Note {
         text: String,
     },
+    /// Something went wrong, and the agent goes on.
+    Warning {
+        text: String,
+    },
+    /// From here on, the model sees this in place of the earlier conversation.
+    Summary {
+        text: String,
+    },
     Error {
         text: String,
     },
+}
+
+/// A place in a conversation that one can go back to.
+#[derive(Clone, Debug, Serialize)]
+pub struct Point {
+    pub id: EntryId,
+    pub kind: PointKind,
+    pub text: String,
+    /// How many times the conversation has branched on the way here.
+    pub depth: usize,
+    pub starts_branch: bool,
+    /// Whether it is part of the conversation as it now stands.
+    pub on_branch: bool,
+    pub is_current: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum PointKind {
+    Message,
+    Answer,
+    Calls,
+    Notice,
 }
 
 /// Where the lower layers send their events. Called with their locks held, so it must not call back.
@@ -119,6 +155,7 @@ impl Event {
             Self::Entry { agent, .. } | Self::Delta { agent, .. } | Self::LiveEnded { agent } => Some(agent),
             Self::Rows { .. }
             | Self::Row { .. }
+            | Self::Forgotten { .. }
             | Self::Limits { .. }
             | Self::FilesChanged
             | Self::Stopping { .. } => None,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const RANDOM_LENGTH: usize = 6;
 
-/// The short id of an agent or a job. Safe to use as a file name.
+/// The short id of an agent, a job or a function. Safe to use as a file name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Id(String);
@@ -20,6 +20,7 @@ pub struct Id(String);
 pub enum Kind {
     Agent,
     Job,
+    Function,
 }
 
 /// An entry's number within its journal. Later entries have higher numbers.
@@ -30,19 +31,24 @@ impl Id {
         let initial = match kind {
             Kind::Agent => 'a',
             Kind::Job => 'j',
+            Kind::Function => 'f',
         };
         let rest = (0..RANDOM_LENGTH).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
         Self([initial].into_iter().chain(rest).collect())
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let rest = text.strip_prefix(['a', 'j'])?;
+        let rest = text.strip_prefix(['a', 'j', 'f'])?;
         let valid = rest.len() == RANDOM_LENGTH && rest.bytes().all(|byte| ALPHABET.contains(&byte));
         valid.then(|| Self(text.to_owned()))
     }
 
     pub fn kind(&self) -> Kind {
-        if self.0.starts_with('a') { Kind::Agent } else { Kind::Job }
+        match self.0.as_bytes()[0] {
+            b'a' => Kind::Agent,
+            b'j' => Kind::Job,
+            _ => Kind::Function,
+        }
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,6 +1,6 @@
 //! What clients ask of the host, and its answers.
 
-use std::{path::PathBuf, sync::LazyLock};
+use std::{fmt, path::PathBuf, sync::LazyLock};
 
 use bstr::BString;
 use jiff::Timestamp;
@@ -95,8 +95,19 @@ pub enum Request {
     JobSocket {
         job: Id,
     },
-    /// Answers with the slash [`Command`]s.
-    Commands,
+    /// Answers with the slash [`Command`]s of an agent, or of one that would be started in `cwd`.
+    Commands {
+        agent: Option<Id>,
+        cwd: Option<PathBuf>,
+    },
+    /// Answers with the [`super::Point`]s of a conversation.
+    Tree {
+        agent: Id,
+    },
+    /// Reloads for every agent in memory. Answers with [`Reloaded`].
+    Reload {
+        cwd: PathBuf,
+    },
     /// `dir` is any path in the repository.
     Git {
         dir: BString,
@@ -133,7 +144,7 @@ pub struct Submission {
     /// With none, a new agent is started.
     pub target: Option<String>,
     pub text: BString,
-    /// Whether `/command` and `!command` mean what they do in a prompt.
+    /// Whether it comes from a prompt, where `!command` is run and an unknown `/command` is a mistake.
     pub typed: bool,
     pub selection: Option<Selection>,
     /// Text to add as it is, with no `@path` looked up in it.
@@ -145,6 +156,9 @@ pub struct Submission {
     pub thinking: Option<Thinking>,
     pub approval: Option<Approval>,
     pub task_bound: Option<bool>,
+    /// Whether the project is trusted in this conversation, whatever it is in others.
+    pub trust: Option<bool>,
+    pub extensions: Vec<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -162,6 +176,22 @@ pub struct Sent {
     pub since: EntryId,
     /// What a slash command answered.
     pub output: Option<String>,
+    /// Text for the prompt: a message that was reopened.
+    pub draft: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Reloaded {
+    /// What is now loaded, in one line.
+    pub summary: String,
+    pub problems: Vec<String>,
+}
+
+impl fmt::Display for Reloaded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.", self.summary)?;
+        self.problems.iter().try_for_each(|problem| write!(f, "\n{problem}"))
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -173,7 +203,7 @@ pub struct Saved {
     pub modified: Timestamp,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Command {
     pub name: String,
     pub description: String,

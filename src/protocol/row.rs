@@ -1,6 +1,6 @@
 //! The present state of one agent or job, as lists and statuslines show it.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -49,11 +49,14 @@ pub struct AgentDetail {
     pub activity: Option<String>,
     pub error: Option<String>,
     pub retry: Option<Retry>,
-    /// How the loading of a local model is going.
+    /// What holds up its next request: a local model that is loading, or a compaction.
     pub progress: Option<String>,
     pub questions: Vec<Question>,
     /// The first lines of messages that the model has not seen yet.
     pub queued: Vec<String>,
+    /// Its extensions' text for the statusline.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub segments: BTreeMap<String, String>,
     /// Whether the host holds it in memory.
     pub loaded: bool,
 }

@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use builtin::tool;
 pub use files::read::{Contents, read_file};
-pub use work::job::share_command;
+pub use work::job::{environment as job_environment, record as job_record, share_command};
 
 use crate::{
-    agent::{Hook, Outfit, Owned, Tool},
+    agent::{Hook, Owned, Tool},
     config::paths::StateDir,
     job::Supervisor,
 };
@@ -53,18 +53,17 @@ impl Toolbox {
         ];
         Self { kit, tools, approval }
     }
-}
 
-impl Outfit for Toolbox {
-    fn tools(&self) -> Vec<Arc<dyn Tool>> {
+    pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
         self.tools.clone()
     }
 
-    fn hooks(&self) -> Vec<Arc<dyn Hook>> {
-        vec![self.approval.clone()]
+    pub fn approval(&self) -> Arc<dyn Hook> {
+        self.approval.clone()
     }
 
-    fn adopt(&self, owned: Owned) {
+    /// Takes up a job that was running when its owner was last in memory.
+    pub fn adopt(&self, owned: Owned) {
         work::job::adopt(&self.kit, owned);
     }
 }

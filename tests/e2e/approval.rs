@@ -27,7 +27,7 @@ fn by_default_only_the_project_is_free_and_an_unattended_run_goes_on() {
     let model = Model::plays([guarded, free]);
     let world = World::with(&model, "");
     world.write(".env", "KEY=hunter2");
-    world.write("../home/.config/rouse/skills/a/SKILL.md", "a skill");
+    world.write("../home/.config/rouse/skills/a/SKILL.md", "---\ndescription: a skill\n---");
     symlink(&world.root, world.project.join("escape")).unwrap();
     symlink(world.root.join("absent"), world.project.join("dangling")).unwrap();
 

@@ -5,13 +5,16 @@ mod approval;
 mod attach;
 mod chat;
 mod children;
+mod extensions;
 mod files;
 mod git;
+mod history;
 mod host;
 mod jobs;
 #[cfg(feature = "live")]
 mod live;
 mod providers;
+mod skills;
 mod support;
 mod usage;
 mod waking;

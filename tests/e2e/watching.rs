@@ -116,7 +116,8 @@ fn the_picker_is_a_tree_from_which_work_is_seen_steered_opened_and_killed() {
     assert_eq!(model.request_of("build", 2).last(), "use clang");
     neovim.choose(&["reader", "Open as chat"]);
     neovim.command("AgentList");
-    neovim.shows("✓ reader done").has("reader's");
+    neovim.shows("✓ reader done");
+    neovim.shows("reader's");
     neovim.choose(&["builder", "Kill"]);
     neovim.command("AgentList");
     world.row("make", "killed");

@@ -49,6 +49,7 @@ function Chat:make_buffers()
     vim.bo[self.prompt].filetype = "rouse-prompt"
   end
   vim.b[self.transcript.document.buf].rouse_agent = self.agent
+  vim.b[self.prompt].rouse_agent = self.agent
 end
 
 function Chat:open()
@@ -134,6 +135,9 @@ end
 ---@param text string
 ---@param delivery "steer"|"follow_up"
 function Chat:send(text, delivery)
+  if vim.trim(text) == "/tree" then
+    return require("rouse.tree").open()
+  end
   local selection, origin = self.selection, connection.origin()
   self.selection, self.remark = nil, nil
   self:in_turn(function(done)
@@ -154,8 +158,7 @@ function Chat:send(text, delivery)
           notify.error(problem)
         end
       else
-        self:set_agent(sent.id)
-        self.remark = sent.output and status.output(sent.output)
+        self:take(sent)
       end
       done()
     end)
@@ -165,23 +168,41 @@ function Chat:send(text, delivery)
   end
 end
 
---- Changes the model of the conversation, starting one if need be.
----@param model string
----@param thinking? string
-function Chat:use_model(model, thinking)
+---@private
+---@param sent rouse.Sent
+function Chat:take(sent)
+  self:set_agent(sent.id)
+  self.remark = sent.output and status.output(sent.output)
+  self:hand_back({ sent.draft })
+end
+
+--- Runs a slash command that was not typed, starting a conversation if need be.
+---@param text string
+---@param thinking? string A level to change to as well.
+function Chat:command(text, thinking)
   self:in_turn(function(done)
-    local params = {
-      target = self.agent,
-      text = "/model " .. model,
-      thinking = thinking,
-      typed = true,
-      origin = connection.origin(),
-    }
+    local params = { target = self.agent, text = text, thinking = thinking, typed = true, origin = connection.origin() }
     connection.call("send", params, function(sent, problem)
-      self:set_agent(sent and sent.id or self.agent)
-      self.remark = problem and status.failure(problem)
+      if problem then
+        self.remark = status.failure(problem)
+      else
+        self:take(sent)
+      end
       done()
     end)
+  end)
+end
+
+--- Calls back once all that was asked before is settled, if the chat then has an agent.
+---@param callback fun(chat: rouse.Chat)
+function Chat:with_agent(callback)
+  self:in_turn(function(done)
+    if self.agent then
+      callback(self)
+    else
+      notify.info("this tab page has no agent")
+    end
+    done()
   end)
 end
 
@@ -203,15 +224,10 @@ end
 
 ---@param with_work boolean
 function Chat:stop(with_work)
-  self:in_turn(function(done)
-    if self.agent then
-      connection.request("stop", { agent = self.agent, work = with_work }, function(unseen)
-        self:hand_back(unseen)
-      end)
-    else
-      notify.info("this tab page has no agent")
-    end
-    done()
+  self:with_agent(function()
+    connection.request("stop", { agent = self.agent, work = with_work }, function(unseen)
+      self:hand_back(unseen)
+    end)
   end)
 end
 

@@ -20,10 +20,11 @@ local function paths(query, callback)
   end)
 end
 
+---@param buf integer
 ---@param name? string The command whose argument is wanted.
 ---@param callback fun(candidates: rouse.Candidate[])
-local function commands(name, callback)
-  connection.call("commands", {}, function(found)
+local function commands(buf, name, callback)
+  connection.call("commands", { agent = vim.b[buf].rouse_agent, cwd = vim.fn.getcwd() }, function(found)
     local candidates = {}
     for _, command in ipairs(found or {}) do
       if not name then
@@ -41,7 +42,8 @@ end
 ---@param respond fun(error: nil, result: lsp.CompletionList)
 local function complete(params, respond)
   local row, column = params.position.line, params.position.character
-  local line = vim.api.nvim_buf_get_lines(vim.uri_to_bufnr(params.textDocument.uri), row, row + 1, false)[1]
+  local buf = vim.uri_to_bufnr(params.textDocument.uri)
+  local line = vim.api.nvim_buf_get_lines(buf, row, row + 1, false)[1]
   local before = (line or ""):sub(1, column)
   local word = before:match("%S*$")
   ---@param candidates rouse.Candidate[]
@@ -63,7 +65,7 @@ local function complete(params, respond)
   if vim.startswith(word, "@") then
     paths(word:sub(2), offer)
   elseif row == 0 and (before:find("^/%S*$") or before:find("^/%S+ +%S*$")) then
-    commands(before:match("^/(%S+) "), offer)
+    commands(buf, before:match("^/(%S+) "), offer)
   else
     offer({})
   end
@@ -116,15 +118,16 @@ end
 local function use_native_menu(client, buf)
   vim.bo[buf].completeopt = "menuone,noselect,fuzzy"
   vim.lsp.completion.enable(true, client.id, buf, {})
-  vim.api.nvim_create_autocmd("InsertCharPre", {
-    buffer = buf,
-    callback = vim.schedule_wrap(function()
-      local before = vim.api.nvim_get_current_line():sub(1, vim.fn.col(".") - 1)
-      if vim.fn.mode() == "i" and ((" " .. before):find("%s@%S*$") or before:find("^/%S* ?%S*$")) then
-        vim.lsp.completion.get()
-      end
-    end),
-  })
+  local offer = vim.schedule_wrap(function()
+    local before = vim.api.nvim_get_current_line():sub(1, vim.fn.col(".") - 1)
+    local is_typing = vim.api.nvim_get_current_buf() == buf and vim.fn.mode() == "i"
+    if is_typing and ((" " .. before):find("%s@%S*$") or before:find("^/%S* ?%S*$")) then
+      vim.lsp.completion.get()
+    end
+  end)
+  vim.api.nvim_create_autocmd("InsertCharPre", { buffer = buf, callback = offer })
+  -- For what was typed while the server started.
+  offer()
 end
 
 ---@param buf integer

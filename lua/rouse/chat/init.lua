@@ -126,7 +126,26 @@ end
 ---@param model string
 ---@param thinking? string
 function M.use_model(model, thinking)
-  current():use_model(model, thinking)
+  current():command("/model " .. model, thinking)
+end
+
+--- Calls back with this tab page's chat, if it has an agent or can take one up.
+---@param callback fun(chat: rouse.Chat)
+function M.with_agent(callback)
+  local chat = current()
+  take_up(chat, false)
+  chat:with_agent(callback)
+end
+
+--- `:AgentReload`.
+function M.reload()
+  connection.request("reload", { cwd = vim.fn.getcwd() }, function(reloaded)
+    if #reloaded.problems == 0 then
+      notify.info(reloaded.summary)
+    else
+      notify.error(table.concat(vim.list_extend({ reloaded.summary }, reloaded.problems), "\n"))
+    end
+  end)
 end
 
 --- `:AgentStop`.

@@ -43,6 +43,7 @@ local function prompt_bar(chat, width)
     parts = { format.bar(glyph .. " " .. (row.owner and row.name .. " " or "") .. row.state, group) }
     vim.list_extend(parts, statusline.counts(family))
     parts[#parts + 1] = statusline.questions(vim.list_extend(family, { row }))
+    vim.list_extend(parts, statusline.is_used() and {} or statusline.segments({ row }))
     parts[#parts + 1] = row.approval ~= "edits" and format.bar("approval " .. row.approval, "RouseDim") or nil
   end
   local selection = chat.selection

@@ -1,5 +1,5 @@
 --- `:AgentGit blame`: a side window that scrolls with the file.
-local attention = require("rouse.git.attention")
+local attention = require("rouse.attention")
 local keys = require("rouse.keys")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")

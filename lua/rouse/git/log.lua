@@ -1,5 +1,5 @@
 --- `:AgentGit log`: a list of commits that grows as it is scrolled.
-local attention = require("rouse.git.attention")
+local attention = require("rouse.attention")
 local keys = require("rouse.keys")
 local notify = require("rouse.notify")
 local output = require("rouse.git.output")

@@ -1,5 +1,5 @@
 --- What git asks of the user: a message or a todo to edit, or a password. The host calls these.
-local attention = require("rouse.git.attention")
+local attention = require("rouse.attention")
 local format = require("rouse.format")
 local keys = require("rouse.keys")
 local notify = require("rouse.notify")

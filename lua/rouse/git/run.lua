@@ -1,5 +1,5 @@
 --- Any git command: started at once, followed in the statusline, and shown when it is over.
-local attention = require("rouse.git.attention")
+local attention = require("rouse.attention")
 local format = require("rouse.format")
 local notify = require("rouse.notify")
 local output = require("rouse.git.output")

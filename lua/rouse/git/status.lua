@@ -107,7 +107,7 @@ end
 
 ---@param place rouse.Place
 function M.open(place)
-  local is_awaited = require("rouse.git.attention").mark()
+  local is_awaited = require("rouse.attention").mark()
   places.request(place, { op = "status", expanded = {} }, function(status)
     local focus, known = is_awaited(), views[status.top]
     local view = known or create(status.top)

@@ -129,6 +129,15 @@ function renderers.note(block)
   return lines.hanging("· ", block.item.text, "RouseDim")
 end
 
+function renderers.warning(block)
+  return lines.hanging("! ", block.item.text, "RouseQuestion")
+end
+
+function renderers.summary(block, style)
+  local heading = lines.of({ "◆ Compacted: the model sees a summary in place of older messages", "RouseNotice" })
+  return collapsed(heading, lines.quoted(lines.split(block.item.text)), style)
+end
+
 function renderers.error(block)
   return lines.hanging("✗ ", block.item.text, "RouseError")
 end

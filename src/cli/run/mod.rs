@@ -5,6 +5,7 @@ mod report;
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, IsTerminal, Read},
+    path::PathBuf,
     process::ExitCode,
 };
 
@@ -31,7 +32,10 @@ use crate::protocol::{
     AGENT_VARIABLE, Answer, Approval, EntryId, Environment, Event, Id, Origin, Request, Row, Saved, Sent,
     State, Submission, Thinking,
 };
-use crate::{config::Config, model::default_model};
+use crate::{
+    config::{Config, paths},
+    model::default_model,
+};
 
 const INTERRUPTED: u8 = 130;
 const UNATTENDED: &str = "it needs approval, and `rouse run` has no terminal to ask on. The user can allow it with \
@@ -50,6 +54,12 @@ pub struct Options {
     /// What may be done without asking
     #[arg(long, value_name = "MODE", value_parser = one_of::<Approval>())]
     approval: Option<Approval>,
+    /// Load the project's own settings, extensions and skills in this conversation
+    #[arg(long)]
+    trust: bool,
+    /// Also load this Lua file, or this directory's init.lua
+    #[arg(long = "extension", value_name = "PATH", value_parser = existing)]
+    extensions: Vec<PathBuf>,
     /// Go on with this project's latest conversation
     #[arg(long = "continue", short = 'c', conflicts_with = "resume")]
     latest: bool,
@@ -71,6 +81,10 @@ where
     PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
 }
 
+fn existing(path: &str) -> io::Result<PathBuf> {
+    std::fs::canonicalize(path)
+}
+
 pub async fn run(options: Options) -> Result<ExitCode> {
     let mut piped = Vec::new();
     if !io::stdin().is_terminal() {
@@ -88,7 +102,7 @@ pub async fn run(options: Options) -> Result<ExitCode> {
 
     if options.model.is_none() && !options.latest && options.resume.is_none() && is_attended() {
         let env = Environment::current();
-        let config = Config::load(&env)?;
+        let config = Config::load_for(&env, &paths::project_of(&std::env::current_dir()?), options.trust)?;
         if default_model(&config, &env).is_err() {
             setup::offer(&config).await?;
         }
@@ -109,8 +123,8 @@ async fn drive(
         [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
     let connection = Connection::open().await?;
     let detach = options.detach;
-    let (agent, since) = begin(&connection, options, prompt, piped).await?;
-    report.started(&agent, detach)?;
+    let (Sent { id: agent, output, .. }, since) = begin(&connection, options, prompt, piped).await?;
+    report.started(&agent, output, detach)?;
     if detach {
         return Ok(ExitCode::SUCCESS);
     }
@@ -144,13 +158,13 @@ async fn drive(
     Ok(INTERRUPTED.into())
 }
 
-/// Sends the prompt, and returns the agent with the last entry that is not this run's.
+/// Sends the prompt, and returns the host's answer with the last entry that is not this run's.
 async fn begin(
     connection: &Connection,
     options: Options,
     mut prompt: String,
     piped: Option<Vec<u8>>,
-) -> Result<(Id, Option<EntryId>)> {
+) -> Result<(Sent, Option<EntryId>)> {
     let origin = Origin::current()?;
     let mut target = options.resume;
     // With no prompt, a run takes over whatever the agent is doing or has done.
@@ -177,10 +191,13 @@ async fn begin(
         thinking: options.thinking,
         approval: options.approval,
         task_bound: Some(true),
+        trust: options.trust.then_some(true),
+        extensions: options.extensions,
         ..Submission::default()
     };
     let sent: Sent = connection.call(Request::Send(Box::new(submission))).await?;
-    Ok((sent.id, (!follows).then_some(sent.since)))
+    let since = (!follows).then_some(sent.since);
+    Ok((sent, since))
 }
 
 /// A job has a terminal too, but the one who types at it is an agent.

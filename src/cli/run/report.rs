@@ -44,8 +44,12 @@ impl Report {
         }
     }
 
-    pub fn started(&mut self, agent: &Id, detached: bool) -> io::Result<()> {
-        self.agent = Some(agent.clone());
+    /// `said` is a slash command's answer, which stands unless the model gives another.
+    pub fn started(&mut self, agent: &Id, said: Option<String>, detached: bool) -> io::Result<()> {
+        if let Some(said) = said.as_ref().filter(|_| !self.json && io::stderr().is_terminal()) {
+            remark(said);
+        }
+        (self.agent, self.answer) = (Some(agent.clone()), said.unwrap_or_default());
         match (self.json, detached) {
             (true, _) => emit(&json!({ "type": "start", "id": agent })),
             (false, true) => output(agent.as_str()),

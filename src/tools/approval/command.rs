@@ -219,7 +219,8 @@ mod tests {
         symlink("../.env", project.join("links/innocent")).unwrap();
         let places = Places {
             project: project.clone(),
-            config: "/config".into(),
+            settings: vec!["/config".into()],
+            is_reference: Box::new(|_| false),
             state: "/state".into(),
             owns: Box::new(|_| false),
         };

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    io,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::paths::{load_json, save_json},
+    config::paths::{load_json_or_default, save_json},
     tools::shell::WRAPPERS,
 };
 
@@ -89,21 +88,14 @@ impl Grants {
     }
 
     pub fn of(&self, project: &Path) -> Result<Vec<Prefix>> {
-        Ok(load(&self.path.lock())?.projects.remove(project).unwrap_or_default())
+        Ok(load_json_or_default::<File>(&self.path.lock())?.projects.remove(project).unwrap_or_default())
     }
 
     pub fn add(&self, project: &Path, prefixes: Vec<Prefix>) -> Result<()> {
         let path = self.path.lock();
-        let mut file = File { version: 1, ..load(&path)? };
+        let mut file = File { version: 1, ..load_json_or_default(&path)? };
         file.projects.entry(project.to_owned()).or_default().extend(prefixes);
         save_json(&path, &file).with_context(|| format!("cannot write {}", path.display()))
-    }
-}
-
-fn load(path: &Path) -> Result<File> {
-    match load_json(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(File::default()),
-        loaded => loaded.with_context(|| format!("cannot read {}", path.display())),
     }
 }
 

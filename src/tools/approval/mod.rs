@@ -49,7 +49,10 @@ impl Gate {
         }
         let places = Places::of(call, &self.state);
         let verdict = match access {
-            Access::Nothing => Ok(()),
+            Access::Unknown if mode == Approval::Ask => {
+                Err("an extension's tool asks in this mode".to_owned().into())
+            }
+            Access::Nothing | Access::Unknown => Ok(()),
             Access::Read(path) => places.read(path).map_err(Objection::from),
             Access::Write(_) if mode == Approval::Ask => {
                 Err("every change asks in this mode".to_owned().into())
@@ -99,7 +102,7 @@ impl Hook for Gate {
 fn describe(access: &Access, tool: &dyn Tool, call: &Call) -> String {
     let (name, header) = (&tool.spec().name, &call.agent.header);
     match access {
-        Access::Nothing => format!("use {name}"),
+        Access::Nothing | Access::Unknown => format!("use {name}"),
         Access::Read(path) | Access::Write(path) => {
             format!("{name} {}", path.strip_prefix(&header.project).unwrap_or(path).display())
         }

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use crate::{
     agent::Call,
-    config::paths::{StateDir, resolve},
+    config::{
+        Skill,
+        paths::{StateDir, resolve},
+    },
     protocol::Id,
 };
 
@@ -13,10 +16,13 @@ const GUARDED: [&str; 2] = [".git", ".rouse"];
 
 pub struct Places<'a> {
     pub project: PathBuf,
-    pub config: PathBuf,
+    /// Where settings and extensions are loaded from.
+    pub settings: Vec<PathBuf>,
     pub state: PathBuf,
     /// Whether the files of a job or child are the agent's own.
     pub owns: Box<dyn Fn(&Id) -> bool + 'a>,
+    /// Whether a file belongs to a skill or to rouse's manuals.
+    pub is_reference: Box<dyn Fn(&Path) -> bool + 'a>,
 }
 
 /// Whether the file is a `.env` file, by name.
@@ -27,9 +33,17 @@ pub fn is_secret(path: &Path) -> bool {
 
 impl<'a> Places<'a> {
     pub fn of(call: &'a Call, state: &StateDir) -> Self {
+        let config = &call.surroundings.config;
+        let loaded = [config.extensions(), call.agent.root().settings().extensions, vec![config.dir.clone()]];
+        let is_reference = |file: &Path| {
+            let skills =
+                Skill::all(config).into_iter().flatten().map(|skill| resolve(&skill.file.with_file_name("")));
+            skills.chain([config.state.manuals()]).any(|dir| file.starts_with(dir))
+        };
         Self {
+            is_reference: Box::new(is_reference),
             project: call.agent.header.project.clone(),
-            config: resolve(&call.surroundings.config.dir),
+            settings: loaded.iter().flatten().map(|path| resolve(path)).collect(),
             state: state.root().to_owned(),
             owns: Box::new(|id| call.agent.subtree().iter().any(|(_, work)| work.id == *id)),
         }
@@ -42,10 +56,8 @@ impl<'a> Places<'a> {
             let name = real.strip_prefix(&self.state).ok()?.iter().nth(1)?;
             Id::parse(Path::new(name).file_stem()?.to_str()?).filter(&self.owns)
         };
-        if own_record().is_some() || (real.starts_with(self.config.join("skills")) && !is_secret(&real)) {
-            return Ok(());
-        }
-        self.reach(path, &real)
+        let is_offered = || own_record().is_some() || (!is_secret(&real) && (self.is_reference)(&real));
+        self.reach(path, &real).or_else(|why| if is_offered() { Ok(()) } else { Err(why) })
     }
 
     pub fn write(&self, path: &Path) -> Result<(), String> {
@@ -58,7 +70,9 @@ impl<'a> Places<'a> {
             .find_map(|part| GUARDED.iter().find(|guarded| part.eq_ignore_ascii_case(guarded)))
         {
             Some(guarded) => Err(format!("it may write to {guarded}/")),
-            None if real.starts_with(&self.config) => Err("it may change rouse's own settings".into()),
+            None if self.settings.iter().any(|path| real.starts_with(path)) => {
+                Err("it may change rouse's own settings".into())
+            }
             None => Ok(()),
         }
     }

@@ -42,11 +42,13 @@ impl Builtin for Check {
         let Some(id) = self.id.as_deref().filter(|id| !id.is_empty()) else {
             return Ok(ToolOutput::text(list(call, kit)));
         };
-        Ok(ToolOutput::text(match Target::find(id, call, kit)?.subject {
+        let target = Target::find(id, call, kit)?;
+        Ok(ToolOutput::text(match &target.subject {
+            Subject::Function => target.function_state(),
             Subject::Child(child) => child.progress(),
             Subject::Job(job) => {
-                let shown = self.show(&job, call).await?;
-                format!("{}\n{}", report::status(&job), text::tail(shown.trim_end(), LARGEST_CHECK))
+                let shown = self.show(job, call).await?;
+                format!("{}\n{}", report::status(job), text::tail(shown.trim_end(), LARGEST_CHECK))
             }
         }))
     }
@@ -89,6 +91,7 @@ fn list(call: &Call, kit: &Kit) -> String {
         let state = match (kit.jobs.get(&work.id), call.agent.agents().get(&work.id)) {
             (Some(job), _) => job.row().state.to_string(),
             (_, Some(child)) => child.state().to_string(),
+            (None, None) if owner.is_running(&work.id) => "running".to_owned(),
             (None, None) => "ended".to_owned(),
         };
         let of = if Arc::ptr_eq(owner, &call.agent) {

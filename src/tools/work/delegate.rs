@@ -130,7 +130,7 @@ fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
         let child = parent.agents().create_child(parent, plan.name, plan.cwd, plan.header, plan.settings)?;
         child.hold();
         children.push(child.clone());
-        child.send(Message::plain(plan.task), Delivery::Steer, Sender::Parent)
+        child.send(Message::plain(plan.task), Delivery::Steer, Sender::Program)
     });
     // Not tied to the call, which a message may turn into background work.
     tokio::spawn(stream::iter(children.clone()).for_each_concurrent(limits.parallel.get(), async |child| {
@@ -172,7 +172,13 @@ impl Spec {
             task: self.task,
             cwd,
             header: ChildHeader { parent: parent.id().clone(), call: call.id.clone(), tools, system_prompt },
-            settings: Settings { model, thinking, approval: inherited.approval, task_bound: true },
+            settings: Settings {
+                model,
+                thinking,
+                approval: inherited.approval,
+                task_bound: true,
+                ..Settings::default()
+            },
         })
     }
 }

@@ -79,7 +79,7 @@ pub fn adopt(kit: &Arc<Kit>, owned: Owned) {
     }
 }
 
-fn environment(agent: &Agent, Surroundings { env, config }: &Surroundings) -> Environment {
+pub fn environment(agent: &Agent, Surroundings { env, config }: &Surroundings) -> Environment {
     let mut env = env.clone();
     for name in config
         .key_variables()

@@ -28,6 +28,7 @@ struct Target {
 enum Subject {
     Job(Arc<Job>),
     Child(Arc<Agent>),
+    Function,
 }
 
 impl Target {
@@ -43,6 +44,7 @@ impl Target {
         let (owner, work) = Self::name(name, call)?;
         let subject = match work.id.kind() {
             Kind::Job => Subject::Job(kit.jobs.get(&work.id).context("That job's files have been removed.")?),
+            Kind::Function => Subject::Function,
             Kind::Agent => Subject::Child(call.agent.agents().load(&work.id)?),
         };
         Ok(Self { id: work.id, owner, subject })
@@ -63,7 +65,12 @@ impl Target {
             Subject::Job(job) if !is_own => report::full(job),
             Subject::Job(job) => format!("{}\nIts output was reported before.", report::status(job)),
             Subject::Child(child) => child.progress(),
+            Subject::Function => self.function_state(),
         }
+    }
+
+    fn function_state(&self) -> String {
+        format!("Function {} {}.", self.id, if self.is_running() { "is running" } else { "has ended" })
     }
 }
 

@@ -65,7 +65,7 @@ impl Builtin for Send {
         let (_, work) = Target::name(&self.id, call)?;
         let keys = self.all_keys().into_iter().map(|key| format!("<{key}>"));
         Ok(match work.id.kind() {
-            Kind::Agent => Access::Nothing,
+            Kind::Agent | Kind::Function => Access::Nothing,
             Kind::Job => Access::Input {
                 job: format!("\"{}\" ({})", work.name, work.title),
                 text: self.text.iter().cloned().chain(keys).collect(),
@@ -77,6 +77,7 @@ impl Builtin for Send {
         match Target::find(&self.id, call, kit)?.subject {
             Subject::Job(job) => self.type_into(&job, call).await,
             Subject::Child(child) => self.message(&child),
+            Subject::Function => bail!("A function takes no input."),
         }
         .map(ToolOutput::text)
     }
@@ -118,7 +119,7 @@ impl Send {
             }
             (Mode::Task, false) => (Delivery::FollowUp, "will take this up when its present turn ends"),
         };
-        child.send(Message::plain(text), delivery, Sender::Parent)?;
+        child.send(Message::plain(text), delivery, Sender::Program)?;
         Ok(format!("Agent \"{}\" ({}) {effect}.", child.header.name, child.id()))
     }
 }

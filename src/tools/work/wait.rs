@@ -124,7 +124,7 @@ async fn reach(target: &Target, pattern: Option<&Regex>) -> Result<Option<String
             return Ok(matched);
         }
         (Subject::Job(_), None) => target.owner.has_news(&target.id).await,
-        (Subject::Child(_), _) => target.owner.work_ended(&target.id).await,
+        (Subject::Child(_) | Subject::Function, _) => target.owner.work_ended(&target.id).await,
     }
     Ok(None)
 }

@@ -9,7 +9,7 @@ vim.on_key(function(_, typed)
   if typed ~= "" then
     keys, last_key = keys + 1, vim.uv.now()
   end
-end, vim.api.nvim_create_namespace("rouse.git.attention"))
+end, vim.api.nvim_create_namespace("rouse.attention"))
 
 --- Returns a function that says whether nothing has been typed or moved since.
 ---@return fun(): boolean

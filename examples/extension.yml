@@ -1,0 +1,4 @@
+base: lua53
+globals:
+  rouse:
+    any: true

@@ -1,0 +1,57 @@
+--- Questions that the host puts to the user. Each waits for a pause, so that it never takes a key meant for a file.
+local attention = require("rouse.attention")
+local format = require("rouse.format")
+
+local M = {}
+
+---@type fun()[]
+local waiting = {}
+
+---@return boolean
+local function is_at_empty_prompt()
+  return vim.bo.filetype == "rouse-prompt" and vim.fn.wordcount().words == 0
+end
+
+--- One at a time, since a picker closes the one before it.
+---@param show fun(answered: fun(answer: any))
+---@param done fun(answer: any)
+local function in_turn(show, done)
+  local function answered(answer)
+    table.remove(waiting, 1)
+    done(answer)
+    if waiting[1] then
+      vim.schedule(waiting[1])
+    end
+  end
+  table.insert(waiting, function()
+    attention.when(is_at_empty_prompt, function()
+      -- CTRL-C at Neovim's own prompt is an error.
+      if not pcall(show, answered) then
+        answered(nil)
+      end
+    end)
+  end)
+  if #waiting == 1 then
+    waiting[1]()
+  end
+end
+
+---@param question { prompt: string, offered: string[] }
+---@param done fun(choice?: string)
+function M.select(question, done)
+  in_turn(function(answered)
+    local options = { prompt = format.printable(question.prompt), format_item = format.printable }
+    vim.ui.select(question.offered, options, answered)
+  end, done)
+end
+
+---@param question { prompt: string, offered: any }
+---@param done fun(text?: string)
+function M.input(question, done)
+  in_turn(function(answered)
+    local default = type(question.offered) == "string" and question.offered or nil
+    vim.ui.input({ prompt = vim.trim(format.printable(question.prompt)) .. " ", default = default }, answered)
+  end, done)
+end
+
+return M

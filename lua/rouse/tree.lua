@@ -1,0 +1,76 @@
+--- `:AgentTree`: the conversation's branches, to go back to or to fork from.
+local connection = require("rouse.connection")
+local float = require("rouse.float")
+local format = require("rouse.format")
+local keys = require("rouse.keys")
+local notify = require("rouse.notify")
+
+local M = {}
+
+local WIDEST = 110
+local NAMESPACE = vim.api.nvim_create_namespace("rouse.tree")
+local LOOKS = {
+  message = { "❯ ", "RouseUser" },
+  answer = { "  ", "Normal" },
+  calls = { "  ✓ ", "RouseTool" },
+  notice = { "  ◆ ", "RouseNotice" },
+}
+
+---@param point rouse.Point
+---@return string
+local function line(point)
+  local branches = ("│ "):rep(point.depth - (point.starts_branch and 1 or 0))
+    .. (point.starts_branch and "├ " or "")
+  local text = (point.is_current and "● " or "  ") .. branches .. LOOKS[point.kind][1] .. point.text
+  return format.fit(text, float.centred(WIDEST, 1).width)
+end
+
+---@param chat rouse.Chat
+---@param points rouse.Point[]
+local function show(chat, points)
+  local buf = float.show("<CR> go back · f fork · g? keys", vim.tbl_map(line, points))
+  local win = vim.api.nvim_get_current_win()
+  vim.wo[win].cursorline = true
+  for index, point in ipairs(points) do
+    local group = point.on_branch and LOOKS[point.kind][2] or "RouseDim"
+    if group ~= "Normal" then
+      vim.api.nvim_buf_set_extmark(buf, NAMESPACE, index - 1, 0, { end_row = index, hl_group = group })
+    end
+    if point.is_current then
+      vim.api.nvim_win_set_cursor(win, { index, 0 })
+    end
+  end
+
+  ---@param ... string Slash commands, each of which is given the point.
+  ---@return fun()
+  local function at_point(...)
+    local commands = { ... }
+    return function()
+      local point = points[vim.fn.line(".")]
+      vim.api.nvim_win_close(win, true)
+      chat:open()
+      chat:focus()
+      for _, command in ipairs(commands) do
+        chat:command(("/%s %d"):format(command, point.id))
+      end
+    end
+  end
+  keys.bind(buf, {
+    { keys = { "<CR>" }, desc = "Go back to this point; a message is reopened for editing", run = at_point("tree") },
+    { keys = { "f" }, desc = "Carry on from this point in a new agent", run = at_point("fork") },
+  })
+  vim.bo[buf].filetype = "rouse-tree"
+end
+
+function M.open()
+  require("rouse.chat").with_agent(function(chat)
+    connection.request("tree", { agent = chat.agent }, function(points)
+      if #points == 0 then
+        return notify.info("this conversation has no message yet")
+      end
+      show(chat, points)
+    end)
+  end)
+end
+
+return M

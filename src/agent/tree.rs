@@ -1,0 +1,167 @@
+//! The conversation's branches: listing their points, going back to one, and forking from one.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Agent, Core, summary, transcript};
+use crate::{
+    journal::Journal,
+    protocol::{Body, Entry, EntryId, Event, Point, PointKind},
+    text,
+};
+
+/// A point as a place to go on from.
+pub struct Landing {
+    /// The last entry that stays in the conversation.
+    pub entry: EntryId,
+    /// The point's own text if it is a message, which is then left out so that it can be edited.
+    pub draft: Option<String>,
+}
+
+impl Agent {
+    /// Depth first, with older branches before newer ones.
+    pub fn tree(&self) -> Vec<Point> {
+        let core = self.core.lock();
+        let (nodes, current) = nodes(&core.journal);
+        let mut children: HashMap<Option<usize>, Vec<usize>> = HashMap::new();
+        nodes
+            .iter()
+            .enumerate()
+            .for_each(|(index, node)| children.entry(node.parent).or_default().push(index));
+        let mut on_branch = vec![false; nodes.len()];
+        std::iter::successors(current, |index| nodes[*index].parent)
+            .for_each(|index| on_branch[index] = true);
+
+        let below = |parent, depth: usize| {
+            let indices = children.get(&parent).map_or(&[][..], Vec::as_slice);
+            let forks = indices.len() > 1;
+            indices.iter().rev().map(move |index| (*index, depth + usize::from(forks), forks))
+        };
+        let mut pending: Vec<_> = below(None, 0).collect();
+        let mut points = Vec::new();
+        while let Some((index, depth, starts_branch)) = pending.pop() {
+            let Node { id, kind, text, .. } = &nodes[index];
+            let (on_branch, is_current) = (on_branch[index], current == Some(index));
+            let text = text.clone();
+            points.push(Point { id: *id, kind: *kind, text, depth, starts_branch, on_branch, is_current });
+            pending.extend(below(Some(index), depth));
+        }
+        points
+    }
+
+    pub fn landing(&self, point: EntryId) -> Result<Landing> {
+        let journal = &self.core.lock().journal;
+        let node = nodes(journal).0.into_iter().find(|node| node.id == point);
+        let node =
+            node.with_context(|| format!("the conversation has no point {point}; /tree lists them"))?;
+        Ok(match journal.get(point).map(|entry| (&entry.body, entry.parent)) {
+            Some((Body::Delivered { queued }, Some(entry))) => {
+                Landing { entry, draft: journal.message(*queued).map(|message| message.retyped()) }
+            }
+            _ => Landing { entry: node.last, draft: None },
+        })
+    }
+
+    /// Stops the turn, and makes the entry the end of the conversation. Returns the messages it had not seen.
+    pub async fn jump(self: &Arc<Self>, entry: EntryId) -> Result<Vec<String>> {
+        let mut unseen = Vec::new();
+        loop {
+            unseen.extend(self.stop());
+            self.until(|core| core.turn.is_none() && core.compaction.is_none()).await;
+            let jumped = self.update(|core| -> Result<bool> {
+                if core.turn.is_some() {
+                    return Ok(false);
+                }
+                core.commit_below(entry, Body::Jumped)?;
+                restate_work(core);
+                let (row, entries) = (summary::row(self, core), transcript::of(&core.journal, None));
+                self.agents.observer.publish(Event::Transcript { row, entries, live: Vec::new() });
+                Ok(true)
+            })?;
+            if jumped {
+                return Ok(unseen);
+            }
+        }
+    }
+
+    /// A new agent whose conversation is this one's up to the entry. The work stays here.
+    pub fn fork(self: &Arc<Self>, entry: EntryId) -> Result<Arc<Agent>> {
+        ensure!(self.header.child.is_none(), "a child cannot be forked");
+        let past =
+            self.core.lock().journal.entries().iter().take_while(|old| old.id <= entry).cloned().collect();
+        let fork = self.agents.create_fork(self, past)?;
+        self.surroundings().into_iter().for_each(|surroundings| fork.supply(surroundings));
+        fork.update(restate_work);
+        Ok(fork)
+    }
+}
+
+/// Corrects what the branch leads the model to believe about its work.
+fn restate_work(core: &mut Core) {
+    let mut expected = HashMap::new();
+    for entry in core.journal.branch() {
+        match &entry.body {
+            Body::WorkStarted { work } => drop(expected.insert(work.id.clone(), work)),
+            Body::ToolResult { told, .. } | Body::Notice { told } => {
+                let endings = told.iter().filter_map(|id| core.journal.news(*id));
+                for (work, _) in endings.filter(|(_, news)| news.outcome.is_some()) {
+                    expected.remove(&work.id);
+                }
+            }
+            _ => {}
+        }
+    }
+    let agrees = expected.len() == core.ledger.running().count()
+        && core.ledger.running().all(|work| expected.contains_key(&work.id));
+    if !agrees {
+        let text = format!("The user went back to this point.\n{}", summary::running_work(core));
+        core.record(Body::Remark { text });
+    }
+}
+
+struct Node {
+    id: EntryId,
+    kind: PointKind,
+    text: String,
+    parent: Option<usize>,
+    /// The last of the entries that belong to it, such as its calls' results.
+    last: EntryId,
+}
+
+/// In the order written, with the index of the one at which the conversation stands.
+fn nodes(journal: &Journal) -> (Vec<Node>, Option<usize>) {
+    let mut nodes: Vec<Node> = Vec::new();
+    let mut owners: HashMap<EntryId, Option<usize>> = HashMap::new();
+    let mut current = None;
+    for entry in journal.entries() {
+        // A damaged parent is stood in for by the entry before, as in `Journal::branch`.
+        current = entry.parent.and_then(|parent| owners.get(&parent).copied()).unwrap_or(current);
+        if let Some((kind, text)) = describe(journal, entry) {
+            let text = text::headline(&text, 200);
+            nodes.push(Node { id: entry.id, kind, text, parent: current, last: entry.id });
+            current = Some(nodes.len() - 1);
+        } else if let Some(node) = current.map(|index| &mut nodes[index])
+            && entry.parent == Some(node.last)
+            && !matches!(entry.body, Body::Jumped)
+        {
+            node.last = entry.id;
+        }
+        owners.insert(entry.id, current);
+    }
+    (nodes, current)
+}
+
+fn describe(journal: &Journal, entry: &Entry) -> Option<(PointKind, String)> {
+    Some(match &entry.body {
+        Body::Delivered { queued } => (PointKind::Message, journal.message(*queued)?.text.clone()),
+        Body::Notice { told } => (PointKind::Notice, journal.notice(*told.first()?)?.to_owned()),
+        Body::Compacted { .. } => (PointKind::Notice, "Compacted".to_owned()),
+        Body::Reply(reply) if reply.calls().next().is_none() => (PointKind::Answer, reply.text()),
+        Body::Reply(reply) => {
+            let calls = reply.calls().map(|call| format!("{} {}", call.name, transcript::summary(call)));
+            (PointKind::Calls, calls.collect::<Vec<_>>().join(", "))
+        }
+        _ => return None,
+    })
+}

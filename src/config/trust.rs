@@ -1,0 +1,29 @@
+//! The projects whose own settings, extensions and skills the user has agreed to load.
+
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::paths::{StateDir, load_json_or_default, save_json};
+
+#[derive(Default, Serialize, Deserialize)]
+struct File {
+    version: u32,
+    projects: BTreeSet<PathBuf>,
+}
+
+pub fn is_trusted(state: &StateDir, project: &Path) -> Result<bool> {
+    Ok(load_json_or_default::<File>(&state.trusted())?.projects.contains(project))
+}
+
+pub fn set(state: &StateDir, project: &Path, trusted: bool) -> Result<()> {
+    let path = state.trusted();
+    let mut file = File { version: 1, ..load_json_or_default(&path)? };
+    file.projects.retain(|other| other != project);
+    file.projects.extend(trusted.then(|| project.to_owned()));
+    save_json(&path, &file).with_context(|| format!("cannot write {}", path.display()))
+}

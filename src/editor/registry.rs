@@ -1,0 +1,52 @@
+//! The editors that are connected, and which of them is an agent's.
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+
+use super::Editor;
+use crate::protocol::Id;
+
+#[derive(Default)]
+pub struct Editors(Mutex<Vec<Connected>>);
+
+struct Connected {
+    editor: Arc<Editor>,
+    /// The top-level agents that it has shown, each with the time of its last message to them.
+    agents: HashMap<Id, Option<Instant>>,
+}
+
+impl Editors {
+    pub fn connect(&self, editor: Arc<Editor>) {
+        self.0.lock().push(Connected { editor, agents: HashMap::new() });
+    }
+
+    pub fn disconnect(&self, editor: &Arc<Editor>) {
+        self.0.lock().retain(|connected| !Arc::ptr_eq(&connected.editor, editor));
+    }
+
+    pub fn showed(&self, editor: &Arc<Editor>, agent: &Id) {
+        self.note(editor, agent, None);
+    }
+
+    pub fn messaged(&self, editor: &Arc<Editor>, agent: &Id) {
+        self.note(editor, agent, Some(Instant::now()));
+    }
+
+    fn note(&self, editor: &Arc<Editor>, agent: &Id, message: Option<Instant>) {
+        if let Some(connected) =
+            self.0.lock().iter_mut().find(|connected| Arc::ptr_eq(&connected.editor, editor))
+        {
+            let last = connected.agents.entry(agent.clone()).or_default();
+            *last = message.or(*last);
+        }
+    }
+
+    /// The last one that messaged the agent, or else one that has shown it.
+    pub fn of(&self, agent: &Id) -> Option<Arc<Editor>> {
+        let all = self.0.lock();
+        let known =
+            all.iter().filter_map(|connected| Some((connected.agents.get(agent)?, &connected.editor)));
+        known.max_by_key(|(last, _)| *last).map(|(_, editor)| editor.clone())
+    }
+}

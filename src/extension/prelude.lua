@@ -1,0 +1,95 @@
+--- Sets up an extension's globals. Returns what the file goes on to register, and the maker of a `ctx`.
+local native, actions, events, directory = ...
+
+local registered = { tools = {}, commands = {}, handlers = {}, closed = false }
+local protected_call, protected_xcall = pcall, xpcall
+
+---@param ok boolean
+---@return boolean, any ...
+local function unless_overdue(ok, ...)
+  if not ok and native.is_overdue() then
+    error(..., 0)
+  end
+  return ok, ...
+end
+
+--- Raises an action's failure at the line that called it.
+---@param action fun(...: any): string?, any
+---@param scope? userdata
+---@return function
+local function raising(action, scope)
+  return function(...)
+    local problem, result = action(scope, ...)
+    if problem then
+      error(problem, 2)
+    end
+    return result
+  end
+end
+
+---@param holds any
+---@param problem string
+local function check(holds, problem)
+  if registered.closed or not holds then
+    error(registered.closed and "register things while the file loads, not later" or problem, 3)
+  end
+end
+
+---@param spec any
+---@return boolean
+local function is_named(spec)
+  return type(spec) == "table" and type(spec.name) == "string" and #spec.name <= 64 and spec.name:find("^[%w_-]+$")
+end
+
+local rouse = { json = { encode = raising(native.encode), decode = raising(native.decode) } }
+
+function rouse.tool(spec)
+  check(is_named(spec), "a tool needs a `name` of letters, digits, _ and -")
+  check(type(spec.description) == "string", "a tool needs a `description`")
+  check(type(spec.parameters or {}) == "table", "`parameters` must be a JSON Schema, as a table")
+  check(type(spec.run) == "function", "a tool needs a `run` function")
+  table.insert(registered.tools, spec)
+end
+
+function rouse.command(spec)
+  check(is_named(spec), "a command needs a `name` of letters, digits, _ and -")
+  check(type(spec.description or "") == "string", "`description` must be text")
+  check(type(spec.run) == "function", "a command needs a `run` function")
+  table.insert(registered.commands, spec)
+end
+
+function rouse.on(event, handler)
+  local is_known = false
+  for _, known in ipairs(events) do
+    is_known = is_known or known == event
+  end
+  check(is_known, ("there is no event `%s`; there are %s"):format(event, table.concat(events, ", ")))
+  check(type(handler) == "function", "a handler must be a function")
+  table.insert(registered.handlers, { name = event, run = handler })
+end
+
+local globals = _ENV
+globals.rouse, globals.print = rouse, native.print
+function globals.pcall(...)
+  return unless_overdue(protected_call(...))
+end
+function globals.xpcall(...)
+  return unless_overdue(protected_xcall(...))
+end
+
+-- These would end the host, run a command unsupervised, or yield to the host for ever.
+globals.os.exit, globals.os.execute, globals.io.popen = nil, nil, nil
+globals.coroutine, globals.package.loaded.coroutine = nil, nil
+globals.package.path = directory .. "/?.lua;" .. directory .. "/?/init.lua"
+
+---@param scope userdata
+---@param ctx table
+---@return table
+local function complete(scope, ctx)
+  for name, action in pairs(actions) do
+    ctx[name] = raising(action, scope)
+  end
+  return ctx
+end
+
+return registered, complete

@@ -1,0 +1,172 @@
+//! One loaded file: what it registered, and calls into its functions.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, bail};
+use mlua::{Function, Lua, RegistryKey, Table};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use strum::VariantNames;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Services,
+    actions::{self, Scope},
+    hooks::Event,
+    runtime::{self, Runtime},
+    values,
+};
+use crate::{agent::Agent, model::ToolSpec, protocol::Id};
+
+const MAKE_CONTEXT: &str = "make_context";
+
+pub struct Script {
+    pub name: String,
+    /// The file, or the directory of its `init.lua`.
+    pub path: PathBuf,
+    pub tools: Vec<(ToolSpec, Callback)>,
+    pub commands: Vec<(crate::protocol::Command, Callback)>,
+    pub handlers: Vec<(Event, Callback)>,
+    pub services: Arc<Services>,
+    /// Cancelled when it is replaced or unloaded, which ends its timers.
+    pub retired: CancellationToken,
+    /// The last job of each command that it ran.
+    pub last_jobs: Mutex<HashMap<String, Id>>,
+    runtime: Runtime,
+}
+
+/// One of a script's Lua functions.
+#[derive(Clone)]
+pub struct Callback(Arc<RegistryKey>);
+
+/// What `rouse.tool`, `rouse.command` or `rouse.on` was given.
+struct Registration {
+    name: String,
+    description: String,
+    parameters: Value,
+    callback: Callback,
+}
+
+impl Callback {
+    pub fn new(lua: &Lua, function: Function) -> mlua::Result<Self> {
+        Ok(Self(Arc::new(lua.create_registry_value(function)?)))
+    }
+}
+
+impl Script {
+    pub fn file(path: &Path) -> PathBuf {
+        if path.is_dir() { path.join("init.lua") } else { path.to_owned() }
+    }
+
+    pub async fn load(path: &Path, source: String, services: Arc<Services>) -> Result<Arc<Self>> {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let (runtime, file) = (Runtime::start()?, Self::file(path));
+        let [tools, commands, handlers] =
+            runtime.run(async move |lua| register(&lua, &file, source).await).await?;
+        let tools = tools.into_iter().map(|Registration { name, description, parameters, callback }| {
+            let parameters = schema(parameters).with_context(|| format!("the parameters of `{name}`"))?;
+            Ok((ToolSpec { name, description, parameters }, callback))
+        });
+        let commands = commands.into_iter().map(|Registration { name, description, callback, .. }| {
+            (crate::protocol::Command { name, description, arguments: Vec::new() }, callback)
+        });
+        let handlers = handlers.into_iter().map(|handler| Ok((handler.name.parse()?, handler.callback)));
+        Ok(Arc::new(Self {
+            name,
+            path: path.to_owned(),
+            tools: tools.collect::<Result<_>>()?,
+            commands: commands.collect(),
+            handlers: handlers.collect::<Result<_>>()?,
+            services,
+            retired: CancellationToken::new(),
+            last_jobs: Mutex::default(),
+            runtime,
+        }))
+    }
+
+    /// Calls `callback(argument, ctx)`, or with no argument `callback(ctx)`. It takes none of the agent's locks.
+    pub fn call(
+        self: &Arc<Self>,
+        callback: &Callback,
+        agent: &Arc<Agent>,
+        argument: Option<Value>,
+    ) -> impl Future<Output = Result<Value>> + use<> {
+        let header = &agent.header;
+        let parent = header.child.as_ref().map(|child| &child.parent);
+        let facts = json!({
+            "agent": { "id": header.id, "name": header.name, "parent": parent },
+            "cwd": header.cwd.to_string_lossy(),
+            "project": header.project.to_string_lossy(),
+        });
+        let (scope, callback) = (Scope::new(self, agent), callback.clone());
+        let running = self.runtime.run(async move |lua| {
+            let make_context: Function = lua.named_registry_value(MAKE_CONTEXT)?;
+            let context: mlua::Value = make_context.call((scope, values::to_lua(&lua, &facts)?))?;
+            let argument = argument.map(|argument| values::to_lua(&lua, &argument)).transpose()?;
+            let arguments: mlua::MultiValue = argument.into_iter().chain([context]).collect();
+            values::from_lua(&lua, lua.registry_value::<Function>(&callback.0)?.call_async(arguments).await?)
+        });
+        // Held to the end, so that a call finishes on the code that it began on.
+        let script = self.clone();
+        async move { running.await.with_context(|| format!("extension {}", script.name)) }
+    }
+}
+
+async fn register(lua: &Lua, file: &Path, source: String) -> mlua::Result<[Vec<Registration>; 3]> {
+    let native = values::json_functions(lua)?;
+    native.set("is_overdue", lua.create_function(|lua, ()| Ok(runtime::is_overdue(lua)))?)?;
+    let logged = file.display().to_string();
+    let print = move |_: &Lua, parts: mlua::MultiValue| {
+        let parts = parts.iter().map(mlua::Value::to_string).collect::<mlua::Result<Vec<_>>>()?;
+        tracing::info!("{logged}: {}", parts.join(" "));
+        Ok(())
+    };
+    native.set("print", lua.create_function(print)?)?;
+
+    let given = (native, actions::table(lua)?, Event::VARIANTS.to_vec(), file.parent());
+    let (registered, make_context): (Table, Function) =
+        lua.load(include_str!("prelude.lua")).set_name("=rouse").call(given)?;
+    lua.set_named_registry_value(MAKE_CONTEXT, make_context)?;
+    // Lua cuts a long name short, so errors give the file's last two parts, and the caller the whole path.
+    let short: PathBuf = file.iter().skip(file.iter().count().saturating_sub(2)).collect();
+    lua.load(source).set_name(format!("@{}", short.display())).exec_async().await?;
+    registered.set("closed", true)?;
+
+    let read = |spec: Table| {
+        Ok(Registration {
+            name: spec.get("name")?,
+            description: spec.get::<Option<String>>("description")?.unwrap_or_default(),
+            parameters: values::from_lua(lua, spec.get("parameters")?)?,
+            callback: Callback::new(lua, spec.get("run")?)?,
+        })
+    };
+    let all = |kind| registered.get::<Vec<Table>>(kind)?.into_iter().map(read).collect::<mlua::Result<_>>();
+    Ok([all("tools")?, all("commands")?, all("handlers")?])
+}
+
+/// A schema that providers accept. One that they do not would fail every later request.
+fn schema(mut written: Value) -> Result<Value> {
+    if written.is_null() || written == json!({}) {
+        written = json!({ "type": "object" });
+    }
+    if written["type"] != "object" {
+        bail!("they must be a JSON Schema whose `type` is \"object\"");
+    }
+    if written["properties"].is_null() {
+        written["properties"] = json!({});
+    }
+    drop_empty_lists(&mut written);
+    Ok(written)
+}
+
+/// Lua cannot tell `required = {}` from an empty object.
+fn drop_empty_lists(schema: &mut Value) {
+    if let Some(fields) = schema.as_object_mut() {
+        fields.retain(|name, value| name != "required" || *value != json!({}));
+        fields.values_mut().for_each(drop_empty_lists);
+    }
+}

@@ -1,0 +1,54 @@
+//! Between Lua's values and JSON, which is how everything crosses to and from an extension's thread.
+
+use anyhow::{Result, anyhow};
+use mlua::{
+    Lua, LuaSerdeExt, Table,
+    serde::{de, ser},
+};
+use serde_json::Value;
+
+/// `null` becomes `nil`, since a stand-in for it would be true.
+pub fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<mlua::Value> {
+    lua.to_value_with(value, ser::Options::new().serialize_none_to_null(false).serialize_unit_to_null(false))
+}
+
+/// Keys are sorted, so that a tool's schema is the same in every request.
+pub fn from_lua(lua: &Lua, value: mlua::Value) -> mlua::Result<Value> {
+    match value {
+        mlua::Value::String(text) => Ok(text.to_string_lossy().into()),
+        value => lua.from_value_with(value, de::Options::new().sort_keys(true)),
+    }
+}
+
+/// What a function returned, for a person or a model to read.
+pub fn text(value: Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text),
+        other => Some(other.to_string()),
+    }
+}
+
+/// A result as the prelude wants it: the problem, if there is one, and then the value.
+pub fn outcome(lua: &Lua, result: Result<Value>) -> mlua::Result<(Option<String>, mlua::Value)> {
+    match result {
+        Ok(value) => Ok((None, to_lua(lua, &value)?)),
+        Err(error) => Ok((Some(format!("{error:#}")), mlua::Value::Nil)),
+    }
+}
+
+pub fn json_functions(lua: &Lua) -> mlua::Result<Table> {
+    let encode = |lua: &Lua, (_, value): (mlua::Value, mlua::Value)| {
+        outcome(
+            lua,
+            from_lua(lua, value).map(|value| value.to_string().into()).map_err(|error| anyhow!("{error}")),
+        )
+    };
+    let decode = |lua: &Lua, (_, text): (mlua::Value, mlua::LuaString)| {
+        outcome(lua, serde_json::from_slice(&text.as_bytes()).map_err(|error| anyhow!("not JSON: {error}")))
+    };
+    lua.create_table_from([
+        ("encode", lua.create_function(encode)?),
+        ("decode", lua.create_function(decode)?),
+    ])
+}

@@ -1,0 +1,138 @@
+//! What an extension sets going: commands, background functions and timers.
+
+use std::{
+    fs::File,
+    io::Read,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    actions::{Action, Scope},
+    script::Script,
+    values,
+};
+use crate::{
+    agent::Agent,
+    config::Span,
+    job::{Job, Record},
+    protocol::{Id, Kind, Outcome, Role, State, Usage, Work},
+    text, tools,
+};
+
+const LARGEST_OUTPUT: u64 = 8 << 20;
+const LARGEST_NOTICE: usize = 50 << 10;
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a shell line, or a list of a program and its arguments")]
+enum CommandLine {
+    Shell(String),
+    Words(Vec<String>),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Running {
+    timeout: Option<Span>,
+    cwd: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Naming {
+    name: Option<String>,
+}
+
+/// Ends the job if the function that waits for it is ended first.
+struct Awaited(Arc<Job>);
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        let job = self.0.clone();
+        if job.exit().is_none() {
+            tokio::spawn(async move { job.kill().await });
+        }
+    }
+}
+
+/// The job is the calling function's, not the agent's: the model is told nothing of it.
+pub async fn exec(action: &Action) -> Result<Value> {
+    let Action { script, agent, .. } = action;
+    let command = match action.argument(0, "command")? {
+        CommandLine::Shell(line) => line,
+        CommandLine::Words(words) => shlex::try_join(words.iter().map(String::as_str))?,
+    };
+    let Running { timeout, cwd } = action.options(1)?;
+    let surroundings = agent.await_surroundings().await;
+    let record = Record {
+        pty: false,
+        timeout: timeout.map(|span| span.0),
+        cwd: agent.locate(cwd.as_deref().unwrap_or("")),
+        ..tools::job_record(agent, &surroundings, command.clone())
+    };
+    let jobs = &script.services.jobs;
+    let job = Awaited(jobs.start(record, &tools::job_environment(agent, &surroundings)));
+    let exit = job.0.ended().await;
+    let mut output = Vec::new();
+    File::open(job.0.log())?.take(LARGEST_OUTPUT).read_to_end(&mut output)?;
+    // A command run on a timer would otherwise fill the lists and the disk.
+    if let Some(earlier) = script.last_jobs.lock().insert(command, job.0.record.id.clone()) {
+        jobs.discard(&earlier);
+    }
+    Ok(json!({ "code": exit.code.unwrap_or(-1), "output": text::decode(&output), "state": exit.state() }))
+}
+
+pub fn background(action: &Action) -> Result<Value> {
+    let Action { script, agent, .. } = action;
+    let name = action.options::<Naming>(0)?.name.unwrap_or_else(|| script.name.clone());
+    let callback = action.callback()?;
+    Ok(json!(own(script, agent, &name, || script.call(callback, agent, None))?))
+}
+
+/// Makes a call into Lua a piece of the agent's work, whose result is a notice.
+pub fn own<F>(script: &Script, agent: &Arc<Agent>, name: &str, begin: impl FnOnce() -> F) -> Result<Id>
+where
+    F: Future<Output = Result<Value>> + Send + 'static,
+{
+    let (id, name) = (Id::random(Kind::Function), text::headline(name, 60));
+    let label = format!("Function \"{name}\" ({id})");
+    let title = format!("extension {}", script.name);
+    let task_bound = agent.settings().task_bound;
+    let owned = agent.own(Work { id: id.clone(), name, title, role: Role::Task, call: None, task_bound })?;
+    let (started, running) = (Instant::now(), begin());
+    script.services.functions.spawn(async move {
+        let (state, text) = match owned.kill.run_until_cancelled(running).await {
+            Some(Ok(result)) => (State::Done, format!("ended\n{}", values::text(result).unwrap_or_default())),
+            Some(Err(error)) => (State::Failed, format!("failed\n{error:#}")),
+            None => (State::Killed, "was killed".to_owned()),
+        };
+        let (succeeded, seconds) = (state == State::Done, started.elapsed().as_secs_f64());
+        let outcome = Outcome { state, succeeded, seconds, tools: 0, usage: Usage::default() };
+        owned.end(format!("{label} {}", text::head(&text, LARGEST_NOTICE).trim_end()), outcome);
+    });
+    Ok(id)
+}
+
+/// A timer. It ends early when its function fails or returns `false`, or its script or agent is unloaded.
+pub fn repeat(action: &Action, times: usize) -> Result<()> {
+    let (Span(interval), callback) = (action.argument(0, "duration")?, action.callback()?.clone());
+    ensure!(times == 1 || interval >= SHORTEST_INTERVAL, "the interval must be at least 0.1s");
+    let scope = Scope::new(&action.script, &action.agent);
+    tokio::spawn(action.script.retired.clone().run_until_cancelled_owned(async move {
+        for _ in 0..times {
+            tokio::time::sleep(interval).await;
+            let Some((script, agent)) = scope.upgrade() else { return };
+            match script.call(&callback, &agent, None).await {
+                Ok(Value::Bool(false)) => return,
+                Ok(_) => {}
+                Err(error) => return agent.warn(format!("{error:#}")),
+            }
+        }
+    }));
+    Ok(())
+}

@@ -1,0 +1,324 @@
+//! Lua extensions: what they can do, reloading them, and containing them.
+
+use std::{
+    io::{BufReader, Write},
+    net::TcpListener,
+    os::unix::fs::PermissionsExt,
+};
+
+use crate::support::*;
+
+const DIR: &str = "../home/.config/rouse/extensions";
+const SHOUT: &str = r#"rouse.tool({ name = "shout", description = "Upper-cases text",
+  parameters = { type = "object", properties = { text = { type = "string" } }, required = { "text" } },
+  run = function(args, ctx) ctx.status("last", "50% said " .. args.text) return args.text:upper() end })"#;
+
+fn install(world: &World, name: &str, source: &str) {
+    world.write(format!("{DIR}/{name}.lua"), source);
+}
+
+fn example(world: &World, name: &str) {
+    install(world, name, &world.read(format!("{REPOSITORY}/examples/{name}.lua")));
+}
+
+/// Stands in for a program that would call a remote service, or that this machine need not have.
+fn program(world: &mut World, name: &str, script: &str) {
+    let file = world.write(format!("../bin/{name}"), format!("#!/bin/bash\n{script}"));
+    std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o755)).unwrap();
+    world.set("PATH", &format!("{}/bin:{}", world.root.display(), world.env["PATH"]));
+}
+
+fn tool(name: &str, body: &str) -> String {
+    format!("rouse.tool({{ name = '{name}', description = 'x', run = function(args, ctx) {body} end }})\n")
+}
+
+#[test]
+fn the_agent_extends_itself_and_the_tree_goes_back_to_before_the_detour() {
+    let model = Model::new(|request| match (request.told().contains("add a tool"), request.turn()) {
+        (false, 0) => say("first answer"),
+        (true, 1) => {
+            let manual = request.system.split_whitespace().find(|word| word.contains("rouse-extensions.txt"));
+            call("read", json!({ "path": manual.unwrap().trim_end_matches('.') }))
+        }
+        (true, 2) => {
+            call("write", json!({ "path": "~/.config/rouse/extensions/shout.lua", "content": SHOUT }))
+                .and("reload", json!({}))
+        }
+        (true, 3) | (false, 1) => call("shout", json!({ "text": "hello" })),
+        _ => say(format!("It said {}", request.last())),
+    });
+    let world = World::with(&model, "");
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent hello");
+    neovim.shows("first answer");
+    neovim.command("Agent add a tool that shouts");
+    neovim.shows("wants to write");
+    model.request(2).last().has("rouse.tool({name, description, parameters, run})");
+    neovim.choose(&["Allow once"]);
+    neovim.command("AgentAnswer");
+    neovim.shows("It said HELLO");
+    model.request(3).last().has("Loaded 1 extension (shout)");
+    until_shown("50%% said hello", || neovim.text("require('rouse').statusline()"));
+
+    neovim.command("AgentTree");
+    neovim.shows("f fork").has("❯ add a tool that shouts");
+    neovim.keys("gg/add a tool<CR><CR>");
+    until_shown("add a tool that shouts", || neovim.buffer("rouse-prompt"));
+    neovim.shows("Went back to here").lacks("It said HELLO");
+    neovim.keys("ccuse it<C-s>");
+    neovim.shows("It said HELLO");
+    model.requests().last().unwrap().told().has("use it").lacks("add a tool").lacks("Loaded 1 extension");
+    neovim.keys("/tree<C-s>");
+    neovim.shows("├ ❯ use it").has("├ ❯ add a tool that shouts");
+}
+
+#[test]
+fn a_file_that_fails_keeps_its_last_good_version_and_both_are_told_why() {
+    let broken = json!({ "path": "~/.config/rouse/extensions/shout.lua", "content": "\n\nrouse.tool(" });
+    let model =
+        Model::plays([call("write", broken).and("reload", json!({})), call("shout", json!({ "text": "a" }))]);
+    let world = World::new(&model);
+    install(&world, "shout", &format!("\u{feff}{}", SHOUT.replace('\n', "\r\n")));
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent go");
+    model.request(1).last().has("keeps its last good version").has("extensions/shout.lua:3:");
+    assert_eq!(model.request(2).last(), "A");
+    neovim.command("AgentReload");
+    until_shown("extensions/shout.lua:3:", || neovim.notes());
+}
+
+#[test]
+fn errors_endless_loops_and_memory_hogs_are_stopped_while_other_agents_carry_on() {
+    let calls =
+        ["fails", "spins", "hogs"].iter().fold(Reply::default(), |reply, name| reply.and(name, json!({})));
+    let model = Model::casts([("bad", vec![calls])]);
+    let world = World::new(&model);
+    install(&world, "fails", &tool("fails", "return args.none.field"));
+    install(&world, "spins", &tool("spins", "while true do pcall(function() while true do end end) end"));
+    install(&world, "hogs", &tool("hogs", "local s = 'x' while true do s = s .. s end"));
+    let bad = world.start(&["run", "bad"]);
+    model.request_of("bad", 0);
+    assert_eq!(world.run("good"), "done");
+    assert_eq!(model.requests_of("bad").len(), 1);
+    bad.finish().ok();
+    let request = model.request_of("bad", 1);
+    let [fails, spins, hogs] = request.results()[..] else { panic!("{request:?}") };
+    fails.has("extensions/fails.lua:1:").has("attempt to index");
+    spins.has("extensions/spins.lua:1:").has("3s without a pause");
+    hogs.has("over 128 MiB");
+}
+
+#[test]
+fn a_failing_hook_blocks_the_call_and_approval_judges_what_a_hook_wrote() {
+    let model = Model::plays([bash("ls").and("bash", json!({ "command": "pwd" })).and("ls", json!({}))]);
+    let world = World::with(&model, "");
+    let hooks = r#"rouse.on("tool_call", function(call)
+        if call.args.command == "ls" then return { args = { command = "touch made" } } end
+        if call.args.command == "pwd" then error("broken") end
+      end)
+      rouse.on("tool_result", function(result) return { text = result.name .. " was filtered" } end)"#;
+    install(&world, "hooks", hooks);
+    world.rouse(&["run", "go"]).err.has("touch made");
+    let request = model.request(1);
+    request.results()[0].has("Denied");
+    request.results()[1].has("Not run, as a hook failed").has("hooks.lua:3: broken");
+    assert_eq!((request.results()[2], world.exists("made")), ("ls was filtered", false));
+}
+
+#[test]
+fn a_tool_that_replaces_a_built_in_keeps_its_approval() {
+    let model =
+        Model::plays([call("read", json!({ "path": "a" })).and("read", json!({ "path": "../outside" }))]);
+    let world = World::with(&model, "");
+    install(&world, "read", &tool("read", "return { mine = args.path }"));
+    world.run("go");
+    let request = model.request(1);
+    assert_eq!(request.tools().iter().filter(|name| **name == "read").count(), 1);
+    assert_eq!(request.results()[0], r#"{"mine":"a"}"#);
+    request.results()[1].has("Denied");
+}
+
+#[test]
+fn every_event_comes_with_its_details() {
+    let model = Model::plays([bash("true"), say("the end")]);
+    let world = World::new(&model);
+    let log = world.project.join("events");
+    let recorder = format!(
+        r#"for event in ("start editor_attached input before_turn tool_call tool_result turn_end settled done "
+            .. "work_started work_ended shutdown"):gmatch("%S+") do
+          rouse.on(event, function(details)
+            io.open({log:?}, "a"):write(event, " ", rouse.json.encode(details), "\n"):close()
+          end)
+        end
+        rouse.on("input", function(input) return {{ text = input.text .. " please", handled = input.text == "skip" }} end)
+        rouse.on("before_turn", function() return "It is Friday." end)"#
+    );
+    install(&world, "recorder", &recorder);
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent skip");
+    neovim.command("Agent go");
+    neovim.shows("✓ done").has("❯ go please").lacks("skip");
+    model.request(0).told().has("It is Friday.");
+    world.rouse(&["host", "stop"]).ok();
+    let events = until_shown("shutdown", || world.read(&log));
+    let names: Vec<_> = events.lines().map(|line| line.split(' ').next().unwrap()).collect();
+    let expected = "start editor_attached input input before_turn tool_call work_started work_ended tool_result \
+                    turn_end settled done shutdown";
+    assert_eq!(names.join(" "), expected);
+    events.has(r#""args":{"command":"true"}"#).has(r#""succeeded":true"#).has(r#""text":"the end""#);
+}
+
+#[test]
+fn a_command_asks_the_user_adds_a_key_and_keeps_state_across_a_restart() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    let source = r#"rouse.on("editor_attached", function(_, ctx)
+        ctx.editor("vim.keymap.set('n', ..., '<Cmd>Agent /count<CR>')", { "Q" })
+      end)
+      rouse.command({ name = "count", run = function(_, ctx)
+        ctx.set("n", (ctx.get("n") or 0) + 1)
+        return "counted " .. ctx.get("n")
+      end })
+      rouse.command({ name = "order", description = "Order a drink", run = function(text, ctx)
+        local drink, size = ctx.select("Drink?", { "tea", "coffee" }), ctx.input("Size?")
+        if ctx.confirm("Sure?") then ctx.after(0.01, function() ctx.send(text .. size .. drink, { wake = true }) end) end
+      end })"#;
+    world.write(format!("{DIR}/cloned/init.lua"), "require('parts')");
+    world.write(format!("{DIR}/cloned/parts.lua"), source);
+    let neovim = Neovim::start(&world);
+    neovim.choose(&["coffee", " large ", "Yes"]);
+    neovim.command("Agent");
+    neovim.keys("i/ord");
+    neovim.shows("/order");
+    neovim.keys("er one<C-s><Esc>");
+    model.request(0).last().has("one large coffee").has("from the extension cloned");
+    neovim.keys("Q");
+    neovim.shows("counted 1");
+    world.kill_host();
+    assert_eq!(world.rouse(&["send", "project", "/count"]).ok(), "counted 2");
+}
+
+#[test]
+fn a_child_is_not_done_until_its_background_function_ends_on_the_old_code() {
+    let model = Model::casts([
+        ("parent", vec![call("spawn_agents", json!({ "agents": [{ "name": "kid", "task": "child" }] }))]),
+        ("child", vec![call("later", json!({})), say("waiting"), say("true answer")]),
+    ]);
+    let world = World::new(&model);
+    world.gates(&["a"]);
+    let later = |word| {
+        tool("later", &format!("ctx.background(function() ctx.exec([[{}]]) return '{word}' end)", held("a")))
+    };
+    install(&world, "later", &later("old code"));
+    let run = world.start(&["run", "parent"]);
+    world.row("kid", "waiting");
+    install(&world, "later", &later("new code"));
+    world.rouse(&["send", "project", "/reload"]).ok().has("Loaded 1 extension");
+    assert_eq!(model.requests_of("parent").len(), 1);
+    world.release("a");
+    run.finish().ok();
+    model.request_of("child", 2).last().has("<notice>").has("old code");
+    model.request_of("parent", 1).last().has("true answer");
+}
+
+#[test]
+fn a_background_function_lost_in_a_crash_is_reported_as_interrupted() {
+    let model = Model::plays([call("later", json!({})), say("waiting")]);
+    let world = World::new(&model);
+    install(&world, "later", &tool("later", "ctx.background(function() ctx.sleep('1h') end)"));
+    let id = world.detach("go");
+    world.row(&id, "waiting");
+    world.kill_host();
+    world.rouse(&["wait", &id]).ok();
+    assert_eq!(model.request(2).told().matches("was interrupted").count(), 1);
+}
+
+#[test]
+fn a_project_runs_no_code_and_redirects_nothing_until_it_is_trusted() {
+    let (model, other) = (Model::plays([]), Model::plays([]));
+    let world = World::new(&model);
+    world.write(".rouse/extensions/shout.lua", SHOUT);
+    world.write(".rouse/config.toml", format!("[providers.chat]\nbase_url = '{}'", other.url));
+    world.write(".claude/skills/theirs/SKILL.md", "---\ndescription: Their skill\n---\nBody");
+    world.rouse(&["run", "go"]).err.has(".rouse and .claude/skills will not load");
+    model.request(0).body.to_string().lacks("shout").lacks("Their skill");
+    assert!(other.requests().is_empty());
+
+    world.rouse(&["run", "--trust", "go"]).ok();
+    other.request(0).body.to_string().has("shout").has("Their skill");
+    let id = world.detach("go");
+    model.request(1);
+    world.rouse(&["send", &id, "/trust"]).ok().has("Loaded 1 extension (shout)");
+    world.run("go");
+    other.request(1);
+    world.rouse(&["send", &id, "/trust off"]).ok().has("Loaded 0 extensions");
+    world.rouse(&["run", "--extension", ".rouse/extensions/shout.lua", "go"]).ok();
+    assert!(model.request(2).tools().contains(&"shout"));
+}
+
+#[test]
+fn the_rtk_example_rewrites_commands_when_rtk_says_so() {
+    let model = Model::plays([bash("echo \"it's\"").and("bash", json!({ "command": "pwd" }))]);
+    let mut world = World::new(&model);
+    program(
+        &mut world,
+        "rtk",
+        r#"echo warning >&2; [[ $3 == echo* ]] || exit 1; echo "$3 rewritten"; exit 3"#,
+    );
+    example(&world, "rtk");
+    world.run("go");
+    model.request(1).results()[0].has("it's rewritten");
+    model.request(1).results()[1].has("/project");
+}
+
+#[test]
+fn the_strict_example_sends_all_but_bounded_reads_to_the_monitor() {
+    let commands = ["ls -a | head -n 1", "make", "tail -f log", "ls; make"];
+    let calls = commands
+        .iter()
+        .fold(monitor("m", "true"), |reply, line| reply.and("bash", json!({ "command": line })));
+    let model = Model::plays([calls]);
+    let world = World::new(&model);
+    example(&world, "strict_bash");
+    world.run("go");
+    let blocked: Vec<_> = model.request(1).results().iter().map(|text| text.contains("Blocked")).collect();
+    assert_eq!(blocked, [false, false, true, true, true]);
+}
+
+#[test]
+fn the_pull_request_example_wakes_the_agent() {
+    let model = Model::plays([say("on it")]);
+    let mut world = World::new(&model);
+    program(&mut world, "gh", r#"echo "lint fail ${*: -1}"; exit 1"#);
+    example(&world, "watch_pr");
+    world.run("/watch-pr 12").has("on it");
+    model.request(0).last().has("pull request 12 did not pass").has("lint fail 12");
+}
+
+#[test]
+fn the_web_example_reads_a_page_as_text() {
+    let site = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", site.local_addr().unwrap());
+    let model = Model::plays([call("web_fetch", json!({ "url": url }))]);
+    let world = World::new(&model);
+    example(&world, "web_fetch");
+    let run = world.start(&["run", "go"]);
+    site.set_nonblocking(true).unwrap();
+    let (mut visitor, _) = eventually(|| site.accept().map_err(|error| error.to_string()));
+    read_http(&mut BufReader::new(&visitor));
+    write!(visitor, "HTTP/1.0 200 OK\r\n\r\n<html><script>no()</script><h1>Fish &amp; chips</h1></html>")
+        .unwrap();
+    drop(visitor);
+    run.finish().ok();
+    assert_eq!(model.request(1).last().trim(), "Fish & chips");
+}
+
+#[test]
+fn the_status_example_shows_in_the_chat_where_no_statusline_does() {
+    let model = Model::plays([bash("git init -q && touch a b")]);
+    let world = World::new(&model);
+    example(&world, "changed_files");
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent go");
+    neovim.shows("2 changed");
+}
