@@ -1,4 +1,4 @@
-base: lua53
+base: lua51
 globals:
   rouse:
     any: true

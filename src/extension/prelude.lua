@@ -68,7 +68,7 @@ function rouse.on(event, handler)
   table.insert(registered.handlers, { name = event, run = handler })
 end
 
-local globals = _ENV
+local globals = package.loaded._G
 globals.rouse, globals.print = rouse, native.print
 function globals.pcall(...)
   return unless_overdue(protected_call(...))
