@@ -15,7 +15,7 @@ use super::launch;
 use crate::{
     config::paths::StateDir,
     protocol::{
-        EntryId, Event, HostStatus, Id, Origin, Request,
+        EntryId, Event, Id, Origin, Request,
         wire::{self, Writer},
     },
 };
@@ -59,9 +59,8 @@ impl Connection {
     /// Connects and says hello, starting a host if there is none.
     pub async fn open() -> Result<Self> {
         let origin = Origin::current().context("cannot tell the current directory")?;
-        let connection = launch::current_host(&origin.env).await?;
-        connection.call::<HostStatus>(Request::Hello { origin, editor: false }).await?;
-        Ok(connection)
+        let hello = || Request::Hello { origin: origin.clone(), editor: false };
+        Ok(launch::reach(&origin.env, hello).await?.0)
     }
 
     /// Connects to a host that is running already.

@@ -1,11 +1,20 @@
 //! Making sure that a host is running, and that it is not older than this executable.
 
-use std::{fs::File, path::Path, process::Stdio, time::Duration};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::LazyLock,
+    time::Duration,
+};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::{process::Command, time::timeout};
 
-use super::{connection::Connection, remark};
+use super::{
+    connection::{Connection, Lost},
+    remark,
+};
 use crate::{
     config::paths::StateDir,
     job::JOB_VARIABLE,
@@ -14,12 +23,32 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(30);
+const ATTEMPTS: usize = 4;
 
-pub async fn current_host(env: &Environment) -> Result<Connection> {
+/// Found early: after an update, the running executable has no path any more.
+static EXECUTABLE: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
+
+/// A connection to a current host, and its answer to `opening`. A host that dies first is replaced.
+pub async fn reach(env: &Environment, opening: impl Fn() -> Request) -> Result<(Connection, HostStatus)> {
+    LazyLock::force(&EXECUTABLE);
     let state = StateDir::locate(env)?;
+    for _ in 0..ATTEMPTS {
+        let attempt = async {
+            let connection = current_host(&state, env).await?;
+            connection.call(opening()).await.map(|status| (connection, status))
+        };
+        match attempt.await {
+            Err(error) if error.is::<Lost>() => {}
+            reached => return reached,
+        }
+    }
+    bail!("the host keeps exiting; see {}", state.log().display())
+}
+
+async fn current_host(state: &StateDir, env: &Environment) -> Result<Connection> {
     // A host started from a job would be one of the job's processes, and end with it.
     let in_job = env.get(JOB_VARIABLE).is_some_and(|dir| Path::new(dir).starts_with(state.root()));
-    match running_host(&state).await? {
+    match running_host(state).await? {
         Some((connection, status)) if in_job || !status.is_outdated() => return Ok(connection),
         _ => ensure!(!in_job, "no host is running, and a job cannot start one"),
     }
@@ -28,7 +57,7 @@ pub async fn current_host(env: &Environment) -> Result<Connection> {
     let lock = File::create(state.launch_lock())
         .with_context(|| format!("cannot write to {}", state.root().display()))?;
     lock.lock()?;
-    let origins = match running_host(&state).await? {
+    let origins = match running_host(state).await? {
         Some((connection, status)) if !status.is_outdated() => return Ok(connection),
         Some((mut old, _)) => {
             remark("rouse: replacing an older host; its agents and jobs carry on");
@@ -40,15 +69,11 @@ pub async fn current_host(env: &Environment) -> Result<Connection> {
         None => Vec::new(),
     };
     start().await?;
-    let dial = async || {
-        Connection::dial(&state)
-            .await
-            .with_context(|| format!("the host has exited; see {}", state.log().display()))
-    };
+    let dial = async || Connection::dial(state).await.ok_or(Lost);
     for origin in origins {
         dial().await?.call::<HostStatus>(Request::Hello { origin, editor: false }).await?;
     }
-    dial().await
+    Ok(dial().await?)
 }
 
 /// `None` too for a host that is on its way out.
@@ -61,7 +86,7 @@ pub async fn running_host(state: &StateDir) -> Result<Option<(Connection, HostSt
 }
 
 async fn start() -> Result<()> {
-    let mut host = Command::new(std::env::current_exe()?)
+    let mut host = Command::new(EXECUTABLE.as_ref().context("cannot find this executable")?)
         .arg("serve")
         .current_dir("/")
         .env_remove(JOB_VARIABLE)
@@ -75,10 +100,8 @@ async fn start() -> Result<()> {
     tokio::io::copy(&mut host.stdout.take().context("the host has no output")?, &mut ready).await?;
     if ready.is_empty() {
         let complaint = host.wait_with_output().await?.stderr;
-        anyhow::bail!(
-            "cannot start the host: {}",
-            text::decode(&complaint).trim().trim_start_matches("rouse: ")
-        );
+        ensure!(!complaint.is_empty(), Lost);
+        bail!("cannot start the host: {}", text::decode(&complaint).trim().trim_start_matches("rouse: "));
     }
     Ok(())
 }

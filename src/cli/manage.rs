@@ -131,8 +131,7 @@ pub async fn host_status(json: bool) -> Result<ExitCode> {
 }
 
 pub async fn host_start() -> Result<ExitCode> {
-    let status: HostStatus =
-        launch::current_host(&Environment::current()).await?.call(Request::Status).await?;
+    let (_, status) = launch::reach(&Environment::current(), || Request::Status).await?;
     output(&serde_json::to_string(&status)?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -233,10 +233,8 @@ impl Run<'_> {
                 Err(error) if error.is::<Lost>() => {}
                 ended => return ended,
             }
-            match self.connection.reopen().await {
-                Err(error) if !error.is::<Lost>() => return Err(error),
-                _ => self.report.restarted(),
-            }
+            self.connection.reopen().await?;
+            self.report.restarted();
         }
     }
 
