@@ -13,12 +13,12 @@ use tokio::{
     },
 };
 
-use super::record::Pids;
+use super::record::{Exit, Pids};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
-    /// Answered by `Started`, then any `Prompt`. The connection closes when the worker is gone.
+    /// Answered by `Started`, then any `Prompt` or `Unsaved`. The connection closes when the worker is gone.
     Follow,
     /// Answered by `Draw` whenever the screen changes.
     Attach(Size),
@@ -40,11 +40,16 @@ pub enum Order {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Report {
-    Started { version: u32, pids: Pids },
+    Started {
+        version: u32,
+        pids: Pids,
+    },
     Prompt(Screen),
     Screen(Screen),
     Draw(String),
     Extent(Extent),
+    /// The job has ended, and the disk will not take its exit record.
+    Unsaved(Exit),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

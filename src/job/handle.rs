@@ -10,7 +10,10 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use regex::Regex;
-use tokio::{sync::watch, task::spawn_blocking};
+use tokio::{
+    sync::{Notify, watch},
+    task::spawn_blocking,
+};
 
 use super::{
     SCREEN,
@@ -34,6 +37,8 @@ pub struct Job {
     dir: JobDir,
     socket: PathBuf,
     status: watch::Sender<Status>,
+    /// Heard by the connection that follows the worker, which holds even if its socket is deleted.
+    kill_wanted: Notify,
     /// How much had been written when text was last typed, and that text.
     last_typed: Mutex<(u64, String)>,
     /// How much had been written when the owner last saw the job's output.
@@ -55,6 +60,7 @@ impl Job {
             dir,
             socket,
             status: watch::Sender::new(status),
+            kill_wanted: Notify::new(),
             last_typed: Mutex::default(),
             seen: Mutex::default(),
         })
@@ -62,26 +68,40 @@ impl Job {
 
     /// Stays connected to the worker until it is gone, however it goes.
     pub(super) async fn follow(self: Arc<Self>, observer: Arc<dyn Observer>) {
-        if let Ok(mut line) = Line::open(&self.socket, &Order::Follow).await {
-            while let Some(report) = line.next().await {
-                match report {
-                    Report::Started { pids, .. } => {
-                        self.status.send_modify(|status| status.pids = Some(pids));
-                        observer.publish(Event::Row { row: self.row() });
-                    }
-                    Report::Prompt(screen) => self.status.send_modify(|status| status.prompt = Some(screen)),
-                    Report::Screen(_) | Report::Draw(_) | Report::Extent(_) => {}
-                }
-            }
-        }
-        let exit = match load_json(&self.dir.exit()) {
-            Ok(exit) => exit,
-            Err(_) => self.bury().await,
+        let exit = match self.listen(observer.as_ref()).await.or_else(|| load_json(&self.dir.exit()).ok()) {
+            Some(exit) => exit,
+            None => self.bury().await,
         };
-        // The file marks a job whose end no host has seen. It is absent if the worker never started.
-        let _ = std::fs::remove_file(&self.socket);
+        // The file marks a job whose end no host has seen, and leads to a worker that could not record it.
+        if self.dir.exit().exists() {
+            let _ = std::fs::remove_file(&self.socket);
+        }
         observer.publish(Event::Row { row: self.row_with(Some(&exit)) });
         self.status.send_modify(|status| status.exit = Some(exit));
+    }
+
+    /// Returns when the worker is gone, or with an exit record that it could not save.
+    async fn listen(&self, observer: &dyn Observer) -> Option<Exit> {
+        let mut line = Line::open(&self.socket, &Order::Follow).await.ok()?;
+        loop {
+            let report = tokio::select! {
+                report = line.next() => report?,
+                () = self.kill_wanted.notified() => {
+                    // A worker that is gone shows in the next read.
+                    let _ = line.send(&Order::Kill).await;
+                    continue;
+                }
+            };
+            match report {
+                Report::Started { pids, .. } => {
+                    self.status.send_modify(|status| status.pids = Some(pids));
+                    observer.publish(Event::Row { row: self.row() });
+                }
+                Report::Prompt(screen) => self.status.send_modify(|status| status.prompt = Some(screen)),
+                Report::Unsaved(exit) => return Some(exit),
+                Report::Screen(_) | Report::Draw(_) | Report::Extent(_) => {}
+            }
+        }
     }
 
     /// Ends what a dead worker left behind, and writes the record that it could not.
@@ -174,7 +194,7 @@ impl Job {
 
     /// Returns once every process of the job is gone.
     pub async fn kill(&self) -> Exit {
-        self.ask(Order::Kill).await;
+        self.kill_wanted.notify_one();
         self.ended().await
     }
 
@@ -231,8 +251,12 @@ impl Job {
         Ok(parser.screen().contents())
     }
 
-    /// `None` if the worker is gone.
+    /// `None` if the job has ended.
     async fn ask(&self, order: Order) -> Option<Report> {
-        Line::open(&self.socket, &order).await.ok()?.next().await
+        tokio::select! {
+            biased;
+            report = async { Line::open(&self.socket, &order).await.ok()?.next().await } => report,
+            _ = self.ended() => None,
+        }
     }
 }

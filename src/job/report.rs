@@ -82,7 +82,7 @@ fn remarks(exit: &Exit) -> impl Iterator<Item = String> {
             .then(|| format!("It left processes running ({}); they were ended.", exit.leftovers)),
         (exit.dropped > 0).then(|| {
             format!(
-                "The log reached its size limit: it keeps the start and the latest part, and lacks {}.",
+                "The log reached its size limit, or the disk was full: it keeps the start and the latest part, and lacks {}.",
                 ByteSize(exit.dropped)
             )
         }),

@@ -43,6 +43,8 @@ const LONGEST_DRAIN: Duration = Duration::from_millis(500);
 /// A program that queries its terminal goes quiet until it is answered.
 const QUIET: Duration = Duration::from_millis(5);
 const LONGEST_SCREEN_LAG: Duration = Duration::from_millis(100);
+/// Nothing says when a disk has room again.
+const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
 struct Worker {
     pids: Pids,
@@ -72,6 +74,7 @@ struct State {
     viewers: usize,
     resizes: u32,
     finished: bool,
+    unsaved: Option<Exit>,
 }
 
 /// Runs the job in `dir`. Standard input is the socket to listen on.
@@ -108,6 +111,7 @@ pub fn run(dir: PathBuf) -> Result<()> {
             viewers: 0,
             resizes: 0,
             finished: false,
+            unsaved: None,
         }),
         attention: Condvar::new(),
         progress: Condvar::new(),
@@ -118,7 +122,7 @@ pub fn run(dir: PathBuf) -> Result<()> {
     worker.in_thread(move |worker| serve::accept(worker, &listener));
 
     let exit = worker.conclude(&record, worker.supervise(&record));
-    save_json(&dir.exit(), &exit)?;
+    worker.leave_record(&dir, &exit);
     worker.dismiss_viewers();
     Ok(())
 }
@@ -242,6 +246,18 @@ impl Worker {
             leftovers,
             dropped: state.log.extent().dropped,
             ..Exit::new(cause)
+        }
+    }
+
+    /// Stays for as long as the disk is full, so that a known outcome does not turn into an unknown one.
+    fn leave_record(&self, dir: &JobDir, exit: &Exit) {
+        while save_json(&dir.exit(), exit).is_err() {
+            self.state.lock().unsaved = Some(exit.clone());
+            self.prompted.notify_all();
+            thread::sleep(SAVE_AGAIN_AFTER);
+            if !dir.0.exists() {
+                break;
+            }
         }
     }
 

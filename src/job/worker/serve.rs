@@ -81,7 +81,13 @@ impl Connection<'_> {
         self.report(&Report::Started { version: FORMAT, pids: self.worker.pids })?;
         let mut state = self.worker.state.lock();
         loop {
-            self.worker.prompted.wait_while(&mut state, |state| state.prompt.is_none() && self.is_open());
+            self.worker.prompted.wait_while(&mut state, |state| {
+                state.prompt.is_none() && state.unsaved.is_none() && self.is_open()
+            });
+            if let Some(exit) = state.unsaved.clone() {
+                drop(state);
+                return self.report(&Report::Unsaved(exit));
+            }
             let Some(screen) = state.prompt.take_if(|_| self.is_open()) else { return Ok(()) };
             MutexGuard::unlocked(&mut state, || self.report(&Report::Prompt(screen)))?;
         }
