@@ -3,12 +3,13 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    sync::{Arc, LazyLock, Mutex, mpsc},
+    os::unix::{fs::MetadataExt, net::UnixStream},
+    sync::{Arc, LazyLock, Mutex},
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use file_rotate::{ContentLimit, FileRotate, compression::Compression, suffix::AppendCount};
 use futures::future::join_all;
 use tokio::{
@@ -28,6 +29,7 @@ const HOUSEKEEPING: Duration = Duration::from_secs(2);
 const TIDY_EVERY: Duration = Duration::from_secs(60 * 60);
 /// How long the host before may take to leave, and how long this one waits for its own turns to rest.
 const HANDOVER: Duration = Duration::from_secs(15);
+const LOCK_AGAIN_AFTER: Duration = Duration::from_millis(10);
 /// The log and one predecessor are kept.
 const LOG_SIZE: usize = 2 << 20;
 
@@ -40,7 +42,7 @@ pub fn run() -> Result<()> {
     LazyLock::force(&BUILT);
     let state = StateDir::locate(&Environment::current())?;
     state.create()?;
-    let _lock = take_lock(&state)?;
+    let Some(lock) = take_lock(&state)? else { return detach() };
     start_logging(&state);
 
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
@@ -49,23 +51,25 @@ pub fn run() -> Result<()> {
         let listener = listen(&host.state)?;
         tracing::info!(version = VERSION, pid = std::process::id(), "started");
         detach()?;
-        tokio::spawn(serve(host, listener)).await?
+        tokio::spawn(serve(host, listener, lock.metadata()?.ino())).await?
     });
     runtime.shutdown_background();
     result
 }
 
-fn take_lock(state: &StateDir) -> Result<File> {
+/// `None` if the holder turns out to be staying: it was only starting, or its socket had been deleted.
+fn take_lock(state: &StateDir) -> Result<Option<File>> {
     let path = state.host_lock();
     let lock = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-    if lock.try_lock().is_ok() {
-        return Ok(lock);
+    let deadline = Instant::now() + HANDOVER;
+    while lock.try_lock().is_err() {
+        if UnixStream::connect(state.socket()).is_ok() {
+            return Ok(None);
+        }
+        ensure!(Instant::now() < deadline, "another host holds {}, and does not answer", path.display());
+        thread::sleep(LOCK_AGAIN_AFTER);
     }
-    let (locked, taken) = mpsc::channel();
-    thread::spawn(move || locked.send(lock.lock().map(|()| lock)));
-    Ok(taken
-        .recv_timeout(HANDOVER)
-        .with_context(|| format!("another host holds {}, and does not answer", path.display()))??)
+    Ok(Some(lock))
 }
 
 fn start_logging(state: &StateDir) {
@@ -96,7 +100,7 @@ fn detach() -> Result<()> {
     Ok(())
 }
 
-async fn serve(host: Arc<Host>, mut listener: UnixListener) -> Result<()> {
+async fn serve(host: Arc<Host>, mut listener: UnixListener, lock_inode: u64) -> Result<()> {
     host.recover();
     let mut next_tidy = tidy(&host);
     let mut exiting = host.exiting.subscribe();
@@ -123,12 +127,14 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener) -> Result<()> {
                 } else if last_needed.elapsed() > IDLE_LIFETIME {
                     break;
                 }
-                // With its state deleted nobody can reach it, and nothing it does can be recorded.
-                if !host.state.host_lock().exists() {
-                    break;
+                if !host.state.host_lock().metadata().is_ok_and(|lock| lock.ino() == lock_inode) {
+                    abandon(&host).await;
+                    return Ok(());
                 }
+                // Parts may have been deleted. Whatever needs one that cannot be made says so itself.
+                let _ = host.state.create();
                 if !host.state.socket().exists() {
-                    listener = host.state.create().and_then(|()| listen(&host.state))?;
+                    listener = listen(&host.state)?;
                 }
                 if Instant::now() > next_tidy {
                     next_tidy = tokio::task::block_in_place(|| tidy(&host));
@@ -148,6 +154,19 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener) -> Result<()> {
     host.board.publish(Event::Stopping { replaced });
     host.board.flush().await;
     Ok(())
+}
+
+/// With the state deleted nothing can be recorded, and nobody could ever see or stop a job that ran on.
+async fn abandon(host: &Host) {
+    let error = format!("{} was deleted", host.state.root().display());
+    host.agents.loaded().iter().for_each(|agent| agent.fail(error.clone()));
+    let jobs = host.kit.jobs.running();
+    let _ = tokio::time::timeout(HANDOVER, async {
+        tokio::join!(host.agents.suspend(), join_all(jobs.iter().map(|job| job.kill())))
+    })
+    .await;
+    host.board.publish(Event::Stopping { replaced: false });
+    host.board.flush().await;
 }
 
 fn is_needed(host: &Host) -> bool {

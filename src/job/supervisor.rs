@@ -77,6 +77,10 @@ impl Supervisor {
         Ok(())
     }
 
+    pub fn running(&self) -> Vec<Arc<Job>> {
+        self.jobs.lock().values().filter_map(Weak::upgrade).filter(|job| job.exit().is_none()).collect()
+    }
+
     /// Any job whose files remain. One that is still running is adopted.
     pub fn get(&self, id: &Id) -> Option<Arc<Job>> {
         let mut jobs = self.jobs.lock();
