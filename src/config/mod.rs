@@ -99,6 +99,8 @@ pub struct Jobs {
     pub prompt_after: Span,
     pub log_limit: ByteSize,
     pub keep: Span,
+    /// How many may run at once, in all projects together.
+    pub max_live: NonZeroUsize,
     /// Variables that jobs inherit although they would be withheld.
     pub pass_env: Vec<String>,
 }
@@ -138,6 +140,7 @@ impl Default for Jobs {
             prompt_after: Span::seconds(3),
             log_limit: ByteSize::gib(2),
             keep: Span::seconds(7 * 24 * 60 * 60),
+            max_live: const { NonZeroUsize::new(256).unwrap() },
             pass_env: Vec::new(),
         }
     }

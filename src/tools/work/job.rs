@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use crate::{
@@ -58,6 +58,11 @@ pub fn start(
     record: Record,
     call: Option<String>,
 ) -> Result<Arc<Job>> {
+    let (live, most) = (kit.jobs.running().len(), surroundings.config.jobs.max_live.get());
+    ensure!(
+        live < most,
+        "Not run: {live} jobs are running, and jobs.max_live is {most}. Wait for some, or kill them."
+    );
     let title = text::headline(&record.command, 200);
     let owned = agent.own(Work {
         id: record.id.clone(),
