@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use image::{DynamicImage, ImageFormat, ImageReader};
 
@@ -12,6 +12,8 @@ use crate::protocol::Image;
 const LONGEST_SIDE: u32 = 2000;
 /// Comes to 4.5 MiB in base64.
 const LARGEST: usize = 3_500_000;
+/// A small file can claim any size, and each pixel is held in memory.
+const MOST_PIXELS: u64 = 100_000_000;
 
 /// Whether a file that starts with these bytes is a PNG, JPEG, GIF or WebP image.
 pub fn is_image(start: &[u8]) -> bool {
@@ -20,7 +22,15 @@ pub fn is_image(start: &[u8]) -> bool {
 
 /// Scales a large image down.
 pub fn prepare(bytes: &[u8]) -> Result<Image> {
-    fit(bytes, image::guess_format(bytes)?).context("the image is damaged or too large")
+    let format = image::guess_format(bytes)?;
+    let (width, height) = ImageReader::with_format(Cursor::new(bytes), format)
+        .into_dimensions()
+        .context("the image is damaged")?;
+    ensure!(
+        u64::from(width) * u64::from(height) <= MOST_PIXELS,
+        "the image is {width}×{height}, which is over 100 megapixels"
+    );
+    fit(bytes, format).context("the image is damaged or too large")
 }
 
 fn fit(bytes: &[u8], format: ImageFormat) -> Result<Image> {
