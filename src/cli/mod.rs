@@ -115,10 +115,7 @@ impl Arguments {
         };
         result.unwrap_or_else(|error| {
             // As in `rouse log ID | head`, which is no failure.
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-            {
+            if is_broken_pipe(&error) {
                 return ExitCode::SUCCESS;
             }
             remark(&format!("rouse: {error:#}"));
@@ -160,6 +157,10 @@ impl ClientCommand {
 /// Writes a line of the command's output.
 fn output(line: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// Writes a line to standard error, which is allowed to be gone.

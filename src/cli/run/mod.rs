@@ -25,6 +25,7 @@ use tokio::{
 use super::{
     Arguments,
     connection::{Connection, Lost},
+    is_broken_pipe,
     questions::{Questions, rows},
     setup,
 };
@@ -124,8 +125,8 @@ async fn drive(
     let connection = Connection::open().await?;
     let detach = options.detach;
     let (Sent { id: agent, output, .. }, since) = begin(&connection, options, prompt, piped).await?;
-    report.started(&agent, output, detach)?;
     if detach {
+        report.started(&agent, output, true)?;
         return Ok(ExitCode::SUCCESS);
     }
 
@@ -141,8 +142,16 @@ async fn drive(
         reading: false,
     };
     let mut interrupts = Interrupts(signals);
+    let followed = async {
+        run.report.started(&run.agent, output, false)?;
+        run.follow().await
+    };
     tokio::select! {
-        ended = run.follow() => return run.report.ended(&ended?),
+        ended = followed => match ended {
+            // As in `rouse run --json | head`, where leaving is the reader's way to interrupt.
+            Err(error) if is_broken_pipe(&error) => {}
+            ended => return run.report.ended(&ended?),
+        },
         () = interrupts.next() => {}
     }
     // A second interrupt leaves the killing to the host.
