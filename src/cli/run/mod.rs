@@ -35,9 +35,10 @@ use crate::protocol::{
 };
 use crate::{
     config::{Config, paths},
-    model::default_model,
+    model::{Model, default_model},
 };
 
+const USAGE: u8 = 2;
 const INTERRUPTED: u8 = 130;
 const UNATTENDED: &str = "it needs approval, and `rouse run` has no terminal to ask on. The user can allow it with \
     `--approval auto`. Carry on without it, or say what you needed.";
@@ -102,9 +103,8 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     }
 
     if options.model.is_none() && !options.latest && options.resume.is_none() && is_attended() {
-        let env = Environment::current();
-        let config = Config::load_for(&env, &paths::project_of(&std::env::current_dir()?), options.trust)?;
-        if default_model(&config, &env).is_err() {
+        let config = project_config(options.trust)?;
+        if default_model(&config, &Environment::current()).is_err() {
             setup::offer(&config).await?;
         }
     }
@@ -123,8 +123,15 @@ async fn drive(
     let signals =
         [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
     let connection = Connection::open().await?;
-    let detach = options.detach;
-    let (Sent { id: agent, output, .. }, since) = begin(&connection, options, prompt, piped).await?;
+    let (detach, trust, model) = (options.detach, options.trust, options.model.clone());
+    let (Sent { id: agent, output, .. }, since) = match begin(&connection, options, prompt, piped).await {
+        Err(error) if model.as_deref().is_some_and(|name| names_no_model(name, trust)) => {
+            report.failed(&format!("{error:#}"));
+            super::remark(&format!("rouse: {error:#}"));
+            return Ok(USAGE.into());
+        }
+        begun => begun?,
+    };
     if detach {
         report.started(&agent, output, true)?;
         return Ok(ExitCode::SUCCESS);
@@ -207,6 +214,14 @@ async fn begin(
     let sent: Sent = connection.call(Request::Send(Box::new(submission))).await?;
     let since = (!follows).then_some(sent.since);
     Ok((sent, since))
+}
+
+fn project_config(trust: bool) -> Result<Config> {
+    Config::load_for(&Environment::current(), &paths::project_of(&std::env::current_dir()?), trust)
+}
+
+fn names_no_model(name: &str, trust: bool) -> bool {
+    project_config(trust).is_ok_and(|config| Model::find(&config, name).is_err())
 }
 
 /// A job has a terminal too, but the one who types at it is an agent.
