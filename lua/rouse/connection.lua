@@ -9,6 +9,8 @@ local RETRY_DELAYS = { 50, 500, 2000, 5000 }
 --- A connection that lasted this long earns a fresh set of retries.
 local STABLE_MS = 5000
 local EXIT_WAIT_MS = 3000
+--- The host would refuse more, but only after a long time spent on reading it.
+local LARGEST_MESSAGE = 4 * 2 ^ 20
 
 ---@alias rouse.Callback fun(result: any, error?: string)
 ---@alias rouse.PendingCall { method: string, params: table, callback: rouse.Callback, sent?: boolean }
@@ -145,17 +147,18 @@ end
 ---@param params table
 ---@param callback? rouse.Callback
 function M.call(method, params, callback)
+  callback = callback or function(_, problem)
+    if problem then
+      notify.error(problem)
+    end
+  end
+  local selected = vim.tbl_get(params, "selection", "text") or ""
+  if method == "send" and #(params.text or "") + #selected > LARGEST_MESSAGE then
+    return vim.schedule_wrap(callback)(nil, "the message is over 4 MiB; save it to a file and name that instead")
+  end
   local ticket = next_ticket
   next_ticket = ticket + 1
-  calls[ticket] = {
-    method = method,
-    params = params,
-    callback = callback or function(_, problem)
-      if problem then
-        notify.error(problem)
-      end
-    end,
-  }
+  calls[ticket] = { method = method, params = params, callback = callback }
   if phase == "connected" then
     transmit(ticket)
   elseif phase == "idle" then

@@ -14,11 +14,9 @@ use crate::{
     agent::{Agent, Sender, Surroundings},
     config::paths,
     model::{Model, default_model},
-    protocol::{Approval, Id, Message, Origin, Sent, Settings, Submission},
+    protocol::{Approval, Id, Message, Origin, Sent, Settings, Submission, check_message_size},
     tools,
 };
-
-const LARGEST_MESSAGE: usize = 4 << 20;
 
 /// What the text of a submission asks for.
 enum Intent {
@@ -221,6 +219,6 @@ fn complete(
         return Ok(Intent::Nothing);
     }
     let size = text.len() + attachments.iter().map(|attachment| attachment.text.len()).sum::<usize>();
-    ensure!(size <= LARGEST_MESSAGE, "the message is over 4 MiB; save it to a file and name that instead");
+    check_message_size(size)?;
     Ok(Intent::Say(Message { text, attachments }))
 }

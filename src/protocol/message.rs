@@ -5,6 +5,17 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// In bytes, with its attachments. `lua/rouse/connection.lua` knows it too.
+pub const LARGEST_MESSAGE: usize = 4 << 20;
+
+pub fn check_message_size(size: usize) -> anyhow::Result<()> {
+    anyhow::ensure!(
+        size <= LARGEST_MESSAGE,
+        "the message is over 4 MiB; save it to a file and name that instead"
+    );
+    Ok(())
+}
+
 /// A message to an agent.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Message {

@@ -30,8 +30,8 @@ use super::{
     setup,
 };
 use crate::protocol::{
-    AGENT_VARIABLE, Answer, Approval, EntryId, Environment, Event, Id, Origin, Request, Row, Saved, Sent,
-    State, Submission, Thinking,
+    AGENT_VARIABLE, Answer, Approval, EntryId, Environment, Event, Id, LARGEST_MESSAGE, Origin, Request, Row,
+    Saved, Sent, State, Submission, Thinking, check_message_size,
 };
 use crate::{
     config::{Config, paths},
@@ -90,7 +90,10 @@ fn existing(path: &str) -> io::Result<PathBuf> {
 pub async fn run(options: Options) -> Result<ExitCode> {
     let mut piped = Vec::new();
     if !io::stdin().is_terminal() {
-        io::stdin().read_to_end(&mut piped).context("cannot read standard input")?;
+        io::stdin()
+            .take(LARGEST_MESSAGE as u64 + 1)
+            .read_to_end(&mut piped)
+            .context("cannot read standard input")?;
     }
     let piped = Some(piped).filter(|piped| !piped.trim_ascii().is_empty());
     let prompt = options.prompt.join(" ");
@@ -181,6 +184,7 @@ async fn begin(
     mut prompt: String,
     piped: Option<Vec<u8>>,
 ) -> Result<(Sent, Option<EntryId>)> {
+    check_message_size(piped.as_ref().map_or(0, Vec::len))?;
     let origin = Origin::current()?;
     let mut target = options.resume;
     // With no prompt, a run takes over whatever the agent is doing or has done.
