@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File, OpenOptions},
     io::{self, Read, Write},
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{FileExt, MetadataExt},
     path::Path,
 };
 
@@ -55,6 +55,11 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
             new.persist(path)?;
             Ok(())
         }
-        None => file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64)),
+        None => {
+            // What needs new room goes first, so that a full disk stops it before anything is overwritten.
+            let (within, beyond) = bytes.split_at(bytes.len().min(old.len() as usize));
+            file.write_all_at(beyond, old.len()).or_else(|error| file.set_len(old.len()).and(Err(error)))?;
+            file.write_all(within).and_then(|()| file.set_len(bytes.len() as u64))
+        }
     }
 }
