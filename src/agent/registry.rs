@@ -206,6 +206,10 @@ impl Agents {
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(delay.max(SHORTEST_REAP)).await;
+                // What a full disk has refused so far is nowhere else.
+                if agent.upgrade().is_some_and(|agent| agent.core.lock().journal.flush().is_err()) {
+                    continue;
+                }
                 // If it has worked since, a later task looks after it.
                 let is_resting =
                     |agent: &Arc<Agent>| agent.core.lock().task.started == task && agent.state().is_over();
