@@ -4,7 +4,7 @@ PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo tests)
 HOST_LUA := examples src/extension doc
 LUALS := .tools/bin/lua-language-server --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta
 
-.PHONY: build run test test-live bench-git lint format
+.PHONY: build run test soak test-live bench-git lint format
 
 build:
 	cargo build --release --locked
@@ -24,6 +24,10 @@ endif
 test:
 	@scripts/need nvim git less python3 codex
 	cargo test --locked
+
+soak:
+	@scripts/need nvim
+	ROUSE_CRASH_ROUNDS=$${ROUSE_CRASH_ROUNDS:-500} cargo test --locked --test e2e crash::
 
 test-live: .tools/tiny.gguf
 	@scripts/need llama-server

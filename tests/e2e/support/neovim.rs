@@ -141,6 +141,11 @@ impl Neovim {
         self.text("table.concat(menus, '\\n')")
     }
 
+    pub fn kill(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+    }
+
     /// Runs a last command, such as `qa`, and waits for the exit.
     pub fn quit(mut self, command: &str) {
         let _ = self.try_call("nvim_command", json!([command]));

@@ -1,0 +1,115 @@
+//! Text from a model, a file's name or a job stays text in every place that shows it.
+
+use crate::support::*;
+
+/// Would run in a statusline, on a command line, in a shell, or set the clipboard. It is a valid file name.
+const HOSTILE: &str = "%{execute('!touch pwned')}\x1b]52;c;aGk=\x07|!touch pwned\n`touch pwned`\n vim: sw=7:";
+
+/// A parent that asks to write a file, and its child, whose job has printed and runs on.
+fn tainted() -> (Model, World) {
+    let model = Model::casts([
+        (
+            "parent",
+            vec![
+                call("background_agent", json!({ "name": HOSTILE, "task": format!("child {HOSTILE}") })),
+                call("read", json!({ "path": HOSTILE })).and("ls", json!({})).and(HOSTILE, json!({})),
+                say(HOSTILE).and("write", json!({ "path": format!("../out{HOSTILE}"), "content": HOSTILE })),
+                refuse(400, json!({ "message": HOSTILE })),
+            ],
+        ),
+        ("child", vec![monitor(HOSTILE, "cat notes -"), say(HOSTILE).thinking(HOSTILE)]),
+    ]);
+    let mut world = World::with(&model, "");
+    // The directory gives the agent its name.
+    world.project.push(HOSTILE);
+    world.write(HOSTILE, HOSTILE);
+    world.write("notes", format!("{HOSTILE}\n"));
+    world.launch(world.program("git").args(["init", "-q"])).finish().ok();
+    (model, world)
+}
+
+/// The ids of the parent, the child and the job, once the job has printed.
+fn started(world: &World) -> [String; 3] {
+    eventually(|| {
+        let rows = world.rows();
+        let ids: Vec<String> = rows.iter().map(|row| row["id"].as_str().unwrap().to_owned()).collect();
+        let states: Vec<_> = rows.iter().map(|row| &row["state"]).collect();
+        let ready = states == ["asking", "waiting", "running"]
+            && world.rouse(&["log", &ids[2]]).ok().contains("sw=7");
+        ids.try_into().ok().filter(|_| ready).ok_or(format!("{states:?}"))
+    })
+}
+
+#[test]
+fn no_command_hands_it_to_the_terminal() {
+    let (_model, world) = tainted();
+    let mut run = Terminal::start(&world, &["run", "parent"]);
+    let [parent, child, job] = started(&world);
+    run.shows("y: once");
+    let mut attached = Terminal::start(&world, &["attach", &child]);
+    attached.shows("sw=7");
+    attached.keys("\x1c\x1c");
+
+    let mut shown = vec![attached];
+    let commands: [&[&str]; 7] = [
+        &["ls"],
+        &["usage"],
+        &["log", &parent],
+        &["log", &child],
+        &["log", &job],
+        &["kill", &job],
+        &["wait", HOSTILE],
+    ];
+    for arguments in commands {
+        let mut terminal = Terminal::start(&world, arguments);
+        terminal.shows("%{execute");
+        terminal.exit_code();
+        shown.push(terminal);
+    }
+    run.keys("y\r");
+    run.shows("HTTP 400");
+    assert_eq!(run.exit_code(), 1);
+    for terminal in shown.iter().chain([&run]) {
+        terminal.raw().lacks("\x1b]52");
+    }
+    assert!(!world.exists("pwned"));
+}
+
+#[test]
+fn no_view_in_neovim_obeys_it() {
+    let (_model, world) = tainted();
+    let neovim = Neovim::start(&world);
+    neovim.lua("vim.o.modeline, vim.o.statusline = true, '%f %{%v:lua.require(\"rouse\").statusline()%}'");
+    neovim.command("Agent parent");
+    let [_, child, job] = started(&world);
+    let views = [
+        ("Agent".to_owned(), "", "wants to write"),
+        ("AgentPanel".into(), "", "1 ◐ %{execute"),
+        ("AgentList".into(), "cat notes", "From a shell"),
+        ("AgentUsage".into(), "", "%{execute"),
+        (format!("AgentResume {child}"), "", "◐ %{execute"),
+        (format!("AgentAttach {child}"), "", "sw=7"),
+        (format!("AgentAttach {job}"), "", "sw=7"),
+        ("AgentGit".into(), "", "Untracked"),
+    ];
+    for (command, choice, wanted) in views {
+        neovim.choose(&[choice, "Snapshot"]);
+        neovim.command(&command);
+        neovim.shows(wanted);
+        // Modelines are read again whenever another plugin fires an event.
+        neovim.command("doautoall BufRead");
+        let widths =
+            "vim.iter(vim.api.nvim_list_bufs()):any(function(buf) return vim.bo[buf].shiftwidth == 7 end)";
+        assert_eq!(neovim.text(widths), "false", "{command}");
+        neovim.command("stopinsert | tabfirst");
+        neovim.lua("for _, win in ipairs(vim.api.nvim_list_wins()) do
+              if vim.api.nvim_win_get_config(win).relative ~= '' then pcall(vim.api.nvim_win_close, win, true) end
+            end");
+    }
+    neovim.choose(&[]);
+    neovim.command("AgentAnswer");
+    neovim.command("AgentResume");
+    until_shown("Resume", || neovim.menus()).has("wants to write").lacks("\x1b");
+    neovim.notes().lacks("\x1b");
+    assert!(!world.exists("pwned"));
+}
