@@ -4,7 +4,7 @@ PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo tests)
 HOST_LUA := examples src/extension doc
 LUALS := .tools/bin/lua-language-server --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta
 
-.PHONY: build run test soak test-live bench-git lint format
+.PHONY: build run demo test soak test-live bench-git lint format
 
 build:
 	cargo build --release --locked
@@ -15,11 +15,17 @@ run: export ROUSE_PROMPT := $(value PROMPT)
 run: build
 ifeq ($(value PROMPT),)
 	@scripts/need nvim $(if $(LOCAL),llama-server)
-	@.tools/bin/nvim --clean --cmd 'set runtimepath^=$(CURDIR)' -c 'helptags doc' -c Agent
+	@if [ -z "$(LOCAL)" ] && demo/offer; then $(MAKE) --no-print-directory demo; \
+	else .tools/bin/nvim --clean --cmd 'set runtimepath^=$(CURDIR)' -c 'helptags doc' -c Agent; fi
 else
 	@scripts/need $(if $(LOCAL),llama-server)
 	@target/release/rouse run -- "$$ROUSE_PROMPT"
 endif
+
+demo: build
+	@scripts/need nvim git python3
+	@.tools/bin/nvim --clean --headless -c 'helptags doc' -c quit
+	@.tools/bin/python3 -B demo/run.py
 
 test:
 	@scripts/need nvim git less python3 codex

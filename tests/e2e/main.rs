@@ -6,6 +6,7 @@ mod attach;
 mod chat;
 mod children;
 mod crash;
+mod demo;
 mod extensions;
 mod faults;
 mod files;
