@@ -67,7 +67,7 @@ command(
   { nargs = "*", complete = completion("models"), desc = "Pick the model and thinking level" }
 )
 command("AgentReload", "chat", "reload", { desc = "Load extensions, skills, prompts and settings afresh" })
-command("AgentBuild", "binary", "build", { desc = "Build the rouse executable" })
+command("AgentBuild", "connection", "rebuild", { desc = "Build the rouse executable" })
 
 local group = vim.api.nvim_create_augroup("rouse", {})
 

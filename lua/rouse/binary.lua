@@ -22,6 +22,17 @@ function M.find()
   end
 end
 
+---@return boolean
+local function is_stale()
+  local built_at = vim.fn.getftime(built)
+  for name, kind in vim.fs.dir(root .. "/src", { depth = math.huge }) do
+    if kind == "file" and vim.fn.getftime(root .. "/src/" .. name) > built_at then
+      return true
+    end
+  end
+  return vim.fn.getftime(root .. "/Cargo.lock") > built_at
+end
+
 --- What is wrong with the executable, if anything.
 ---@return string?
 function M.problem()
@@ -32,16 +43,32 @@ function M.problem()
   if path ~= built then
     return nil
   end
-  local built_at = vim.fn.getftime(built)
-  for name, kind in vim.fs.dir(root .. "/src", { depth = math.huge }) do
-    if kind == "file" and vim.fn.getftime(root .. "/src/" .. name) > built_at then
-      return "rouse was updated since it was built"
-    end
-  end
+  return is_stale() and "rouse was updated since it was built" or nil
 end
 
+--- The executable, for what the user did not ask for: none while an offer to build it is due or under way.
+---@return string?
+function M.ready()
+  return not waiting and (offered or not M.problem()) and M.find() or nil
+end
+
+--- A warning, if the host comes from an executable that was installed apart from the plugin and left behind.
+---@param version string The host's.
+---@return string?
+function M.mismatch(version)
+  local manifest = io.open(root .. "/Cargo.toml")
+  if not manifest then
+    return nil
+  end
+  local own = manifest:read("*a"):match('\nversion = "(.-)"')
+  manifest:close()
+  return vim.version.lt(version, own) and ("the executable is %s, the plugin %s; see :AgentBuild"):format(version, own)
+    or nil
+end
+
+--- Calls back when the build is over, whether or not it succeeded.
 ---@param on_finish fun()
-local function build(on_finish)
+function M.build(on_finish)
   if waiting then
     return table.insert(waiting, on_finish)
   end
@@ -54,6 +81,8 @@ local function build(on_finish)
       if problem then
         notify.error(problem)
       else
+        -- No plugin manager does this for a plain package.
+        pcall(vim.cmd.helptags, vim.fn.fnameescape(root .. "/doc"))
         notify.info("built")
       end
       local callbacks = waiting or {}
@@ -65,11 +94,6 @@ local function build(on_finish)
   )
 end
 
---- `:AgentBuild`.
-function M.build()
-  build(function() end)
-end
-
 --- Calls back with the executable, or else with why there is none. Offers, once, to build it.
 ---@param callback fun(path?: string, problem?: string)
 function M.ensure(callback)
@@ -78,7 +102,7 @@ function M.ensure(callback)
     callback(path, not path and M.problem() .. "; see :checkhealth rouse" or nil)
   end
   if waiting then
-    return build(finish)
+    return M.build(finish)
   end
   local problem = M.problem()
   if not problem or offered or config.get().binary ~= "" then
@@ -87,7 +111,7 @@ function M.ensure(callback)
   offered = true
   vim.ui.select({ "Build it now", "Not now" }, { prompt = problem }, function(_, choice)
     if choice == 1 then
-      build(finish)
+      M.build(finish)
     else
       finish()
     end

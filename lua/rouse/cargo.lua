@@ -21,8 +21,12 @@ function M.build(root, on_progress, on_finish)
       end
     end,
   }, function(result)
-    local tail = table.concat(lines, "\n", math.max(1, #lines - KEPT_LINES))
-    on_finish(result.code ~= 0 and "cargo could not build rouse:\n" .. tail or nil)
+    if result.code ~= 0 or result.signal ~= 0 then
+      return on_finish("cargo could not build rouse:\n" .. table.concat(lines, "\n", math.max(1, #lines - KEPT_LINES)))
+    end
+    -- Where cargo found nothing to do, the executable would go on looking older than its source.
+    vim.uv.fs_utime(root .. "/target/release/rouse", os.time(), os.time())
+    on_finish()
   end)
 end
 

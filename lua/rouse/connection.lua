@@ -112,6 +112,10 @@ local function open(host)
   end
 
   phase, stopped, M.host = "connected", false, host
+  local mismatch = binary.mismatch(host.version)
+  if mismatch then
+    notify.warn(mismatch)
+  end
   pcall(vim.rpcnotify, channel, "hello", { origin = M.origin(), editor = true })
   for _, agent in ipairs(store.watched()) do
     pcall(vim.rpcnotify, channel, "watch", { target = agent })
@@ -188,11 +192,21 @@ function M.connect_soon()
   end
   asked_to_connect = true
   vim.defer_fn(function()
-    if phase == "idle" and not stopped and binary.find() then
+    if phase == "idle" and not stopped and binary.ready() then
       phase = "connecting"
       start_host(binary.find())
     end
   end, 0)
+end
+
+--- `:AgentBuild`. A newer executable replaces the host, and the connection follows.
+function M.rebuild()
+  binary.build(function()
+    local path = binary.find()
+    if path and phase == "connected" then
+      vim.system({ path, "host", "start" })
+    end
+  end)
 end
 
 --- Has the listener follow an agent's transcript until the returned function is called.

@@ -52,7 +52,7 @@ end
 --- The models last listed. The first call asks for them.
 ---@return string[]
 function M.names()
-  if not names and binary.find() then
+  if not names and binary.ready() then
     names = {}
     list({}, function() end)
   end

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod attach;
+mod completions;
 mod connection;
 mod helper;
 mod launch;
@@ -37,6 +38,8 @@ pub struct Arguments {
 enum Command {
     #[command(flatten)]
     Client(ClientCommand),
+    /// Print a script that completes rouse's commands in your shell
+    Completions { shell: clap_complete::Shell },
     /// Run one job; the host starts this
     #[command(hide = true)]
     Worker { dir: PathBuf },
@@ -109,6 +112,7 @@ enum HostCommand {
 impl Arguments {
     pub fn run(self) -> ExitCode {
         let result = match self.command {
+            Command::Completions { shell } => completions::print(shell),
             Command::Worker { dir } => worker::run(dir).map(|()| ExitCode::SUCCESS),
             Command::Serve => host::run().map(|()| ExitCode::SUCCESS),
             Command::Client(command) => command.run(),

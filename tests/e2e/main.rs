@@ -14,10 +14,12 @@ mod git;
 mod history;
 mod host;
 mod hostile;
+mod install;
 mod jobs;
 mod limits;
 #[cfg(feature = "live")]
 mod live;
+mod manual;
 mod privacy;
 mod providers;
 mod skills;

@@ -1,0 +1,120 @@
+//! The manual has a help tag for everything. What there is, the product itself is asked.
+
+use std::{collections::BTreeSet, fs};
+
+use regex::Regex;
+
+use crate::support::*;
+
+const LISTER: &str = r#"rouse.command({ name = "members", run = function(_, ctx)
+  local names = { select(2, pcall(rouse.on, "none")):match("there are (.*)") }
+  for owner, members in pairs({ rouse = rouse, ctx = ctx }) do
+    for name, member in pairs(members) do
+      table.insert(names, owner .. "." .. name .. (type(member) == "function" and "()" or ""))
+    end
+  end
+  return table.concat(names, ", ")
+end })"#;
+
+/// The tags that Neovim finds in a copy of `doc/`. It refuses one that is there twice.
+fn tags(world: &World, neovim: &Neovim) -> BTreeSet<String> {
+    assert!(world.program("cp").args(["-R", &format!("{REPOSITORY}/doc"), "."]).status().unwrap().success());
+    neovim.command("helptags doc");
+    captures(r"(?m)^(\S+)\t", &world.read("doc/tags")).into_iter().collect()
+}
+
+#[track_caller]
+fn assert_tagged(tags: &BTreeSet<String>, prefix: &str, names: Vec<String>) {
+    assert!(!names.is_empty(), "nothing was found for `{prefix}`");
+    let wanted = names.iter().map(|name| format!("{prefix}{name}"));
+    let missing: Vec<_> = wanted.filter(|tag| !tags.contains(tag)).collect();
+    assert!(missing.is_empty(), "doc/ lacks the tags {missing:?}");
+}
+
+fn captures(pattern: &str, text: &str) -> Vec<String> {
+    Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
+}
+
+fn keys_of(neovim: &Neovim, table: &str) -> Vec<String> {
+    serde_json::from_value(neovim.lua(&format!("return vim.tbl_keys({table})"))).unwrap()
+}
+
+/// The text of the repository's files that match a glob.
+fn sources(pattern: &str) -> String {
+    let files = glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(REPOSITORY))).unwrap();
+    files.map(|file| fs::read_to_string(file.unwrap()).unwrap()).collect()
+}
+
+/// The keys that a table of `config.toml` takes, going by the complaint about one that it does not.
+fn settings_in(world: &World, table: &str) -> Vec<String> {
+    world.write("../home/.config/rouse/config.toml", format!("{table}none = 1"));
+    let complaint = world.rouse(&["run", "go"]).err;
+    let expected = complaint.split_once("unknown field `none`").map_or("", |(_, expected)| expected);
+    captures(r"`(\w+)`", expected)
+}
+
+#[test]
+fn commands_keys_options_functions_and_events_of_the_plugin() {
+    let world = World::bare();
+    assert!(world.program("git").args(["init", "-q"]).status().unwrap().success());
+    let neovim = Neovim::start(&world);
+    let tags = tags(&world, &neovim);
+    let commands = keys_of(&neovim, "vim.api.nvim_get_commands({})");
+    assert_tagged(&tags, ":", commands.into_iter().filter(|name| name.starts_with("Agent")).collect());
+    assert_tagged(&tags, "rouse-option-", keys_of(&neovim, "(require('rouse.config').get())"));
+    assert_tagged(&tags, "rouse-key-", keys_of(&neovim, "require('rouse.config').get().keys"));
+    let functions = keys_of(&neovim, "require('rouse')").into_iter().map(|name| name + "()");
+    assert_tagged(&tags, "rouse.", functions.collect());
+    assert_tagged(&tags, "", captures(r#"pattern = "(Rouse\w+)""#, &sources("lua/**/*.lua")));
+
+    neovim.command("AgentGit");
+    neovim.shows("Untracked");
+    let maps = neovim.lua("return vim.api.nvim_exec2('nmap <buffer>', { output = true }).output");
+    assert_tagged(&tags, "rouse-git_", captures(r"(?m)^n +(\S+)", maps.as_str().unwrap()));
+}
+
+#[test]
+fn tools_slash_commands_subcommands_and_the_extension_api() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    let neovim = Neovim::start(&world);
+    let tags = tags(&world, &neovim);
+    // From an editor, whose agents have every tool.
+    neovim.command("Agent go");
+    assert_tagged(&tags, "rouse-tool-", model.request(0).tools().into_iter().map(String::from).collect());
+    assert_tagged(&tags, "rouse-", captures(r"(?m)^(/\w+)", &world.run("/help")));
+    let mut subcommands = captures(r"(?m)^  ([a-z-]+)  ", &world.rouse(&["--help"]).ok());
+    subcommands.retain(|name| name != "help");
+    assert_tagged(&tags, "rouse-shell-", subcommands);
+
+    world.write("../home/.config/rouse/extensions/lister.lua", LISTER);
+    let (members, events) =
+        world.run("/members").split(", ").map(String::from).partition(|it| it.contains('.'));
+    assert_tagged(&tags, "", members);
+    assert_tagged(&tags, "rouse-event-", events);
+}
+
+#[test]
+fn settings() {
+    let world = World::bare();
+    let tags = tags(&world, &Neovim::start(&world));
+    let mut settings = Vec::new();
+    for key in settings_in(&world, "") {
+        let table = if key == "providers" { "providers.mine" } else { &key };
+        match settings_in(&world, &format!("{table}.")).as_slice() {
+            [] => settings.push(key),
+            inner => settings.extend(inner.iter().map(|name| format!("{key}.{name}"))),
+        }
+    }
+    assert!(settings.contains(&"providers.base_url".into()), "{settings:?}");
+    assert_tagged(&tags, "rouse-setting-", settings);
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let world = World::bare();
+    let neovim = Neovim::start(&world);
+    let mut tags = tags(&world, &neovim);
+    tags.extend(captures(r"(?m)^(\S+)\t", &world.read(neovim.text("vim.env.VIMRUNTIME") + "/doc/tags")));
+    assert_tagged(&tags, "", captures(r"\|([^\s|]+)\|", &sources("doc/*.txt")));
+}
