@@ -32,6 +32,8 @@ const HANDOVER: Duration = Duration::from_secs(15);
 const LOCK_AGAIN_AFTER: Duration = Duration::from_millis(10);
 /// The log and one predecessor are kept.
 const LOG_SIZE: usize = 2 << 20;
+/// Messages are decoded recursively, and an overflow would end every agent. Unused stack costs no memory.
+const STACK_SIZE: usize = 16 << 20;
 
 /// Closes standard output once clients can connect. Until then, errors go to whoever started it.
 pub fn run() -> Result<()> {
@@ -45,7 +47,11 @@ pub fn run() -> Result<()> {
     let Some(lock) = take_lock(&state)? else { return detach() };
     start_logging(&state);
 
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_stack_size(STACK_SIZE)
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(async {
         let host = Host::new(state)?;
         let listener = listen(&host.state)?;
