@@ -44,8 +44,14 @@ impl Repo {
             outside.top = git_dir.with_file_name("");
         }
         let found = outside.git(["rev-parse", "--show-toplevel", "--absolute-git-dir"]).run().await?;
-        let mut lines = found.lines().map(|line| PathBuf::from(OsStr::from_bytes(line)));
-        let (top, git_dir) = lines.next().zip(lines.next()).context("git names no worktree here")?;
+        // git does not quote a newline in a path, so then only a second look tells where the first ends.
+        let top_lines = match found.lines().count() {
+            ..=2 => 1,
+            _ => outside.git(["rev-parse", "--show-toplevel"]).run().await?.lines().count(),
+        };
+        let end = found.find_iter("\n").nth(top_lines - 1).context("git names no worktree here")?;
+        let [top, git_dir] = [&found[..end], &found[end + 1..found.len() - 1]]
+            .map(|path| PathBuf::from(OsStr::from_bytes(path)));
         Ok(Self { top, git_dir, ..outside })
     }
 
