@@ -14,6 +14,7 @@ function M.open(row)
   vim.cmd.tabnew()
   local buf = vim.api.nvim_get_current_buf()
   vim.bo[buf].bufhidden = "wipe"
+  vim.bo[buf].modeline = false
   vim.b[buf].rouse_agent = row.id
 
   local function detach()
