@@ -57,7 +57,7 @@ fn a_full_disk_refuses_messages_and_loses_no_ending() {
     writers.iter().for_each(|pid| set_quota(pid, Some(0)));
     world.rouse(&["run", "another"]).fails(1).has("cannot create").has("rouse/agents/");
     world.rouse(&["send", &agent, "refused"]).fails(1).has("cannot write").has(".jsonl");
-    neovim.keys(":Agent<CR>a long thought<C-s>");
+    neovim.keys(":Agent<CR>ia long thought<C-s>");
     neovim.shows("cannot write");
     assert_eq!(neovim.buffer("rouse-prompt"), "a long thought");
     neovim.quit("qa!");
@@ -118,13 +118,13 @@ fn a_read_only_place_is_named_and_only_what_needs_it_fails() {
 
 #[test]
 fn a_state_directory_that_cannot_be_made_is_named() {
-    let mut world = World::bare();
-    world.set("XDG_STATE_HOME", world.write("file", "").to_str().unwrap());
-    world.rouse(&["ls"]).fails(1).has("cannot create").has("file/rouse");
+    let world = World::bare();
+    world.write(world.state(), "a file in its place");
+    world.rouse(&["ls"]).fails(1).has("cannot create").has("state/rouse");
     let neovim = Neovim::start(&world);
-    neovim.keys(":Agent<CR>a long thought<C-s>");
+    neovim.keys(":Agent<CR>ia long thought<C-s>");
     neovim.shows("cannot create");
-    assert_eq!(neovim.buffer("rouse-prompt"), "a long thought");
+    until_shown("a long thought", || neovim.buffer("rouse-prompt"));
 }
 
 #[test]
@@ -258,6 +258,19 @@ fn an_update_under_a_working_tree_loses_nothing_and_says_so() {
     old.shows("finished");
     model.request_of("child", 3).last().has("the-first-editor");
     assert_eq!(model.request_of("parent", 2).told().matches("the answer").count(), 1);
+}
+
+#[test]
+fn an_older_host_still_starts_jobs_once_its_executable_is_replaced() {
+    let gate = Gate::default();
+    let model = Model::plays([bash("echo fine").pause(&gate, ""), say("finished")]);
+    let world = World::new(&model);
+    let run = world.launch(world.program(install(&world)).args(["run", "go"]));
+    model.request(0);
+    install(&world);
+    gate.open();
+    assert_eq!(run.finish().ok(), "finished");
+    model.request(1).last().has("exited with code 0").has("fine");
 }
 
 #[test]

@@ -149,7 +149,9 @@ fn a_run_rides_out_a_crash_and_no_command_runs_twice() {
     world.kill_host();
     model.request(1).last().has("interrupted").has("Do not start that again");
     world.release("a");
-    assert_eq!(run.finish().ok(), "finished");
+    let ran = run.finish();
+    ran.err.has("The host restarted");
+    assert_eq!(ran.ok(), "finished");
     model.request(2).last().has("survived");
     assert_eq!(world.read("runs"), "x\n");
 }
