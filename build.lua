@@ -11,8 +11,9 @@ end)
 
 local shown
 while not finished do
-  coroutine.yield(progress ~= shown and progress or nil)
+  local news = progress ~= shown and progress or nil
   shown = progress
+  coroutine.yield(news)
 end
 if failure then
   error(failure, 0)

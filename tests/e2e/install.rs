@@ -118,7 +118,7 @@ fn bash_completes_subcommands_and_flags_but_nothing_hidden() {
     let complete = |words: &str| {
         let call =
             r#"COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _rouse rouse "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}""#;
-        let source = format!("source <('{ROUSE}' completions bash)");
+        let source = format!("eval \"$('{ROUSE}' completions bash)\"");
         shell(&world, &format!("{source}; COMP_WORDS=(rouse {words}); {call}; echo \"${{COMPREPLY[*]}}\""))
     };
     assert_eq!(complete("w"), "wait");

@@ -6,8 +6,9 @@ use regex::Regex;
 
 use crate::support::*;
 
-const LISTER: &str = r#"rouse.command({ name = "members", run = function(_, ctx)
-  local names = { select(2, pcall(rouse.on, "none")):match("there are (.*)") }
+const LISTER: &str = r#"local events = select(2, pcall(rouse.on, "none")):match("there are (.*)")
+rouse.command({ name = "members", run = function(_, ctx)
+  local names = { events }
   for owner, members in pairs({ rouse = rouse, ctx = ctx }) do
     for name, member in pairs(members) do
       table.insert(names, owner .. "." .. name .. (type(member) == "function" and "()" or ""))
@@ -37,6 +38,11 @@ fn captures(pattern: &str, text: &str) -> Vec<String> {
 
 fn keys_of(neovim: &Neovim, table: &str) -> Vec<String> {
     serde_json::from_value(neovim.lua(&format!("return vim.tbl_keys({table})"))).unwrap()
+}
+
+/// The current buffer's own keys in Normal mode.
+fn mapped_keys(neovim: &Neovim) -> Vec<String> {
+    captures(r"(?m)^n +(\S+)", &neovim.text("vim.fn.execute('nmap <buffer>')"))
 }
 
 /// The text of the repository's files that match a glob.
@@ -69,8 +75,27 @@ fn commands_keys_options_functions_and_events_of_the_plugin() {
 
     neovim.command("AgentGit");
     neovim.shows("Untracked");
-    let maps = neovim.lua("return vim.api.nvim_exec2('nmap <buffer>', { output = true }).output");
-    assert_tagged(&tags, "rouse-git_", captures(r"(?m)^n +(\S+)", maps.as_str().unwrap()));
+    assert_tagged(&tags, "rouse-git_", mapped_keys(&neovim));
+}
+
+#[test]
+fn keys_of_the_tree_and_the_panel() {
+    let delegation = call("spawn_agents", json!({ "agents": [{ "task": "help" }] }));
+    let model = Model::plays([delegation, say("helped"), say("all over")]);
+    let world = World::new(&model);
+    let neovim = Neovim::start(&world);
+    let tags = tags(&world, &neovim);
+    neovim.command("Agent go");
+    neovim.shows("all over");
+    for (command, prefix) in [("AgentTree", "rouse-tree_"), ("AgentPanel", "rouse-panel_")] {
+        neovim.command(command);
+        neovim.until("vim.api.nvim_win_get_config(0).relative ~= ''");
+        let mut keys = mapped_keys(&neovim);
+        // These have the tags of their actions, and the digits share one.
+        keys.retain(|key| !["g?", "<M-a>"].contains(&key.as_str()) && !matches!(key.parse(), Ok(2..=8)));
+        assert_tagged(&tags, prefix, keys);
+        neovim.command("close");
+    }
 }
 
 #[test]
