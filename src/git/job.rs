@@ -47,8 +47,9 @@ impl Git {
         // A mistake in the settings is no reason to keep the user from git.
         let settings = Config::load(&repo.env).map_or_else(|_| config::Jobs::default(), |config| config.jobs);
         let words: Vec<String> = command.words.iter().map(quote).collect();
-        let record =
-            Record::new(format!("GPG_TTY=$(tty) exec git {}", words.join(" ")), repo.top.clone(), &settings);
+        // The advice would fill the statusline for as long as a message is being written.
+        let line = format!("GPG_TTY=$(tty) exec git -c advice.waitingForEditor=false {}", words.join(" "));
+        let record = Record::new(line, repo.top.clone(), &settings);
         // Git leaves gc, credential caches and gpg-agent running on purpose.
         let record = Record {
             name: format!("git-{}", command.name()),

@@ -220,6 +220,8 @@ fn the_editor_answers_during_a_slow_hook_and_the_message_takes_no_keys() {
     repo.neovim.shows("Please enter the commit message");
     repo.neovim.keys(" on<Esc>");
     repo.neovim.until("vim.fn.getline(1) == 'btyping on'");
+    let log = repo.world.row("git-commit", "running")["log"].clone();
+    repo.world.read(log.as_str().unwrap()).lacks("Waiting for your editor");
     repo.neovim.keys("<C-w>kiSecond<Esc>:wq<CR>");
     repo.neovim.until("ended == 1");
     assert_eq!(repo.sh("git log -1 --format=%s"), "Second\n");
