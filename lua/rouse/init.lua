@@ -7,10 +7,15 @@ function M.setup(options)
   vim.g.rouse = vim.tbl_deep_extend("force", vim.g.rouse or {}, options or {})
 end
 
+---@class rouse.StatuslineOptions
+---@field narrow? integer In fewer columns than this, the form is shorter. The default is 60.
+---@field reset? string What restores the highlight after a coloured part. The default is `%*`.
+
 --- Text for 'statusline', already escaped. It never calls the host.
+---@param options? rouse.StatuslineOptions
 ---@return string
-function M.statusline()
-  return require("rouse.statusline").render()
+function M.statusline(options)
+  return require("rouse.statusline").render(options or {})
 end
 
 --- Completes the arguments of a command that stands for `:AgentGit`.

@@ -76,14 +76,17 @@ local function compose()
   return { full = with(usage.segment("full")), short = with(usage.segment("short")) }
 end
 
+---@param options rouse.StatuslineOptions
 ---@return string
-function M.render()
+function M.render(options)
   if not cached then
     require("rouse.connection").connect_soon()
     cached = compose()
   end
   local width = vim.o.laststatus == 3 and vim.o.columns or vim.api.nvim_win_get_width(0)
-  return width < NARROW and cached.short or cached.full
+  local text = width < (options.narrow or NARROW) and cached.short or cached.full
+  -- In pairs, so that an escaped `%%*` stays text.
+  return options.reset and (text:gsub("%%.", { ["%*"] = options.reset })) or text
 end
 
 local function invalidate()

@@ -68,6 +68,9 @@ fn the_statusline_shows_what_the_real_codex_reports_and_follows_turns() {
     neovim.shows("✓ done · 5h:75% 7d:91%");
     let expected = "Codex used %#RouseUsageHigh#5h:75%%%* (resets Sun 20:00) %#RouseUsageCritical#7d:91%%%* (resets Sun 20:00)";
     assert_eq!(neovim.text("require('rouse').statusline()"), expected);
+    let in_section = neovim.text("require('rouse').statusline({ reset = '%#Section#' })");
+    assert_eq!(in_section, expected.replace("%*", "%#Section#"));
+    neovim.text("require('rouse').statusline({ narrow = 200 })").has("5h:75").lacks("resets");
 
     neovim.command("AgentUsage");
     neovim
