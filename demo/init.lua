@@ -3,6 +3,7 @@ vim.opt.runtimepath:prepend(vim.fn.fnamemodify(debug.getinfo(1, "S").source:sub(
 vim.g.rouse = { binary = "rouse", width = 0.55, prompt_height = 2 }
 
 vim.o.number = true
+vim.o.wrap = false
 vim.o.laststatus = 3
 vim.o.statusline = " rouse demo · scripted model · :qa! leaves%=%{%v:lua.require'rouse'.statusline()%} "
 

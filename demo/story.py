@@ -20,7 +20,7 @@ COMMIT_MESSAGE = "Fix the median of an even number of values\n\nIt took the uppe
 INVITATION = """Your turn:
 
 1. `:AgentReview` lists the changes since your last message.
-2. `:AgentGit` opens the status: `s` on *Unstaged* stages all.
+2. `:AgentGit` opens the status: `s` on Unstaged stages all.
 3. `cc` starts a commit, `ga` drafts its message, `:wq` ends it.
 4. `:qa!` leaves, and removes all that the demo made."""
 
