@@ -8,6 +8,9 @@ use anyhow::{Context, Result, bail};
 
 use crate::text;
 
+/// In these, `#` is text, as in `Closes #12`.
+const PROSE: [&str; 2] = ["description", "argument-hint"];
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Document {
     fields: BTreeMap<String, String>,
@@ -36,6 +39,9 @@ impl Document {
                 (_, None) => bail!("expected `key: value` in its front matter, not `{line}`"),
             }
         }
+        for (_, parts) in fields.iter_mut().filter(|(key, _)| !PROSE.contains(&key.as_str())) {
+            parts.iter_mut().for_each(|part| *part = without_comment(part));
+        }
         let fields = fields.into_iter().map(|(key, parts)| (key, join(&parts))).collect();
         Ok(Self { fields, body: lines.collect::<Vec<_>>().join("\n").trim().to_owned() })
     }
@@ -49,6 +55,10 @@ impl Document {
         let words = self.get(key)?.split([',', ' ', '[', ']', '"', '\'']);
         Some(words.filter(|word| !["", "-"].contains(word)).map(str::to_owned).collect())
     }
+}
+
+fn without_comment(line: &str) -> &str {
+    if line.starts_with('#') { "" } else { line.split_once(" #").map_or(line, |(value, _)| value.trim_end()) }
 }
 
 /// Folds a value's lines into one, without the markers of block and quoted scalars.
@@ -82,9 +92,17 @@ mod tests {
                 (Some("Use when: it's late"), "Body")
             );
         }
-        for written in ["read, grep", "[read, \"grep\"]", "\n  - read\n  - grep"] {
+        for written in [
+            "read, grep",
+            "[read, \"grep\"]",
+            "\n  - read\n  - grep",
+            "read, grep # no bash",
+            "# few\n  - read\n  # - bash\n  - grep",
+        ] {
             let document = Document::parse(&format!("---\ntools: {written}\n---")).unwrap();
             assert_eq!(document.words("tools").unwrap(), ["read", "grep"]);
         }
+        let document = Document::parse("---\nname: 'x' # short\ndescription: Closes #12\n---").unwrap();
+        assert_eq!((document.get("name"), document.get("description")), (Some("x"), Some("Closes #12")));
     }
 }

@@ -97,6 +97,7 @@ pub struct Jobs {
     pub inline: Span,
     /// How long a job sits at a prompt before its agent is told.
     pub prompt_after: Span,
+    #[serde(deserialize_with = "size")]
     pub log_limit: ByteSize,
     pub keep: Span,
     /// How many may run at once, in all projects together.
@@ -228,6 +229,12 @@ impl Config {
     }
 }
 
+/// The library's own complaint is "expected parsable string".
+fn size<'de, D: serde::Deserializer<'de>>(written: D) -> Result<ByteSize, D::Error> {
+    let complaint = |_| serde::de::Error::custom("not a size: give bytes, or text such as \"2 GiB\"");
+    ByteSize::deserialize(written).map_err(complaint)
+}
+
 fn overlay<'a>(base: &mut DeTable<'a>, over: DeTable<'a>) {
     for (key, value) in over {
         let span = value.span();
@@ -252,6 +259,7 @@ mod tests {
             ("[providers.mine]\napi = 'chat'", "mine", "needs `base_url`"),
             ("[providers.mine]\nbase_url = 'localhost:80'", "'localhost:80'", "http://"),
             ("[jobs]\ninline = 'soon'", "'soon'", "\"5m\""),
+            ("[jobs]\nlog_limit = 'lots'", "'lots'", "\"2 GiB\""),
             ("[agents]\nparallel = 0", "0", "nonzero"),
         ] {
             let (span, error) = Config::parse(&[source.into()]).unwrap_err();

@@ -14,7 +14,7 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 
 /// Reads a file that a person wrote, whichever editor saved it.
 pub fn read(path: &Path) -> io::Result<String> {
-    Ok(decode(&fs::read(path)?).replace("\r\n", "\n"))
+    Ok(decode(&fs::read(path)?).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Replaces the characters that a terminal would obey with visible stand-ins.
