@@ -45,6 +45,21 @@ fn work_started_on_an_abandoned_branch_still_reports_once() {
 }
 
 #[test]
+fn going_back_from_far_below_shows_what_is_left() {
+    let model = Model::plays([say("first answer"), say("long\n".repeat(200) + "its end")]);
+    let world = World::new(&model);
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent one");
+    neovim.shows("first answer");
+    neovim.command("Agent two");
+    neovim.shows("its end");
+    neovim.command("AgentTree");
+    neovim.shows("f fork");
+    neovim.keys("k<CR>");
+    neovim.shows("Went back").has("first answer");
+}
+
+#[test]
 fn a_fork_is_a_new_agent_with_the_past_up_to_the_point() {
     let model = Model::plays([say("first answer"), say("second answer"), say("forked answer")]);
     let world = World::new(&model);

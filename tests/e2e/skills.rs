@@ -19,7 +19,7 @@ fn skills_as_people_write_them_are_listed_and_read_on_demand() {
         (".claude/skills/folded/notes.txt", "the notes"),
         (
             ".claude/skills/manual/SKILL.md",
-            "---\ndescription: Hidden\ndisable-model-invocation: true\n---\nBy hand",
+            "---\rdescription: Hidden\rdisable-model-invocation: true # risky\r---\rBy hand",
         ),
         (".claude/skills/broken/SKILL.md", "No front matter"),
     ] {
@@ -56,4 +56,24 @@ fn prompts_and_skills_complete_and_a_reload_finds_new_ones() {
     neovim.shows("/skill:late");
     neovim.keys("ate<C-s>");
     model.request(1).system.has("Came late");
+}
+
+#[test]
+fn sending_a_command_closes_the_menu_that_offered_it() {
+    let world = World::new(&Model::plays([]));
+    let neovim = Neovim::start(&world);
+    neovim.keys(":Agent<CR>i/approval");
+    neovim.shows("what needs approval");
+    neovim.keys("<C-s>");
+    neovim.shows("Approval: auto").lacks("what needs approval");
+}
+
+#[test]
+fn a_mistyped_command_comes_back_with_the_cursor_at_its_end() {
+    let world = World::new(&Model::plays([]));
+    let neovim = Neovim::start(&world);
+    neovim.keys(":Agent<CR>i/approvak<C-s>");
+    neovim.shows("there is no command");
+    neovim.keys("<BS>l<C-s>");
+    neovim.shows("Approval: auto");
 }

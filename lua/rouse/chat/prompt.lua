@@ -30,6 +30,10 @@ end
 --- `u` brings the text back.
 ---@param buf integer
 function M.clear(buf)
+  -- Neovim's menu would stay, and offer to complete words that are gone.
+  if vim.api.nvim_get_current_buf() == buf and vim.fn.pumvisible() == 1 then
+    vim.fn.complete(vim.fn.col("."), {})
+  end
   -- Setting the option ends the undo step, even in Insert mode.
   vim.bo[buf].undolevels = vim.bo[buf].undolevels
   vim.api.nvim_buf_set_lines(buf, 0, -1, false, {})
@@ -42,6 +46,10 @@ function M.prepend(buf, text)
   if text ~= "" then
     local is_empty = M.text(buf) == ""
     vim.api.nvim_buf_set_lines(buf, 0, is_empty and -1 or 0, false, vim.split(text .. (is_empty and "" or "\n"), "\n"))
+    -- What is typed next goes on from the text, unless the user is in the middle of something else.
+    for _, win in ipairs(is_empty and vim.fn.win_findbuf(buf) or {}) do
+      vim.api.nvim_win_set_cursor(win, { vim.api.nvim_buf_line_count(buf), vim.v.maxcol })
+    end
   end
 end
 

@@ -134,7 +134,7 @@ function renderers.warning(block)
 end
 
 function renderers.summary(block, style)
-  local heading = lines.of({ "◆ Compacted: the model sees a summary in place of older messages", "RouseNotice" })
+  local heading = lines.of({ "◆ Compacted into this summary", "RouseNotice" })
   return collapsed(heading, lines.quoted(lines.split(block.item.text)), style)
 end
 

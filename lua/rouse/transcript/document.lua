@@ -131,6 +131,10 @@ function Document:reset(blocks)
     self:refold(win)
     vim.api.nvim_win_call(win, function()
       vim.fn.winrestview(view)
+      -- Cut short, as by going back in the tree, it would show its last line at the top of an empty window.
+      if view.lnum > #self.lines then
+        vim.cmd("normal! Gzb")
+      end
     end)
   end
   return vim.list_slice(self.spans)
