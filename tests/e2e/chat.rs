@@ -228,7 +228,8 @@ fn each_tab_has_its_own_agent_and_a_hidden_one_says_when_it_is_done() {
     neovim.command("Agent slow task");
     model.request(0);
     neovim.command("tabnew | Agent other task");
-    neovim.shows("✓ done").has("other answer").lacks("slow");
+    neovim.shows("other answer");
+    neovim.shows("✓ done").lacks("slow");
     assert_eq!((neovim.notes().as_str(), neovim.text("done.state").as_str()), ("", "done"));
     gate.open();
     until_shown("done: slow task", || neovim.notes());

@@ -157,7 +157,8 @@ fn every_event_comes_with_its_details() {
     let neovim = Neovim::start(&world);
     neovim.command("Agent skip");
     neovim.command("Agent go");
-    neovim.shows("✓ done").has("❯ go please").lacks("skip");
+    neovim.shows("❯ go please");
+    neovim.shows("✓ done").lacks("skip");
     model.request(0).told().has("It is Friday.");
     world.rouse(&["host", "stop"]).ok();
     let events = until_shown("shutdown", || world.read(&log));
