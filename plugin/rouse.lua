@@ -59,6 +59,13 @@ command(
   "command",
   { nargs = "*", complete = completion("git"), desc = "Run git, or show the status" }
 )
+command("AgentReview", "review", "command", {
+  nargs = "?",
+  bang = true,
+  complete = completion("agents"),
+  desc = "Review what changed since the last message; with !, in the whole conversation",
+})
+command("AgentUndo", "review", "undo", { desc = "Restore the files to before the last message" })
 command("AgentUsage", "usage", "show", { desc = "Show plan usage, tokens and cost" })
 command(
   "AgentModel",

@@ -5,12 +5,15 @@ mod cli;
 mod config;
 mod editor;
 mod extension;
+mod files;
 mod git;
 mod host;
 mod job;
 mod journal;
 mod model;
 mod protocol;
+mod queues;
+mod review;
 mod text;
 mod tools;
 

@@ -57,10 +57,15 @@ end
 ---@param lead string
 ---@return string[]
 function M.mentions(lead)
-  local paths = vim.startswith(lead, "@") and vim.fn.getcompletion(lead:sub(2), "file") or {}
-  return vim.tbl_map(function(path)
-    return "@" .. path
-  end, paths)
+  if not vim.startswith(lead, "@") then
+    return {}
+  end
+  local special = vim.tbl_filter(function(name)
+    return vim.startswith("@" .. name, lead)
+  end, require("rouse.chat.context").NAMES)
+  return vim.tbl_map(function(name)
+    return "@" .. name
+  end, vim.list_extend(vim.fn.getcompletion(lead:sub(2), "file"), special))
 end
 
 return M

@@ -116,12 +116,13 @@ local function open(host)
   if mismatch then
     notify.warn(mismatch)
   end
-  pcall(vim.rpcnotify, channel, "hello", { origin = M.origin(), editor = true })
+  M.tell("hello", { origin = M.origin(), editor = true })
+  require("rouse.buffers.report").start()
   for _, agent in ipairs(store.watched()) do
-    pcall(vim.rpcnotify, channel, "watch", { target = agent })
+    M.tell("watch", { target = agent })
   end
-  pcall(vim.rpcnotify, channel, "subscribe")
-  pcall(vim.rpcnotify, channel, "usage")
+  M.tell("subscribe", {})
+  M.tell("usage", {})
   vim.iter(tickets()):each(transmit)
 end
 
@@ -168,6 +169,15 @@ function M.call(method, params, callback)
   elseif phase == "idle" then
     phase = "connecting"
     binary.ensure(start_host)
+  end
+end
+
+--- Tells the host, if there is one, and wants no answer.
+---@param method string
+---@param params table
+function M.tell(method, params)
+  if phase == "connected" then
+    pcall(vim.rpcnotify, channel, method, params)
   end
 end
 
@@ -230,7 +240,7 @@ function M.receive(events, replies)
   local last = events[#events]
   stopped = stopped or (last ~= nil and last.type == "stopping" and not last.replaced)
   store.apply(events)
-  require("rouse.files").notice(events)
+  require("rouse.buffers.disk").notice(events)
   for _, reply in ipairs(replies) do
     local call = calls[reply.ticket]
     calls[reply.ticket] = nil
@@ -252,7 +262,7 @@ function M.serve(name, argument, ticket)
   ---@param problem? string
   local function done(result, problem)
     if ticket and phase == "connected" then
-      M.call("answered", { ticket = ticket, result = result, error = problem })
+      M.tell("answered", { ticket = ticket, result = result, error = problem })
     elseif problem then
       notify.error(problem)
     end

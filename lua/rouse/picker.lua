@@ -116,6 +116,13 @@ local function act(row)
         require("rouse.chat").show(row.id)
       end,
     },
+    {
+      "Review",
+      row.kind == "agent",
+      function()
+        require("rouse.review").open(row, false)
+      end,
+    },
     { "Steer", row.kind == "agent" or not row.ended, steer },
     { "Snapshot", true, snapshot },
     {

@@ -28,7 +28,7 @@ end
 ---@param chat rouse.Chat
 ---@param points rouse.Point[]
 local function show(chat, points)
-  local buf = float.show("<CR> go back · f fork · g? keys", vim.tbl_map(line, points))
+  local buf = float.show("<CR> go back · u with the files · f fork · g? keys", vim.tbl_map(line, points))
   local win = vim.api.nvim_get_current_win()
   vim.wo[win].cursorline = true
   for index, point in ipairs(points) do
@@ -41,22 +41,29 @@ local function show(chat, points)
     end
   end
 
-  ---@param ... string Slash commands, each of which is given the point.
+  ---@param command? "tree"|"fork"
+  ---@param with_files? boolean The command then runs only if they could be restored.
   ---@return fun()
-  local function at_point(...)
-    local commands = { ... }
+  local function at_point(command, with_files)
     return function()
       local point = points[vim.fn.line(".")]
-      vim.api.nvim_win_close(win, true)
-      chat:open()
-      chat:focus()
-      for _, command in ipairs(commands) do
+      local function go()
+        chat:open()
+        chat:focus()
         chat:command(("/%s %d"):format(command, point.id))
+      end
+      vim.api.nvim_win_close(win, true)
+      if with_files then
+        require("rouse.review").restore(chat.agent, point.id, command and go)
+      else
+        go()
       end
     end
   end
   keys.bind(buf, {
     { keys = { "<CR>" }, desc = "Go back to this point; a message is reopened for editing", run = at_point("tree") },
+    { keys = { "u" }, desc = "Go back to this point, and restore the files too", run = at_point("tree", true) },
+    { keys = { "U" }, desc = "Restore only the files to this point", run = at_point(nil, true) },
     { keys = { "f" }, desc = "Carry on from this point in a new agent", run = at_point("fork") },
   })
   vim.bo[buf].filetype = "rouse-tree"

@@ -26,6 +26,7 @@
 ---@field started string
 ---@field ended? string
 ---@field cwd? string
+---@field worktree? string
 ---@field model? string
 ---@field thinking? string
 ---@field approval? string

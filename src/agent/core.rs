@@ -46,6 +46,9 @@ pub struct Core {
     /// When the conversation or its work last moved.
     pub last_change: Timestamp,
     pub values: HashMap<String, Value>,
+    pub checkpoint: Option<EntryId>,
+    /// Whether that is open, and newer than the last message.
+    pub checkpointed: bool,
 
     // Lost with the host.
     /// Stops the turn that is running.
@@ -77,6 +80,7 @@ pub struct Task {
     pub recent_calls: VecDeque<String>,
     /// The last thing the model said.
     pub answer: String,
+    pub postscript: Option<String>,
     pub warnings: Vec<String>,
     /// It is then not tried again before each request.
     pub compaction_failed: bool,
@@ -103,6 +107,8 @@ impl Core {
             context_tokens: 0,
             last_change: Timestamp::default(),
             values: HashMap::new(),
+            checkpoint: None,
+            checkpointed: false,
             compaction: None,
             segments: BTreeMap::new(),
             happenings: Vec::new(),
@@ -174,7 +180,12 @@ impl Core {
     fn apply(&mut self, entry: &Entry) {
         if !matches!(
             entry.body,
-            Body::Note { .. } | Body::Warning { .. } | Body::Value { .. } | Body::Instructions { .. }
+            Body::Note { .. }
+                | Body::Warning { .. }
+                | Body::Value { .. }
+                | Body::Instructions { .. }
+                | Body::Checkpoint { .. }
+                | Body::Changed { .. }
         ) {
             self.last_change = entry.at;
         }
@@ -192,7 +203,7 @@ impl Core {
             }
             Body::Delivered { queued } => {
                 self.queue.retain(|(id, _)| id != queued);
-                self.owes_reply = true;
+                (self.owes_reply, self.checkpointed) = (true, false);
             }
             Body::Reply(reply) => self.apply_reply(reply),
             Body::ToolResult { call, told, .. } => {
@@ -222,12 +233,14 @@ impl Core {
             Body::Jumped => (self.owes_reply, self.halt, self.task.answer) = (false, None, String::new()),
             Body::Forked { .. } => {
                 (self.owes_reply, self.halt, self.queue, self.open_calls) = Default::default();
-                (self.ledger, self.usage, self.task) = Default::default();
+                (self.ledger, self.usage, self.task, self.checkpoint, self.checkpointed) = Default::default();
             }
             Body::Remark { .. } => self.ledger.remarked(entry.id),
             Body::Warning { text } => self.task.warnings.push(text.clone()),
             Body::Value { key, value } => drop(self.values.insert(key.clone(), value.clone())),
-            Body::Dropped { .. } | Body::Note { .. } => {}
+            Body::Postscript { text } => self.task.postscript = Some(text.clone()),
+            Body::Checkpoint { open, .. } => (self.checkpoint, self.checkpointed) = (Some(entry.id), *open),
+            Body::Dropped { .. } | Body::Note { .. } | Body::Changed { .. } => {}
         }
     }
 

@@ -4,6 +4,7 @@
 //! whatever the new state calls for. A child may lock its parent; a parent never locks a child.
 
 mod batch;
+mod changes;
 mod compaction;
 mod connect;
 mod context;

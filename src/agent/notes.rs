@@ -28,6 +28,11 @@ impl Agent {
         self.update(|core| core.record(Body::Remark { text }));
     }
 
+    /// For a child's parent, to follow its answer. It replaces any earlier one in the task.
+    pub fn postscript(self: &Arc<Self>, text: String) {
+        self.update(|core| core.record(Body::Postscript { text }));
+    }
+
     /// Keeps a value on this branch of the conversation. Null forgets it.
     pub fn remember(self: &Arc<Self>, key: String, value: Value) -> Result<()> {
         if self.recall(&key) != value {

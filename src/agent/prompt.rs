@@ -32,6 +32,12 @@ pub fn build(header: &Header, surroundings: &Surroundings) -> String {
     let mut sections = vec![BASE.to_owned(), place];
 
     let config = &surroundings.config;
+    if header.worktree().is_some() {
+        sections.push(format!(
+            "That is your own git worktree of {}, without its ignored files. Change files only there; rouse commits them.",
+            header.project.display()
+        ));
+    }
     if header.child.is_none() {
         sections.push(format!(
             "To give rouse a tool, command, key or statusline segment, first read {}.",

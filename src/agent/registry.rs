@@ -66,31 +66,29 @@ impl Agents {
         })
     }
 
-    pub fn create(self: &Arc<Self>, cwd: PathBuf, settings: Settings) -> Result<Arc<Agent>> {
+    pub fn create(self: &Arc<Self>, cwd: PathBuf, editor: bool, settings: Settings) -> Result<Arc<Agent>> {
         let project = paths::project_of(&cwd);
         let name = project.file_name().map_or("agent".into(), |name| name.to_string_lossy().into_owned());
-        self.start(new_header(name, cwd, project, None), settings, None)
+        self.start(new_header(name, cwd, project, editor), settings, None)
     }
 
     /// The child's project is its parent's wherever `cwd` lies, so it gains no permission.
     pub fn create_child(
         self: &Arc<Self>,
         parent: &Arc<Agent>,
+        id: Id,
         name: String,
         cwd: PathBuf,
         child: ChildHeader,
         settings: Settings,
     ) -> Result<Arc<Agent>> {
-        self.start(
-            new_header(name, cwd, parent.header.project.clone(), Some(child)),
-            settings,
-            Some(parent.clone()),
-        )
+        let header = new_header(name, cwd, parent.header.project.clone(), parent.header.editor);
+        self.start(Header { id, child: Some(child), ..header }, settings, Some(parent.clone()))
     }
 
     pub(super) fn create_fork(self: &Arc<Self>, source: &Agent, past: Vec<Arc<Entry>>) -> Result<Arc<Agent>> {
-        let Header { name, cwd, project, .. } = source.header.clone();
-        let header = new_header(name, cwd, project, None);
+        let Header { name, cwd, project, editor, .. } = source.header.clone();
+        let header = new_header(name, cwd, project, editor);
         let mut journal = Journal::create(self.state.journal(&header.id), &header, past)?;
         journal.commit(Body::Forked { from: source.id().clone() })?;
         self.admit(header, journal, source.settings(), None)
@@ -255,7 +253,7 @@ impl Agents {
     }
 }
 
-fn new_header(name: String, cwd: PathBuf, project: PathBuf, child: Option<ChildHeader>) -> Header {
+fn new_header(name: String, cwd: PathBuf, project: PathBuf, editor: bool) -> Header {
     Header {
         version: journal::FORMAT,
         id: Id::random(Kind::Agent),
@@ -263,6 +261,7 @@ fn new_header(name: String, cwd: PathBuf, project: PathBuf, child: Option<ChildH
         created: Timestamp::now(),
         cwd,
         project,
-        child,
+        editor,
+        child: None,
     }
 }

@@ -36,6 +36,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
         ended: state.is_over().then_some(core.last_change.max(header.created)),
         detail: Detail::Agent(Box::new(AgentDetail {
             cwd: header.cwd.clone(),
+            worktree: header.worktree().map(Into::into),
             model: core.settings.model.clone(),
             thinking: model
                 .as_ref()
@@ -126,6 +127,7 @@ pub fn ending(agent: &Agent, core: &Core, state: State) -> (String, Outcome) {
     if task.answer.len() > LARGEST_ANSWER {
         parts.push(format!("[Cut at 50 KB. The whole answer is in {}]", core.journal.path().display()));
     }
+    parts.extend(task.postscript.clone());
     let outcome = Outcome {
         state,
         succeeded: state == State::Done,

@@ -9,7 +9,8 @@ use crate::{
 };
 
 /// The arguments that say most about a call, in order.
-const TELLING: &[&str] = &["command", "task", "pattern", "path", "id", "ids", "text", "keys", "expect"];
+const TELLING: &[&str] =
+    &["command", "action", "task", "pattern", "path", "symbol", "id", "ids", "text", "keys", "expect"];
 
 /// The current branch after the entry `since`.
 pub fn of(journal: &Journal, since: Option<EntryId>) -> Vec<Shown> {
@@ -26,10 +27,15 @@ pub fn of(journal: &Journal, since: Option<EntryId>) -> Vec<Shown> {
 pub fn show(journal: &Journal, entry: &Entry) -> Option<Shown> {
     let note = |text: &str| vec![Item::Note { text: text.to_owned() }];
     let items = match &entry.body {
-        Body::Instructions { .. } | Body::Queued { .. } | Body::Remark { .. } | Body::Value { .. } => {
+        Body::Instructions { .. }
+        | Body::Queued { .. }
+        | Body::Remark { .. }
+        | Body::Value { .. }
+        | Body::Checkpoint { .. }
+        | Body::Changed { .. } => {
             return None;
         }
-        Body::Note { text } => note(text),
+        Body::Note { text } | Body::Postscript { text } => note(text),
         Body::Warning { text } => vec![Item::Warning { text: text.clone() }],
         Body::Compacted { summary, .. } => vec![Item::Summary { text: summary.clone() }],
         Body::Jumped => note("Went back to here"),

@@ -51,6 +51,7 @@ pub struct Config {
     pub requests: Requests,
     pub jobs: Jobs,
     pub agents: Agents,
+    pub editor: Editor,
     pub usage: Usage,
     pub local: Local,
     /// The directory that holds the file.
@@ -114,6 +115,19 @@ pub struct Agents {
     pub max_live: NonZeroUsize,
     #[serde(deserialize_with = "duration::or_off")]
     pub reap_after: Option<Duration>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Editor {
+    /// How long an edit waits for a language server's verdict. Zero asks for none.
+    pub diagnostics_wait: Span,
+}
+
+impl Default for Editor {
+    fn default() -> Self {
+        Self { diagnostics_wait: Span::seconds(2) }
+    }
 }
 
 impl Default for Usage {

@@ -104,6 +104,15 @@ impl StateDir {
         self.sockets.join(job.as_str())
     }
 
+    /// A project's private git directory.
+    pub fn checkpoints(&self, project: &Path) -> PathBuf {
+        self.root.join("checkpoints").join(fingerprint(project.as_os_str().as_bytes()))
+    }
+
+    pub fn worktree(&self, child: &Id) -> PathBuf {
+        self.root.join("worktrees").join(child.as_str())
+    }
+
     pub fn accounts(&self) -> PathBuf {
         self.root.join("auth.json")
     }

@@ -1,25 +1,33 @@
 //! Calls from the host into Neovim.
 
+mod buffer;
+mod patience;
 mod registry;
 
 use std::{
     collections::HashMap,
+    path::PathBuf,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicU64, AtomicUsize, Ordering},
     },
 };
 
 use anyhow::{Context, Result, anyhow};
+pub use buffer::{Buffer, Unsaved};
 use nvim_rs::Neovim;
 use parking_lot::Mutex;
+pub use patience::PATIENCE;
 pub use registry::Editors;
 use rmpv::Value;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::wire::{self, Writer};
+use crate::protocol::{
+    BufferState,
+    wire::{self, Writer},
+};
 
 const SERVE: &str = "require('rouse.connection').serve(...)";
 const GONE: &str = "the editor has gone";
@@ -30,11 +38,16 @@ pub struct Editor {
     gone: CancellationToken,
     next_ticket: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Result<Value, String>>>>,
+    /// How many calls it has been too busy to answer in time, and has still not answered.
+    overdue: AtomicUsize,
+    /// By number, each with its real path.
+    buffers: Mutex<HashMap<u32, (PathBuf, BufferState)>>,
 }
 
 impl Editor {
     pub fn new(peer: Neovim<Writer>, gone: CancellationToken) -> Arc<Self> {
-        Arc::new(Self { peer, gone, next_ticket: AtomicU64::new(1), waiting: Mutex::default() })
+        let (waiting, overdue, buffers) = Default::default();
+        Arc::new(Self { peer, gone, next_ticket: AtomicU64::new(1), waiting, overdue, buffers })
     }
 
     /// Runs Lua, and returns what it returns.

@@ -1,10 +1,16 @@
 //! The editors that are connected, and which of them is an agent's.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
 
 use parking_lot::Mutex;
 
-use super::Editor;
+use super::{Buffer, Editor};
 use crate::protocol::Id;
 
 #[derive(Default)]
@@ -40,6 +46,27 @@ impl Editors {
             let last = connected.agents.entry(agent.clone()).or_default();
             *last = message.or(*last);
         }
+    }
+
+    /// The buffers of a file, whose path is resolved. That of the agent's own editor comes first.
+    pub fn buffers(&self, path: &Path, agent: Option<&Id>) -> Vec<Buffer> {
+        let all = self.0.lock();
+        let found = all
+            .iter()
+            .filter_map(|it| Some((agent.and_then(|agent| it.agents.get(agent)), it.editor.buffer(path)?)));
+        let mut found: Vec<_> = found.collect();
+        found.sort_by_key(|(messaged, _)| Reverse(*messaged));
+        found.into_iter().map(|(_, buffer)| buffer).collect()
+    }
+
+    /// The files that are modified in any of them.
+    pub fn modified(&self) -> BTreeSet<PathBuf> {
+        let mut paths = BTreeSet::new();
+        for Connected { editor, .. } in self.0.lock().iter() {
+            let buffers = editor.buffers.lock();
+            paths.extend(buffers.values().filter(|(_, state)| state.modified).map(|(path, _)| path.clone()));
+        }
+        paths
     }
 
     /// The last one that messaged the agent, or else one that has shown it.

@@ -9,18 +9,14 @@ mod patch;
 mod repo;
 mod status;
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, Weak},
-};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
-use repo::Repo;
+pub use repo::{Call, Repo};
 use rmpv::Value;
-use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
+use tokio::sync::Mutex as Queue;
 
 use crate::{
     agent::Agents,
@@ -28,6 +24,7 @@ use crate::{
     editor::Editor,
     job::Supervisor,
     protocol::{Environment, Id, git::GitOp, wire::encode},
+    queues::{Queues, Turn},
 };
 
 pub struct Git {
@@ -37,7 +34,7 @@ pub struct Git {
     /// Finding a repository takes a process, so writes line up here first to keep their order.
     arrivals: Queue<()>,
     /// By worktree.
-    queues: Mutex<HashMap<PathBuf, Weak<Queue<()>>>>,
+    queues: Queues<PathBuf>,
     running: Mutex<HashMap<Id, Arc<job::Running>>>,
 }
 
@@ -48,7 +45,7 @@ impl Git {
             jobs,
             agents,
             arrivals: Queue::default(),
-            queues: Mutex::default(),
+            queues: Queues::default(),
             running: Mutex::default(),
         }
     }
@@ -105,15 +102,8 @@ impl Git {
     }
 
     /// Joins the worktree's queue of writes, and only then lets the next arrival in.
-    async fn take_turn(&self, repo: &Repo, arrival: Option<impl Sized>) -> OwnedMutexGuard<()> {
-        let queue = {
-            let mut queues = self.queues.lock();
-            queues.retain(|_, queue| queue.strong_count() > 0);
-            let queue = queues.get(&repo.top).and_then(Weak::upgrade).unwrap_or_default();
-            queues.insert(repo.top.clone(), Arc::downgrade(&queue));
-            queue
-        };
-        let mut turn = std::pin::pin!(queue.lock_owned());
+    async fn take_turn(&self, repo: &Repo, arrival: Option<impl Sized>) -> Turn {
+        let mut turn = std::pin::pin!(self.queues.lock(repo.top.clone()));
         let joined = futures::poll!(&mut turn);
         drop(arrival);
         let turn = match joined {

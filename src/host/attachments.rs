@@ -1,84 +1,126 @@
-//! What goes along with a message: `@path` mentions and the selection.
+//! What goes along with a message: whatever it mentions with `@`, and the selection.
 
-use std::{fs, path::Path, sync::LazyLock};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use anyhow::{Context, Result};
-use bstr::ByteSlice;
-use ignore::WalkBuilder;
+use bstr::{BString, ByteSlice};
 use regex::Regex;
 
 use crate::{
     config::paths,
-    protocol::{Attachment, Environment, Selection},
+    files::Files,
+    git::Repo,
+    protocol::{Attachment, Environment, Id, Selection},
+    text,
     tools::{Contents, read_file},
 };
 
 const MOST_ENTRIES: usize = 500;
-const MOST_SEARCHED: usize = 100_000;
-const MOST_COMPLETIONS: usize = 100;
+const LARGEST_CONTEXT: usize = 100 << 10;
 
 /// `@path`, or `@"path with spaces"`, but not the middle of an e-mail address.
 static MENTION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?:^|[\s(])@(?:"([^"\n]+)"|(\S+))"#).expect("the pattern is valid"));
 
-/// A mention of something that does not exist, such as `@Override`, is only text.
-pub fn mentioned(text: &str, cwd: &Path, env: &Environment) -> Result<Vec<Attachment>> {
-    let mut attachments: Vec<Attachment> = Vec::new();
-    for mention in MENTION.captures_iter(text) {
-        let (_, [written]) = mention.extract();
-        let without_punctuation = written.trim_end_matches([',', '.', ';', ':', '!', '?', ')']);
-        let candidates = [without_punctuation, written].into_iter().filter(|label| !label.is_empty());
-        let found =
-            candidates.map(|label| (label, paths::expand(label, cwd, env))).find(|(_, path)| path.exists());
-        if let Some((label, path)) =
-            found.filter(|(label, _)| attachments.iter().all(|known| known.label != *label))
-        {
-            attachments.push(attach(label, &path).with_context(|| format!("cannot attach @{label}"))?);
+/// Where mentions are looked up.
+pub struct Sources<'a> {
+    pub cwd: &'a Path,
+    pub env: &'a Environment,
+    pub files: &'a Files,
+    pub agent: Option<&'a Id>,
+    /// What the editor supplied, by name.
+    pub context: &'a [(String, BString)],
+}
+
+#[derive(Default)]
+pub struct Mentioned {
+    pub attachments: Vec<Attachment>,
+    /// The files that the agent thereby reads, with their fingerprints.
+    pub seen: Vec<(PathBuf, String)>,
+}
+
+impl Sources<'_> {
+    /// A mention of something that does not exist, such as `@Override`, is only text.
+    pub async fn mentioned(&self, text: &str) -> Result<Mentioned> {
+        let mut found = Mentioned::default();
+        for mention in MENTION.captures_iter(text) {
+            let (_, [written]) = mention.extract();
+            let without_punctuation = written.trim_end_matches([',', '.', ';', ':', '!', '?', ')']);
+            for label in [without_punctuation, written].into_iter().filter(|label| !label.is_empty()) {
+                let is_known = found.attachments.iter().any(|known| known.label == label);
+                if is_known
+                    || self
+                        .attach(label, &mut found)
+                        .await
+                        .with_context(|| format!("cannot attach @{label}"))?
+                {
+                    break;
+                }
+            }
         }
+        Ok(found)
     }
-    Ok(attachments)
+
+    /// Says whether the label stands for anything.
+    async fn attach(&self, label: &str, found: &mut Mentioned) -> Result<bool> {
+        let path = paths::expand(label, self.cwd, self.env);
+        let file = |body: &str| {
+            format!("<file path=\"{}\">\n{}\n</file>", path.display(), body.trim_end_matches('\n'))
+        };
+        let (text, image) = match self.context.iter().find(|(name, _)| name == label) {
+            Some((_, body)) => (tagged(label, &body.to_str_lossy()), None),
+            None if label == "diff" => (tagged(label, &self.diff().await?), None),
+            None if path.is_dir() => (file(&listing(&path)?), None),
+            None if path.exists() => {
+                let source = self.files.peek(&path, self.agent);
+                let (contents, fingerprint) = read_file(&source).await?;
+                found.seen.extend(fingerprint.map(|fingerprint| (source.path, fingerprint)));
+                match contents {
+                    Contents::Text(text) => (file(&text), None),
+                    Contents::Image(image) => (file("(the image that follows)"), Some(image)),
+                }
+            }
+            None => return Ok(false),
+        };
+        found.attachments.push(Attachment { label: label.to_owned(), text, image });
+        Ok(true)
+    }
+
+    /// All that is not committed.
+    async fn diff(&self) -> Result<String> {
+        let repo = Repo::discover(self.cwd, self.env).await?;
+        let diff = |against| repo.git(["diff", "--no-color", "--no-ext-diff", against, "--"]).text();
+        let changed = match diff("HEAD").await {
+            Ok(changed) => changed,
+            // Before the first commit.
+            Err(_) => diff("--cached").await?,
+        };
+        let untracked =
+            repo.git(["ls-files", "--others", "--exclude-standard", "--directory"]).text().await?;
+        Ok(untracked.lines().fold(changed, |text, name| format!("{text}\nUntracked: {name}")))
+    }
 }
 
-fn attach(label: &str, path: &Path) -> Result<Attachment> {
-    let (body, image) = if path.is_dir() {
-        let mut names: Vec<_> =
-            fs::read_dir(path)?.flatten().map(|entry| entry.file_name().display().to_string()).collect();
-        names.sort();
-        names.truncate(MOST_ENTRIES);
-        (names.join("\n"), None)
+fn tagged(name: &str, body: &str) -> String {
+    let cut = if body.len() > LARGEST_CONTEXT { "\n[Cut at 100 KB.]" } else { "" };
+    let body = if body.trim().is_empty() {
+        "(nothing)"
     } else {
-        match read_file(path)? {
-            Contents::Text(text) => (text, None),
-            Contents::Image(image) => ("(the image that follows)".to_owned(), Some(image)),
-        }
+        text::head(body, LARGEST_CONTEXT).trim_matches('\n')
     };
-    let text = format!("<file path=\"{}\">\n{}\n</file>", path.display(), body.trim_end_matches('\n'));
-    Ok(Attachment { label: label.to_owned(), text, image })
+    format!("<{name}>\n{body}{cut}\n</{name}>")
 }
 
-/// Searches everything below `cwd`, or lists one directory for a path that leads elsewhere.
-pub fn complete(query: &str, cwd: &Path, env: &Environment) -> Vec<String> {
-    let elsewhere = ["/", "~/", "./", "../"].iter().any(|start| query.starts_with(start));
-    let written = query.rfind('/').filter(|_| elsewhere).map_or("", |slash| &query[..=slash]);
-    let root = paths::expand(written, cwd, env);
-    let mut walk = WalkBuilder::new(&root);
-    walk.hidden(false).require_git(false).max_depth(elsewhere.then_some(1));
-    let entries = walk.filter_entry(|entry| entry.file_name() != ".git").build().flatten().skip(1);
-
-    let query = query.to_lowercase();
-    let ranked = entries.take(MOST_SEARCHED).filter_map(|entry| {
-        let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
-        let path = format!("{written}{}{slash}", entry.path().strip_prefix(&root).ok()?.to_str()?);
-        let lower = path.to_lowercase();
-        let mut letters = lower.chars();
-        let scattered = query.chars().all(|wanted| letters.any(|letter| letter == wanted));
-        let rank =
-            [lower.starts_with(&query), lower.contains(&query), scattered].iter().position(|holds| *holds)?;
-        Some((rank, entry.depth(), path))
-    });
-    let mut ranked: Vec<_> = ranked.collect();
-    ranked.sort_unstable();
-    ranked.into_iter().take(MOST_COMPLETIONS).map(|(_, _, path)| path).collect()
+fn listing(dir: &Path) -> Result<String> {
+    let mut names: Vec<_> =
+        fs::read_dir(dir)?.flatten().map(|entry| entry.file_name().display().to_string()).collect();
+    names.sort();
+    names.truncate(MOST_ENTRIES);
+    Ok(names.join("\n"))
 }
 
 pub fn selected(Selection { path, first, last, text }: &Selection, cwd: &Path) -> Attachment {

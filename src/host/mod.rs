@@ -5,6 +5,7 @@ mod board;
 mod client;
 mod lifecycle;
 mod local;
+mod mentions;
 mod outbox;
 mod outfit;
 mod routes;
@@ -25,10 +26,12 @@ use crate::{
     config::paths::{self, StateDir},
     editor::Editors,
     extension::{self, Extensions},
+    files::Files,
     git::Git,
     job::{Job, Supervisor},
     journal::saved,
     protocol::{Event, Id, Kind, Observer, Origin, Reloaded, Role, State},
+    review::Reviews,
     tools::{Kit, Toolbox},
 };
 
@@ -54,11 +57,14 @@ enum Subject {
 impl Host {
     fn new(state: StateDir) -> Result<Arc<Self>> {
         let board = Arc::new(Board::restore(&state));
-        let toolbox = Toolbox::new(state.clone(), Arc::new(Supervisor::new(state.clone(), board.clone())?));
+        let editors = Arc::new(Editors::default());
+        let files = Arc::new(Files::new(editors.clone()));
+        let reviews = Reviews::new(state.clone(), files.clone(), board.clone());
+        let jobs = Arc::new(Supervisor::new(state.clone(), board.clone())?);
+        let toolbox = Toolbox::new(state.clone(), jobs, files, reviews);
         let kit = toolbox.kit.clone();
         let (meter, servers) =
             (usage::Meter::start(board.clone()), Arc::new(local::Servers::new(kit.clone())));
-        let editors = Arc::new(Editors::default());
         let extensions = Extensions::new(kit.jobs.clone(), editors.clone());
         if let Err(error) = extension::install_manuals(&state) {
             tracing::warn!("{error:#}");

@@ -17,14 +17,15 @@ pub struct Standard {
 impl Standard {
     pub fn new(toolbox: Toolbox, extensions: Arc<Extensions>) -> Self {
         // Approval comes after the extensions, so that it judges a call as they have rewritten it.
-        let hooks = vec![extensions.clone(), toolbox.approval()];
+        let mut hooks: Vec<Arc<dyn Hook>> = vec![extensions.clone()];
+        hooks.extend(toolbox.hooks());
         Self { toolbox, extensions, hooks }
     }
 }
 
 impl Outfit for Standard {
     fn tools(&self, agent: &Agent) -> Vec<Arc<dyn Tool>> {
-        self.extensions.tools(agent, self.toolbox.tools())
+        self.extensions.tools(agent, self.toolbox.tools(agent))
     }
 
     fn hooks(&self) -> &[Arc<dyn Hook>] {

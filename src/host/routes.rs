@@ -3,11 +3,13 @@
 use std::{collections::HashSet, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
+use bstr::ByteSlice;
 use rmpv::Value;
 
 use super::{
-    Subject, attachments,
+    Subject,
     client::{Client, Greeting},
+    mentions,
 };
 use crate::{
     agent::{Agent, Surroundings},
@@ -15,7 +17,10 @@ use crate::{
     job::report,
     journal::saved,
     model::{Model, default_model},
-    protocol::{Answer, BUILT, Health, HostStatus, Id, Origin, Request, Row, State, VERSION, wire::encode},
+    protocol::{
+        Answer, BUILT, Event, Health, HostStatus, Id, Observer, Origin, Request, Row, State, VERSION,
+        wire::encode,
+    },
 };
 
 impl Client {
@@ -60,7 +65,7 @@ impl Client {
             Request::Latest { cwd, abandoned } => encode(&self.latest(&cwd, abandoned)),
             Request::Paths { cwd, query } => {
                 let env = self.origin()?.env.clone();
-                encode(&tokio::task::spawn_blocking(move || attachments::complete(&query, &cwd, &env)).await?)
+                encode(&tokio::task::spawn_blocking(move || mentions::complete(&query, &cwd, &env)).await?)
             }
             Request::Send(submission) => encode(&self.submit(*submission).await?),
             Request::Stop { agent, work } => {
@@ -89,6 +94,16 @@ impl Client {
                 encode(&host.commands(agent.as_ref(), &surroundings.config, &[]).await)
             }
             Request::Tree { agent } => encode(&self.agent(agent.as_str())?.tree()),
+            Request::Review { target, op } => host.kit.reviews.handle(&self.agent(&target)?, op).await,
+            Request::Buffer(state) => {
+                encode(&self.editor().context("only editors have buffers")?.report(state))
+            }
+            Request::Wrote { path, before, after } => {
+                let (path, [before, after]) =
+                    (paths::resolve(path.to_path()?), [before, after].map(|it| it.map(Vec::from)));
+                host.kit.reviews.saved(host.agents.loaded(), &path, &before, &after).await;
+                encode(&host.board.publish(Event::FilesChanged))
+            }
             Request::Reload { cwd } => {
                 host.reload(None).await;
                 let config = &self.surroundings_in(Some(&cwd))?.config;

@@ -22,6 +22,7 @@ pub enum Slash {
     Export(Option<String>),
     Fork(Option<EntryId>),
     Tree(Option<EntryId>),
+    Undo(Option<EntryId>),
     Reload,
     Trust(bool),
     Help,
@@ -59,6 +60,7 @@ impl Host {
             command("export", "Write the transcript to a markdown file", &[]),
             command("tree", "Show the branches, or go back to a point", &[]),
             command("fork", "Carry on in a new agent, from here or from a point", &[]),
+            command("undo", "Restore the files to before the last message, or to a point", &[]),
             command("reload", "Load extensions, skills, prompts and settings afresh", &[]),
             command("trust", "Load this project's own settings, extensions and skills", &["off"]),
             command("help", "List the commands", &[]),
@@ -92,6 +94,7 @@ impl Host {
             "export" => Slash::Export(argument.map(str::to_owned)),
             "tree" => Slash::Tree(point()?),
             "fork" => Slash::Fork(point()?),
+            "undo" => Slash::Undo(point()?),
             "reload" => Slash::Reload,
             "trust" if rest.is_empty() || rest == "off" => Slash::Trust(rest.is_empty()),
             "trust" => bail!("say /trust, or /trust off"),
@@ -174,6 +177,7 @@ impl Slash {
                 sent.draft = landing.and_then(|landing| landing.draft);
                 Some(format!("Forked as {}", fork.id()))
             }
+            Self::Undo(point) => Some(host.kit.reviews.undo(agent, point).await?),
             Self::Reload => Some(host.extensions.reload(agent).await.to_string()),
             Self::Trust(trusted) => {
                 trust::set(&host.state, &agent.header.project, trusted)?;

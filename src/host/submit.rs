@@ -1,12 +1,13 @@
 //! From what a person submits to a message, a command, or a line typed into a job.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
 
 use super::{
-    Subject, attachments,
+    Subject,
+    attachments::{self, Mentioned, Sources},
     client::Client,
     slash::{Meaning, Slash},
 };
@@ -20,7 +21,8 @@ use crate::{
 
 /// What the text of a submission asks for.
 enum Intent {
-    Say(Message),
+    /// With the files that it shows the agent, and their fingerprints.
+    Say(Message, Vec<(PathBuf, String)>),
     Share(String),
     /// Only the settings change.
     Nothing,
@@ -54,8 +56,10 @@ impl Client {
         let loads_other_code = before
             .as_ref()
             .is_some_and(|old| (old.trust, &old.extensions) != (settings.trust, &settings.extensions));
-        let agent =
-            existing.map_or_else(|| host.agents.create(paths::resolve(&origin.cwd), settings.clone()), Ok)?;
+        let agent = existing.map_or_else(
+            || host.agents.create(paths::resolve(&origin.cwd), self.editor().is_some(), settings.clone()),
+            Ok,
+        )?;
         let mut sent = Sent { id: agent.id().clone(), since: agent.leaf(), output: None, draft: None };
         agent.configure(settings)?;
         agent.supply(surroundings.clone());
@@ -66,7 +70,9 @@ impl Client {
         host.extensions.prepare(&agent).await;
 
         match intent {
-            Intent::Say(Message { text, attachments }) => {
+            Intent::Say(Message { text, attachments }, seen) => {
+                seen.into_iter()
+                    .try_for_each(|(path, fingerprint)| tools::see(&agent, &path, fingerprint))?;
                 if let Some(text) = host.extensions.filter_input(&agent, text).await {
                     agent.send(Message { text, attachments }, submission.delivery, Sender::Person)?;
                 }
@@ -114,7 +120,20 @@ impl Client {
                 Some(Meaning::Message(message)) => message,
                 _ => Message::plain(text),
             };
-        complete(message, submission, origin, surroundings)
+        let (files, context) = (&*self.host.kit.files, &submission.context);
+        let sources = Sources {
+            cwd: &origin.cwd,
+            env: &surroundings.env,
+            files,
+            agent: agent.map(|agent| agent.id()),
+            context,
+        };
+        // A job could otherwise read, by way of a mention, what its agent would have to ask for.
+        let mentioned = match origin.calling_agent() {
+            None => sources.mentioned(&message.text).await?,
+            Some(_) => Mentioned::default(),
+        };
+        complete(message, mentioned, submission, origin)
     }
 
     /// Keeps an agent from having code of its choice loaded, by way of the command line.
@@ -200,17 +219,14 @@ fn surroundings(
 /// Adds to a message all that goes along with it.
 fn complete(
     message: Message,
+    mentioned: Mentioned,
     submission: &Submission,
     origin: &Origin,
-    surroundings: &Surroundings,
 ) -> Result<Intent> {
     let Message { mut text, mut attachments } = message;
     attachments
         .extend(submission.selection.as_ref().map(|selection| attachments::selected(selection, &origin.cwd)));
-    // A job could otherwise read, by way of a mention, what its agent would have to ask for.
-    if origin.calling_agent().is_none() {
-        attachments.extend(attachments::mentioned(&text, &origin.cwd, &surroundings.env)?);
-    }
+    attachments.extend(mentioned.attachments);
     if let Some(verbatim) = &submission.verbatim {
         text = format!("{text}\n\n{}", crate::text::decode(verbatim)).trim().to_owned();
     }
@@ -220,5 +236,5 @@ fn complete(
     }
     let size = text.len() + attachments.iter().map(|attachment| attachment.text.len()).sum::<usize>();
     check_message_size(size)?;
-    Ok(Intent::Say(Message { text, attachments }))
+    Ok(Intent::Say(Message { text, attachments }, mentioned.seen))
 }

@@ -1,12 +1,17 @@
 //! The lines of a journal. Users keep these files: change them only in ways that old ones still open.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Approval, Delivery, EntryId, Id, Message, Reply, State, Thinking, ToolOutput, Usage};
+use super::{
+    Approval, Cause, Change, Delivery, EntryId, Id, Message, Reply, State, Thinking, ToolOutput, Usage,
+};
 
 /// A journal's first line: what never changes about an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,8 +22,17 @@ pub struct Header {
     pub created: Timestamp,
     pub cwd: PathBuf,
     pub project: PathBuf,
+    /// Whether it, or its parent, was started from an editor.
+    #[serde(default)]
+    pub editor: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub child: Option<ChildHeader>,
+}
+
+impl Header {
+    pub fn worktree(&self) -> Option<&Path> {
+        self.child.as_ref()?.worktree.as_deref()
+    }
 }
 
 /// What a child was given by its parent.
@@ -29,6 +43,8 @@ pub struct ChildHeader {
     pub call: String,
     pub tools: Vec<String>,
     pub system_prompt: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<PathBuf>,
 }
 
 /// Every later line. The conversation is the path from the first entry to the last.
@@ -111,7 +127,20 @@ pub enum Body {
     Warning {
         text: String,
     },
-    /// Something that an extension keeps.
+    /// Added to a child's answer.
+    Postscript {
+        text: String,
+    },
+    /// The project's files. If it is `open`, the changes from here to the next one are the agent's.
+    Checkpoint {
+        tree: String,
+        open: bool,
+    },
+    Changed {
+        cause: Cause,
+        changes: Vec<Change>,
+    },
+    /// Something that an extension keeps. Under an absolute path, it is what rouse knows of that file.
     Value {
         key: String,
         value: Value,

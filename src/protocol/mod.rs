@@ -1,5 +1,6 @@
 //! The data that crosses a boundary: between layers, to disk, or over the socket.
 
+mod change;
 mod entry;
 mod environment;
 mod event;
@@ -11,6 +12,7 @@ mod request;
 mod row;
 pub mod wire;
 
+pub use change::*;
 pub use entry::*;
 pub use environment::*;
 pub use event::*;

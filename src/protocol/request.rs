@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, Approval, Delivery, EntryId, Environment, Id, Thinking,
+    Answer, Approval, Delivery, EntryId, Environment, Id, ReviewOp, Thinking,
     git::{GitOp, GitPrompt},
 };
 
@@ -104,6 +104,18 @@ pub enum Request {
     Tree {
         agent: Id,
     },
+    Review {
+        target: String,
+        op: ReviewOp,
+    },
+    /// From an editor, whenever a file's buffer is loaded, unloaded, modified or saved.
+    Buffer(BufferState),
+    /// From an editor: the user has written a file. `None` stands for no file.
+    Wrote {
+        path: BString,
+        before: Option<BString>,
+        after: Option<BString>,
+    },
     /// Reloads for every agent in memory. Answers with [`Reloaded`].
     Reload {
         cwd: PathBuf,
@@ -137,6 +149,15 @@ pub struct Origin {
     pub env: Environment,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BufferState {
+    pub number: u32,
+    /// `None` once it is unloaded.
+    pub name: Option<BString>,
+    #[serde(default)]
+    pub modified: bool,
+}
+
 /// A message for an agent, or a line of input for a job.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -147,6 +168,8 @@ pub struct Submission {
     /// Whether it comes from a prompt, where `!command` is run and an unknown `/command` is a mistake.
     pub typed: bool,
     pub selection: Option<Selection>,
+    /// What mentions such as `@buffer` stand for, by name.
+    pub context: Vec<(String, BString)>,
     /// Text to add as it is, with no `@path` looked up in it.
     pub verbatim: Option<BString>,
     pub delivery: Delivery,

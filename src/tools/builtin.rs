@@ -27,8 +27,8 @@ pub trait Builtin: DeserializeOwned + JsonSchema + Send + Sync + 'static {
         Ok(Access::Nothing)
     }
 
-    fn preview(&self, _call: &Call) -> Result<Option<String>> {
-        Ok(None)
+    fn preview(&self, _call: &Call, _kit: &Kit) -> impl Future<Output = Result<Option<String>>> + Send {
+        async { Ok(None) }
     }
 
     fn run(self, call: &Call, kit: &Arc<Kit>) -> impl Future<Output = Result<ToolOutput>> + Send;
@@ -101,7 +101,7 @@ impl<T: Builtin> Tool for Adapter<T> {
     }
 
     async fn preview(&self, arguments: &Value, call: &Call) -> Result<Option<String>> {
-        parse::<T>(arguments.clone())?.preview(call)
+        parse::<T>(arguments.clone())?.preview(call, &self.kit).await
     }
 
     async fn run(&self, arguments: Value, call: &Call) -> Result<ToolOutput> {

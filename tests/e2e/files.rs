@@ -7,7 +7,7 @@ use std::{
 
 use crate::support::*;
 
-fn edit(path: &str, old: &str, new: &str) -> Value {
+fn edits(path: &str, old: &str, new: &str) -> Value {
     json!({ "path": path, "edits": [{ "oldText": old, "newText": new }] })
 }
 
@@ -22,7 +22,7 @@ fn results(reply: Reply, prepare: impl FnOnce(&World)) -> (World, Vec<String>) {
 
 #[test]
 fn an_edit_keeps_other_bytes_the_mode_and_every_link() {
-    let reply = call("edit", edit("link", "x = 1", "x = 2\ny = 3")).and("edit", edit("twin", "old", "new"));
+    let reply = call("edit", edits("link", "x = 1", "x = 2\ny = 3")).and("edit", edits("twin", "old", "new"));
     let (world, _) = results(reply, |world| {
         let file = world.write("real", b"caf\xe9\r\nx = 1\r\n");
         fs::set_permissions(file, fs::Permissions::from_mode(0o750)).unwrap();
@@ -51,7 +51,7 @@ fn changes_to_one_file_run_in_the_order_written() {
     let steps = (0..20).fold(call("write", json!({ "path": "new/n", "content": "<0>" })), |reply, n| {
         reply.and(
             "edit",
-            edit(
+            edits(
                 if n % 2 == 0 { "new/n" } else { "./new/../new/n" },
                 &format!("<{n}>"),
                 &format!("<{}>", n + 1),

@@ -33,12 +33,7 @@ impl Repo {
     }
 
     fn sh(&self, script: &str) -> String {
-        let ran = self
-            .world
-            .launch(self.world.program("bash").args(["-ec", script]).env("GIT_OPTIONAL_LOCKS", "0"))
-            .finish();
-        assert_eq!(ran.code, Some(0), "{ran:?}");
-        ran.out
+        self.world.sh(script)
     }
 
     #[track_caller]

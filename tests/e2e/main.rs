@@ -3,6 +3,7 @@
 mod accounts;
 mod approval;
 mod attach;
+mod buffers;
 mod chat;
 mod children;
 mod crash;
@@ -16,12 +17,14 @@ mod host;
 mod hostile;
 mod install;
 mod jobs;
+mod language;
 mod limits;
 #[cfg(feature = "live")]
 mod live;
 mod manual;
 mod privacy;
 mod providers;
+mod review;
 mod skills;
 mod support;
 mod usage;

@@ -2,6 +2,7 @@
 local Transcript = require("rouse.transcript")
 local announce = require("rouse.announce")
 local connection = require("rouse.connection")
+local context = require("rouse.chat.context")
 local layout = require("rouse.chat.layout")
 local notify = require("rouse.notify")
 local prompt = require("rouse.chat.prompt")
@@ -138,11 +139,11 @@ function Chat:send(text, delivery)
   if vim.trim(text) == "/tree" then
     return require("rouse.tree").open()
   end
-  local selection, origin = self.selection, connection.origin()
+  local selection, origin, mentioned = self.selection, connection.origin(), context.gather(text)
   self.selection, self.remark = nil, nil
   self:in_turn(function(done)
     local params = { target = self.agent, text = text, selection = selection, delivery = delivery }
-    params = vim.tbl_extend("error", params, { origin = origin, typed = true, task_bound = false })
+    params = vim.tbl_extend("error", params, { origin = origin, context = mentioned, typed = true, task_bound = false })
     connection.call("send", params, function(sent, problem)
       if problem then
         self:hand_back({ text })

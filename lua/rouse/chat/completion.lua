@@ -11,12 +11,18 @@ local KIND = vim.lsp.protocol.CompletionItemKind
 ---@param callback fun(candidates: rouse.Candidate[])
 local function paths(query, callback)
   connection.call("paths", { cwd = vim.fn.getcwd(), query = query }, function(found)
-    callback(vim.tbl_map(function(path)
-      return {
-        text = path:find("%s") and ('@"%s"'):format(path) or "@" .. path,
-        kind = vim.endswith(path, "/") and KIND.Folder or KIND.File,
-      }
-    end, found or {}))
+    local names = vim.iter(require("rouse.chat.context").NAMES):map(function(name)
+      return query ~= "" and vim.startswith(name, query) and { text = "@" .. name, kind = KIND.Keyword } or nil
+    end)
+    callback(vim.list_extend(
+      names:totable(),
+      vim.tbl_map(function(path)
+        return {
+          text = path:find("%s") and ('@"%s"'):format(path) or "@" .. path,
+          kind = vim.endswith(path, "/") and KIND.Folder or KIND.File,
+        }
+      end, found or {})
+    ))
   end)
 end
 

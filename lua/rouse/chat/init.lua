@@ -162,6 +162,7 @@ function M.send(text, options)
   local delivery = options.follow_up and "follow_up" or "steer"
   if options.agent then
     local params = { target = options.agent, text = text, typed = true, delivery = delivery }
+    params.context = require("rouse.chat.context").gather(text)
     return connection.request("send", params, function(sent)
       if options.open then
         M.show(sent.id)

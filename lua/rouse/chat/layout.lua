@@ -13,14 +13,23 @@ local function is_for_files(win)
   return not is_ours and vim.api.nvim_win_get_config(win).relative == ""
 end
 
---- A window in which to open a file: the last one used, any other, or a new one.
+--- The window for files that is in use, or was last, or else any.
+---@param except? integer
+---@return integer?
+function M.last_file_window(except)
+  local candidates =
+    { vim.fn.win_getid(), vim.fn.win_getid(vim.fn.winnr("#")), unpack(vim.api.nvim_tabpage_list_wins(0)) }
+  return vim.iter(candidates):find(function(win)
+    return win ~= 0 and win ~= except and is_for_files(win) and vim.bo[vim.api.nvim_win_get_buf(win)].buftype == ""
+  end)
+end
+
+--- The same, or a new one.
 ---@param except? integer
 ---@return integer
 function M.file_window(except)
-  local candidates = { vim.fn.win_getid(vim.fn.winnr("#")), unpack(vim.api.nvim_tabpage_list_wins(0)) }
-  return vim.iter(candidates):find(function(win)
-    return win ~= 0 and win ~= except and is_for_files(win) and vim.bo[vim.api.nvim_win_get_buf(win)].buftype == ""
-  end) or vim.api.nvim_open_win(vim.api.nvim_create_buf(true, false), false, { split = "left", win = -1 })
+  return M.last_file_window(except)
+    or vim.api.nvim_open_win(vim.api.nvim_create_buf(true, false), false, { split = "left", win = -1 })
 end
 
 ---@param chat rouse.Chat

@@ -4,7 +4,7 @@ local keys = require("rouse.keys")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
 local scratch = require("rouse.scratch")
-local versions = require("rouse.git.versions")
+local text = require("rouse.buffers.text")
 
 local M = {}
 
@@ -18,7 +18,7 @@ function M.open(place)
   end
   local source, source_buf, is_awaited =
     vim.api.nvim_get_current_win(), vim.api.nvim_get_current_buf(), attention.mark()
-  local contents = (vim.bo.modified or vim.bo.buftype ~= "") and versions.contents(source_buf) or nil
+  local contents = (vim.bo.modified or vim.bo.buftype ~= "") and text.contents(source_buf) or nil
   places.request(place, { op = "blame", file = place.file, contents = contents }, function(blame)
     if not vim.api.nvim_win_is_valid(source) or vim.api.nvim_win_get_buf(source) ~= source_buf then
       return

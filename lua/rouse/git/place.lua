@@ -42,7 +42,7 @@ end
 
 --- After git has changed something.
 function M.changed()
-  require("rouse.files").reload()
+  require("rouse.buffers.disk").reload()
   -- With 0, Fugitive only marks its status as old; reading it again would hold the editor.
   if vim.fn.exists("*FugitiveDidChange") == 1 then
     vim.fn.FugitiveDidChange(0)

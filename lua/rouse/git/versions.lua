@@ -4,37 +4,11 @@ local notify = require("rouse.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
 local scratch = require("rouse.scratch")
+local text = require("rouse.buffers.text")
 
 local M = {}
 
-local BOM = "\239\187\191"
-
 ---@alias rouse.Version { revision: string, exists: boolean, contents: string }
-
---- The bytes that writing the buffer would give.
----@param buf integer
----@return string
-function M.contents(buf)
-  local options = vim.bo[buf]
-  local ending = options.fileformat == "dos" and "\r\n" or "\n"
-  local text = table.concat(vim.api.nvim_buf_get_lines(buf, 0, -1, false), ending)
-  text = (options.bomb and BOM or "") .. text .. (options.endofline and text ~= "" and ending or "")
-  return vim.iconv(text, "utf-8", options.fileencoding ~= "" and options.fileencoding or "utf-8") or text
-end
-
---- Puts a version in a buffer, taking it to be in the encoding of the file's own.
----@param buf integer
----@param contents string
----@param encoding string
-local function fill(buf, contents, encoding)
-  local text = vim.iconv(contents, encoding ~= "" and encoding or "utf-8", "utf-8") or contents
-  local is_dos = text:find("\r\n") ~= nil and not text:find("[^\r]\n")
-  local options = vim.bo[buf]
-  options.fileencoding, options.fileformat = encoding, is_dos and "dos" or "unix"
-  options.bomb, options.endofline = vim.startswith(text, BOM), text == "" or vim.endswith(text, "\n")
-  text = text:sub(options.bomb and #BOM + 1 or 1):gsub(is_dos and "\r\n$" or "\n$", "")
-  vim.api.nvim_buf_set_lines(buf, 0, -1, false, vim.split(text, is_dos and "\r\n" or "\n", { plain = true }))
-end
 
 --- Writing the index's buffer stages it, as in Fugitive.
 ---@param place rouse.Place
@@ -46,7 +20,8 @@ local function version_buffer(place, version, source)
   local buf =
     output.buffer(("%s %s"):format(is_index and "index" or version.revision, vim.fs.basename(place.file)), place)
   vim.bo[buf].modifiable = true
-  fill(buf, version.contents, vim.bo[source].fileencoding)
+  vim.bo[buf].fileencoding = vim.bo[source].fileencoding
+  text.fill(buf, version.contents)
   vim.bo[buf].modifiable, vim.bo[buf].undolevels = is_index, vim.go.undolevels
   if is_index then
     vim.bo[buf].buftype, vim.bo[buf].modified = "acwrite", false
@@ -54,7 +29,7 @@ local function version_buffer(place, version, source)
       buffer = buf,
       callback = function()
         vim.bo[buf].modified = false
-        places.request(place, { op = "add", file = place.file, contents = M.contents(buf) }, places.changed)
+        places.request(place, { op = "add", file = place.file, contents = text.contents(buf) }, places.changed)
       end,
     })
   end
@@ -107,7 +82,7 @@ function M.read(place, revision)
     elseif not vim.api.nvim_buf_is_loaded(buf) or vim.b[buf].changedtick ~= tick then
       notify.warn("the buffer changed meanwhile, so it was left alone")
     else
-      fill(buf, versions[1].contents, vim.bo[buf].fileencoding)
+      text.fill(buf, versions[1].contents)
     end
   end)
 end

@@ -101,12 +101,13 @@ impl Hook for Gate {
 
 fn describe(access: &Access, tool: &dyn Tool, call: &Call) -> String {
     let (name, header) = (&tool.spec().name, &call.agent.header);
+    let project = header.worktree().unwrap_or(&header.project);
     match access {
         Access::Nothing | Access::Unknown => format!("use {name}"),
         Access::Read(path) | Access::Write(path) => {
-            format!("{name} {}", path.strip_prefix(&header.project).unwrap_or(path).display())
+            format!("{name} {}", path.strip_prefix(project).unwrap_or(path).display())
         }
-        Access::Command(line) if header.cwd.starts_with(&header.project) => format!("run {line}"),
+        Access::Command(line) if header.cwd.starts_with(project) => format!("run {line}"),
         Access::Command(line) => format!("run, in {}, {line}", header.cwd.display()),
         Access::Input { job, text } => format!("type into {job}: {text}"),
     }

@@ -21,7 +21,7 @@ pub struct Places<'a> {
     pub state: PathBuf,
     /// Whether the files of a job or child are the agent's own.
     pub owns: Box<dyn Fn(&Id) -> bool + 'a>,
-    /// Whether a file belongs to a skill or to rouse's manuals.
+    /// Whether a file belongs to a skill, to rouse's manuals, or to the project that a worktree was made from.
     pub is_reference: Box<dyn Fn(&Path) -> bool + 'a>,
 }
 
@@ -33,16 +33,20 @@ pub fn is_secret(path: &Path) -> bool {
 
 impl<'a> Places<'a> {
     pub fn of(call: &'a Call, state: &StateDir) -> Self {
-        let config = &call.surroundings.config;
+        let (config, header) = (&call.surroundings.config, &call.agent.header);
         let loaded = [config.extensions(), call.agent.root().settings().extensions, vec![config.dir.clone()]];
         let is_reference = |file: &Path| {
             let skills =
                 Skill::all(config).into_iter().flatten().map(|skill| resolve(&skill.file.with_file_name("")));
-            skills.chain([config.state.manuals()]).any(|dir| file.starts_with(dir))
+            let origin = header
+                .worktree()
+                .map(|_| header.project.clone())
+                .filter(|_| !file.starts_with(config.state.root()));
+            skills.chain([config.state.manuals()]).chain(origin).any(|dir| file.starts_with(dir))
         };
         Self {
             is_reference: Box::new(is_reference),
-            project: call.agent.header.project.clone(),
+            project: header.worktree().unwrap_or(&header.project).to_owned(),
             settings: loaded.iter().flatten().map(|path| resolve(path)).collect(),
             state: state.root().to_owned(),
             owns: Box::new(|id| call.agent.subtree().iter().any(|(_, work)| work.id == *id)),
@@ -56,7 +60,7 @@ impl<'a> Places<'a> {
             let name = real.strip_prefix(&self.state).ok()?.iter().nth(1)?;
             Id::parse(Path::new(name).file_stem()?.to_str()?).filter(&self.owns)
         };
-        let is_offered = || own_record().is_some() || (!is_secret(&real) && (self.is_reference)(&real));
+        let is_offered = || !is_secret(&real) && (own_record().is_some() || (self.is_reference)(&real));
         self.reach(path, &real).or_else(|why| if is_offered() { Ok(()) } else { Err(why) })
     }
 
@@ -78,7 +82,8 @@ impl<'a> Places<'a> {
     }
 
     fn reach(&self, written: &Path, real: &Path) -> Result<(), String> {
-        if !real.starts_with(&self.project) || real.starts_with(&self.state) {
+        let is_state = real.starts_with(&self.state) && !self.project.starts_with(&self.state);
+        if !real.starts_with(&self.project) || is_state {
             Err(format!("{} is outside the project", real.display()))
         } else if is_secret(written) || is_secret(real) {
             Err(format!("{} may hold secrets", real.strip_prefix(&self.project).unwrap_or(real).display()))

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    diff, disk,
+    change,
     patch::{self, Replacement},
 };
 use crate::{
@@ -49,21 +49,17 @@ impl Builtin for Edit {
         Ok(Access::Write(call.agent.locate(&self.path)))
     }
 
-    fn preview(&self, call: &Call) -> Result<Option<String>> {
-        let before = disk::load(&call.agent.locate(&self.path))?;
-        Ok(Some(diff(&before, &patch::apply(&before, &self.edits)?)))
+    async fn preview(&self, call: &Call, kit: &Kit) -> Result<Option<String>> {
+        let before = change::present(call, kit, &self.path).await?;
+        Ok(Some(change::diff(&before, &patch::apply(&before, &self.edits)?)))
     }
 
     async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
-        let path = call.agent.locate(&self.path);
-        let _turn = kit.locks.lock(&path).await;
-        tokio::task::spawn_blocking(move || {
-            let before = disk::load(&path)?;
-            let after = patch::apply(&before, &self.edits)?;
-            disk::save(&path, &after)?;
-            let text = format!("Made {} in {}.", text::count(self.edits.len(), "edit"), self.path);
-            Ok(ToolOutput { diff: Some(diff(&before, &after)), ..ToolOutput::text(text) })
+        let said = format!("Made {} in {}.", text::count(self.edits.len(), "edit"), self.path);
+        change::make(call, kit, &self.path.clone(), said, move |found| {
+            let before = found.bytes.as_ref().with_context(|| format!("{} does not exist.", self.path))?;
+            patch::apply(before, &self.edits)
         })
-        .await?
+        .await
     }
 }

@@ -1,6 +1,6 @@
 //! `grep`.
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, io, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
 use grep_regex::RegexMatcherBuilder;
@@ -51,8 +51,10 @@ impl Builtin for Grep {
     }
 
     async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+        let root = call.agent.locate(self.path.as_deref().unwrap_or(""));
         let scope = Scope {
-            root: call.agent.locate(self.path.as_deref().unwrap_or("")),
+            unsaved: kit.files.unsaved_below(&root, call.agent.root().id()).await,
+            root,
             cwd: call.agent.header.cwd.clone(),
             logs: kit.state.jobs(),
             with_secrets: call.agent.approval() == Approval::Auto,
@@ -63,6 +65,7 @@ impl Builtin for Grep {
 }
 
 struct Scope {
+    unsaved: HashMap<PathBuf, Vec<u8>>,
     root: PathBuf,
     cwd: PathBuf,
     logs: PathBuf,
@@ -89,16 +92,24 @@ impl Grep {
         let mut found = Found { left: self.limit.unwrap_or(DEFAULT_LIMIT).max(1), ..Found::default() };
         let mut skipped = Vec::new();
         let files = walk(&scope.root)?.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
-        for entry in files.take_while(|_| !scope.stop.is_cancelled()) {
-            let path = entry.path();
+        let never_saved = scope.unsaved.keys().filter(|path| !path.exists()).cloned();
+        for path in files
+            .map(ignore::DirEntry::into_path)
+            .chain(never_saved)
+            .take_while(|_| !scope.stop.is_cancelled())
+        {
+            let path = path.as_path();
             if glob.as_ref().is_some_and(|glob| !matches(glob, path, &scope.root, &scope.cwd)) {
                 continue;
             }
             (found.file, found.is_log) = (shown(path, &scope.cwd), path.starts_with(&scope.logs));
             // Only the root has been through approval.
-            if entry.depth() > 0 && !scope.with_secrets && is_secret(path) {
+            if path != scope.root && !scope.with_secrets && is_secret(path) {
                 skipped.push(format!("{} (it may hold secrets; name it as `path`)", found.file));
-            } else if let Err(error) = searcher.search_path(&matcher, path, &mut found) {
+            } else if let Err(error) = match scope.unsaved.get(path) {
+                Some(text) => searcher.search_slice(&matcher, text, &mut found),
+                None => searcher.search_path(&matcher, path, &mut found),
+            } {
                 skipped.push(format!("{} ({error})", found.file));
             }
             if found.overflowed {

@@ -1,7 +1,7 @@
 //! `read`.
 
 use std::{
-    io::{BufRead, BufReader, Read as _, Seek},
+    io::{self, BufRead, BufReader, Cursor, Read as _},
     num::NonZeroUsize,
     path::Path,
     sync::Arc,
@@ -12,9 +12,11 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{LARGEST_OUTPUT, disk};
+use super::{LARGEST_OUTPUT, change};
 use crate::{
     agent::{Access, Call},
+    config::paths::fingerprint,
+    files::{File, disk},
     model::image,
     protocol::{Image, ToolOutput},
     text,
@@ -49,10 +51,14 @@ impl Builtin for Read {
     async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
         let path = call.agent.locate(&self.path);
         let is_log = path.starts_with(kit.state.jobs());
-        let _turn = kit.locks.lock(&path).await;
+        let file = kit.files.lock(&path, call.agent.root().id()).await;
         let (first, limit) =
             (self.offset.unwrap_or(1).max(1), self.limit.map_or(MOST_LINES, NonZeroUsize::get));
-        Ok(match tokio::task::spawn_blocking(move || read_lines(&path, first, limit)).await?? {
+        let (contents, fingerprint) = read(&file, first, limit).await?;
+        if let Some(fingerprint) = fingerprint.filter(|_| !is_log) {
+            change::see(&call.agent, &file.path, fingerprint)?;
+        }
+        Ok(match contents {
             Contents::Text(text) if text.is_empty() => ToolOutput::text("(The file is empty.)"),
             Contents::Text(text) if is_log => ToolOutput::text(text::clean(text.as_bytes())),
             Contents::Text(text) => ToolOutput::text(text),
@@ -63,20 +69,37 @@ impl Builtin for Read {
     }
 }
 
-/// As much of a file as one `read` gives.
-pub fn read_file(path: &Path) -> Result<Contents> {
-    read_lines(path, 1, MOST_LINES)
+/// As much of a file as one `read` gives, with its fingerprint.
+pub async fn read_file(file: &File) -> Result<(Contents, Option<String>)> {
+    read(file, 1, MOST_LINES).await
 }
 
-fn read_lines(path: &Path, first: usize, limit: usize) -> Result<Contents> {
-    let mut file = disk::open(path)?;
-    let mut start = Vec::new();
-    (&mut file).take(16).read_to_end(&mut start)?;
-    if image::is_image(&start) {
-        return Ok(Contents::Image(image::prepare(&disk::load(path)?)?));
-    }
-    file.rewind()?;
+/// A file that is too large to change has no fingerprint.
+async fn read(file: &File, first: usize, limit: usize) -> Result<(Contents, Option<String>)> {
+    let (path, unsaved) = (file.path.clone(), file.unsaved().await);
+    let note = match &unsaved {
+        Ok(None) => "",
+        Ok(Some(_)) => "\n[This is the user's unsaved text; the disk differs.]",
+        Err(_) => "\n[This is the saved text. The user has unsaved changes, but their Neovim is busy.]",
+    };
+    tokio::task::spawn_blocking(move || {
+        let bytes = match unsaved {
+            Ok(Some(unsaved)) => unsaved,
+            _ if path.metadata().is_ok_and(|file| file.len() > disk::LARGEST_FILE) => {
+                return Ok((Contents::Text(lines(disk::open(&path)?, &path, first, limit)? + note), None));
+            }
+            _ => disk::load(&path)?,
+        };
+        let contents = match image::is_image(&bytes) {
+            true => Contents::Image(image::prepare(&bytes)?),
+            false => Contents::Text(lines(Cursor::new(&bytes), &path, first, limit)? + note),
+        };
+        Ok((contents, Some(fingerprint(&bytes))))
+    })
+    .await?
+}
 
+fn lines(file: impl io::Read, path: &Path, first: usize, limit: usize) -> Result<String> {
     let mut reader = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
     let mut skipped = 0;
     while skipped + 1 < first && reader.skip_until(b'\n')? > 0 {
@@ -100,5 +123,5 @@ fn read_lines(path: &Path, first: usize, limit: usize) -> Result<Contents> {
             (LARGEST_OUTPUT, format!("\n[Line {first} is cut at 50 KB. Go on with offset={}.]", first + 1))
         }
     };
-    Ok(Contents::Text(String::from_utf8_lossy(&bytes[..end]).replace("\r\n", "\n") + &note))
+    Ok(String::from_utf8_lossy(&bytes[..end]).replace("\r\n", "\n") + &note)
 }

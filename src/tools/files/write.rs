@@ -1,12 +1,12 @@
 //! `write`.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{diff, disk};
+use super::change::{self, Known};
 use crate::{
     agent::{Access, Call},
     protocol::ToolOutput,
@@ -21,14 +21,6 @@ pub struct Write {
     content: String,
 }
 
-impl Write {
-    fn change(&self, path: &Path) -> Result<String> {
-        anyhow::ensure!(!self.path.ends_with('/'), "{} names a directory", self.path);
-        let before = if path.exists() { disk::load(path)? } else { Vec::new() };
-        Ok(diff(&before, self.content.as_bytes()))
-    }
-}
-
 impl Builtin for Write {
     const NAME: &str = "write";
     const DESCRIPTION: &str = "Create or replace a file, and any missing directories.";
@@ -37,22 +29,21 @@ impl Builtin for Write {
         Ok(Access::Write(call.agent.locate(&self.path)))
     }
 
-    fn preview(&self, call: &Call) -> Result<Option<String>> {
-        self.change(&call.agent.locate(&self.path)).map(Some)
+    async fn preview(&self, call: &Call, kit: &Kit) -> Result<Option<String>> {
+        Ok(Some(change::diff(&change::present(call, kit, &self.path).await?, self.content.as_bytes())))
     }
 
     async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
-        let path = call.agent.locate(&self.path);
-        let _turn = kit.locks.lock(&path).await;
-        tokio::task::spawn_blocking(move || {
-            let diff = self.change(&path)?;
-            disk::save(&path, self.content.as_bytes())?;
-            let lines = text::count(self.content.lines().count(), "line");
-            Ok(ToolOutput {
-                diff: Some(diff),
-                ..ToolOutput::text(format!("Wrote {lines} to {}.", self.path))
-            })
+        let Self { path, content } = self;
+        ensure!(!path.ends_with('/'), "{path} names a directory");
+        let said = format!("Wrote {} to {path}.", text::count(content.lines().count(), "line"));
+        change::make(call, kit, &path.clone(), said, move |found| match found.known {
+            Known::Changed => bail!("Not written: {path} has changed since you read it. Read it again."),
+            Known::Never if found.is_unsaved => {
+                bail!("Not written: the user has unsaved changes in {path}. Read it first.")
+            }
+            Known::Yes | Known::Never => Ok(content.clone().into_bytes()),
         })
-        .await?
+        .await
     }
 }

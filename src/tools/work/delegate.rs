@@ -12,7 +12,7 @@ use crate::{
     agent::{Agent, Call, Sender},
     config::{Preset, paths},
     model::Model,
-    protocol::{ChildHeader, Delivery, Kind, Message, Settings, State, Thinking, ToolOutput},
+    protocol::{ChildHeader, Delivery, Id, Kind, Message, Settings, State, Thinking, ToolOutput},
     text,
     tools::{Kit, builtin::Builtin},
 };
@@ -44,10 +44,14 @@ struct Spec {
     /// A preset
     agent: Option<String>,
     cwd: Option<String>,
+    /// Edit in its own git worktree
+    #[serde(default)]
+    worktree: bool,
 }
 
 /// A spec that has been checked, so that one bad spec starts no child at all.
 struct Plan {
+    id: Id,
     name: String,
     task: String,
     cwd: PathBuf,
@@ -127,7 +131,8 @@ fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
     });
     let mut children = Vec::new();
     let created = plans.collect::<Result<Vec<Plan>>>()?.into_iter().try_for_each(|plan| {
-        let child = parent.agents().create_child(parent, plan.name, plan.cwd, plan.header, plan.settings)?;
+        let child =
+            parent.agents().create_child(parent, plan.id, plan.name, plan.cwd, plan.header, plan.settings)?;
         child.hold();
         children.push(child.clone());
         child.send(Message::plain(plan.task), Delivery::Steer, Sender::Program)
@@ -162,16 +167,33 @@ impl Spec {
             );
         }
 
-        let cwd = paths::resolve(&parent.locate(self.cwd.as_deref().unwrap_or("")));
+        let mut cwd = paths::resolve(&parent.locate(self.cwd.as_deref().unwrap_or("")));
         ensure!(cwd.is_dir(), "{} is not a directory", cwd.display());
+        let id = Id::random(Kind::Agent);
+        let worktree = self.worktree.then(|| config.state.worktree(&id));
+        if let Some(worktree) = &worktree {
+            let project = &parent.header.project;
+            ensure!(project.join(".git").exists(), "`worktree` needs a git repository");
+            cwd = worktree
+                .iter()
+                .chain(cwd.strip_prefix(project).context("`cwd` is outside the repository")?)
+                .collect();
+        }
         let prompts: Vec<String> = preset.system_prompt.into_iter().chain(self.system_prompt).collect();
         let system_prompt = Some(prompts.join("\n\n")).filter(|prompt| !prompt.is_empty());
         let name = self.name.map(|name| text::headline(&name, 60)).filter(|name| !name.is_empty());
         Ok(Plan {
+            id,
             name: name.unwrap_or(format!("agent-{number}")),
             task: self.task,
             cwd,
-            header: ChildHeader { parent: parent.id().clone(), call: call.id.clone(), tools, system_prompt },
+            header: ChildHeader {
+                parent: parent.id().clone(),
+                call: call.id.clone(),
+                tools,
+                system_prompt,
+                worktree,
+            },
             settings: Settings {
                 model,
                 thinking,

@@ -77,6 +77,10 @@ pub fn bash(command: impl AsRef<str>) -> Reply {
     call("bash", json!({ "command": command.as_ref() }))
 }
 
+pub fn edit(path: &str, old: &str, new: &str) -> Reply {
+    call("edit", json!({ "path": path, "edits": [{ "oldText": old, "newText": new }] }))
+}
+
 pub fn monitor(name: &str, command: impl AsRef<str>) -> Reply {
     Reply::default().and_monitor(name, command)
 }

@@ -149,6 +149,15 @@ impl World {
         Running { child: child.unwrap(), out, err }
     }
 
+    /// Runs a script in the project, and returns what it prints.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let ran =
+            self.launch(self.program("bash").args(["-ec", script]).env("GIT_OPTIONAL_LOCKS", "0")).finish();
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        ran.out
+    }
+
     pub fn start(&self, arguments: &[&str]) -> Running {
         self.launch(self.program(ROUSE).args(arguments))
     }

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use crate::config::paths;
 
-const LARGEST_FILE: u64 = 32 << 20;
+pub const LARGEST_FILE: u64 = 32 << 20;
 
 /// Refuses pipes and devices, which might never end.
 pub fn open(path: &Path) -> Result<File> {
@@ -28,6 +28,14 @@ pub fn load(path: &Path) -> Result<Vec<u8>> {
     open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST_FILE, "{} is larger than 32 MiB", path.display());
     Ok(bytes)
+}
+
+pub fn load_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
+    path.exists().then(|| load(path)).transpose()
+}
+
+pub fn remove(path: &Path) -> Result<()> {
+    fs::remove_file(path).with_context(|| format!("Cannot delete {}", path.display()))
 }
 
 /// Writes through symlinks, and keeps the mode, the owner and any hard links.

@@ -1,0 +1,95 @@
+--- What the host asks of buffers. The other half is `src/editor/buffer.rs`.
+local disk = require("rouse.buffers.disk")
+local notify = require("rouse.notify")
+local report = require("rouse.buffers.report")
+local text = require("rouse.buffers.text")
+
+local M = {}
+
+---@alias rouse.Unsaved { contents: string, tick: integer }
+
+--- The buffer, if it still holds the same file.
+---@param state rouse.BufferState
+---@return integer?
+local function find(state)
+  return disk.is_file(state.number) and vim.api.nvim_buf_get_name(state.number) == state.name and state.number or nil
+end
+
+---@param state rouse.BufferState
+---@return string
+local function shown(state)
+  return vim.fn.fnamemodify(state.name, ":~:.")
+end
+
+---@param state rouse.BufferState
+---@param done fun(unsaved?: rouse.Unsaved)
+function M.unsaved(state, done)
+  local buf = find(state)
+  if buf and vim.bo[buf].modified then
+    return done({ contents = text.contents(buf), tick = vim.b[buf].changedtick })
+  end
+  report.now(state.number)
+  done()
+end
+
+---@param replacement { buffer: rouse.BufferState, tick: integer, contents: string, deadline?: integer }
+---@param done fun(replaced: boolean)
+function M.replace(replacement, done)
+  local buf, seconds, microseconds = find(replacement.buffer), vim.uv.gettimeofday()
+  local is_late = seconds * 1000 + microseconds / 1000 > (replacement.deadline or math.huge)
+  if not buf or is_late or vim.b[buf].changedtick ~= replacement.tick then
+    return done(false)
+  end
+  text.fill(buf, replacement.contents)
+  done(true)
+end
+
+---@param state rouse.BufferState
+---@param done fun(unsaved?: rouse.Unsaved)
+function M.follow(state, done)
+  local buf = find(state)
+  if buf and not vim.bo[buf].modified then
+    if vim.uv.fs_stat(state.name) then
+      disk.follow(buf)
+    elseif #vim.fn.win_findbuf(buf) == 0 then
+      vim.api.nvim_buf_delete(buf, {})
+    end
+  end
+  M.unsaved(state, done)
+end
+
+---@param state rouse.BufferState
+function M.merged(state)
+  local buf = find(state)
+  if buf then
+    disk.adopt(buf, text.contents(buf) ~= disk.read(state.name))
+    report.now(buf)
+  end
+end
+
+---@param state rouse.BufferState
+function M.clashed(state)
+  notify.warn(("%s changed on disk, in lines that you have changed too"):format(shown(state)))
+end
+
+---@param states rouse.BufferState[]
+---@param done fun(saved: string[])
+function M.offer_save(states, done)
+  local prompt = ("The agent's command will not see its edits to %s"):format(vim.iter(states):map(shown):join(", "))
+  require("rouse.dialog").select({ prompt = prompt, offered = { "Save", "Run it without saving" } }, function(choice)
+    local saved = {}
+    for _, state in ipairs(choice == "Save" and states or {}) do
+      local ok, problem = pcall(vim.api.nvim_buf_call, find(state) or -1, function()
+        vim.cmd("silent update")
+      end)
+      if ok then
+        table.insert(saved, shown(state))
+      else
+        notify.error(tostring(problem))
+      end
+    end
+    done(saved)
+  end)
+end
+
+return M

@@ -1,0 +1,107 @@
+--- Telling the host which files are loaded and modified, so that it never has to ask, and which ones the user saves.
+local connection = require("rouse.connection")
+local disk = require("rouse.buffers.disk")
+local store = require("rouse.store")
+
+local M = {}
+
+---@alias rouse.BufferState { number: integer, name?: string, modified?: boolean }
+
+---@type table<integer, rouse.BufferState>
+local reported = {}
+---@type table<integer, true>, table<integer, true>
+local attached, due = {}, {}
+--- The file that is being written, and what it held.
+---@type { path: string, before?: string }?
+local writing
+
+---@param buf integer
+function M.now(buf)
+  due[buf] = nil
+  local is_file, last = disk.is_file(buf), reported[buf] or {}
+  local state = { number = buf }
+  if is_file then
+    state.name, state.modified = vim.api.nvim_buf_get_name(buf), vim.bo[buf].modified
+  end
+  if state.name ~= last.name or state.modified ~= last.modified then
+    reported[buf] = is_file and state or nil
+    connection.tell("buffer", state)
+  end
+  -- No autocommand sees a change that a plugin makes in a buffer other than the current one.
+  if is_file and not attached[buf] then
+    attached[buf] = true
+    vim.api.nvim_buf_attach(buf, false, {
+      on_lines = function()
+        M.soon(buf)
+      end,
+      on_reload = function()
+        M.soon(buf)
+      end,
+      on_detach = function()
+        attached[buf] = nil
+        M.soon(buf)
+      end,
+    })
+  end
+end
+
+---@param buf integer
+function M.soon(buf)
+  if not due[buf] then
+    due[buf] = true
+    vim.schedule(function()
+      M.now(buf)
+    end)
+  end
+end
+
+---@param file string
+local function before_write(file)
+  local path = vim.uv.fs_realpath(file) or vim.fs.abspath(file)
+  local is_watched = vim.iter(store.rows):any(function(_, row)
+    return row.kind == "agent" and not row.ended and vim.startswith(path, row.project .. "/")
+  end)
+  local before = is_watched and disk.read(path) or nil
+  writing = is_watched and (before or not vim.uv.fs_stat(path)) and { path = path, before = before } or nil
+end
+
+local function after_write()
+  local after = writing and disk.read(writing.path)
+  if writing and after then
+    connection.tell("wrote", { path = writing.path, before = writing.before, after = after })
+  end
+  writing = nil
+end
+
+--- Writes a buffer without the user's autocommands, which might reformat it.
+---@param buf integer
+function M.write_plainly(buf)
+  before_write(vim.api.nvim_buf_get_name(buf))
+  vim.api.nvim_buf_call(buf, function()
+    vim.cmd("silent noautocmd write")
+  end)
+  after_write()
+  M.now(buf)
+end
+
+--- Called for each new connection.
+function M.start()
+  reported = {}
+  vim.iter(vim.api.nvim_list_bufs()):each(M.now)
+  local group = vim.api.nvim_create_augroup("rouse.buffers", {})
+  vim.api.nvim_create_autocmd({ "BufReadPost", "BufNewFile", "BufFilePost", "BufWritePost", "BufEnter" }, {
+    group = group,
+    callback = function(event)
+      M.soon(event.buf)
+    end,
+  })
+  vim.api.nvim_create_autocmd("BufWritePre", {
+    group = group,
+    callback = function(event)
+      before_write(event.match)
+    end,
+  })
+  vim.api.nvim_create_autocmd("BufWritePost", { group = group, callback = after_write })
+end
+
+return M

@@ -1,0 +1,53 @@
+--- What `@buffer`, `@diagnostics` and `@quickfix` stand for in a message.
+local layout = require("rouse.chat.layout")
+
+local M = {}
+
+--- With `@diff`, which the host fills in.
+M.NAMES = { "buffer", "diagnostics", "diff", "quickfix" }
+
+---@type table<string, fun(): string>
+local SOURCES = {}
+
+function SOURCES.buffer()
+  local win = layout.last_file_window()
+  if not win then
+    return ""
+  end
+  local buf = vim.api.nvim_win_get_buf(win)
+  local name = vim.api.nvim_buf_get_name(buf)
+  local heading = ("%s%s, with the cursor on line %d:"):format(
+    name ~= "" and name or "[No Name]",
+    vim.bo[buf].modified and " (unsaved)" or "",
+    vim.api.nvim_win_get_cursor(win)[1]
+  )
+  return table.concat(vim.list_extend({ heading }, vim.api.nvim_buf_get_lines(buf, 0, -1, false)), "\n")
+end
+
+function SOURCES.diagnostics()
+  local diagnostics = require("rouse.language.diagnostics")
+  return diagnostics.describe(diagnostics.get(), vim.fn.getcwd())
+end
+
+function SOURCES.quickfix()
+  local lines = vim.tbl_map(function(item)
+    local place = item.bufnr ~= 0 and ("%s:%d: "):format(vim.fn.bufname(item.bufnr), item.lnum)
+    return (place or "") .. item.text
+  end, vim.fn.getqflist())
+  return table.concat(lines, "\n")
+end
+
+--- Pairs of a name and its text. The host decides which are really mentioned.
+---@param message string
+---@return string[][]
+function M.gather(message)
+  local context = {}
+  for name, source in pairs(SOURCES) do
+    if message:find("@" .. name, 1, true) then
+      table.insert(context, { name, source() })
+    end
+  end
+  return context
+end
+
+return M

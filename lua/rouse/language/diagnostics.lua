@@ -1,0 +1,76 @@
+--- The editor's diagnostics as text, and waiting for a server to have had its say.
+local servers = require("rouse.language.servers")
+
+local M = {}
+
+--- Servers often publish in instalments, and one may still be speaking of the text before.
+local QUIET_MS = 400
+local MOST_SHOWN = 50
+
+--- By buffer: when its diagnostics were last set, and its 'changedtick' then.
+---@type table<integer, { at: number, tick: integer }>
+local published = {}
+
+vim.api.nvim_create_autocmd("DiagnosticChanged", {
+  group = vim.api.nvim_create_augroup("rouse.diagnostics", {}),
+  callback = function(event)
+    if vim.api.nvim_buf_is_loaded(event.buf) then
+      published[event.buf] = { at = vim.uv.now(), tick = vim.b[event.buf].changedtick }
+    end
+  end,
+})
+
+--- Calls back when the buffer's present text has been judged, or after `ms`: a server may say nothing.
+---@param buf integer
+---@param ms number
+---@param callback fun()
+function M.await(buf, ms, callback)
+  if not vim.api.nvim_buf_is_loaded(buf) then
+    return callback()
+  end
+  -- Neovim pulls them only for buffers that are in a window.
+  for _, client in ipairs(servers.clients({ bufnr = buf, method = "textDocument/diagnostic" })) do
+    client:request("textDocument/diagnostic", { textDocument = { uri = vim.uri_from_bufnr(buf) } }, nil, buf)
+  end
+  local tick = vim.b[buf].changedtick
+  servers.await(ms, function()
+    local last = published[buf]
+    return last and last.tick >= tick and vim.uv.now() - last.at >= QUIET_MS
+  end, callback)
+end
+
+--- Errors and warnings.
+---@param buf? integer
+---@return vim.Diagnostic[]
+function M.get(buf)
+  return vim.diagnostic.get(buf, { severity = { min = vim.diagnostic.severity.WARN } })
+end
+
+--- One line for each, the worst first.
+---@param diagnostics vim.Diagnostic[]
+---@param cwd string
+---@return string
+function M.describe(diagnostics, cwd)
+  table.sort(diagnostics, function(a, b)
+    if a.severity ~= b.severity then
+      return a.severity < b.severity
+    end
+    return a.bufnr ~= b.bufnr and a.bufnr < b.bufnr or a.bufnr == b.bufnr and a.lnum < b.lnum
+  end)
+  local lines = vim.tbl_map(function(it)
+    return ("%s:%d:%d: %s: %s%s"):format(
+      servers.relative(vim.api.nvim_buf_get_name(it.bufnr), cwd),
+      it.lnum + 1,
+      it.col + 1,
+      it.severity == vim.diagnostic.severity.ERROR and "error" or "warning",
+      vim.fn.strcharpart((it.message:gsub("[%s%z]+", " ")), 0, 400),
+      it.code and (" [%s]"):format(it.code) or ""
+    )
+  end, vim.list_slice(diagnostics, 1, MOST_SHOWN))
+  if #diagnostics > MOST_SHOWN then
+    table.insert(lines, ("[And %d more.]"):format(#diagnostics - MOST_SHOWN))
+  end
+  return table.concat(lines, "\n")
+end
+
+return M

@@ -1,0 +1,97 @@
+--- Getting a file before the language servers that the user runs, whether or not it is open.
+local report = require("rouse.buffers.report")
+
+local M = {}
+
+local POLL_MS = 25
+local MOST_HIDDEN = 20
+
+--- The buffers that were loaded only for this, oldest first.
+---@type integer[]
+local hidden = {}
+
+--- Calls back once the condition holds, or the time is up.
+---@param ms number
+---@param condition fun(): boolean
+---@param callback fun()
+function M.await(ms, condition, callback)
+  local deadline = vim.uv.now() + ms
+  local function look()
+    if condition() or vim.uv.now() >= deadline then
+      return callback()
+    end
+    vim.defer_fn(look, POLL_MS)
+  end
+  look()
+end
+
+---@param filter? vim.lsp.get_clients.Filter
+---@return vim.lsp.Client[]
+function M.clients(filter)
+  return vim.tbl_filter(function(client)
+    return client.name ~= "rouse"
+  end, vim.lsp.get_clients(filter))
+end
+
+--- The running servers whose kind of file it is, and in whose root it lies.
+---@param path string
+---@return vim.lsp.Client[]
+function M.serving(path)
+  local filetype = vim.filetype.match({ filename = path })
+  return vim.tbl_filter(function(client)
+    local knows_type = vim.iter(client.attached_buffers):any(function(buf)
+      return vim.bo[buf].filetype == filetype
+    end)
+    local declared = client
+      .config --[[@as vim.lsp.Config]]
+      .filetypes
+    local is_inside = vim.startswith(path, vim.fs.joinpath(client.root_dir or vim.fn.getcwd(), ""))
+    return is_inside and (knows_type or vim.list_contains(declared or {}, filetype))
+  end, M.clients())
+end
+
+---@param path string
+---@return integer?
+function M.find(path)
+  local real = vim.uv.fs_realpath(path) or path
+  return vim.iter(vim.api.nvim_list_bufs()):find(function(buf)
+    local name = vim.api.nvim_buf_is_loaded(buf) and vim.api.nvim_buf_get_name(buf)
+    return name and (name == path or vim.uv.fs_realpath(name) == real)
+  end)
+end
+
+local function forget_oldest()
+  local buf = #hidden > MOST_HIDDEN and table.remove(hidden, 1)
+  local is_untouched = buf and vim.api.nvim_buf_is_valid(buf) and not vim.bo[buf].buflisted and not vim.bo[buf].modified
+  if is_untouched and #vim.fn.win_findbuf(buf) == 0 then
+    vim.api.nvim_buf_delete(buf, {})
+  end
+end
+
+--- Loads the file unlisted, with no modeline obeyed and no question about a swap file.
+---@param path string
+---@return integer
+function M.load(path)
+  local buf, shortmess, modelines = vim.fn.bufadd(path), vim.o.shortmess, vim.o.modelines
+  vim.o.shortmess, vim.o.modelines = shortmess .. "A", 0
+  pcall(vim.fn.bufload, buf)
+  vim.o.shortmess, vim.o.modelines = shortmess, modelines
+  -- For a server that was started by hand, and so attaches to nothing by itself.
+  for _, client in ipairs(#M.clients({ bufnr = buf }) == 0 and M.serving(path) or {}) do
+    vim.lsp.buf_attach_client(buf, client.id)
+  end
+  report.now(buf)
+  table.insert(hidden, buf)
+  forget_oldest()
+  return buf
+end
+
+--- A path as the agent would write it.
+---@param path string
+---@param cwd string
+---@return string
+function M.relative(path, cwd)
+  return vim.fs.relpath(cwd, path) or path
+end
+
+return M

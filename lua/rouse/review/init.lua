@@ -1,0 +1,146 @@
+--- `:AgentReview` and `:AgentUndo`.
+local Review = require("rouse.review.view")
+local actions = require("rouse.review.actions")
+local comments = require("rouse.review.comments")
+local connection = require("rouse.connection")
+local notify = require("rouse.notify")
+
+local M = {}
+
+--- There is one at a time.
+---@type rouse.Review?
+local current
+--- While a listing is under way, further reasons to refresh share one more.
+---@type "once"|"again"|nil
+local refreshing
+
+---@return rouse.Review?
+local function visible()
+  return current and current:is_open() and current.tab == vim.api.nvim_get_current_tabpage() and current or nil
+end
+
+--- A review in another tab page waits until it is entered.
+function M.refresh_all()
+  local review = visible()
+  if not review or refreshing then
+    refreshing = refreshing and "again"
+    return
+  end
+  refreshing = "once"
+  connection.call(
+    "review",
+    { target = review.agent, op = { op = "list", whole = review.whole } },
+    function(listing, problem)
+      local again = refreshing == "again"
+      refreshing = nil
+      if again then
+        M.refresh_all()
+      elseif problem then
+        notify.warn(problem)
+      elseif review:is_open() and #listing.files > 0 then
+        review:take(listing)
+      elseif review:is_open() then
+        review:close()
+        notify.info("nothing is left to review")
+        comments.offer(review.agent)
+      end
+    end
+  )
+end
+
+---@param agent string
+---@param whole boolean
+local function open(agent, whole)
+  connection.request("review", { target = agent, op = { op = "list", whole = whole } }, function(listing)
+    if #listing.files == 0 then
+      notify.info(whole and "nothing is left to review" or "no change since the last message; :AgentReview! shows all")
+      return comments.offer(agent)
+    end
+    if current then
+      current:close()
+    end
+    current = Review.new({
+      agent = agent,
+      whole = whole,
+      on_show = function(review)
+        actions.bind(review, M.refresh_all)
+      end,
+    })
+    current:take(listing)
+    vim.bo[vim.api.nvim_win_get_buf(current.list)].filetype = "rouse-review"
+  end)
+end
+
+--- The agent under review in this tab page, or else that of its chat.
+---@param callback fun(agent: string)
+local function with_agent(callback)
+  local review = visible()
+  if review then
+    return callback(review.agent)
+  end
+  require("rouse.chat").with_agent(function(chat)
+    callback(chat.agent)
+  end)
+end
+
+--- A child's changes are its parent's, unless it has a worktree.
+---@param row rouse.Row
+---@param whole boolean
+function M.open(row, whole)
+  if row.kind ~= "agent" then
+    notify.error(row.name .. " is a job")
+  elseif row.worktree then
+    require("rouse.review.worktree").offer(row, function()
+      open(row.owner, whole)
+    end)
+  else
+    open(row.owner or row.id, whole)
+  end
+end
+
+---@param arguments rouse.Arguments
+function M.command(arguments)
+  ---@param target string
+  local function review(target)
+    connection.request("find", { target = target }, function(row)
+      M.open(row, arguments.bang)
+    end)
+  end
+  if arguments.args ~= "" then
+    review(arguments.args)
+  else
+    with_agent(review)
+  end
+end
+
+--- Restores the files to a point of the conversation, or else to before its last message.
+---@param agent string
+---@param point? integer
+---@param on_restored? fun()
+function M.restore(agent, point, on_restored)
+  connection.request("send", { target = agent, text = ("/undo %s"):format(point or ""), typed = true }, function(sent)
+    notify.info(sent.output)
+    return on_restored and on_restored()
+  end)
+end
+
+function M.undo()
+  with_agent(M.restore)
+end
+
+local group = vim.api.nvim_create_augroup("rouse.review", {})
+vim.api.nvim_create_autocmd("TabLeave", { group = group, callback = actions.unbind })
+vim.api.nvim_create_autocmd({ "TabEnter", "BufWritePost" }, { group = group, callback = M.refresh_all })
+vim.api.nvim_create_autocmd("WinClosed", {
+  group = group,
+  callback = vim.schedule_wrap(function()
+    if current and not current:is_open() then
+      local review = current
+      current = nil
+      actions.unbind()
+      review:close()
+    end
+  end),
+})
+
+return M

@@ -1,0 +1,165 @@
+--- A review's tab page: the list of files, above the two sides of one of them.
+local connection = require("rouse.connection")
+local format = require("rouse.format")
+local scratch = require("rouse.scratch")
+local text = require("rouse.buffers.text")
+
+local TALLEST_LIST = 8
+
+---@alias rouse.Reviewed { path: string, status: "A"|"M"|"D", added: integer, removed: integer, is_text: boolean }
+
+---@class rouse.Review
+---@field agent string
+---@field whole boolean Whether it covers the conversation, or only the last message.
+---@field project string
+---@field files rouse.Reviewed[]
+---@field file? rouse.Reviewed The one that is shown.
+---@field tab integer
+---@field list integer A window, as are the two sides.
+---@field left integer
+---@field right integer
+---@field on_show fun(review: rouse.Review) Called when the windows have other buffers.
+---@field private asked integer Only the latest answer is drawn.
+local Review = {}
+Review.__index = Review
+
+---@param name string
+---@param lines string[]
+---@return integer
+local function side(name, lines)
+  local buf = scratch.create((name:gsub("%c", " ")))
+  scratch.set_lines(buf, 0, -1, lines)
+  vim.bo[buf].bufhidden = "wipe"
+  return buf
+end
+
+---@param fields { agent: string, whole: boolean, on_show: fun(review: rouse.Review) }
+---@return rouse.Review
+function Review.new(fields)
+  local self = setmetatable(vim.tbl_extend("error", fields, { files = {}, asked = 0 }), Review)
+  vim.cmd("tab sbuffer " .. side("now", {}))
+  self.tab, self.right = vim.api.nvim_get_current_tabpage(), vim.api.nvim_get_current_win()
+  vim.cmd("setlocal winbar< winfixwidth< winfixheight< foldmethod< foldexpr<")
+  self.left = vim.api.nvim_open_win(side("before", {}), false, { split = "left", win = self.right })
+  self.list = vim.api.nvim_open_win(side("review", {}), false, { split = "above", win = -1, height = 2 })
+  scratch.dress(self.list, { wrap = false, cursorline = true, winfixheight = true, foldenable = false })
+  return self
+end
+
+---@return boolean
+function Review:is_open()
+  return vim.iter({ self.list, self.left, self.right }):all(vim.api.nvim_win_is_valid)
+end
+
+--- The file's buffer stays loaded, with whatever is unsaved in it.
+function Review:close()
+  for _, win in ipairs({ self.list, self.left, self.right }) do
+    if vim.api.nvim_win_is_valid(win) then
+      vim.api.nvim_win_call(win, vim.cmd.diffoff)
+      pcall(vim.api.nvim_win_hide, win)
+    end
+  end
+end
+
+---@param op table
+---@param on_result fun(result: any)
+function Review:request(op, on_result)
+  op.whole = self.whole
+  connection.request("review", { target = self.agent, op = op }, function(result)
+    if self:is_open() then
+      on_result(result)
+    end
+  end)
+end
+
+---@param win integer
+---@param buf integer
+local function put(win, buf)
+  if vim.api.nvim_win_get_buf(win) ~= buf then
+    vim.api.nvim_win_call(win, function()
+      vim.cmd.diffoff()
+      vim.cmd("silent hide buffer " .. buf)
+    end)
+  end
+end
+
+---@param file rouse.Reviewed
+---@param base? string
+---@private
+function Review:draw(file, base)
+  local is_same = self.file and self.file.path == file.path and self.file.status == file.status
+  self.file = file
+  if not file.is_text then
+    put(self.left, side("before/" .. file.path, { "(Not text. It is kept or reverted whole.)" }))
+    put(self.right, side("now/" .. file.path, {}))
+    return self:on_show()
+  end
+  if not is_same then
+    local buf = file.status == "D" and side("deleted/" .. file.path, {})
+      or vim.fn.bufadd(self.project .. "/" .. file.path)
+    put(self.right, buf)
+    put(self.left, side("before/" .. file.path, {}))
+  end
+  local before, now = vim.api.nvim_win_get_buf(self.left), vim.api.nvim_win_get_buf(self.right)
+  vim.bo[before].modifiable = true
+  vim.bo[before].fileencoding = vim.bo[now].fileencoding
+  vim.bo[before].modifiable = false
+  text.fill(before, base or "")
+  if not is_same then
+    vim.bo[before].filetype = file.status == "D" and vim.filetype.match({ filename = file.path })
+      or vim.bo[now].filetype
+    vim.api.nvim_win_call(self.left, vim.cmd.diffthis)
+    vim.api.nvim_win_call(self.right, function()
+      vim.cmd("diffthis | silent! normal! gg]c[c")
+    end)
+  end
+  self:on_show()
+end
+
+---@param file rouse.Reviewed
+function Review:show(file)
+  self.asked = self.asked + 1
+  local asked = self.asked
+  vim.api.nvim_win_set_cursor(self.list, { self:index(file.path) or 1, 0 })
+  if not file.is_text then
+    return self:draw(file)
+  end
+  self:request({ op = "base", path = file.path }, function(base)
+    if asked == self.asked then
+      self:draw(file, base)
+    end
+  end)
+end
+
+---@param path? string
+---@return integer?
+function Review:index(path)
+  return (vim.iter(ipairs(self.files)):find(function(_, file)
+    return file.path == path
+  end))
+end
+
+--- Shows the same file as before, or else the one that took its place. The listing must not be empty.
+---@param listing { project: string, files: rouse.Reviewed[] }
+function Review:take(listing)
+  local path = self.file and self.file.path
+  local place, had_files = self:index(path) or 1, #self.files > 0
+  self.project, self.files = listing.project, listing.files
+  local lines = vim.tbl_map(function(file)
+    local counts = file.is_text and ("  +%d -%d"):format(file.added, file.removed) or ""
+    return ("%s %s%s"):format(file.status, format.printable(file.path), counts)
+  end, self.files)
+  local cursor = vim.api.nvim_win_get_cursor(self.list)
+  scratch.set_lines(vim.api.nvim_win_get_buf(self.list), 0, -1, lines)
+  vim.wo[self.list][0].winbar = format.bar(
+    ("Changed %s"):format(self.whole and "in this conversation" or "since the last message"),
+    "RouseUser"
+  ) .. format.bar("  dp keep · do revert · dc comment · g? keys", "RouseDim")
+  vim.api.nvim_win_set_height(self.list, math.min(#lines, TALLEST_LIST) + 1)
+  self:show(self.files[self:index(path) or math.min(place, #self.files)])
+  if had_files and vim.api.nvim_get_current_win() == self.list then
+    vim.api.nvim_win_set_cursor(self.list, { math.min(cursor[1], #lines), 0 })
+  end
+end
+
+return Review

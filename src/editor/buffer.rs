@@ -1,0 +1,74 @@
+//! A file that an editor has loaded. The other half is `lua/rouse/buffers/`.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::Result;
+use bstr::{BStr, BString, ByteSlice};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Editor;
+use crate::{config::paths, protocol::BufferState};
+
+#[derive(Clone)]
+pub struct Buffer {
+    pub editor: Arc<Editor>,
+    pub state: BufferState,
+}
+
+/// A buffer's unsaved text, as saving it would write it.
+#[derive(Deserialize)]
+pub struct Unsaved {
+    pub contents: BString,
+    pub tick: u64,
+}
+
+#[derive(Serialize)]
+struct Replacement<'a> {
+    buffer: &'a BufferState,
+    tick: u64,
+    contents: &'a BStr,
+    /// In Unix milliseconds.
+    deadline: Option<i64>,
+}
+
+impl Editor {
+    /// Takes note of a buffer, so that no other file costs a call.
+    pub fn report(&self, state: BufferState) {
+        let mut buffers = self.buffers.lock();
+        match state.name.as_ref().map(|name| paths::resolve(&name.to_path_lossy())) {
+            Some(path) => buffers.insert(state.number, (path, state)),
+            None => buffers.remove(&state.number),
+        };
+    }
+
+    /// `path` is resolved.
+    pub(super) fn buffer(self: &Arc<Self>, path: &Path) -> Option<Buffer> {
+        let state = self.buffers.lock().values().find(|(loaded, _)| loaded == path)?.1.clone();
+        Some(Buffer { editor: self.clone(), state })
+    }
+}
+
+impl Buffer {
+    /// `None` if it is not modified.
+    pub async fn unsaved(self) -> Result<Option<Unsaved>> {
+        self.editor.ask("buffers.unsaved", &self.state).await
+    }
+
+    /// Says no if the text has changed since `tick`, or if the call arrives after the deadline.
+    pub async fn replace(&self, tick: u64, contents: &[u8], deadline: Option<Timestamp>) -> Result<bool> {
+        let deadline = deadline.map(Timestamp::as_millisecond);
+        let replacement = Replacement { buffer: &self.state, tick, contents: contents.as_bstr(), deadline };
+        self.editor.ask("buffers.replace", &replacement).await
+    }
+
+    /// Has a clean buffer take its file's text. A modified one answers with its own instead.
+    pub async fn follow(&self) -> Result<Option<Unsaved>> {
+        self.editor.ask("buffers.follow", &self.state).await
+    }
+
+    /// Says whether a modified buffer has been given the change to its file, or had to be left without it.
+    pub async fn conclude(&self, merged: bool) {
+        self.editor.tell(if merged { "buffers.merged" } else { "buffers.clashed" }, &self.state).await;
+    }
+}

@@ -1,0 +1,31 @@
+//! Locks by key, which exist only while they are in use.
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
+
+pub type Turn = OwnedMutexGuard<()>;
+
+pub struct Queues<K>(Mutex<HashMap<K, Weak<Queue<()>>>>);
+
+impl<K> Default for Queues<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K: Eq + Hash> Queues<K> {
+    /// First come, first served.
+    pub fn lock(&self, key: K) -> impl Future<Output = Turn> + use<K> {
+        let mut queues = self.0.lock();
+        queues.retain(|_, queue| queue.strong_count() > 0);
+        let queue: Arc<Queue<()>> = queues.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+        queues.insert(key, Arc::downgrade(&queue));
+        queue.lock_owned()
+    }
+}

@@ -1,0 +1,111 @@
+//! What a review shows of each file, and keeping or reverting it.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use similar::{ChangeTag, TextDiff};
+
+use super::{
+    Reviews,
+    store::Blobs,
+    timeline,
+    version::{Steps, Version},
+};
+use crate::{
+    agent::Agent,
+    protocol::{Cause, Change, EntryId, Review, Reviewed},
+};
+
+/// A file now, and as it would be without the changes under review.
+pub struct Sides {
+    path: PathBuf,
+    pub base: Version,
+    present: Version,
+}
+
+/// The changes of one agent that are under review.
+pub struct Scope {
+    root: Arc<Agent>,
+    from: EntryId,
+}
+
+impl Scope {
+    pub fn of(agent: &Agent, whole: bool) -> Self {
+        let root = agent.root();
+        Self { from: root.last_message().filter(|_| !whole).unwrap_or_default(), root }
+    }
+}
+
+impl Reviews {
+    pub async fn list(&self, scope: &Scope) -> Result<Review> {
+        self.catch_up(&scope.root).await?;
+        let files = self.compare(scope, |_| true).await?;
+        let files = tokio::task::spawn_blocking(|| files.into_iter().map(describe).collect()).await?;
+        Ok(Review { project: scope.root.header.project.clone(), files })
+    }
+
+    pub async fn sides(&self, scope: &Scope, path: &Path) -> Result<Sides> {
+        let found = self.compare(scope, |other| other == path).await?.pop();
+        found.with_context(|| format!("{} has no changes to review", path.display()))
+    }
+
+    /// Takes changes out of the review: those that `base` holds, or else all in the file.
+    pub async fn keep(&self, scope: &Scope, path: PathBuf, base: Option<Vec<u8>>) -> Result<()> {
+        let (store, Sides { present, .. }) =
+            (self.store(&scope.root).await?, self.sides(scope, &path).await?);
+        let before = store.put(&base.or(present.bytes.clone()), present.mode).await?;
+        let after = store.put(&present.bytes, present.mode).await?;
+        let rest = Change { path, before, after, since: None };
+        scope.root.record_changes(Cause::Kept { from: scope.from }, vec![rest]);
+        Ok(())
+    }
+
+    pub async fn revert(&self, scope: &Scope, path: &Path) -> Result<()> {
+        let Sides { path, base, present } = self.sides(scope, path).await?;
+        let remark = format!("The user reverted your changes to {}.", path.display());
+        self.apply(&scope.root, Cause::Other, vec![(path, Steps::between(present, base))]).await?;
+        scope.root.remark(remark);
+        Ok(())
+    }
+
+    async fn compare(
+        &self,
+        Scope { root, from }: &Scope,
+        wanted: impl Fn(&Path) -> bool,
+    ) -> Result<Vec<Sides>> {
+        let mut timeline = timeline::to_review(root.changes_after(*from), *from);
+        timeline.retain(|path, _| wanted(path));
+        if timeline.is_empty() {
+            return Ok(Vec::new());
+        }
+        let blobs = Blobs::read(&self.store(root).await?.repo, timeline.values().flatten()).await?;
+        let mut files = Vec::new();
+        for (path, changes) in timeline {
+            let present = Version::present(&self.files, &root.header.project.join(&path), root.id()).await?;
+            // Lines that the user has since edited are still under review: a save accepts nothing.
+            let base = Steps::backward(&changes, &blobs).take(&present).unwrap_or_else(|forced| forced);
+            if base != present {
+                files.push(Sides { path, base, present });
+            }
+        }
+        Ok(files)
+    }
+}
+
+fn describe(Sides { path, base, present }: Sides) -> Reviewed {
+    let status = match (&base.bytes, &present.bytes) {
+        (None, _) => 'A',
+        (_, None) => 'D',
+        _ => 'M',
+    };
+    let is_text = base.is_text() && present.is_text();
+    let [old, new] = [base, present].map(|version| version.bytes.filter(|_| is_text).unwrap_or_default());
+    let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
+    let count = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count();
+    Reviewed { path, status, added: count(ChangeTag::Insert), removed: count(ChangeTag::Delete), is_text }
+}

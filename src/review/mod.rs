@@ -1,0 +1,151 @@
+//! What an agent has done to the files: checkpoints, review, undo, and children's worktrees.
+
+mod checkpoint;
+mod listing;
+mod store;
+mod survey;
+mod timeline;
+mod undo;
+mod version;
+mod worktree;
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Weak},
+};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use bstr::BString;
+use listing::Scope;
+use parking_lot::Mutex;
+use rmpv::Value;
+use store::Store;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    agent::{Access, Agent, Call, Happening, Hook, Tool},
+    config::paths::StateDir,
+    files::Files,
+    protocol::{Id, Observer, ReviewOp, wire::encode},
+    queues::Queues,
+};
+
+pub struct Reviews {
+    itself: Weak<Self>,
+    state: StateDir,
+    files: Arc<Files>,
+    observer: Arc<dyn Observer>,
+    /// By top-level agent. Held to checkpoint or to restore, and passed by each of its calls.
+    turns: Queues<Id>,
+    /// By project, as are the rest.
+    stores: Queues<PathBuf>,
+    repositories: Queues<PathBuf>,
+    skipped: Mutex<HashMap<PathBuf, Vec<String>>>,
+}
+
+impl Reviews {
+    pub fn new(state: StateDir, files: Arc<Files>, observer: Arc<dyn Observer>) -> Arc<Self> {
+        let (turns, stores, repositories, skipped) = Default::default();
+        Arc::new_cyclic(|itself| Self {
+            itself: itself.clone(),
+            state,
+            files,
+            observer,
+            turns,
+            stores,
+            repositories,
+            skipped,
+        })
+    }
+
+    pub async fn handle(&self, agent: &Arc<Agent>, op: ReviewOp) -> Result<Value> {
+        match op {
+            ReviewOp::List { whole } => encode(&self.list(&Scope::of(agent, whole)).await?),
+            ReviewOp::Base { whole, path } => {
+                encode(&self.sides(&Scope::of(agent, whole), &path).await?.base.bytes.map(BString::from))
+            }
+            ReviewOp::Keep { whole, path, base } => {
+                encode(&self.keep(&Scope::of(agent, whole), path, base.map(Vec::from)).await?)
+            }
+            ReviewOp::Revert { whole, path } => encode(&self.revert(&Scope::of(agent, whole), &path).await?),
+            ReviewOp::Reverted { path } => encode(
+                &agent.root().remark(format!("The user reverted a change of yours to {}.", path.display())),
+            ),
+            ReviewOp::Diff => encode(&self.worktree_diff(agent).await?),
+            ReviewOp::Apply => encode(&self.apply_worktree(agent).await?),
+            ReviewOp::Discard => encode(&self.discard_worktree(agent).await?),
+        }
+    }
+
+    async fn store(&self, root: &Agent) -> Result<Store> {
+        let surroundings = root.surroundings().context("open Neovim in the agent's project first")?;
+        Store::open(&self.state, &root.header.project, &surroundings.env).await
+    }
+
+    /// Records what has changed so far. The span goes on for as long as the agent or its work does.
+    async fn catch_up(&self, root: &Arc<Agent>) -> Result<()> {
+        self.end_span(root, || !root.is_settled() || root.has_tasks()).await
+    }
+
+    async fn end_span(&self, root: &Arc<Agent>, goes_on: impl Fn() -> bool) -> Result<()> {
+        let _turn = self.turns.lock(root.id().clone()).await;
+        if checkpoint::is_spanning(root) { self.checkpoint(root, goes_on()).await } else { Ok(()) }
+    }
+}
+
+/// The agent works on without its safety net, and the user is told.
+fn warn_of(agent: &Arc<Agent>, result: Result<()>) {
+    if let Err(error) = result {
+        agent.warn(format!("Changes may be missing from review and undo: {error:#}"));
+    }
+}
+
+#[async_trait]
+impl Hook for Reviews {
+    async fn before_turn(&self, agent: &Arc<Agent>, _: &CancellationToken) -> Result<()> {
+        if agent.header.worktree().is_some() { self.enter_worktree(agent).await } else { Ok(()) }
+    }
+
+    async fn before_call(
+        &self,
+        tool: &dyn Tool,
+        arguments: &mut serde_json::Value,
+        call: &Call,
+    ) -> Result<()> {
+        let root = call.agent.root();
+        let checkpointing = async {
+            // A call that only reads waits here too, or it would overtake a write to the same file.
+            let _turn = self.turns.lock(root.id().clone()).await;
+            let may_change =
+                || !matches!(tool.access(arguments, call), Ok(Access::Nothing | Access::Read(_)));
+            if !root.is_checkpointed() && call.agent.header.worktree().is_none() && may_change() {
+                warn_of(&root, self.checkpoint(&root, true).await);
+            }
+        };
+        call.stop.run_until_cancelled(checkpointing).await;
+        Ok(())
+    }
+
+    async fn after_turn(&self, agent: &Arc<Agent>, _: &CancellationToken) {
+        if agent.header.worktree().is_some() {
+            warn_of(agent, self.leave_worktree(agent).await);
+        } else if agent.header.child.is_none() {
+            warn_of(agent, self.end_span(agent, || agent.has_tasks()).await);
+        }
+    }
+
+    /// Work may end with no turn to follow, as when its owner is killed.
+    fn observe(&self, agent: &Arc<Agent>, happening: &Happening) {
+        let (Happening::WorkEnded(..), Some(reviews)) = (happening, self.itself.upgrade()) else {
+            return;
+        };
+        let agent = agent.clone();
+        tokio::spawn(async move {
+            if agent.is_settled() && !agent.has_tasks() {
+                reviews.after_turn(&agent, &CancellationToken::new()).await;
+            }
+        });
+    }
+}

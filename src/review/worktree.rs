@@ -1,0 +1,182 @@
+//! A child's own git worktree: made before its turn, committed after it, and applied when the user says so.
+
+use std::{fs, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::{
+    Reviews,
+    store::{self, Blobs},
+    undo::list,
+    version::Steps,
+};
+use crate::{
+    agent::Agent,
+    git::{Call, Repo},
+    protocol::Cause,
+    text,
+};
+
+const LARGEST_DIFFSTAT: usize = 4000;
+
+struct Worktree<'a> {
+    child: &'a Arc<Agent>,
+    /// The user's.
+    project: Repo,
+    own: Repo,
+    branch: String,
+}
+
+impl Reviews {
+    pub(super) async fn enter_worktree(&self, child: &Arc<Agent>) -> Result<()> {
+        let worktree = Worktree::of(child).await?;
+        if !worktree.exists() {
+            // Git cannot add one worktree while it adds or removes another.
+            let _alone = self.repositories.lock(child.header.project.clone()).await;
+            worktree.create().await.context("cannot make its worktree")?;
+        }
+        Ok(())
+    }
+
+    /// Commits what the child has done and adds that to its answer, or removes a worktree with nothing in it.
+    pub(super) async fn leave_worktree(&self, child: &Arc<Agent>) -> Result<()> {
+        let worktree = Worktree::of(child).await?;
+        if !worktree.exists() || child.has_tasks() {
+            return Ok(());
+        }
+        let (base, tip) = worktree.commit().await?;
+        if base == tip {
+            child.postscript("It changed nothing, so its worktree was removed.".to_owned());
+            return self.remove(&worktree).await;
+        }
+        let stat = worktree.own.git(["diff", "--stat=100", "--no-ext-diff", &base, &tip]).text().await?;
+        child.postscript(format!(
+            "Its changes are on the branch {branch}, and not yet in the project:\n {}\n\
+             The user applies them with :AgentReview {}. To apply them yourself: git diff --binary {base:.12} {branch} | git apply",
+            text::tail(&stat, LARGEST_DIFFSTAT),
+            child.id(),
+            branch = worktree.branch,
+        ));
+        Ok(())
+    }
+
+    pub async fn worktree_diff(&self, child: &Arc<Agent>) -> Result<String> {
+        let worktree = Worktree::existing(child).await?;
+        let (base, tip) = worktree.commit().await?;
+        worktree
+            .own
+            .git(["diff", "--stat", "--patch", "--no-color", "--no-ext-diff", &base, &tip])
+            .text()
+            .await
+    }
+
+    /// They then count as the parent's changes, to be reviewed and undone like any others.
+    pub async fn apply_worktree(&self, child: &Arc<Agent>) -> Result<()> {
+        let worktree = Worktree::existing(child).await?;
+        let (base, tip) = worktree.commit().await?;
+        let changes = store::compare(&worktree.own, &base, &tip).await?;
+        let blobs = Blobs::checked_out(&worktree.own, &changes).await?;
+        let steps = changes.iter().map(|change| (change.path.clone(), Steps::forward(change, &blobs)));
+        let applied = self.apply(&child.root(), Cause::Agent, steps.collect()).await?;
+        if !applied.is_empty() {
+            let name = &child.header.name;
+            child.root().remark(format!("The user applied the changes of \"{name}\": {}.", list(&applied)));
+        }
+        Ok(())
+    }
+
+    pub async fn discard_worktree(&self, child: &Arc<Agent>) -> Result<()> {
+        self.remove(&Worktree::existing(child).await?).await
+    }
+
+    async fn remove(&self, Worktree { project, own, branch, .. }: &Worktree<'_>) -> Result<()> {
+        let _alone = self.repositories.lock(project.top.clone()).await;
+        quietly(project, ["worktree", "remove", "--force"]).args([own.top_bytes()]).run().await?;
+        quietly(project, ["branch", "--delete", "--force", branch]).run().await.map(drop)
+    }
+}
+
+impl<'a> Worktree<'a> {
+    async fn of(child: &'a Arc<Agent>) -> Result<Self> {
+        let dir =
+            child.header.worktree().with_context(|| format!("{} has no worktree", child.header.name))?;
+        let env = &child.surroundings().context("open Neovim in the agent's project first")?.env;
+        let project = Repo::discover(&child.header.project, env).await?;
+        let own = Repo { top: dir.to_owned(), ..project.clone() };
+        Ok(Self { child, project, own, branch: format!("rouse/{}", child.id()) })
+    }
+
+    async fn existing(child: &'a Arc<Agent>) -> Result<Self> {
+        let (worktree, name) = (Self::of(child).await?, &child.header.name);
+        ensure!(child.is_settled() && !child.has_tasks(), "{name} is still at work");
+        ensure!(worktree.exists(), "{name} has no changes left in a worktree");
+        Ok(worktree)
+    }
+
+    fn exists(&self) -> bool {
+        self.own.top.join(".git").exists()
+    }
+
+    /// The commit that it started from is remembered under its path.
+    fn key(&self) -> String {
+        self.own.top.display().to_string()
+    }
+
+    async fn create(&self) -> Result<()> {
+        let (project, dir) = (&self.project, self.own.top.as_os_str().as_bytes());
+        // A branch whose folder was deleted may be all that is left of the child's work.
+        let start = match project.git(["rev-parse", "--verify", "--quiet", &self.branch]).text().await {
+            Ok(tip) => tip,
+            Err(_) => {
+                let base = present_files(project).await?;
+                self.child.remember(self.key(), Value::String(base.clone()))?;
+                base
+            }
+        };
+        let adding = quietly(project, ["worktree", "add", "--force", "--force", "-B", &self.branch]);
+        adding.args([dir, start.as_bytes()]).run().await?;
+        Ok(fs::create_dir_all(&self.child.header.cwd)?)
+    }
+
+    /// Returns the commits at which the child's work begins and ends.
+    async fn commit(&self) -> Result<(String, String)> {
+        let (own, base) = (&self.own, self.child.recall(&self.key()));
+        let base = base.as_str().context("it is not known where the worktree began")?.to_owned();
+        own.git(["add", "--all"]).run().await?;
+        let tip = commit_index(own, None, &self.child.row().title).await?;
+        quietly(own, ["checkout", "--quiet", "-B", &self.branch, &tip]).run().await?;
+        Ok((base, tip))
+    }
+}
+
+/// A commit of the files as they are on disk, made without touching the user's index or branch.
+async fn present_files(project: &Repo) -> Result<String> {
+    let scratch = tempfile::tempdir()?;
+    let (index, theirs) = (scratch.path().join("index"), project.git_dir.join("index"));
+    // A copy spares git from reading every file. Its date tells git which files it cannot go by.
+    if let Ok(written) = theirs.metadata().and_then(|theirs| theirs.modified()) {
+        fs::copy(theirs, &index)?;
+        fs::File::open(&index)?.set_modified(written)?;
+    }
+    project.git(["add", "--all"]).index(&index).run().await?;
+    commit_index(project, Some(&index), "The uncommitted changes that a child started from").await
+}
+
+/// A commit on top of HEAD, or HEAD itself if the index holds nothing new. No ref moves.
+async fn commit_index(repo: &Repo, index: Option<&Path>, message: &str) -> Result<String> {
+    let tree = index.into_iter().fold(repo.git(["write-tree"]), Call::index).text().await?;
+    let head = repo.git(["rev-parse", "HEAD", "HEAD^{tree}"]).text().await.unwrap_or_default();
+    let head = head.split_once('\n');
+    if let Some((commit, _)) = head.filter(|(_, old)| *old == tree) {
+        return Ok(commit.to_owned());
+    }
+    let author = ["-c", "user.name=rouse", "-c", "user.email=rouse@localhost"];
+    let parent = head.into_iter().flat_map(|(commit, _)| ["-p", commit]);
+    repo.git(author).args(["commit-tree", "--no-gpg-sign", "-m", message, &tree]).args(parent).text().await
+}
+
+/// Runs none of the user's hooks.
+fn quietly<const N: usize>(repo: &Repo, arguments: [&str; N]) -> Call {
+    repo.git(["-c", "core.hooksPath=/dev/null"]).args(arguments)
+}

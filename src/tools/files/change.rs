@@ -1,0 +1,109 @@
+//! What `edit` and `write` share: landing a change, and telling the model what came of it.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use serde_json::Value;
+use similar::TextDiff;
+
+use crate::{
+    agent::{Agent, Call},
+    config::paths::fingerprint,
+    files::{Bytes, Changed, Landed},
+    protocol::ToolOutput,
+    text,
+    tools::{Kit, language::Watch},
+};
+
+const LARGEST_DIFF: usize = 100 << 10;
+
+/// Whether a text is the one that the agent last read or wrote.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Known {
+    Yes,
+    Changed,
+    Never,
+}
+
+pub struct Found<'a> {
+    pub bytes: &'a Bytes,
+    pub is_unsaved: bool,
+    pub known: Known,
+}
+
+/// Notes what the agent knows the file to hold.
+pub fn see(agent: &Arc<Agent>, path: &Path, fingerprint: String) -> Result<()> {
+    agent.remember(path.display().to_string(), fingerprint.into())
+}
+
+fn known(seen: &Value, bytes: &Bytes) -> Known {
+    match (seen.as_str(), bytes) {
+        (Some(seen), Some(bytes)) if seen == fingerprint(bytes) => Known::Yes,
+        (Some(_), Some(_)) => Known::Changed,
+        _ => Known::Never,
+    }
+}
+
+/// `said` begins the result.
+pub async fn make(
+    call: &Call,
+    kit: &Kit,
+    written: &str,
+    said: String,
+    edit: impl Fn(Found) -> Result<Vec<u8>> + Send + Sync + 'static,
+) -> Result<ToolOutput> {
+    let root = call.agent.root();
+    let mut file = kit.files.lock(&call.agent.locate(written), root.id()).await;
+    let watch = Watch::begin(call, kit, &file.path).await;
+    file.refresh(&kit.files, root.id());
+
+    let seen = call.agent.recall(&file.path.display().to_string());
+    let was_seen = seen.clone();
+    let changing = file.change(move |bytes, is_unsaved| {
+        edit(Found { bytes, is_unsaved, known: known(&seen, bytes) }).map(Some)
+    });
+    let changed = changing.await?;
+    kit.reviews.edited(&call.agent, &file.path, &changed).await;
+    let Changed { before, after, landed } = changed;
+    let after = after.unwrap_or_default();
+    // An edit does not show the agent what else has changed in the file.
+    if known(&was_seen, &before) != Known::Changed {
+        see(&call.agent, &file.path, fingerprint(&after))?;
+    }
+    if landed == Landed::Buffer {
+        kit.unsaved.add(root.id(), file.path.clone());
+    }
+    drop(file);
+
+    let place = match landed {
+        Landed::Disk => "",
+        Landed::Buffer => {
+            " The user has unsaved changes there, so it went into their buffer: the disk lacks it, and commands will not see it until they save."
+        }
+        Landed::Pending => {
+            " The user's Neovim is busy, so it is on disk, and joins their unsaved text later."
+        }
+        Landed::Clashed => {
+            " It is on disk, but the user has just changed the same lines in a buffer, which lacks it."
+        }
+    };
+    let introduced = match watch {
+        Some(watch) => watch.introduced(call).await,
+        None => String::new(),
+    };
+    let diff = tokio::task::spawn_blocking(move || diff(&before.unwrap_or_default(), &after)).await?;
+    Ok(ToolOutput { diff: Some(diff), ..ToolOutput::text(format!("{said}{place}{introduced}")) })
+}
+
+/// The file as a change would find it.
+pub async fn present(call: &Call, kit: &Kit, written: &str) -> Result<Vec<u8>> {
+    let file = kit.files.peek(&call.agent.locate(written), Some(call.agent.root().id()));
+    Ok(file.load().await?.unwrap_or_default())
+}
+
+/// The hunks of a unified diff.
+pub fn diff(before: &[u8], after: &[u8]) -> String {
+    let [before, after] = [before, after].map(|bytes| text::decode(bytes).replace("\r\n", "\n"));
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &after);
+    text::head(&diff.unified_diff().to_string(), LARGEST_DIFF).to_owned()
+}

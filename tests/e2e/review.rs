@@ -1,0 +1,266 @@
+//! Checkpoints, `:AgentReview` and `:AgentUndo`.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use crate::support::*;
+
+const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
+
+fn start(model: &Model, setup: &str) -> (World, Neovim) {
+    let world = World::new(model);
+    world.write("a", LINES);
+    world.sh(setup);
+    let neovim = Neovim::start(&world);
+    (world, neovim)
+}
+
+/// Sends a message, and waits for the agent to be done with it.
+fn say_to(neovim: &Neovim, text: &str) {
+    neovim.lua("_G.done = false; vim.api.nvim_create_autocmd('User', { pattern = 'RouseDone', callback = function() done = true end })");
+    neovim.command(&format!("Agent {text}"));
+    neovim.until("done");
+}
+
+/// Runs a command, and returns the notification that answers it.
+fn answer(neovim: &Neovim, command: &str) -> String {
+    neovim.lua("_G.notes = {}");
+    neovim.command(command);
+    neovim.until("#notes > 0");
+    neovim.notes()
+}
+
+fn lists(neovim: &Neovim, expected: &str) {
+    eventually(|| Some(neovim.buffer("rouse-review")).filter(|list| list != expected).map_or(Ok(()), Err));
+}
+
+fn flat(world: &World, path: &str) -> String {
+    world.read(path).replace('\n', " ")
+}
+
+#[test]
+fn undo_takes_back_what_a_command_created_changed_and_deleted_and_can_be_undone() {
+    let changes = "mkdir -p new/deep; echo x > new/deep/made; echo 10 >> a; rm gone link; mv dir moved; chmod -x run; \
+                   ln -s a other; echo y > ignored; printf '\\0\\2' > binary; rm swap; mkdir swap; echo z > swap/in";
+    let model = Model::plays([bash(changes)]);
+    let setup = "echo ignored > .gitignore; echo '* text eol=crlf' > .gitattributes; printf 'a\\r\\nb\\n' > gone; \
+                 ln -s gone link; mkdir dir; echo d > dir/file; echo r > run; chmod +x run; printf '\\0\\1' > binary; echo s > swap";
+    let (world, neovim) = start(&model, setup);
+    let state = || {
+        world.sh("find . ! -name ignored -printf '%p %y %m %l\\n' | sort; cat a binary; cat gone swap swap/in || true")
+    };
+    let before = state();
+    say_to(&neovim, "go");
+    let after = state();
+
+    answer(&neovim, "AgentUndo").has("Restored 11 files to before the last message");
+    assert_eq!((state(), world.read("ignored")), (before.clone(), "y\n".into()));
+    answer(&neovim, "AgentUndo").has("to before the undo");
+    assert_eq!(state(), after);
+    answer(&neovim, "AgentUndo");
+    assert_eq!(state(), before);
+    say_to(&neovim, "next");
+    model.request(2).told().has("The user restored these files");
+}
+
+#[test]
+fn checkpoints_leave_the_repository_alone_and_say_what_they_skip() {
+    let gate = Gate::default();
+    let model = Model::plays([
+        say("thinking").pause(&gate, " done"),
+        bash("echo 10 >> a; echo x >> huge; : > .gitignore"),
+    ]);
+    let setup = "git init -q; git add a; echo secret > .gitignore; echo key > secret; head -c 6000000 /dev/zero > huge";
+    let (world, neovim) = start(&model, setup);
+    let repository = || world.sh("find .git -type f | sort | xargs cksum");
+    let before = repository();
+    neovim.command("Agent only talk");
+    neovim.shows("thinking");
+    gate.open();
+    neovim.shows("done");
+    assert!(!world.state().join("checkpoints").exists());
+
+    say_to(&neovim, "go");
+    neovim.shows("Too large for checkpoints");
+    answer(&neovim, "AgentUndo").has("Restored 2 files");
+    assert_eq!([world.read("a"), world.read("secret"), repository()], [LINES, "key\n", &before]);
+    assert_eq!(fs::metadata(world.project.join("huge")).unwrap().len(), 6_000_002);
+}
+
+#[test]
+fn the_users_own_changes_survive_an_undo_or_stop_it() {
+    let script = format!("sed -i s/1/one/ a; {}; sed -i s/9/nine/ a; echo new > b", held("half"));
+    let model = Model::plays([bash(script)]);
+    let (world, neovim) = start(&model, "");
+    world.gates(&["half"]);
+    neovim.command("Agent go");
+    until("the command has not begun", || world.read("a").starts_with("one"));
+    neovim.command("edit a | 5s/5/during/ | write | new mine | call setline(1, 'mine') | write | close");
+    answer(&neovim, "AgentUndo").has("stop it first");
+    world.release("half");
+    world.row("project", "done");
+
+    world.sh("sed -i s/nine/clash/ a");
+    answer(&neovim, "AgentUndo").has("nothing was changed").has("conflict in a");
+    assert!(world.exists("b"));
+    world.sh("sed -i 's/clash/nine/; s/3/after/' a");
+    neovim.command("edit! | 7s/7/unsaved/");
+    answer(&neovim, "AgentUndo").has("Restored 2 files");
+    assert_eq!(flat(&world, "a"), "1 2 after 4 during 6 7 8 9 ");
+    assert_eq!(neovim.text("table.concat(vim.fn.getline(1, '$'), ' ')"), "1 2 after 4 during 6 unsaved 8 9");
+    assert!(world.exists("mine") && !world.exists("b"));
+}
+
+#[test]
+fn an_edit_to_unsaved_text_is_reviewed_and_undone_even_once_it_is_saved() {
+    let model = Model::plays([edit("a", "1", "one")]);
+    let (world, neovim) = start(&model, "");
+    neovim.command("edit a | 9s/9/mine/");
+    say_to(&neovim, "go");
+    neovim.command("write | AgentReview");
+    lists(&neovim, "M a  +1 -1");
+    answer(&neovim, "AgentUndo").has("Restored 1 file");
+    assert_eq!(flat(&world, "a"), "1 2 3 4 5 6 7 8 mine ");
+}
+
+#[test]
+fn a_review_keeps_reverts_and_comments_by_hunk_and_by_file() {
+    let script = "sed -i 's/1/one/; s/5/five/; s/9/nine/' a; echo x > made; rm gone; printf '\\0' > binary";
+    let model = Model::plays([bash("echo early > first"), say("ok"), bash(script)]);
+    let (world, neovim) = start(&model, "echo old > gone");
+    neovim.command("edit a | nnoremap <buffer> dp mine");
+    say_to(&neovim, "first");
+    say_to(&neovim, "second");
+    neovim.command("AgentReview");
+    lists(&neovim, "M a  +3 -3\nA binary\nD gone  +0 -1\nA made  +1 -0");
+    neovim.until("vim.wo.diff and vim.fn.expand('%:t') == 'a' and vim.fn.maparg('dc') ~= ''");
+
+    neovim.keys("1Gdp");
+    lists(&neovim, "M a  +2 -2\nA binary\nD gone  +0 -1\nA made  +1 -0");
+    neovim.keys("5Gdo");
+    lists(&neovim, "M a  +1 -1\nA binary\nD gone  +0 -1\nA made  +1 -0");
+    assert_eq!(flat(&world, "a"), "one 2 3 4 5 6 7 8 nine ");
+    neovim.choose(&["why %{nine}?"]);
+    neovim.keys("9Gdc");
+    neovim.shows("◆ why %{nine}?");
+
+    neovim.keys("<C-w>t3GdO");
+    lists(&neovim, "M a  +1 -1\nA binary\nA made  +1 -0");
+    neovim.keys("2GdO");
+    lists(&neovim, "M a  +1 -1\nA made  +1 -0");
+    neovim.keys("2GdP");
+    lists(&neovim, "M a  +1 -1");
+    assert_eq!([world.read("gone"), world.read("made")], ["old\n", "x\n"]);
+    neovim.keys("gw");
+    lists(&neovim, "M a  +1 -1\nA first  +1 -0");
+
+    neovim.keys("gs");
+    let told = model.request(4).told();
+    told.has("a:9\n````diff\n-9\n+nine\n````\nwhy %{nine}?").has("reverted your changes to gone");
+    neovim.until("vim.fn.tabpagenr('$') == 1 and not vim.wo.diff and vim.fn.maparg('dp') == 'mine'");
+    assert_eq!(neovim.text("vim.fn.maparg('dc')"), "");
+}
+
+#[test]
+fn the_tree_restores_the_files_to_any_point() {
+    let steps =
+        [edit("a", "1", "one"), say("first"), edit("a", "5", "five"), edit("a", "9", "nine"), say("second")];
+    let model = Model::plays(steps);
+    let (world, neovim) = start(&model, "");
+    say_to(&neovim, "do one");
+    say_to(&neovim, "do two");
+    let pick = |keys: &str, expected: &str| {
+        neovim.command("AgentTree");
+        neovim.until("vim.bo.filetype == 'rouse-tree'");
+        neovim.keys(keys);
+        until(expected, || flat(&world, "a") == expected);
+    };
+    pick("5GU", "one 2 3 4 five 6 7 8 9 ");
+    pick("1Gu", "1 2 3 4 5 6 7 8 9 ");
+    until("the message is not reopened", || neovim.buffer("rouse-prompt") == "do one");
+    pick("7Gu", "one 2 3 4 five 6 7 8 nine ");
+}
+
+#[test]
+fn children_and_background_jobs_count_but_other_agents_do_not() {
+    let model = Model::casts([
+        (
+            "lead",
+            vec![
+                call("spawn_agents", json!({ "agents": [{ "task": "helper" }] })),
+                monitor("late", format!("{}; echo x > by-job", held("late"))),
+            ],
+        ),
+        ("helper", vec![call("write", json!({ "path": "by-child", "content": "x" }))]),
+        ("stranger", vec![edit("a", "1", "one")]),
+    ]);
+    let (world, neovim) = start(&model, "");
+    world.gates(&["late"]);
+    let lead = world.detach("lead");
+    world.row(&lead, "waiting");
+    world.run("stranger");
+    world.release("late");
+    world.row(&lead, "done");
+    world.kill_host();
+    neovim.command(&format!("AgentReview {lead}"));
+    lists(&neovim, "A by-child  +1 -0\nA by-job  +1 -0");
+}
+
+#[test]
+fn children_edit_in_worktrees_of_the_present_files() {
+    let spec = |name: &str| json!({ "task": name, "name": name, "worktree": true });
+    let script =
+        call("write", json!({ "path": "run", "content": "x" })).and("read", json!({ "path": "untracked" }));
+    let model = Model::casts([
+        (
+            "lead",
+            vec![call("spawn_agents", json!({ "agents": [spec("top"), spec("bottom"), spec("idle")] }))],
+        ),
+        ("top", vec![edit("a", "1", "one"), script, bash("chmod +x run")]),
+        ("bottom", vec![edit("a", "9", "nine")]),
+    ]);
+    let setup = "git init -q; git add a; git -c user.name=T -c user.email=t@example.com commit -qm a; sed -i s/5/dirty/ a; echo here > untracked";
+    let (world, neovim) = start(&model, setup);
+    let status = world.sh("git status --short");
+    say_to(&neovim, "lead");
+    let branch = format!("rouse/{}", world.row("top", "done")["id"].as_str().unwrap());
+    let answers = model.request_of("lead", 1);
+    answers
+        .last()
+        .has(&format!("on the branch {branch}"))
+        .has("2 files changed")
+        .has("its worktree was removed");
+    assert_eq!(model.request_of("top", 2).results()[1], "here\n");
+    let worktrees = || world.sh("git worktree list").lines().count() - 1;
+    assert_eq!((world.sh("git status --short"), worktrees()), (status, 2));
+
+    neovim.choose(&["and remove", "and keep"]);
+    neovim.command("AgentReview top");
+    lists(&neovim, "M a  +1 -1\nA run  +1 -0");
+    neovim.command("AgentReview bottom");
+    lists(&neovim, "M a  +2 -2\nA run  +1 -0");
+    assert_eq!((flat(&world, "a").as_str(), worktrees()), ("one 2 3 4 dirty 6 7 8 nine ", 1));
+    assert_ne!(world.project.join("run").metadata().unwrap().permissions().mode() & 0o100, 0);
+    world.sh("git branch").lacks(&branch);
+}
+
+#[test]
+fn a_worktree_is_all_that_its_child_may_change_and_needs_a_repository() {
+    let spawn = || call("spawn_agents", json!({ "agents": [{ "task": "child", "worktree": true }] }));
+    let model = Model::new(move |request| match (request.first().contains("child"), request.turn()) {
+        (false, 0) => spawn(),
+        (true, 0) => {
+            let project = request.system.split("worktree of ").nth(1).unwrap().split(',').next().unwrap();
+            call("write", json!({ "path": "in", "content": "x" }))
+                .and("write", json!({ "path": format!("{project}/out"), "content": "x" }))
+        }
+        _ => say("done"),
+    });
+    let world = World::with(&model, "");
+    world.run("lead");
+    model.request(1).last().has("needs a git repository");
+    world.sh("git init -q");
+    world.run("lead");
+    let results = model.request_of("child", 1);
+    results.results()[0].has("Wrote");
+    results.results()[1].has("Denied");
+}
