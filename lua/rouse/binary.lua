@@ -73,6 +73,8 @@ function M.build(on_finish)
     return table.insert(waiting, on_finish)
   end
   waiting = { on_finish }
+  -- Below what is left of Neovim's own menu, the message would bring up the hit-enter prompt.
+  vim.cmd.redraw()
   notify.info("building; the first time takes a few minutes")
   require("rouse.cargo").build(
     root,

@@ -49,6 +49,23 @@ fn the_first_message_offers_a_build_shows_its_progress_and_is_then_sent() {
 }
 
 #[test]
+fn the_offer_in_neovims_own_menu_leaves_no_hit_enter_prompt() {
+    let mut world = World::bare();
+    world.gates(&["cargo"]);
+    install(&mut world, &format!("echo '   Compiling tokio' >&2; {}", held("cargo")));
+    let outer = Neovim::start(&world);
+    outer.command(
+        "call jobstart(['nvim', '--clean', '--cmd', 'set runtimepath^=../plugin'], #{term: v:true})",
+    );
+    let type_in = |keys: &str| outer.lua(&format!("vim.fn.chansend(vim.bo.channel, '{keys}\\r')"));
+    outer.shows("[No Name]");
+    type_in(":Agent hello");
+    outer.shows("1: Build it now");
+    type_in("1");
+    outer.shows("Compiling tokio").lacks("Press ENTER");
+}
+
+#[test]
 fn a_failed_build_says_why_keeps_the_message_and_is_not_offered_again() {
     let mut world = World::bare();
     install(&mut world, "echo 'error: no linker' >&2; exit 101");
