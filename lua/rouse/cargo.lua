@@ -10,12 +10,16 @@ function M.build(root, on_progress, on_finish)
   if vim.fn.executable("cargo") == 0 then
     return on_finish("building rouse needs cargo; install Rust from https://rustup.rs")
   end
-  local lines = {}
+  local lines, unfinished = {}, ""
   local command = { "cargo", "build", "--release", "--locked", "--color=never", "--target-dir", root .. "/target" }
   vim.system(command, {
     cwd = root,
     stderr = function(_, output)
-      for line in (output or ""):gmatch("[^\r\n]+") do
+      -- Cargo writes a line in several pieces.
+      local text = unfinished .. (output or "\n")
+      local whole = text:match("^.*\n") or ""
+      unfinished = text:sub(#whole + 1)
+      for line in whole:gmatch("[^\r\n]+") do
         table.insert(lines, line)
         on_progress(vim.trim(line))
       end

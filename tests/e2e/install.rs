@@ -118,7 +118,8 @@ fn agent_build_replaces_a_host_that_is_older_than_the_plugin() {
 fn build_lua_yields_progress_and_raises_cargos_complaint() {
     let mut world = World::bare();
     world.gates(&["cargo"]);
-    install(&mut world, &format!("echo Compiling >&2; {}; echo 'no linker' >&2; exit 101", held("cargo")));
+    let cargo = format!("printf 'Compiling\\nno ' >&2; {}; printf linker >&2; exit 101", held("cargo"));
+    install(&mut world, &cargo);
     let neovim = Neovim::start(&world);
     neovim.lua(
         "_G.build = coroutine.create(loadfile(vim.fs.normalize(vim.env.HOME .. '/../plugin/build.lua')))",
