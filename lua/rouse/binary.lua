@@ -6,6 +6,8 @@ local M = {}
 
 local root = vim.fs.abspath(debug.getinfo(1, "S").source:sub(2)):match("^(.*)/lua/rouse/binary%.lua$")
 local built = root .. "/target/release/rouse"
+--- What goes into the executable from outside `src/`.
+local OTHER_SOURCES = { "Cargo.lock", "doc/rouse-extensions.txt", "doc/rouse-extensions.lua" }
 
 local offered = false
 ---@type fun()[]? Who waits for the build under way.
@@ -30,7 +32,9 @@ local function is_stale()
       return true
     end
   end
-  return vim.fn.getftime(root .. "/Cargo.lock") > built_at
+  return vim.iter(OTHER_SOURCES):any(function(name)
+    return vim.fn.getftime(root .. "/" .. name) > built_at
+  end)
 end
 
 --- What is wrong with the executable, if anything.
