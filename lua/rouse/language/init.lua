@@ -31,7 +31,7 @@ function M.watch(request, done)
   end
   local has_past = not buf and vim.uv.fs_stat(request.path)
   buf = buf or servers.load(request.path)
-  diagnostics.await(buf, has_past and request.wait or 0, function()
+  diagnostics.await(buf, has_past and #diagnostics.get(buf) == 0 and request.wait or 0, function()
     local known = {}
     for _, diagnostic in ipairs(diagnostics.get()) do
       known[identity(diagnostic)] = (known[identity(diagnostic)] or 0) + 1

@@ -39,7 +39,7 @@ end
 function M.serving(path)
   local filetype = vim.filetype.match({ filename = path })
   return vim.tbl_filter(function(client)
-    local knows_type = vim.iter(client.attached_buffers):any(function(buf)
+    local knows_type = vim.iter(vim.tbl_keys(client.attached_buffers)):any(function(buf)
       return vim.bo[buf].filetype == filetype
     end)
     local declared = client
