@@ -16,7 +16,7 @@ run: build
 ifeq ($(value PROMPT),)
 	@scripts/need nvim $(if $(LOCAL),llama-server)
 	@if [ -z "$(LOCAL)" ] && demo/offer; then $(MAKE) --no-print-directory demo; \
-	else .tools/bin/nvim --clean --cmd 'lua vim.opt.rtp:prepend(vim.fn.getcwd())' -c 'helptags doc' -c Agent; fi
+	else .tools/bin/nvim --clean --cmd 'lua vim.opt.rtp:prepend(vim.fn.getcwd())' -c 'helptags doc' -c Agent -c startinsert; fi
 else
 	@scripts/need $(if $(LOCAL),llama-server)
 	@target/release/rouse run -- "$$ROUSE_PROMPT"
