@@ -19,7 +19,7 @@ CHANGELOG = "# Changes\n\n- Fix `median` for an even number of values.\n- Add `m
 COMMIT_MESSAGE = "Fix the median of an even number of values\n\nIt took the upper middle value, not the mean of both."
 INVITATION = """Your turn:
 
-1. `:AgentReview` lists the changes since your last message.
+1. `:AgentReview` shows what changed: `dp` keeps a hunk, `do` reverts it, and `gq` closes.
 2. `:AgentGit` opens the status: `s` on Unstaged stages all.
 3. `cc` starts a commit, `ga` drafts its message, `:wq` ends it.
 4. `:qa!` leaves, and removes all that the demo made."""

@@ -25,6 +25,9 @@ fn the_demo_plays_through_to_a_commit_and_leaves_nothing_behind() {
     answer("This takes 50 seconds", "finish<CR>");
     answer("My last reading", r"<C-\><C-\>");
 
+    answer("Your turn", ":AgentReview<CR>");
+    outer.shows("M CHANGELOG.md").has("M stats.py");
+    answer("dp keep", "gq");
     answer("Your turn", ":AgentGit<CR>");
     answer("Unstaged (2)", "/^Unstaged<CR>s");
     answer("Staged (2)", "cc");

@@ -79,9 +79,9 @@ fn commands_keys_options_functions_and_events_of_the_plugin() {
 }
 
 #[test]
-fn keys_of_the_tree_and_the_panel() {
+fn keys_of_the_tree_the_panel_and_the_review() {
     let delegation = call("spawn_agents", json!({ "agents": [{ "task": "help" }] }));
-    let model = Model::plays([delegation, say("helped"), say("all over")]);
+    let model = Model::plays([delegation, say("helped"), bash("echo new > file"), say("all over")]);
     let world = World::new(&model);
     let neovim = Neovim::start(&world);
     let tags = tags(&world, &neovim);
@@ -96,6 +96,11 @@ fn keys_of_the_tree_and_the_panel() {
         assert_tagged(&tags, prefix, keys);
         neovim.command("close");
     }
+    neovim.command("AgentReview");
+    neovim.shows("dp keep");
+    neovim.keys("<C-w>t");
+    neovim.until("vim.bo.filetype == 'rouse-review'");
+    assert_tagged(&tags, "rouse-review_", mapped_keys(&neovim));
 }
 
 #[test]
