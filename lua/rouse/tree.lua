@@ -12,7 +12,7 @@ local NAMESPACE = vim.api.nvim_create_namespace("rouse.tree")
 local LOOKS = {
   message = { "❯ ", "RouseUser" },
   answer = { "  ", "Normal" },
-  calls = { "  ✓ ", "RouseTool" },
+  calls = { "  · ", "RouseTool" },
   notice = { "  ◆ ", "RouseNotice" },
 }
 

@@ -30,14 +30,9 @@ impl Reviews {
         ensure!(Arc::ptr_eq(agent, &root), "a child's changes are undone with its parent's");
         ensure!(root.is_settled(), "the agent is at work; stop it first");
         self.catch_up(&root).await?;
-        let message = root.last_message().context("this conversation has no message yet")?;
-        let changes = root.changes_after(message).into_iter();
-        let mut made =
-            changes.filter(|(_, cause, _)| matches!(cause, Cause::Agent | Cause::Unsaved | Cause::Undo));
-        let (point, whither) = match (point, made.next_back()) {
-            (Some(point), _) => (moment_of(&root, point)?, "an earlier point in the conversation"),
-            (None, Some((undo, Cause::Undo, _))) => (undo - 1, "before the undo"),
-            (None, _) => (message, "before the last message"),
+        let (point, whither) = match point {
+            Some(point) => (moment_of(&root, point)?, "an earlier point in the conversation"),
+            None => last_step(&root)?,
         };
 
         let timeline = timeline::to_undo(root.changes_after(point), point);
@@ -108,6 +103,16 @@ impl Reviews {
         }
         applied.map(|()| paths)
     }
+}
+
+/// The entry before the last message, or before an undo that nothing has followed.
+fn last_step(root: &Agent) -> Result<(EntryId, &'static str)> {
+    let message = root.last_message().context("this conversation has no message yet")?;
+    let mut changes = root.changes_after(message).into_iter();
+    Ok(match changes.rfind(|(_, cause, _)| !matches!(cause, Cause::Other | Cause::Kept { .. })) {
+        Some((undo, Cause::Undo, _)) => (undo - 1, "before the undo"),
+        _ => (message, "before the last message"),
+    })
 }
 
 /// The last entry of a point, short of any undo that was made while the conversation stood there.

@@ -154,7 +154,10 @@ fn instructions_come_from_the_user_down_to_the_directory() {
 #[test]
 fn the_system_prompt_and_tools_fit_in_ten_kilobytes() {
     let model = Model::plays([]);
-    World::new(&model).run("hi");
+    let world = World::new(&model);
+    // From an editor, whose agents have every tool.
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent hi");
     let request = model.request(0);
     assert!(request.system.len() + request.body["tools"].to_string().len() < 10_000);
     let monitor = request.body["tools"]

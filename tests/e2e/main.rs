@@ -26,6 +26,7 @@ mod privacy;
 mod providers;
 mod review;
 mod skills;
+mod stored;
 mod support;
 mod usage;
 mod waking;

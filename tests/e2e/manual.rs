@@ -79,6 +79,20 @@ fn commands_keys_options_functions_and_events_of_the_plugin() {
 }
 
 #[test]
+fn keys_of_a_review() {
+    let model = Model::plays([bash("echo x > a")]);
+    let world = World::new(&model);
+    let neovim = Neovim::start(&world);
+    let tags = tags(&world, &neovim);
+    neovim.command("Agent go");
+    world.row("project", "done");
+    neovim.command("AgentReview");
+    neovim.until("vim.wo.diff");
+    neovim.command("wincmd t");
+    assert_tagged(&tags, "rouse-review_", mapped_keys(&neovim));
+}
+
+#[test]
 fn keys_of_the_tree_the_panel_and_the_review() {
     let delegation = call("spawn_agents", json!({ "agents": [{ "task": "help" }] }));
     let model = Model::plays([delegation, say("helped"), bash("echo new > file"), say("all over")]);

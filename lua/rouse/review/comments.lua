@@ -89,7 +89,9 @@ function M.offer(agent)
   if unsent[agent] then
     local prompt = ("Send %s to the agent?"):format(format.count(#unsent[agent], "comment"))
     vim.ui.select({ "Send", "Not now" }, { prompt = prompt }, function(choice)
-      return choice == "Send" and M.send(agent, function() end)
+      if choice == "Send" then
+        M.send(agent, function() end)
+      end
     end)
   end
 end

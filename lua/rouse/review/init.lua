@@ -120,7 +120,9 @@ end
 function M.restore(agent, point, on_restored)
   connection.request("send", { target = agent, text = ("/undo %s"):format(point or ""), typed = true }, function(sent)
     notify.info(sent.output)
-    return on_restored and on_restored()
+    if on_restored then
+      on_restored()
+    end
   end)
 end
 

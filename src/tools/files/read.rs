@@ -85,7 +85,7 @@ async fn read(file: &File, first: usize, limit: usize) -> Result<(Contents, Opti
     tokio::task::spawn_blocking(move || {
         let bytes = match unsaved {
             Ok(Some(unsaved)) => unsaved,
-            _ if path.metadata().is_ok_and(|file| file.len() > disk::LARGEST_FILE) => {
+            _ if is_large_text(&path)? => {
                 return Ok((Contents::Text(lines(disk::open(&path)?, &path, first, limit)? + note), None));
             }
             _ => disk::load(&path)?,
@@ -97,6 +97,14 @@ async fn read(file: &File, first: usize, limit: usize) -> Result<(Contents, Opti
         Ok((contents, Some(fingerprint(&bytes))))
     })
     .await?
+}
+
+fn is_large_text(path: &Path) -> Result<bool> {
+    let mut start = [0; 16];
+    if path.metadata().is_ok_and(|file| file.len() > disk::LARGEST_FILE) {
+        return Ok(disk::open(path)?.read_exact(&mut start).is_ok() && !image::is_image(&start));
+    }
+    Ok(false)
 }
 
 fn lines(file: impl io::Read, path: &Path, first: usize, limit: usize) -> Result<String> {
