@@ -4,7 +4,7 @@ PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo tests)
 HOST_LUA := examples src/extension doc
 LUALS := .tools/bin/lua-language-server --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta
 
-.PHONY: build run demo test soak test-live bench-git lint format
+.PHONY: build run demo test soak test-live bench lint format
 
 build:
 	cargo build --release --locked
@@ -39,9 +39,9 @@ test-live: .tools/tiny.gguf
 	@scripts/need llama-server
 	cargo test --locked --features live --test e2e live:: -- --test-threads=1 --nocapture
 
-bench-git: build
-	@scripts/need nvim git
-	.tools/bin/nvim --clean --headless -c 'luafile bench/git.lua'
+bench: build
+	@scripts/need python3
+	.tools/bin/python3 bench/run.py $(ROWS)
 
 .tools/tiny.gguf: | tests/live/make_tiny_gguf.py
 	@scripts/need python3

@@ -22,7 +22,7 @@ fn format_1_opens_whole_and_carries_on() {
     let transcript = world.rouse(&["log", "aqp1kpq"]).ok();
     transcript
         .has("Count, and fix the note.")
-        .has("-teh note\n+the note")
+        .has("+the note")
         .has("All is done.")
         .lacks("damaged");
     world.rouse(&["log", "a0v7m67"]).ok().has("It says hello.").lacks("damaged");

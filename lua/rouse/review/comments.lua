@@ -47,7 +47,7 @@ function M.add(review)
     if not comment or vim.trim(comment) == "" then
       return
     end
-    local shown = { virt_lines = { { { "◆ " .. format.printable(comment), "RouseQuestion" } } } }
+    local shown = { virt_text = { { "◆ " .. format.printable(comment), "RouseQuestion" } } }
     local _, mark = pcall(vim.api.nvim_buf_set_extmark, buf, NAMESPACE, line - 1, 0, shown)
     unsent[review.agent] = unsent[review.agent] or {}
     table.insert(unsent[review.agent], {
@@ -88,6 +88,7 @@ end
 function M.offer(agent)
   if unsent[agent] then
     local prompt = ("Send %s to the agent?"):format(format.count(#unsent[agent], "comment"))
+    vim.cmd.redraw()
     vim.ui.select({ "Send", "Not now" }, { prompt = prompt }, function(choice)
       if choice == "Send" then
         M.send(agent, function() end)

@@ -19,6 +19,7 @@ local TALLEST_LIST = 8
 ---@field left integer
 ---@field right integer
 ---@field on_show fun(review: rouse.Review) Called when the windows have other buffers.
+---@field private buf? integer That of the file, unless the user has gone to another.
 ---@field private asked integer Only the latest answer is drawn.
 local Review = {}
 Review.__index = Review
@@ -88,6 +89,7 @@ end
 ---@private
 function Review:draw(file, base)
   local is_same = self.file and self.file.path == file.path and self.file.status == file.status
+  is_same = is_same and self.buf == vim.api.nvim_win_get_buf(self.right)
   self.file = file
   if not file.is_text then
     put(self.left, side("before/" .. file.path, { "(Not text. It is kept or reverted whole.)" }))
@@ -98,6 +100,7 @@ function Review:draw(file, base)
     local buf = file.status == "D" and side("deleted/" .. file.path, {})
       or vim.fn.bufadd(self.project .. "/" .. file.path)
     put(self.right, buf)
+    self.buf = buf
     put(self.left, side("before/" .. file.path, {}))
   end
   local before, now = vim.api.nvim_win_get_buf(self.left), vim.api.nvim_win_get_buf(self.right)
