@@ -42,7 +42,15 @@ local function change_line(buf, row, old, new)
   while tail > 0 and vim.str_utf_start(old, #old - tail + 1) ~= 0 do
     tail = tail - 1
   end
-  vim.api.nvim_buf_set_text(buf, row, head, row, #old - tail, { new:sub(head + 1, #new - tail) })
+  local function change()
+    vim.api.nvim_buf_set_text(buf, row, head, row, #old - tail, { new:sub(head + 1, #new - tail) })
+  end
+  if vim.fn.has("nvim-0.12") == 1 then
+    change()
+  else
+    -- Neovim 0.11 would delete the line's marks.
+    vim._with({ lockmarks = true }, change)
+  end
 end
 
 --- Each is the first line and the number of lines in the old text, and the same in the new.
