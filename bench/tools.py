@@ -17,7 +17,6 @@ TOOLS = CHECKOUT / ".tools"
 
 PI, SUBAGENTS, CODEX = "@earendil-works/pi-coding-agent", "@pi-spice/minimal-subagents", "@openai/codex"
 PINNED = {PI: "1.10.0", SUBAGENTS: "0.2.0", CODEX: "0.177.3"}
-OLDEST_NODE = (22, 19)
 
 versions: dict[str, str] = {}
 """Of the programs used so far."""
@@ -51,9 +50,7 @@ def git() -> Path:
 @cache
 def node() -> Path:
     path = Path(output(need("node"), "--print", "process.execPath"))
-    versions["Node.js"] = version = output(path, "--version").lstrip("v")
-    recent = tuple(map(int, version.split("."))) >= OLDEST_NODE
-    require(recent, f"Pi needs Node.js {'.'.join(map(str, OLDEST_NODE))} or newer, and {path} is {version}")
+    versions["Node.js"] = output(path, "--version").lstrip("v")
     return path
 
 

@@ -76,7 +76,7 @@ fn checkpoints_leave_the_repository_alone_and_say_what_they_skip() {
     neovim.command("Agent only talk");
     neovim.shows("thinking");
     gate.open();
-    neovim.shows("done");
+    neovim.until("require('rouse').list()[1].state == 'done'");
     assert!(!world.state().join("checkpoints").exists());
 
     say_to(&neovim, "go");
