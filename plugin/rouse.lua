@@ -45,7 +45,7 @@ command(
 )
 command("AgentStop", "chat", "stop", { bang = true, desc = "Stop the turn; with !, its background work too" })
 command("AgentTree", "tree", "open", { desc = "Go back in the conversation, or fork it" })
-command("AgentAnswer", "questions", "pick", { desc = "Answer the question that has waited longest" })
+command("AgentAnswer", "questions", "pick", { desc = "Answer a waiting question" })
 command("AgentList", "picker", "open", { desc = "Pick among agents and jobs" })
 command("AgentAttach", "attach", "command", {
   nargs = "?",

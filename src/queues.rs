@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
 
-pub type Turn = OwnedMutexGuard<()>;
+pub type Guard = OwnedMutexGuard<()>;
 
 pub struct Queues<K>(Mutex<HashMap<K, Weak<Queue<()>>>>);
 
@@ -21,7 +21,7 @@ impl<K> Default for Queues<K> {
 
 impl<K: Eq + Hash> Queues<K> {
     /// First come, first served.
-    pub fn lock(&self, key: K) -> impl Future<Output = Turn> + use<K> {
+    pub fn lock(&self, key: K) -> impl Future<Output = Guard> + use<K> {
         let mut queues = self.0.lock();
         queues.retain(|_, queue| queue.strong_count() > 0);
         let queue: Arc<Queue<()>> = queues.get(&key).and_then(Weak::upgrade).unwrap_or_default();

@@ -1,6 +1,8 @@
 --- The connection to the host. Calls are notifications with a ticket, so none of them holds the editor.
 local binary = require("rouse.binary")
+local disk = require("rouse.buffers.disk")
 local notify = require("rouse.notify")
+local report = require("rouse.buffers.report")
 local store = require("rouse.store")
 
 local M = {}
@@ -117,7 +119,7 @@ local function open(host)
     notify.warn(mismatch)
   end
   M.tell("hello", { origin = M.origin(), editor = true })
-  require("rouse.buffers.report").start()
+  report.start(M.tell)
   for _, agent in ipairs(store.watched()) do
     M.tell("watch", { target = agent })
   end
@@ -237,10 +239,6 @@ end
 ---@param events rouse.Event[]
 ---@param replies { ticket: integer, result: any, error?: string }[]
 function M.receive(events, replies)
-  local last = events[#events]
-  stopped = stopped or (last ~= nil and last.type == "stopping" and not last.replaced)
-  store.apply(events)
-  require("rouse.buffers.disk").notice(events)
   for _, reply in ipairs(replies) do
     local call = calls[reply.ticket]
     calls[reply.ticket] = nil
@@ -251,6 +249,11 @@ function M.receive(events, replies)
       end
     end)
   end
+  for _, event in ipairs(events) do
+    stopped = stopped or (event.type == "stopping" and not event.replaced)
+  end
+  disk.on_events(events)
+  store.apply(events)
 end
 
 --- Called by the host, to run `rouse.<name>`. With a ticket, it waits for the function to call `done`.
@@ -276,7 +279,7 @@ function M.serve(name, argument, ticket)
   end)
 end
 
--- The one wait there is: a message or a push sent just before `:qa` must reach the host.
+-- A message or a push sent just before `:qa` must reach the host.
 vim.api.nvim_create_autocmd("VimLeavePre", {
   group = vim.api.nvim_create_augroup("rouse.connection", {}),
   callback = function()

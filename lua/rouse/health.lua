@@ -3,7 +3,7 @@ local M = {}
 
 local PATIENCE_MS = 20000
 
---- The one place where the plugin waits for the host: a health check cannot be asynchronous.
+--- It waits for the host: a health check cannot be asynchronous.
 ---@param method string
 ---@param params table
 ---@return any result

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Agent;
-use crate::protocol::{Body, Cause, Change, Entry, EntryId};
+use crate::protocol::{Blob, Body, Cause, Change, Entry, EntryId};
 
 impl Agent {
     /// Whether the project has been checkpointed since the last message, and changes since then are the agent's.
@@ -11,9 +11,8 @@ impl Agent {
         self.core.lock().checkpointed
     }
 
-    /// Whether no turn is under way.
-    pub fn is_settled(&self) -> bool {
-        self.core.lock().turn.is_none()
+    pub fn is_in_turn(&self) -> bool {
+        self.core.lock().turn.is_some()
     }
 
     /// Whether it owns running work other than services.
@@ -47,8 +46,8 @@ impl Agent {
         recorded.flatten().collect()
     }
 
-    pub fn record_checkpoint(self: &Arc<Self>, tree: String, open: bool) {
-        self.update(|core| core.record(Body::Checkpoint { tree, open }));
+    pub fn record_checkpoint(self: &Arc<Self>, tree: String, open: bool, left_out: Option<Blob>) {
+        self.update(|core| core.record(Body::Checkpoint { tree, open, left_out }));
     }
 
     pub fn record_changes(self: &Arc<Self>, cause: Cause, changes: Vec<Change>) {

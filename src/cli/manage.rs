@@ -1,6 +1,7 @@
 //! The one-shot commands for people and scripts.
 
 use std::{
+    collections::{HashMap, HashSet},
     fs::File,
     io::{self, IsTerminal},
     process::ExitCode,
@@ -29,28 +30,37 @@ pub async fn list(json: bool) -> Result<ExitCode> {
         output(&serde_json::to_string(&rows)?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let mut tree = Vec::new();
-    for row in rows.iter().filter(|row| !rows.iter().any(|owner| Some(&owner.id) == row.owner.as_ref())) {
-        add_subtree(&mut tree, &rows, row, 0);
+    let listed: HashSet<&Id> = rows.iter().map(|row| &row.id).collect();
+    let mut owned: HashMap<Option<&Id>, Vec<&Row>> = HashMap::new();
+    for row in &rows {
+        owned.entry(row.owner.as_ref().filter(|owner| listed.contains(owner))).or_default().push(row);
     }
+    let mut tree = Vec::new();
+    add_subtrees(&mut tree, &owned, None, 0);
     let widest = tree.iter().map(|(name, _)| name.width()).max().unwrap_or(0).max(4);
     let room = terminal::columns(io::stdout())
         .map_or(usize::MAX, |columns| columns.saturating_sub(widest + 29).max(10));
-    output(&format!("{:<7}  {:<widest$}  {:<11}  AGE  TASK", "ID", "NAME", "STATE"))?;
+    let mut lines = vec![format!("{:<7}  {:<widest$}  {:<11}  AGE  TASK", "ID", "NAME", "STATE")];
     for (name, row) in tree {
         let padding = " ".repeat(widest - name.width());
         let title = text::headline(&row.title, room);
-        output(&format!("{}  {name}{padding}  {:<11}  {:>3}  {title}", row.id, state(row), age(row)))?;
+        lines.push(format!("{}  {name}{padding}  {:<11}  {:>3}  {title}", row.id, state(row), age(row)));
     }
+    output(&lines.join("\n"))?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn add_subtree<'a>(tree: &mut Vec<(String, &'a Row)>, rows: &'a [Row], row: &'a Row, depth: usize) {
-    tree.push((format!("{}{}", "  ".repeat(depth), text::headline(&row.name, 24)), row));
-    if row.agent().is_some() {
-        for owned in rows.iter().filter(|owned| owned.owner.as_ref() == Some(&row.id)) {
-            add_subtree(tree, rows, owned, depth + 1);
-        }
+type Owned<'a> = HashMap<Option<&'a Id>, Vec<&'a Row>>;
+
+fn add_subtrees<'a>(
+    tree: &mut Vec<(String, &'a Row)>,
+    owned: &Owned<'a>,
+    owner: Option<&'a Id>,
+    depth: usize,
+) {
+    for row in owned.get(&owner).into_iter().flatten() {
+        tree.push((format!("{}{}", "  ".repeat(depth), text::headline(&row.name, 24)), row));
+        add_subtrees(tree, owned, Some(&row.id), depth + 1);
     }
 }
 

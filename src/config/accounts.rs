@@ -1,11 +1,14 @@
 //! `auth.json`: the credentials that the user gave, and the model that they last picked.
 
-use std::{collections::BTreeMap, fmt, fs::File, io};
+use std::{collections::BTreeMap, fmt, fs::File};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::paths::{StateDir, load_json, save_json};
+use super::{
+    paths::StateDir,
+    stored::{FORMAT, load_versioned, save_json},
+};
 use crate::protocol::Thinking;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -43,10 +46,7 @@ pub struct Locked {
 
 impl Accounts {
     pub fn load(state: &StateDir) -> Result<Self> {
-        match load_json(&state.accounts()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            loaded => loaded.with_context(|| format!("cannot read {}", state.accounts().display())),
-        }
+        load_versioned(&state.accounts())
     }
 
     /// Waits for the lock, and reads the file afresh under it.
@@ -66,7 +66,7 @@ impl Accounts {
 
 impl Locked {
     pub fn save(&mut self) -> Result<()> {
-        self.accounts.version = 1;
+        self.accounts.version = FORMAT;
         let path = self.state.accounts();
         // Synced, because a refresh token that is lost cannot be had again.
         let saved = save_json(&path, &self.accounts).and_then(|()| File::open(&path)?.sync_all());

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    ffi::OsStr,
     fs,
     path::{Path, PathBuf},
 };
@@ -28,8 +29,17 @@ impl Config {
 
     /// Each is a Lua file, or a directory with an `init.lua`. The user's come first, so that later ones win.
     pub fn extensions(&self) -> Vec<PathBuf> {
-        let found = self.dirs("extensions").into_iter().rev().flat_map(|dir| entries(&dir));
-        found.filter(|path| has_extension(path, "lua") || path.join("init.lua").is_file()).collect()
+        let (mut names, mut all) = (HashSet::new(), Vec::new());
+        for dir in self.dirs("extensions") {
+            let found = entries(&dir)
+                .into_iter()
+                .filter(|path| has_extension(path, "lua") || path.join("init.lua").is_file());
+            let unhidden: Vec<_> =
+                found.filter(|path| !names.contains(&path.file_stem().map(OsStr::to_owned))).collect();
+            names.extend(unhidden.iter().map(|path| path.file_stem().map(OsStr::to_owned)));
+            all.splice(..0, unhidden);
+        }
+        all
     }
 
     /// Says what the project has that is left out because it is not trusted, if anything.

@@ -8,6 +8,7 @@ pub mod paths;
 mod preset;
 mod providers;
 mod skill;
+pub mod stored;
 mod template;
 pub mod trust;
 
@@ -26,7 +27,7 @@ use bytesize::ByteSize;
 pub use duration::Span;
 use paths::StateDir;
 pub use preset::Preset;
-pub use providers::{Api, CHATGPT, Dialect, Provider, SERVER, WELL_KNOWN};
+pub use providers::{Api, CHATGPT, CommandLine, Dialect, Provider, SERVER, WELL_KNOWN};
 use serde::Deserialize;
 pub use skill::Skill;
 pub use template::Template;

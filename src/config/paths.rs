@@ -2,7 +2,6 @@
 
 use std::{
     fs::{self, DirBuilder, Permissions},
-    io::{self, Write},
     os::unix::{
         ffi::OsStrExt,
         fs::{DirBuilderExt, MetadataExt, PermissionsExt},
@@ -11,9 +10,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde::{Serialize, de::DeserializeOwned};
-use sha2::{Digest, Sha256};
 
+use super::stored::fingerprint;
 use crate::protocol::{Environment, Id};
 
 pub const CONFIG_FILE: &str = "config.toml";
@@ -166,29 +164,4 @@ pub fn expand(written: &str, cwd: &Path, env: &Environment) -> PathBuf {
 /// Where a path really leads: every symlink is followed, even to a file that does not exist yet.
 pub fn resolve(path: &Path) -> PathBuf {
     soft_canonicalize::soft_canonicalize(path).unwrap_or_else(|_| path.to_owned())
-}
-
-/// A short name that is the same for the same bytes, in every version.
-pub fn fingerprint(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// Replaces a private file in one step, so that readers never see half of it.
-pub fn save_json(path: &Path, data: &impl Serialize) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    file.write_all(&serde_json::to_vec(data)?)?;
-    file.persist(path)?;
-    Ok(())
-}
-
-pub fn load_json<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    Ok(serde_json::from_slice(&fs::read(path)?)?)
-}
-
-/// A file that does not exist yet gives the default.
-pub fn load_json_or_default<T: DeserializeOwned + Default>(path: &Path) -> Result<T> {
-    match load_json(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(T::default()),
-        loaded => loaded.with_context(|| format!("cannot read {}", path.display())),
-    }
 }

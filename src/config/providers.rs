@@ -164,14 +164,14 @@ pub struct Table {
     #[serde(deserialize_with = "http_url")]
     auth_url: Option<String>,
     api_key_env: Option<String>,
-    api_key_command: Option<KeyCommand>,
+    api_key_command: Option<CommandLine>,
     context_window: Option<u64>,
     max_output: Option<u64>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged, expecting = "expected a shell line, or a list of a program and its arguments")]
-enum KeyCommand {
+pub enum CommandLine {
     Shell(String),
     Words(Vec<String>),
 }
@@ -199,8 +199,8 @@ impl Config {
             },
             key_variable: table.api_key_env.or(known.and_then(|known| known.key_variable).map(str::to_owned)),
             key_command: table.api_key_command.map(|command| match command {
-                KeyCommand::Shell(line) => vec!["sh".into(), "-c".into(), line],
-                KeyCommand::Words(words) => words,
+                CommandLine::Shell(line) => vec!["sh".into(), "-c".into(), line],
+                CommandLine::Words(words) => words,
             }),
             context_window: table.context_window.or((name == "local").then_some(self.local.context_window)),
             max_output: table.max_output,

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::paths::{StateDir, load_json_or_default, save_json};
+use super::{
+    paths::StateDir,
+    stored::{FORMAT, load_versioned, save_json},
+};
 
 #[derive(Default, Serialize, Deserialize)]
 struct File {
@@ -17,12 +20,12 @@ struct File {
 }
 
 pub fn is_trusted(state: &StateDir, project: &Path) -> Result<bool> {
-    Ok(load_json_or_default::<File>(&state.trusted())?.projects.contains(project))
+    Ok(load_versioned::<File>(&state.trusted())?.projects.contains(project))
 }
 
 pub fn set(state: &StateDir, project: &Path, trusted: bool) -> Result<()> {
     let path = state.trusted();
-    let mut file = File { version: 1, ..load_json_or_default(&path)? };
+    let mut file = File { version: FORMAT, ..load_versioned(&path)? };
     file.projects.retain(|other| other != project);
     file.projects.extend(trusted.then(|| project.to_owned()));
     save_json(&path, &file).with_context(|| format!("cannot write {}", path.display()))

@@ -67,8 +67,12 @@ impl Buffer {
         self.editor.ask("buffers.follow", &self.state).await
     }
 
-    /// Says whether a modified buffer has been given the change to its file, or had to be left without it.
-    pub async fn conclude(&self, merged: bool) {
-        self.editor.tell(if merged { "buffers.merged" } else { "buffers.clashed" }, &self.state).await;
+    /// A modified buffer has been given the change that took its file from the first stamp to the second.
+    pub async fn merged(&self, stamps: &[String; 2]) {
+        self.editor.tell("buffers.merged", &(&self.state, stamps)).await;
+    }
+
+    pub async fn clashed(&self) {
+        self.editor.tell("buffers.clashed", &self.state).await;
     }
 }

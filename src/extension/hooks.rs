@@ -88,7 +88,9 @@ impl Hook for Extensions {
     async fn before_turn(&self, agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         self.prepare(agent).await;
         let answers = announce(&self.scripts(agent), agent, Event::BeforeTurn, json!({}));
-        for text in stop.run_until_cancelled(answers).await.into_iter().flatten().filter_map(values::text) {
+        let answers =
+            stop.run_until_cancelled(answers).await.into_iter().flatten().filter(|answer| *answer != false);
+        for text in answers.filter_map(values::text).filter(|text| !text.trim().is_empty()) {
             agent.remark(text);
         }
         Ok(())

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     agent::Agent,
-    config::Span,
+    config::{CommandLine, Span},
     job::{Job, Record},
     protocol::{Id, Kind, Outcome, Role, State, Usage, Work},
     text, tools,
@@ -27,13 +27,6 @@ use crate::{
 const LARGEST_OUTPUT: u64 = 8 << 20;
 const LARGEST_NOTICE: usize = 50 << 10;
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a shell line, or a list of a program and its arguments")]
-enum CommandLine {
-    Shell(String),
-    Words(Vec<String>),
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -76,6 +69,7 @@ pub async fn exec(action: &Action) -> Result<Value> {
         ..tools::job_record(agent, &surroundings, command.clone())
     };
     let jobs = &script.services.jobs;
+    jobs.check_room(&surroundings.config.jobs)?;
     let job = Awaited(jobs.start(record, &tools::job_environment(agent, &surroundings)));
     let exit = job.0.ended().await;
     let mut output = Vec::new();

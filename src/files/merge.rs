@@ -1,18 +1,6 @@
 //! Three-way merges of a file's bytes.
 
-use std::sync::LazyLock;
-
-use diffy::{ConflictStyle, MergeOptions};
-use regex::bytes::Regex;
-
-/// Longer than the markers that a file may hold already.
-const MARKER: usize = 61;
-
-static CONFLICT: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        format!(r"(?s-u)<{{{MARKER}}} ours\r?\n.*?={{{MARKER}}}\r?\n(.*?)>{{{MARKER}}} theirs\r?\n");
-    Regex::new(&pattern).expect("the pattern is valid")
-});
+use similar::{MergeResolution, TextMergeConfig};
 
 /// A file's bytes, or `None` where there is no file.
 pub type Bytes = Option<Vec<u8>>;
@@ -26,10 +14,13 @@ pub fn carry(from: &Bytes, to: &Bytes, present: &Bytes) -> Result<Bytes, Bytes> 
         (Some(from), Some(to), Some(present))
             if [from, to, present].iter().all(|text| !text.contains(&0)) =>
         {
-            let mut options = MergeOptions::new();
-            options.set_conflict_marker_length(MARKER).set_conflict_style(ConflictStyle::Merge);
-            let merged = options.merge_bytes(from, present, to);
-            merged.map(Some).map_err(|marked| Some(CONFLICT.replace_all(&marked, &b"$1"[..]).into_owned()))
+            let merge = TextMergeConfig::default().merge_lines(&from[..], &present[..], &to[..]);
+            let lines = merge.regions().iter().flat_map(|region| match region.resolution() {
+                MergeResolution::Ours => region.ours_range().filter_map(|at| merge.ours_line(at)).collect(),
+                _ => region.theirs_range().filter_map(|at| merge.theirs_line(at)).collect::<Vec<_>>(),
+            });
+            let merged = Some(lines.collect::<Vec<_>>().concat());
+            if merge.is_conflicted() { Err(merged) } else { Ok(merged) }
         }
         _ => Err(to.clone()),
     }

@@ -19,7 +19,7 @@ use crate::{
     config::paths,
     editor::{Buffer, Editors, PATIENCE, Unsaved},
     protocol::Id,
-    queues::{Queues, Turn},
+    queues::{Guard, Queues},
 };
 
 /// How often a change is worked out afresh because the user typed meanwhile.
@@ -37,7 +37,7 @@ pub struct File {
     pub path: PathBuf,
     /// The agent's own editor's comes first.
     buffers: Vec<Buffer>,
-    _turn: Option<Turn>,
+    _guard: Option<Guard>,
 }
 
 pub struct Changed {
@@ -66,14 +66,14 @@ impl Files {
     /// First come, first served, so one reply's calls on a file run in the order written.
     pub async fn lock(&self, path: &Path, agent: &Id) -> File {
         let path = paths::resolve(path);
-        let turn = self.queues.lock(path.clone()).await;
-        File { buffers: self.editors.buffers(&path, Some(agent)), path, _turn: Some(turn) }
+        let guard = self.queues.lock(path.clone()).await;
+        File { buffers: self.editors.buffers(&path, Some(agent)), path, _guard: Some(guard) }
     }
 
     /// For a look that need not wait its turn.
     pub fn peek(&self, path: &Path, agent: Option<&Id>) -> File {
         let path = paths::resolve(path);
-        File { buffers: self.editors.buffers(&path, agent), path, _turn: None }
+        File { buffers: self.editors.buffers(&path, agent), path, _guard: None }
     }
 
     /// The unsaved text at or below `root`, by paths that begin as that is written.
@@ -145,7 +145,8 @@ impl File {
         edit: impl FnOnce(&Bytes) -> Result<Bytes> + Send + 'static,
     ) -> Result<Changed> {
         let path = self.path.clone();
-        let (before, after) = spawn_blocking(move || {
+        let (before, after, stamps) = spawn_blocking(move || {
+            let old = disk::stamp(&path);
             let before = disk::load_if_there(&path)?;
             let after = edit(&before)?;
             let is_as_it_was = disk::load_if_there(&path)? == before;
@@ -155,12 +156,16 @@ impl File {
                 None if before.is_some() => disk::remove(&path)?,
                 None => {}
             }
-            Ok((before, after))
+            Ok((before, after, [old, disk::stamp(&path)]))
         })
         .await??;
 
         let following = self.buffers.iter().map(async |buffer| {
-            match buffer.editor.promptly(follow(buffer.clone(), before.clone(), after.clone())).await {
+            match buffer
+                .editor
+                .promptly(follow(buffer.clone(), before.clone(), after.clone(), stamps.clone()))
+                .await
+            {
                 Ok(landed) => landed,
                 Err(_) if buffer.state.modified => Landed::Pending,
                 Err(_) => Landed::Disk,
@@ -172,15 +177,15 @@ impl File {
 }
 
 /// Brings a change on disk into a buffer, however late that is and whatever has been typed by then.
-async fn follow(buffer: Buffer, before: Bytes, after: Bytes) -> Result<Landed> {
+async fn follow(buffer: Buffer, before: Bytes, after: Bytes, stamps: [String; 2]) -> Result<Landed> {
     for _ in 0..ATTEMPTS {
         let Some(Unsaved { contents, tick }) = buffer.follow().await? else { return Ok(Landed::Disk) };
         let Ok(Some(merged)) = merge::carry(&before, &after, &Some(contents.into())) else { break };
         if buffer.replace(tick, &merged, None).await? {
-            buffer.conclude(true).await;
+            buffer.merged(&stamps).await;
             return Ok(Landed::Disk);
         }
     }
-    buffer.conclude(false).await;
+    buffer.clashed().await;
     Ok(Landed::Clashed)
 }

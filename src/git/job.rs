@@ -10,7 +10,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::{
     Git, Repo,
     command::{self, Command},
-    draft::Kept,
+    kept::Kept,
 };
 use crate::{
     config::{self, Config},

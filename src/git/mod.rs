@@ -5,6 +5,7 @@ mod command;
 mod draft;
 mod history;
 mod job;
+mod kept;
 mod patch;
 mod repo;
 mod status;
@@ -24,7 +25,7 @@ use crate::{
     editor::Editor,
     job::Supervisor,
     protocol::{Environment, Id, git::GitOp, wire::encode},
-    queues::{Queues, Turn},
+    queues::{Guard, Queues},
 };
 
 pub struct Git {
@@ -102,7 +103,7 @@ impl Git {
     }
 
     /// Joins the worktree's queue of writes, and only then lets the next arrival in.
-    async fn take_turn(&self, repo: &Repo, arrival: Option<impl Sized>) -> Turn {
+    async fn take_turn(&self, repo: &Repo, arrival: Option<impl Sized>) -> Guard {
         let mut turn = std::pin::pin!(self.queues.lock(repo.top.clone()));
         let joined = futures::poll!(&mut turn);
         drop(arrival);

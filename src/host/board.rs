@@ -15,7 +15,10 @@ use tokio::sync::Notify;
 
 use super::outbox::Outbox;
 use crate::{
-    config::paths::{StateDir, load_json, save_json},
+    config::{
+        paths::StateDir,
+        stored::{load_json, save_json},
+    },
     protocol::{Detail, Event, Id, Kind, LISTED_FOR, Limits, MOST_ENDED, Observer, Row, State},
 };
 
@@ -92,6 +95,12 @@ impl Board {
         let _ =
             tokio::time::timeout(LONGEST_FLUSH, join_all(outboxes.iter().map(|outbox| outbox.delivered())))
                 .await;
+    }
+
+    /// Drops the rows that ended too long ago.
+    pub fn tidy(&self) {
+        let mut inner = self.inner.lock();
+        [Kind::Agent, Kind::Job].into_iter().for_each(|kind| self.prune(&mut inner, kind));
     }
 
     /// Says whether the row is news.

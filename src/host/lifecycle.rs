@@ -186,6 +186,7 @@ fn is_needed(host: &Host) -> bool {
 fn tidy(host: &Host) -> Instant {
     // A mistake in the settings must not cost the user logs that they meant to keep.
     let keep = Config::load(&Environment::current()).map_or(Duration::MAX, |config| config.jobs.keep.0);
+    host.board.tidy();
     host.kit.jobs.tidy(keep);
     Instant::now() + keep.min(TIDY_EVERY)
 }

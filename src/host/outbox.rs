@@ -65,7 +65,7 @@ impl Outbox {
         if !wanted {
             return;
         }
-        if queue.batch.events.len() >= CAPACITY {
+        if queue.batch.events.len() >= CAPACITY && !matches!(event, Event::Stopping { .. }) {
             queue.overflow();
         } else if !queue.batch.events.last_mut().is_some_and(|last| merge(last, event)) {
             queue.batch.events.push(event.clone());
@@ -144,7 +144,7 @@ impl Outbox {
 
 impl Queue {
     fn overflow(&mut self) {
-        self.batch.events.clear();
+        self.batch.events.retain(|event| matches!(event, Event::Stopping { .. }));
         self.overflowed = true;
         self.watched.values_mut().for_each(|watch| watch.feed = Feed::Stale);
         if self.rows == Feed::Live {

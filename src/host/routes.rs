@@ -101,13 +101,16 @@ impl Client {
             Request::Wrote { path, before, after } => {
                 let (path, [before, after]) =
                     (paths::resolve(path.to_path()?), [before, after].map(|it| it.map(Vec::from)));
-                host.kit.reviews.saved(host.agents.loaded(), &path, &before, &after).await;
+                host.kit.reviews.saved(host.agents.loaded(), &path, before, after).await;
                 encode(&host.board.publish(Event::FilesChanged))
             }
             Request::Reload { cwd } => {
-                host.reload(None).await;
+                let real = host.reload(None).await.unwrap_or_default();
                 let config = &self.surroundings_in(Some(&cwd))?.config;
                 let mut reloaded = host.extensions.check(config).await;
+                let further: Vec<_> =
+                    real.problems.into_iter().filter(|it| !reloaded.problems.contains(it)).collect();
+                reloaded.problems.extend(further);
                 reloaded.problems.extend(config.withheld(&paths::project_of(&cwd)));
                 encode(&reloaded)
             }

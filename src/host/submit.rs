@@ -71,9 +71,9 @@ impl Client {
 
         match intent {
             Intent::Say(Message { text, attachments }, seen) => {
-                seen.into_iter()
-                    .try_for_each(|(path, fingerprint)| tools::see(&agent, &path, fingerprint))?;
                 if let Some(text) = host.extensions.filter_input(&agent, text).await {
+                    seen.into_iter()
+                        .try_for_each(|(path, fingerprint)| tools::see(&agent, &path, fingerprint))?;
                     agent.send(Message { text, attachments }, submission.delivery, Sender::Person)?;
                 }
                 let withheld = before.is_none().then(|| surroundings.config.withheld(&agent.header.project));

@@ -18,14 +18,14 @@ use tokio::{
 use super::{
     SCREEN,
     control::{Extent, Line, Order, Report, Screen},
-    family::Family,
     keys,
     log::{self, Scanner},
+    processes::Processes,
     record::{Cause, Exit, JobDir, Pids, Record},
     worker::new_parser,
 };
 use crate::{
-    config::paths::{load_json, save_json},
+    config::stored::{load_json, save_json},
     protocol::{Detail, Event, JobDetail, Observer, Role, Row, State},
     text,
 };
@@ -106,8 +106,8 @@ impl Job {
 
     /// Ends what a dead worker left behind, and writes the record that it could not.
     async fn bury(&self) -> Exit {
-        let family = Family::orphaned(&self.dir);
-        let leftovers = spawn_blocking(move || family.end(SURVIVOR_GRACE)).await.unwrap_or_default();
+        let processes = Processes::orphaned(&self.dir);
+        let leftovers = spawn_blocking(move || processes.end(SURVIVOR_GRACE)).await.unwrap_or_default();
         let exit = Exit { pids: self.status.borrow().pids, leftovers, ..Exit::new(Cause::WorkerDied) };
         if let Err(error) = save_json(&self.dir.exit(), &exit) {
             tracing::warn!(%error, job = %self.record.id, "cannot record a worker's death");

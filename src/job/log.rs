@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use bstr::ByteSlice;
 use regex::Regex;
 use tokio_util::sync::CancellationToken;
 
@@ -28,8 +29,7 @@ pub struct Tail {
 pub fn tail(log: &Path) -> io::Result<Tail> {
     let (bytes, size) = raw_tail(log)?;
     let whole = size <= TAIL_WINDOW;
-    let start =
-        if whole { 0 } else { memchr::memchr(b'\n', &bytes[..bytes.len() / 2]).map_or(0, |at| at + 1) };
+    let start = if whole { 0 } else { bytes[..bytes.len() / 2].find_byte(b'\n').map_or(0, |at| at + 1) };
     Ok(Tail { text: text::clean(&bytes[start..]), whole, size })
 }
 

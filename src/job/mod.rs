@@ -1,10 +1,10 @@
 //! Supervised shell commands. Each runs under its own worker process, which outlives the host.
 
 pub mod control;
-mod family;
 mod handle;
 pub mod keys;
 pub mod log;
+mod processes;
 mod record;
 pub mod report;
 mod supervisor;

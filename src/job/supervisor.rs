@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
 use super::{
@@ -18,7 +18,11 @@ use super::{
     record::{Cause, Exit, JobDir},
 };
 use crate::{
-    config::paths::{StateDir, load_json, save_json},
+    config::{
+        self,
+        paths::StateDir,
+        stored::{load_json, save_json},
+    },
     protocol::{Environment, Event, Id, LISTED_FOR, MOST_ENDED, Observer},
 };
 
@@ -38,6 +42,15 @@ impl Supervisor {
 
     pub fn executable(&self) -> &Path {
         &self.executable
+    }
+
+    pub fn check_room(&self, settings: &config::Jobs) -> Result<()> {
+        let (live, most) = (self.running().len(), settings.max_live.get());
+        ensure!(
+            live < most,
+            "Not run: {live} jobs are running, and jobs.max_live is {most}. Wait for some, or kill them."
+        );
+        Ok(())
     }
 
     /// A job that cannot start is returned all the same, ended, with the reason.

@@ -22,7 +22,7 @@ pub use error::{Failure, Remedy};
 use serde_json::{Value, json};
 
 use crate::{
-    config::paths::fingerprint,
+    config::stored::fingerprint,
     protocol::{Block, Channel, Image, Reply, Stop, Thinking, ToolCall, Usage},
 };
 

@@ -17,6 +17,15 @@ pub struct Change {
     /// For one that a checkpoint found: the entry after which it was made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<EntryId>,
+    /// Whether it was made in a modified buffer, and not on disk.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unsaved: bool,
+}
+
+impl Change {
+    pub fn new(path: PathBuf, before: Option<Blob>, after: Option<Blob>) -> Self {
+        Self { path, before, after, since: None, unsaved: false }
+    }
 }
 
 /// A version of a file, in the project's private git directory.
@@ -39,10 +48,8 @@ pub enum Mode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
-    /// The agent, its commands or its children, on disk.
+    /// The agent, its commands or its children.
     Agent,
-    /// The agent, in a modified buffer.
-    Unsaved,
     /// The user, or another agent.
     Other,
     Undo,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Approval, Cause, Change, Delivery, EntryId, Id, Message, Reply, State, Thinking, ToolOutput, Usage,
+    Approval, Blob, Cause, Change, Delivery, EntryId, Id, Message, Reply, State, Thinking, ToolOutput, Usage,
 };
 
 /// A journal's first line: what never changes about an agent.
@@ -135,6 +135,9 @@ pub enum Body {
     Checkpoint {
         tree: String,
         open: bool,
+        /// A blob that names what was there and is not in the tree, separated by NULs.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        left_out: Option<Blob>,
     },
     Changed {
         cause: Cause,

@@ -101,7 +101,7 @@ pub enum Item {
     Notice {
         text: String,
     },
-    /// A remark of rouse's own, such as a change of model.
+    /// A word of rouse's own, such as a change of model.
     Note {
         text: String,
     },

@@ -10,6 +10,7 @@ mod limits;
 mod message;
 mod request;
 mod row;
+mod version;
 pub mod wire;
 
 pub use change::*;
@@ -21,3 +22,4 @@ pub use limits::*;
 pub use message::*;
 pub use request::*;
 pub use row::*;
+pub use version::*;

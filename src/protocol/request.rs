@@ -1,6 +1,6 @@
 //! What clients ask of the host, and its answers.
 
-use std::{fmt, path::PathBuf, sync::LazyLock};
+use std::{fmt, path::PathBuf};
 
 use bstr::BString;
 use jiff::Timestamp;
@@ -15,7 +15,7 @@ use super::{
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "method", rename_all = "snake_case")]
 pub enum Request {
-    /// Answers with [`HostStatus`].
+    /// Answers with [`super::HostStatus`].
     Status,
     /// Introduces the client, whose environment then serves its project's agents. Answers like `Status`.
     Hello {
@@ -240,33 +240,6 @@ pub struct Health {
     /// The model that a new agent would use, or else `problem` says why there is none.
     pub model: Option<String>,
     pub problem: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct HostStatus {
-    pub pid: u32,
-    pub socket: PathBuf,
-    pub version: String,
-    /// When the executable was made. It orders builds that share a version.
-    pub built: Timestamp,
-}
-
-/// This executable's version.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// When this executable was made. Force it early: an update may replace the file.
-pub static BUILT: LazyLock<Timestamp> = LazyLock::new(|| {
-    let modified = std::env::current_exe().and_then(|path| path.metadata()?.modified());
-    modified.ok().and_then(|time| time.try_into().ok()).unwrap_or_default()
-});
-
-impl HostStatus {
-    /// Whether this executable is newer than that host's.
-    pub fn is_outdated(&self) -> bool {
-        let numbers =
-            |version: &str| version.split('.').map(|n| n.parse().unwrap_or(0)).collect::<Vec<u64>>();
-        (numbers(&self.version), self.built) < (numbers(VERSION), *BUILT)
-    }
 }
 
 impl Origin {

@@ -24,14 +24,14 @@ use crate::{
     agent::Agent,
     files::{Bytes, Changed, Landed},
     protocol::{Blob, Body, Cause, Change, Entry, EntryId},
+    text,
 };
 
 /// Files are dated by a coarser clock than entries are.
 const CLOCK_SLACK: Duration = Duration::from_millis(20);
-const SKIPPED_NAMED: usize = 5;
 
 impl Reviews {
-    /// Ends the present span, if there is one. With `open`, a new one begins. The caller holds the agent's turn.
+    /// Ends the present span, if there is one. With `open`, a new one begins. The caller holds the family's lock.
     pub(super) async fn checkpoint(&self, root: &Arc<Agent>, open: bool) -> Result<()> {
         let (store, project) = (self.store(root).await?, &root.header.project);
         let snapshot = {
@@ -42,18 +42,20 @@ impl Reviews {
         let _writing = self.stores.lock(project.clone()).await;
         let last = root.last_checkpoint();
         if last.is_none() && !snapshot.skipped.is_empty() || self.is_news(project, &snapshot.skipped) {
-            let (named, rest) = snapshot.skipped.split_at(snapshot.skipped.len().min(SKIPPED_NAMED));
-            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            root.note(format!("Too large for checkpoints, review and undo: {}{more}", named.join(", ")));
+            root.note(format!(
+                "Too large for checkpoints, review and undo: {}",
+                text::list(snapshot.skipped.iter())
+            ));
         }
         let found = match last.as_deref() {
-            Some(start @ Entry { body: Body::Checkpoint { tree, open: true }, .. }) => {
-                unwitnessed(&store, root, start, tree, &snapshot).await
+            Some(start @ Entry { body: Body::Checkpoint { tree, open: true, left_out }, .. }) => {
+                unwitnessed(&store, root, start, tree, left_out, &snapshot).await
             }
             _ => Ok(Vec::new()),
         };
         let recorded = found.map(|changes| root.record_changes(Cause::Agent, changes));
-        root.record_checkpoint(snapshot.tree, open);
+        let left_out = if open { store.put_paths(&snapshot.left_out).await? } else { None };
+        root.record_checkpoint(snapshot.tree, open, left_out);
         recorded
     }
 
@@ -67,23 +69,25 @@ impl Reviews {
     pub async fn edited(&self, agent: &Arc<Agent>, path: &Path, changed: &Changed) {
         let root = agent.root();
         if changed.landed == Landed::Buffer {
-            return self.witness(&root, Cause::Unsaved, path, &changed.before, &changed.after).await;
+            return self.witness(&root, Cause::Agent, path, changed).await;
         }
         for other in spanning(agent.agents().loaded()) {
             let cause = if Arc::ptr_eq(&other, &root) { Cause::Agent } else { Cause::Other };
-            self.witness(&other, cause, path, &changed.before, &changed.after).await;
+            self.witness(&other, cause, path, changed).await;
         }
     }
 
     /// Records a save as the user's.
-    pub async fn saved(&self, agents: Vec<Arc<Agent>>, path: &Path, before: &Bytes, after: &Bytes) {
+    pub async fn saved(&self, agents: Vec<Arc<Agent>>, path: &Path, before: Bytes, after: Bytes) {
+        let changed = &Changed { before, after, landed: Landed::Disk };
         let witnessing = spanning(agents).map(async |root| {
-            self.witness(&root, Cause::Other, path, before, after).await;
+            self.witness(&root, Cause::Other, path, changed).await;
         });
         futures::future::join_all(witnessing).await;
     }
 
-    async fn witness(&self, root: &Arc<Agent>, cause: Cause, file: &Path, before: &Bytes, after: &Bytes) {
+    async fn witness(&self, root: &Arc<Agent>, cause: Cause, file: &Path, changed: &Changed) {
+        let Changed { before, after, landed } = changed;
         let is_huge = [before, after].into_iter().flatten().any(|bytes| bytes.len() as u64 > LARGEST_FILE);
         let Some(path) = file.strip_prefix(&root.header.project).ok().filter(|path| path.to_str().is_some())
         else {
@@ -96,7 +100,9 @@ impl Reviews {
         let recording = async {
             let (store, mode) = (self.store(root).await?, version::mode(file));
             let (before, after) = tokio::try_join!(store.put(before, mode), store.put(after, mode))?;
-            root.record_changes(cause, vec![Change { path: path.to_owned(), before, after, since: None }]);
+            let change =
+                Change { unsaved: *landed == Landed::Buffer, ..Change::new(path.to_owned(), before, after) };
+            root.record_changes(cause, vec![change]);
             Ok(())
         };
         super::warn_of(root, recording.await);
@@ -117,11 +123,12 @@ async fn unwitnessed(
     root: &Agent,
     start: &Entry,
     first: &str,
+    left_out: &Option<Blob>,
     last: &Snapshot,
 ) -> Result<Vec<Change>> {
     let mut witnessed: BTreeMap<PathBuf, Vec<(EntryId, Change)>> = BTreeMap::new();
     for (entry, cause, change) in root.changes_after(start.id) {
-        if matches!(cause, Cause::Agent | Cause::Other) {
+        if matches!(cause, Cause::Agent | Cause::Other) && !change.unsaved {
             witnessed.entry(change.path.clone()).or_default().push((entry, change));
         }
     }
@@ -130,29 +137,28 @@ async fn unwitnessed(
     let differing: HashSet<PathBuf> = net.iter().map(|change| change.path.clone()).collect();
     for path in witnessed.keys().filter(|path| !differing.contains(*path)) {
         let same = store.find(first, path).await?;
-        net.push(Change { path: path.clone(), before: same.clone(), after: same, since: None });
+        net.push(Change::new(path.clone(), same.clone(), same));
     }
 
-    let deleted = net.iter().filter(|change| change.after.is_none());
-    let deleted: HashSet<Blob> = deleted.filter_map(|change| change.before.clone()).collect();
-    let began = start.at - CLOCK_SLACK;
+    let has_new = net.iter().any(|change| change.before.is_none());
+    let left_out = if has_new { store.paths(left_out).await? } else { HashSet::new() };
+    let on_disk = |path: &Path| fs::symlink_metadata(store.repo.top.join(path)).ok();
+    let may_have_moved = left_out.iter().any(|path| on_disk(path).is_none());
     let mut changes = Vec::new();
     for Change { path, before, after, .. } in net {
-        let (steps, on_disk) =
-            (witnessed.remove(&path), fs::symlink_metadata(store.repo.top.join(&path)).ok());
+        let (steps, file) = (witnessed.remove(&path), on_disk(&path));
         // A file that only enters or leaves the checkpoints, as when ignore rules change, is not new or gone.
-        let is_left_out = on_disk.as_ref().is_some_and(|file| !file.is_dir()) && !last.files.contains(&path);
-        let born = on_disk.and_then(|file| file.created().or(file.modified()).ok());
-        let was_left_out = before.is_none()
-            && born.is_some_and(|born| Timestamp::try_from(born).is_ok_and(|born| born < began))
-            && after.as_ref().is_some_and(|blob| !deleted.contains(blob));
-        if is_left_out || was_left_out {
+        let is_left_out = file.as_ref().is_some_and(|file| !file.is_dir()) && !last.files.contains(&path);
+        let born = file.and_then(|file| Timestamp::try_from(file.created().or(file.modified()).ok()?).ok());
+        let is_moved = may_have_moved && born.is_some_and(|born| born < start.at - CLOCK_SLACK);
+        let was_left_out = is_moved || path.ancestors().any(|path| left_out.contains(path));
+        if is_left_out || (before.is_none() && was_left_out) {
             continue;
         }
         let (mut known, mut since) = (before, start.id);
         let mut reach = |known: Option<Blob>, next: Option<Blob>, since| {
             if known != next {
-                changes.push(Change { path: path.clone(), before: known, after: next, since: Some(since) });
+                changes.push(Change { since: Some(since), ..Change::new(path.clone(), known, next) });
             }
         };
         for (entry, step) in steps.unwrap_or_default() {

@@ -10,10 +10,8 @@ use anyhow::{Context, Result};
 use similar::{ChangeTag, TextDiff};
 
 use super::{
-    Reviews,
-    store::Blobs,
-    timeline,
-    version::{Steps, Version},
+    Reviews, timeline,
+    version::{Present, Steps, Version},
 };
 use crate::{
     agent::Agent,
@@ -25,6 +23,7 @@ pub struct Sides {
     path: PathBuf,
     pub base: Version,
     present: Version,
+    unsaved: bool,
 }
 
 /// The changes of one agent that are under review.
@@ -55,48 +54,49 @@ impl Reviews {
 
     /// Takes changes out of the review: those that `base` holds, or else all in the file.
     pub async fn keep(&self, scope: &Scope, path: PathBuf, base: Option<Vec<u8>>) -> Result<()> {
-        let (store, Sides { present, .. }) =
+        let (store, Sides { present, unsaved, .. }) =
             (self.store(&scope.root).await?, self.sides(scope, &path).await?);
         let before = store.put(&base.or(present.bytes.clone()), present.mode).await?;
         let after = store.put(&present.bytes, present.mode).await?;
-        let rest = Change { path, before, after, since: None };
+        let rest = Change { unsaved, ..Change::new(path, before, after) };
         scope.root.record_changes(Cause::Kept { from: scope.from }, vec![rest]);
         Ok(())
     }
 
+    /// Refuses, as an undo does, where that would lose a change of the user's.
     pub async fn revert(&self, scope: &Scope, path: &Path) -> Result<()> {
-        let Sides { path, base, present } = self.sides(scope, path).await?;
-        let remark = format!("The user reverted your changes to {}.", path.display());
-        self.apply(&scope.root, Cause::Other, vec![(path, Steps::between(present, base))]).await?;
-        scope.root.remark(remark);
+        let steps = self.steps(scope, |other| other == path).await?;
+        if !self.apply(&scope.root, Cause::Other, steps).await?.is_empty() {
+            scope.root.remark(format!("The user reverted your changes to {}.", path.display()));
+        }
         Ok(())
     }
 
-    async fn compare(
+    async fn steps(
         &self,
         Scope { root, from }: &Scope,
         wanted: impl Fn(&Path) -> bool,
-    ) -> Result<Vec<Sides>> {
+    ) -> Result<Vec<(PathBuf, Steps)>> {
         let mut timeline = timeline::to_review(root.changes_after(*from), *from);
         timeline.retain(|path, _| wanted(path));
-        if timeline.is_empty() {
-            return Ok(Vec::new());
-        }
-        let blobs = Blobs::read(&self.store(root).await?.repo, timeline.values().flatten()).await?;
-        let mut files = Vec::new();
-        for (path, changes) in timeline {
-            let present = Version::present(&self.files, &root.header.project.join(&path), root.id()).await?;
-            // Lines that the user has since edited are still under review: a save accepts nothing.
-            let base = Steps::backward(&changes, &blobs).take(&present).unwrap_or_else(|forced| forced);
-            if base != present {
-                files.push(Sides { path, base, present });
-            }
+        self.backward(root, timeline).await
+    }
+
+    async fn compare(&self, scope: &Scope, wanted: impl Fn(&Path) -> bool) -> Result<Vec<Sides>> {
+        let (root, mut files) = (&scope.root, Vec::new());
+        for (path, steps) in self.steps(scope, wanted).await? {
+            let present = Present::of(&self.files, &root.header.project.join(&path), root.id()).await?;
+            files.extend(present.take(&steps).into_iter().find_map(|(present, taken, unsaved)| {
+                // Lines that the user has since edited are still under review: a save accepts nothing.
+                let base = taken.unwrap_or_else(|forced| forced);
+                (base != present).then(|| Sides { path: path.clone(), base, present, unsaved })
+            }));
         }
         Ok(files)
     }
 }
 
-fn describe(Sides { path, base, present }: Sides) -> Reviewed {
+fn describe(Sides { path, base, present, .. }: Sides) -> Reviewed {
     let status = match (&base.bytes, &present.bytes) {
         (None, _) => 'A',
         (_, None) => 'D',

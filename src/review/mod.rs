@@ -1,5 +1,6 @@
 //! What an agent has done to the files: checkpoints, review, undo, and children's worktrees.
 
+mod apply;
 mod checkpoint;
 mod listing;
 mod store;
@@ -38,7 +39,7 @@ pub struct Reviews {
     files: Arc<Files>,
     observer: Arc<dyn Observer>,
     /// By top-level agent. Held to checkpoint or to restore, and passed by each of its calls.
-    turns: Queues<Id>,
+    families: Queues<Id>,
     /// By project, as are the rest.
     stores: Queues<PathBuf>,
     repositories: Queues<PathBuf>,
@@ -47,13 +48,13 @@ pub struct Reviews {
 
 impl Reviews {
     pub fn new(state: StateDir, files: Arc<Files>, observer: Arc<dyn Observer>) -> Arc<Self> {
-        let (turns, stores, repositories, skipped) = Default::default();
+        let (families, stores, repositories, skipped) = Default::default();
         Arc::new_cyclic(|itself| Self {
             itself: itself.clone(),
             state,
             files,
             observer,
-            turns,
+            families,
             stores,
             repositories,
             skipped,
@@ -86,11 +87,11 @@ impl Reviews {
 
     /// Records what has changed so far. The span goes on for as long as the agent or its work does.
     async fn catch_up(&self, root: &Arc<Agent>) -> Result<()> {
-        self.end_span(root, || !root.is_settled() || root.has_tasks()).await
+        self.end_span(root, || root.is_in_turn() || root.has_tasks()).await
     }
 
     async fn end_span(&self, root: &Arc<Agent>, goes_on: impl Fn() -> bool) -> Result<()> {
-        let _turn = self.turns.lock(root.id().clone()).await;
+        let _alone = self.families.lock(root.id().clone()).await;
         if checkpoint::is_spanning(root) { self.checkpoint(root, goes_on()).await } else { Ok(()) }
     }
 }
@@ -117,7 +118,7 @@ impl Hook for Reviews {
         let root = call.agent.root();
         let checkpointing = async {
             // A call that only reads waits here too, or it would overtake a write to the same file.
-            let _turn = self.turns.lock(root.id().clone()).await;
+            let _alone = self.families.lock(root.id().clone()).await;
             let may_change =
                 || !matches!(tool.access(arguments, call), Ok(Access::Nothing | Access::Read(_)));
             if !root.is_checkpointed() && call.agent.header.worktree().is_none() && may_change() {
@@ -143,7 +144,7 @@ impl Hook for Reviews {
         };
         let agent = agent.clone();
         tokio::spawn(async move {
-            if agent.is_settled() && !agent.has_tasks() {
+            if !agent.is_in_turn() && !agent.has_tasks() {
                 reviews.after_turn(&agent, &CancellationToken::new()).await;
             }
         });

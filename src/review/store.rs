@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
 use super::survey::survey;
@@ -21,6 +21,8 @@ use crate::{
 /// Whatever the project's own attributes say, bytes are stored as they are.
 const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
 
+pub const GITLINK: &str = "160000";
+
 pub struct Store {
     pub repo: Repo,
     state: PathBuf,
@@ -29,6 +31,7 @@ pub struct Store {
 pub struct Snapshot {
     pub tree: String,
     pub files: HashSet<PathBuf>,
+    pub left_out: Vec<PathBuf>,
     pub skipped: Vec<String>,
 }
 
@@ -72,13 +75,29 @@ impl Store {
         let update = repo.git(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
         update.input(bstr::join("\0", names())).run().await?;
         let tree = repo.git(["write-tree"]).text().await?;
-        Ok(Snapshot { tree, files: survey.files.into_iter().collect(), skipped: survey.skipped })
+        Ok(Snapshot {
+            tree,
+            files: survey.files.into_iter().collect(),
+            left_out: survey.left_out,
+            skipped: survey.skipped,
+        })
     }
 
     pub async fn put(&self, bytes: &Bytes, mode: Mode) -> Result<Option<Blob>> {
         let Some(bytes) = bytes else { return Ok(None) };
         let id = self.repo.git(["hash-object", "-w", "--stdin"]).input(bytes.as_slice()).text().await?;
         Ok(Some(Blob { id, mode }))
+    }
+
+    pub async fn put_paths(&self, paths: &[PathBuf]) -> Result<Option<Blob>> {
+        let names = bstr::join("\0", paths.iter().map(|path| path.as_os_str().as_bytes()));
+        self.put(&Some(names).filter(|names| !names.is_empty()), Mode::File).await
+    }
+
+    pub async fn paths(&self, blob: &Option<Blob>) -> Result<HashSet<PathBuf>> {
+        let Some(blob) = blob else { return Ok(HashSet::new()) };
+        let names = self.repo.git(["cat-file", "blob", &blob.id]).run().await?;
+        Ok(names.split_str("\0").map(|name| name.to_path_lossy().into_owned()).collect())
     }
 
     /// A file's version in a tree.
@@ -94,17 +113,23 @@ impl Store {
 pub async fn compare(repo: &Repo, old: &str, new: &str) -> Result<Vec<Change>> {
     let raw = repo.git(["diff-tree", "-r", "-z", "--no-renames", old, new]).run().await?;
     let records: Vec<&[u8]> = raw.split_str("\0").collect();
-    let changes = records.chunks_exact(2).filter_map(|record| {
-        let fields: Vec<&str> = record[0].to_str().ok()?.trim_start_matches(':').split(' ').collect();
-        let [old_mode, new_mode, old_id, new_id, _] = fields[..] else { return None };
-        let (before, after) = (blob(old_mode, old_id), blob(new_mode, new_id));
-        let change = Change { path: record[1].to_str().ok()?.into(), before, after, since: None };
-        Some(change).filter(|change| change.before != change.after)
+    let changes = records.chunks_exact(2).map(|record| {
+        let (fields, name) = (record[0].to_str()?.trim_start_matches(':'), record[1].as_bstr());
+        let [old_mode, new_mode, old_id, new_id, _] = fields.split(' ').collect::<Vec<_>>()[..] else {
+            bail!("git's diff cannot be read")
+        };
+        ensure!(
+            ![old_mode, new_mode].contains(&GITLINK),
+            "{name} is a repository of its own; use git for that"
+        );
+        let path =
+            name.to_str().ok().with_context(|| format!("the name {name} is not UTF-8; use git for that"))?;
+        Ok(Change::new(path.into(), blob(old_mode, old_id), blob(new_mode, new_id)))
     });
-    Ok(changes.collect())
+    changes.collect()
 }
 
-/// `None` for nothing, a directory or a submodule.
+/// `None` for nothing, or a directory.
 fn blob(mode: &str, id: &str) -> Option<Blob> {
     let mode = match mode {
         "100644" => Mode::File,

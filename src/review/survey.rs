@@ -1,6 +1,7 @@
 //! Which of a project's files a checkpoint holds.
 
 use std::{
+    collections::HashSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -9,15 +10,18 @@ use ignore::{DirEntry, WalkBuilder};
 use rustix::fs::{Access, access};
 
 pub const LARGEST_FILE: u64 = 5 << 20;
-/// For each folder at the top of the project.
-const LARGEST_FOLDER: Size = Size { files: 20_000, bytes: 256 << 20 };
+/// For each directory at the top of the project.
+const LARGEST_DIRECTORY: Size = Size { files: 20_000, bytes: 256 << 20 };
 const LARGEST_PROJECT: Size = Size { files: 100_000, bytes: 1 << 30 };
 
 #[derive(Default)]
 pub struct Survey {
     /// From the top of the project.
     pub files: Vec<PathBuf>,
-    /// What is left out for its size.
+    dirs: Vec<PathBuf>,
+    /// All else, with a directory standing for what it holds.
+    pub left_out: Vec<PathBuf>,
+    /// The names of what is left out for its size.
     pub skipped: Vec<String>,
 }
 
@@ -41,7 +45,7 @@ pub fn survey(project: &Path, state: &Path) -> Survey {
         let mut fits = |entry: DirEntry| {
             part.take(&entry, project, &mut size);
             let sum = Size { files: total.files + size.files, bytes: total.bytes + size.bytes };
-            !size.exceeds(LARGEST_FOLDER) && !sum.exceeds(LARGEST_PROJECT)
+            !size.exceeds(LARGEST_DIRECTORY) && !sum.exceeds(LARGEST_PROJECT)
         };
         let name = top.file_name().display().to_string();
         let is_whole = match top.file_type().is_some_and(|kind| kind.is_dir()) {
@@ -51,12 +55,23 @@ pub fn survey(project: &Path, state: &Path) -> Survey {
         if is_whole {
             total = Size { files: total.files + size.files, bytes: total.bytes + size.bytes };
             all.files.extend(part.files);
+            all.dirs.extend(part.dirs);
             all.skipped.extend(part.skipped);
         } else {
             all.skipped.push(name + "/");
         }
     }
     all.skipped.sort();
+    let dirs = all.dirs.iter().map(PathBuf::as_path).chain([Path::new("")]);
+    let held: HashSet<&Path> = all.files.iter().map(PathBuf::as_path).chain(dirs.clone()).collect();
+    let entries = dirs.flat_map(|dir| {
+        fs::read_dir(project.join(dir))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| dir.join(entry.file_name()))
+    });
+    all.left_out = entries.filter(|path| !held.contains(path.as_path()) && !path.ends_with(".git")).collect();
     all
 }
 
@@ -67,6 +82,9 @@ impl Survey {
         else {
             return;
         };
+        if metadata.is_dir() {
+            return self.dirs.push(path.to_owned());
+        }
         // One file that git cannot read would fail the whole checkpoint, and journals hold only UTF-8.
         let is_readable = metadata.is_file() && access(entry.path(), Access::READ_OK).is_ok();
         if !(is_readable || metadata.is_symlink()) || path.to_str().is_none() {

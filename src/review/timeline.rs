@@ -42,7 +42,7 @@ fn join(changes: impl Iterator<Item = Change>) -> Vec<Change> {
     let mut joined: Vec<Change> = Vec::new();
     for change in changes {
         match joined.last_mut().filter(|last| last.after == change.before) {
-            Some(last) => last.after = change.after,
+            Some(last) => (last.after, last.unsaved) = (change.after, last.unsaved && change.unsaved),
             None => joined.push(change),
         }
     }

@@ -1,34 +1,43 @@
-//! A file's bytes and mode together: reading them, merging them, and putting them in place.
+//! A file's bytes and mode together, and carrying changes over to them.
 
 use std::{
-    ffi::OsStr,
-    fs::{self, Permissions},
-    os::unix::{
-        ffi::{OsStrExt, OsStringExt},
-        fs::{PermissionsExt, symlink},
-    },
+    fs,
+    os::unix::{ffi::OsStringExt, fs::PermissionsExt},
     path::Path,
-    sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 
 use super::store::Blobs;
 use crate::{
-    files::{Bytes, Files, Landed, disk, merge},
+    files::{Bytes, Files, disk, merge},
     protocol::{Blob, Change, Id, Mode},
 };
 
 /// A symlink's bytes are its target.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Version {
     pub bytes: Bytes,
     pub mode: Mode,
 }
 
-/// Changes to make in a file, each from one version to another.
-#[derive(Default)]
-pub struct Steps(Vec<(Version, Version)>);
+/// A file as it is now.
+pub struct Present {
+    unsaved: Option<Version>,
+    disk: Version,
+}
+
+/// Changes to make in a file, in order.
+pub struct Steps(Vec<Step>);
+
+struct Step {
+    from: Version,
+    to: Version,
+    unsaved: bool,
+}
+
+/// Where steps conflict, the error is the result with the steps winning.
+pub type Taken = Result<Version, Version>;
 
 pub fn mode(path: &Path) -> Mode {
     match fs::symlink_metadata(path) {
@@ -43,95 +52,58 @@ impl Version {
         Self { bytes: blobs.get(blob), mode: blob.as_ref().map(|blob| blob.mode).unwrap_or_default() }
     }
 
-    /// As the user sees it now.
-    pub async fn present(files: &Files, path: &Path, agent: &Id) -> Result<Self> {
-        let mode = mode(path);
-        let bytes = match mode {
-            Mode::Symlink => Some(fs::read_link(path)?.into_os_string().into_vec()),
-            _ if path.is_dir() => None,
-            _ => files.peek(path, Some(agent)).load().await?,
-        };
-        Ok(Self { bytes, mode })
-    }
-
     pub fn is_text(&self) -> bool {
         self.mode != Mode::Symlink && self.bytes.as_ref().is_none_or(|bytes| !bytes.contains(&0))
     }
 }
 
+impl Present {
+    pub async fn of(files: &Files, path: &Path, agent: &Id) -> Result<Self> {
+        let mode = mode(path);
+        let (unsaved, bytes) = match mode {
+            Mode::Symlink => (None, Some(fs::read_link(path)?.into_os_string().into_vec())),
+            _ if path.is_dir() => (None, None),
+            _ => (files.peek(path, Some(agent)).unsaved().await?, disk::load_if_there(path)?),
+        };
+        Ok(Self {
+            unsaved: unsaved.map(|text| Version { bytes: Some(text), mode }),
+            disk: Version { bytes, mode },
+        })
+    }
+
+    /// The unsaved text, if there is any, and then the disk's: each with what the steps make of it, and which it is.
+    pub fn take(self, steps: &Steps) -> Vec<(Version, Taken, bool)> {
+        // Text that the user has not saved must not reach the disk this way.
+        let on_disk = take(steps.0.iter().filter(|step| !step.unsaved || self.unsaved.is_none()), &self.disk);
+        let unsaved = self.unsaved.map(|text| (text.clone(), take(steps.0.iter(), &text), true));
+        unsaved.into_iter().chain([(self.disk, on_disk, false)]).collect()
+    }
+}
+
 impl Steps {
     pub fn forward(change: &Change, blobs: &Blobs) -> Self {
-        Self::between(Version::stored(&change.before, blobs), Version::stored(&change.after, blobs))
+        let [from, to] = [&change.before, &change.after].map(|blob| Version::stored(blob, blobs));
+        Self(vec![Step { from, to, unsaved: false }])
     }
 
     /// Takes back changes, which are given oldest first.
     pub fn backward(changes: &[Change], blobs: &Blobs) -> Self {
-        let reverse = |it: &Change| (Version::stored(&it.after, blobs), Version::stored(&it.before, blobs));
+        let reverse = |change: &Change| {
+            let [from, to] = [&change.after, &change.before].map(|blob| Version::stored(blob, blobs));
+            Step { from, to, unsaved: change.unsaved }
+        };
         Self(changes.iter().rev().map(reverse).collect())
     }
+}
 
-    pub fn between(from: Version, to: Version) -> Self {
-        Self(vec![(from, to)])
+fn take<'a>(steps: impl Iterator<Item = &'a Step>, present: &Version) -> Taken {
+    let (mut version, mut is_clean) = (present.clone(), true);
+    for Step { from, to, .. } in steps {
+        let merged = merge::carry(&from.bytes, &to.bytes, &version.bytes);
+        is_clean &= merged.is_ok();
+        let bytes = merged.unwrap_or_else(|forced| forced);
+        let follows = from.mode != to.mode || version.bytes.is_none() || bytes.is_none();
+        version = Version { mode: if follows { to.mode } else { version.mode }, bytes };
     }
-
-    /// Where they conflict with `present`, the error is the result with the steps winning.
-    pub fn take(&self, present: &Version) -> Result<Version, Version> {
-        let (mut version, mut is_clean) = (present.clone(), true);
-        for (from, to) in &self.0 {
-            let merged = merge::carry(&from.bytes, &to.bytes, &version.bytes);
-            is_clean &= merged.is_ok();
-            let bytes = merged.unwrap_or_else(|forced| forced);
-            let follows = from.mode != to.mode || version.bytes.is_none() || bytes.is_none();
-            version = Version { mode: if follows { to.mode } else { version.mode }, bytes };
-        }
-        if is_clean { Ok(version) } else { Err(version) }
-    }
-
-    /// Takes the steps in the real file, which was `present` a moment ago and is to become `target`.
-    pub async fn apply(
-        self,
-        files: &Files,
-        path: &Path,
-        agent: &Id,
-        present: &Version,
-        target: &Version,
-    ) -> Result<()> {
-        let context = || format!("cannot change {}", path.display());
-        // A link is replaced, never written through.
-        if present.mode == Mode::Symlink || (target.mode == Mode::Symlink && present.bytes.is_some()) {
-            disk::remove(path)?;
-        }
-        if [present.mode, target.mode].contains(&Mode::Symlink) {
-            match &target.bytes {
-                Some(link) if target.mode == Mode::Symlink => {
-                    fs::create_dir_all(path.with_file_name("")).with_context(context)?;
-                    symlink(OsStr::from_bytes(link), path).with_context(context)?;
-                }
-                Some(bytes) => disk::save(path, bytes)?,
-                None => {}
-            }
-        } else if present.bytes != target.bytes {
-            self.change_bytes(files, path, agent, present.mode).await.with_context(context)?;
-        }
-        if target.bytes.is_some() && mode(path) != target.mode {
-            let bits = fs::metadata(path)?.permissions().mode();
-            let bits =
-                if target.mode == Mode::Executable { bits | (bits & 0o444) >> 2 } else { bits & !0o111 };
-            fs::set_permissions(path, Permissions::from_mode(bits)).with_context(context)?;
-        }
-        Ok(())
-    }
-
-    async fn change_bytes(self, files: &Files, path: &Path, agent: &Id, mode: Mode) -> Result<()> {
-        let edit = Arc::new(move |bytes: &Bytes| {
-            let taken = self.take(&Version { bytes: bytes.clone(), mode });
-            taken.map(|version| version.bytes).map_err(|_| anyhow!("it has just been changed"))
-        });
-        let (file, first) = (files.lock(path, agent).await, edit.clone());
-        if file.change(move |bytes, _| first(bytes)).await?.landed == Landed::Buffer {
-            // The disk gets as much as applies to it. The user's unsaved text stays unsaved.
-            let _ = file.change_disk(move |bytes| edit(bytes)).await;
-        }
-        Ok(())
-    }
+    if is_clean { Ok(version) } else { Err(version) }
 }

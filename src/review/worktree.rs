@@ -3,12 +3,12 @@
 use std::{fs, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
 use serde_json::Value;
 
 use super::{
-    Reviews,
+    Reviews, apply,
     store::{self, Blobs},
-    undo::list,
     version::Steps,
 };
 use crate::{
@@ -46,7 +46,11 @@ impl Reviews {
             return Ok(());
         }
         let (base, tip) = worktree.commit().await?;
-        if base == tip {
+        if base == tip && worktree.holds_more().await? {
+            let dir = worktree.own.top.display();
+            child.postscript(format!("It changed only what git does not track. That is kept in {dir}."));
+            return Ok(());
+        } else if base == tip {
             child.postscript("It changed nothing, so its worktree was removed.".to_owned());
             return self.remove(&worktree).await;
         }
@@ -81,7 +85,9 @@ impl Reviews {
         let applied = self.apply(&child.root(), Cause::Agent, steps.collect()).await?;
         if !applied.is_empty() {
             let name = &child.header.name;
-            child.root().remark(format!("The user applied the changes of \"{name}\": {}.", list(&applied)));
+            child
+                .root()
+                .remark(format!("The user applied the changes of \"{name}\": {}.", apply::names(&applied)));
         }
         Ok(())
     }
@@ -109,7 +115,7 @@ impl<'a> Worktree<'a> {
 
     async fn existing(child: &'a Arc<Agent>) -> Result<Self> {
         let (worktree, name) = (Self::of(child).await?, &child.header.name);
-        ensure!(child.is_settled() && !child.has_tasks(), "{name} is still at work");
+        ensure!(!child.is_in_turn() && !child.has_tasks(), "{name} is still at work");
         ensure!(worktree.exists(), "{name} has no changes left in a worktree");
         Ok(worktree)
     }
@@ -125,7 +131,7 @@ impl<'a> Worktree<'a> {
 
     async fn create(&self) -> Result<()> {
         let (project, dir) = (&self.project, self.own.top.as_os_str().as_bytes());
-        // A branch whose folder was deleted may be all that is left of the child's work.
+        // A branch whose directory was deleted may be all that is left of the child's work.
         let start = match project.git(["rev-parse", "--verify", "--quiet", &self.branch]).text().await {
             Ok(tip) => tip,
             Err(_) => {
@@ -139,11 +145,23 @@ impl<'a> Worktree<'a> {
         Ok(fs::create_dir_all(&self.child.header.cwd)?)
     }
 
+    /// Whether there is anything in it beyond what is committed: ignored files, or files in a submodule.
+    async fn holds_more(&self) -> Result<bool> {
+        let others =
+            self.own.git(["ls-files", "--others", "--directory", "--no-empty-directory"]).run().await?;
+        let staged = self.own.git(["ls-files", "--stage", "-z"]).run().await?;
+        let modules = staged.split_str("\0").filter(|entry| entry.starts_with(store::GITLINK.as_bytes()));
+        let mut dirs = modules
+            .filter_map(|entry| Some(self.own.top.join(entry.split_once_str("\t")?.1.to_path_lossy())));
+        Ok(!others.is_empty()
+            || dirs.any(|dir| fs::read_dir(dir).is_ok_and(|mut files| files.next().is_some())))
+    }
+
     /// Returns the commits at which the child's work begins and ends.
     async fn commit(&self) -> Result<(String, String)> {
         let (own, base) = (&self.own, self.child.recall(&self.key()));
         let base = base.as_str().context("it is not known where the worktree began")?.to_owned();
-        own.git(["add", "--all"]).run().await?;
+        add_all(own, None).await?;
         let tip = commit_index(own, None, &self.child.row().title).await?;
         quietly(own, ["checkout", "--quiet", "-B", &self.branch, &tip]).run().await?;
         Ok((base, tip))
@@ -159,8 +177,16 @@ async fn present_files(project: &Repo) -> Result<String> {
         fs::copy(theirs, &index)?;
         fs::File::open(&index)?.set_modified(written)?;
     }
-    project.git(["add", "--all"]).index(&index).run().await?;
+    add_all(project, Some(&index)).await?;
     commit_index(project, Some(&index), "The uncommitted changes that a child started from").await
+}
+
+/// Passes over what git cannot add, such as a repository with no commit.
+async fn add_all(repo: &Repo, index: Option<&Path>) -> Result<()> {
+    let added =
+        index.into_iter().fold(repo.git(["add", "--all", "--ignore-errors"]), Call::index).output().await?;
+    ensure!(matches!(added.status.code(), Some(0 | 1)), "{}", text::decode(&added.stderr).trim());
+    Ok(())
 }
 
 /// A commit on top of HEAD, or HEAD itself if the index holds nothing new. No ref moves.

@@ -2,10 +2,12 @@
 
 mod terminal;
 
-use std::{borrow::Cow, fs, io, path::Path, time::Duration};
+use std::{borrow::Cow, fmt::Display, fs, io, path::Path, time::Duration};
 
 pub use terminal::clean;
 use unicode_width::UnicodeWidthChar;
+
+const LISTED: usize = 8;
 
 /// Decodes UTF-8, or whatever a byte order mark names.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
@@ -78,6 +80,13 @@ pub fn local_time(at: i64) -> String {
     let time = local(jiff::Timestamp::from_second(at).unwrap_or_default());
     time.strftime(if time.date() == local(jiff::Timestamp::now()).date() { "%H:%M" } else { "%a %H:%M" })
         .to_string()
+}
+
+/// The first few, with a count of the rest.
+pub fn list(names: impl ExactSizeIterator<Item: Display>) -> String {
+    let more = names.len().checked_sub(LISTED).filter(|more| *more > 0);
+    let first: Vec<String> = names.take(LISTED).map(|name| name.to_string()).collect();
+    first.join(", ") + &more.map_or(String::new(), |more| format!(" and {more} more"))
 }
 
 /// `1 job`, `2 jobs`.

@@ -27,12 +27,12 @@ pub struct SaveOffers {
     /// By top-level agent.
     due: Mutex<HashMap<Id, BTreeSet<PathBuf>>>,
     /// So that the other commands of a reply wait for the answer too.
-    turns: Queues<Id>,
+    offering: Queues<Id>,
 }
 
 impl SaveOffers {
     pub fn new(editors: Arc<Editors>) -> Self {
-        Self { editors, due: Mutex::default(), turns: Queues::default() }
+        Self { editors, due: Mutex::default(), offering: Queues::default() }
     }
 
     pub fn add(&self, agent: &Id, path: PathBuf) {
@@ -41,7 +41,7 @@ impl SaveOffers {
 
     /// Returns the files that were saved.
     async fn offer(&self, agent: &Id) -> Vec<String> {
-        let _turn = self.turns.lock(agent.clone()).await;
+        let _alone = self.offering.lock(agent.clone()).await;
         let due = self.due.lock().remove(agent).unwrap_or_default();
         let modified =
             |path| self.editors.buffers(path, Some(agent)).into_iter().find(|buffer| buffer.state.modified);

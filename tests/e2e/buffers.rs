@@ -229,3 +229,32 @@ fn mentions_attach_the_buffer_the_quickfix_list_the_diff_and_unsaved_files() {
     told.has("-old\n+new\nUntracked: a").has("/a\">\none\ntyped");
     assert_eq!(told.matches("<buffer>").count(), 1);
 }
+
+#[test]
+fn an_edit_that_arrives_during_another_files_formatter_swallows_no_save() {
+    let model = Model::plays([edit("a", "one", "1")]);
+    let (world, neovim) = editing(&model, FIVE);
+    connect(&neovim);
+    neovim.command("split b | autocmd BufWritePre b lua io.open('began', 'w'); vim.wait(9000, function() return vim.fn.getbufoneline('a', 1) == '1' end)");
+    neovim.keys(":write | close<CR>");
+    until("the formatter has not begun", || world.exists("began"));
+    world.run("go");
+    neovim.command("5s/five/typed/ | write");
+    assert_eq!(world.read("a"), "1\ntwo\nthree\nfour\ntyped\n");
+}
+
+#[test]
+fn what_a_buffer_holds_beyond_its_file_survives() {
+    let script = "echo new | gzip > z.gz";
+    let model = Model::plays([
+        edit("a", "two", "2"),
+        call("write", json!({ "path": "a", "content": "" })),
+        bash(script),
+    ]);
+    let (world, neovim) = editing(&model, b"caf\xe9\ntwo\n");
+    world.sh("echo old | gzip > z.gz");
+    neovim.command("split z.gz | wincmd p | call append('$', '日本') | Agent go");
+    model.request(2).last().has("Read it first");
+    neovim.until("vim.fn.getbufoneline('z.gz', 1) == 'new'");
+    assert_eq!(text(&neovim), "café 2 日本");
+}

@@ -264,3 +264,56 @@ fn a_worktree_is_all_that_its_child_may_change_and_needs_a_repository() {
     results.results()[0].has("Wrote");
     results.results()[1].has("Denied");
 }
+
+#[test]
+fn undo_deletes_no_file_that_a_checkpoint_had_left_out() {
+    let script =
+        ": > .gitignore; sed -i s/key/KEY/ .env; sed -i 2,\\$d huge; mv a b; echo 10 >> b; echo x > logs/new";
+    let model = Model::plays([bash(script), say("ok"), bash("mv old.log kept")]);
+    let setup = "printf '.env\\n*.log' > .gitignore; echo key > .env; seq 1000000 > huge; mkdir logs; touch logs/a.log old.log";
+    let (world, neovim) = start(&model, setup);
+    say_to(&neovim, "go");
+    answer(&neovim, "AgentUndo").has("deleting b, logs/new");
+    assert_eq!([world.read(".env"), world.read("huge"), world.read("a")], ["KEY\n", "1\n", LINES]);
+    say_to(&neovim, "move");
+    answer(&neovim, "AgentUndo").has("No file differs");
+    assert!(world.exists("kept"));
+}
+
+#[test]
+fn undo_reaches_the_disk_behind_a_modified_buffer_and_saves_none_of_it() {
+    let model = Model::plays([edit("a", "mine", "MINE"), bash("sed -i s/1/one/ a")]);
+    let (world, neovim) = start(&model, "");
+    neovim.command("edit a | call append('$', 'mine')");
+    say_to(&neovim, "go");
+    answer(&neovim, "AgentUndo").has("Restored 1 file");
+    assert_eq!([world.read("a"), neovim.text("vim.fn.getline('$')")], [LINES, "mine"]);
+}
+
+#[test]
+fn nothing_is_restored_if_one_file_cannot_be_and_a_revert_loses_no_saved_line() {
+    let model =
+        Model::plays([bash("sed -i s/1/one/ a; rm swap; mkdir swap; touch swap/ignored; echo x > new")]);
+    let (world, neovim) = start(&model, "echo ignored > .gitignore; echo s > swap");
+    say_to(&neovim, "go");
+    answer(&neovim, "AgentUndo").has("conflict in swap");
+    world.read("a").has("one");
+    world.write("new", "x\nmine\n");
+    neovim.command("AgentReview");
+    neovim.until("vim.wo.diff");
+    answer(&neovim, "1wincmd w | 2 | normal dO").has("conflict in new");
+    assert_eq!(world.read("new"), "x\nmine\n");
+}
+
+#[test]
+fn a_worktree_is_kept_for_what_git_does_not_track() {
+    let model = Model::casts([
+        ("lead", vec![call("spawn_agents", json!({ "agents": [{ "task": "child", "worktree": true }] }))]),
+        ("child", vec![call("write", json!({ "path": "out/report", "content": "x" }))]),
+    ]);
+    let world = World::new(&model);
+    world.sh("git init -q; echo out > .gitignore; git init -q nested");
+    world.run("lead");
+    model.request_of("lead", 1).last().has("only what git does not track");
+    assert_eq!(world.sh("cat ../home/.local/state/rouse/worktrees/*/out/report"), "x");
+}

@@ -20,11 +20,7 @@ fn format_1_opens_whole_and_carries_on() {
     restore(&world, "1");
 
     let transcript = world.rouse(&["log", "aqp1kpq"]).ok();
-    transcript
-        .has("Count, and fix the note.")
-        .has("+the note")
-        .has("All is done.")
-        .lacks("damaged");
+    transcript.has("Count, and fix the note.").has("+the note").has("All is done.").lacks("damaged");
     world.rouse(&["log", "a0v7m67"]).ok().has("It says hello.").lacks("damaged");
     world.rouse(&["log", "jx518wp"]).ok().has("1\r\n2\r\n3");
     world.rouse(&["wait", "jx518wp"]).fails(1);

@@ -9,6 +9,18 @@ local RETRY_MS = 500
 local LARGEST_FILE = 5 * 2 ^ 20
 
 local timer = assert(vim.uv.new_timer())
+---@type fun()[]
+local observers = {}
+
+--- Calls back whenever files may have changed.
+---@param observer fun()
+function M.observe(observer)
+  table.insert(observers, observer)
+end
+
+--- By buffer, the stamp of the file that its text stems from.
+---@type table<integer, string>
+M.stamps = {}
 
 ---@param buf integer
 ---@return boolean
@@ -31,21 +43,43 @@ function M.read(path)
   return contents
 end
 
+--- The same as `stamp` in `src/files/disk.rs`.
+---@param buf integer
+---@return string
+function M.stamp(buf)
+  local stat = vim.uv.fs_stat(vim.api.nvim_buf_get_name(buf))
+  return stat and ("%d %d %d"):format(stat.size, stat.mtime.sec, stat.mtime.nsec) or ""
+end
+
 --- Has Neovim take the file as it is now for the one that it read, so that it asks nothing about it.
 --- Only a write does that, so this is a write that writes nothing.
 ---@param buf integer
 ---@param modified boolean
 function M.adopt(buf, modified)
+  local group = vim.api.nvim_create_augroup("rouse.adopt", {})
+  local function write()
+    local ignored, ignored_here = vim.o.eventignore, vim.wo.eventignorewin
+    vim.o.eventignore, vim.wo.eventignorewin = "", ""
+    pcall(vim.api.nvim_command, "silent lockmarks write!")
+    vim.o.eventignore, vim.wo.eventignorewin = ignored, ignored_here
+  end
   vim.api.nvim_create_autocmd("BufWriteCmd", {
+    group = group,
     buffer = buf,
-    once = true,
     callback = function()
-      vim.bo[buf].modified = false
+      vim.bo[buf].modified, M.stamps[buf] = false, M.stamp(buf)
     end,
   })
-  vim.api.nvim_buf_call(buf, function()
-    vim.cmd("silent lockmarks write!")
-  end)
+  -- Inside an autocommand that is not nested, such as a formatter's, the write would be a real one.
+  vim.api.nvim_create_autocmd("User", {
+    group = group,
+    nested = true,
+    callback = function()
+      vim.api.nvim_buf_call(buf, write)
+    end,
+  })
+  vim.api.nvim_exec_autocmds("User", { group = group, pattern = "rouse.adopt", modeline = false })
+  vim.api.nvim_del_augroup_by_id(group)
   vim.bo[buf].modified = modified
 end
 
@@ -60,7 +94,7 @@ end
 --- Asks Neovim whether the file is another than it read or wrote, without letting it act on that.
 ---@param buf integer
 ---@return boolean
-local function has_changed(buf)
+function M.has_changed(buf)
   local changed, autoread = false, vim.go.autoread
   local listener = vim.api.nvim_create_autocmd("FileChangedShell", {
     buffer = buf,
@@ -75,10 +109,20 @@ local function has_changed(buf)
   return changed
 end
 
+--- Whether a plugin, such as one for gzip or GnuPG, stands between the file and its buffer.
+---@param name string
+---@return boolean
+local function is_filtered(name)
+  return vim.iter(vim.api.nvim_get_autocmds({ event = { "BufReadCmd", "BufReadPre" } })):any(function(it)
+    return it.pattern ~= "*" and vim.fn.match(name, vim.fn.glob2regpat(it.pattern)) >= 0
+  end)
+end
+
 --- Gives a clean buffer its file's text, keeping the marks and folds that a reload would lose.
 ---@param buf integer
 function M.follow(buf)
-  local contents = M.read(vim.api.nvim_buf_get_name(buf))
+  local name = vim.api.nvim_buf_get_name(buf)
+  local contents = not is_filtered(name) and M.read(name)
   if contents then
     text.fill(buf, contents)
   end
@@ -86,7 +130,7 @@ function M.follow(buf)
     M.adopt(buf, false)
     return package.loaded["vim.lsp"] and tell_servers(buf)
   end
-  -- It is large, or has changed its encoding.
+  -- It is large or filtered, or has changed its encoding.
   vim.api.nvim_buf_call(buf, function()
     local view = vim.fn.winsaveview()
     vim.cmd("silent edit!")
@@ -101,23 +145,21 @@ function M.reload()
   end
   for _, buf in ipairs(vim.api.nvim_list_bufs()) do
     local is_clean = M.is_file(buf) and not vim.bo[buf].modified
-    if is_clean and vim.uv.fs_stat(vim.api.nvim_buf_get_name(buf)) and has_changed(buf) then
+    if is_clean and vim.uv.fs_stat(vim.api.nvim_buf_get_name(buf)) and M.has_changed(buf) then
       M.follow(buf)
     end
   end
-  for _, view in ipairs({ "rouse.git.status", "rouse.review" }) do
-    if package.loaded[view] then
-      require(view).refresh_all()
-    end
+  for _, observer in ipairs(observers) do
+    observer()
   end
 end
 
 --- Reloads soon if any of the events may have changed a file.
 ---@param events rouse.Event[]
-function M.notice(events)
+function M.on_events(events)
   for _, event in ipairs(events) do
     local job_ended = event.row and event.row.kind == "job" and event.row.ended
-    if (event.type == "files_changed" or job_ended) and not timer:is_active() then
+    if (event.type == "files_changed" or event.rows or job_ended) and not timer:is_active() then
       timer:start(DEBOUNCE_MS, 0, vim.schedule_wrap(M.reload))
     end
   end

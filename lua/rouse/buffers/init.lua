@@ -58,12 +58,16 @@ function M.follow(state, done)
   M.unsaved(state, done)
 end
 
----@param state rouse.BufferState
-function M.merged(state)
-  local buf = find(state)
-  if buf then
-    disk.adopt(buf, text.contents(buf) ~= disk.read(state.name))
-    report.now(buf)
+--- Neovim's warning that the file has changed stays, unless this change was the only one.
+---@param merge [rouse.BufferState, string[]] With the file's stamps before and after.
+function M.merged(merge)
+  local buf, before, after = find(merge[1]), unpack(merge[2])
+  if buf and disk.stamps[buf] == before then
+    disk.stamps[buf] = after
+    if disk.stamp(buf) == after then
+      disk.adopt(buf, text.contents(buf) ~= disk.read(merge[1].name))
+      report.now(buf)
+    end
   end
 end
 

@@ -1,5 +1,4 @@
 --- Telling the host which files are loaded and modified, so that it never has to ask, and which ones the user saves.
-local connection = require("rouse.connection")
 local disk = require("rouse.buffers.disk")
 local store = require("rouse.store")
 
@@ -15,6 +14,9 @@ local attached, due = {}, {}
 ---@type { path: string, before?: string }?
 local writing
 
+---@type fun(method: string, params: table)
+local tell = function() end
+
 ---@param buf integer
 function M.now(buf)
   due[buf] = nil
@@ -25,7 +27,7 @@ function M.now(buf)
   end
   if state.name ~= last.name or state.modified ~= last.modified then
     reported[buf] = is_file and state or nil
-    connection.tell("buffer", state)
+    tell("buffer", state)
   end
   -- No autocommand sees a change that a plugin makes in a buffer other than the current one.
   if is_file and not attached[buf] then
@@ -68,7 +70,7 @@ end
 local function after_write()
   local after = writing and disk.read(writing.path)
   if writing and after then
-    connection.tell("wrote", { path = writing.path, before = writing.before, after = after })
+    tell("wrote", { path = writing.path, before = writing.before, after = after })
   end
   writing = nil
 end
@@ -78,20 +80,34 @@ end
 function M.write_plainly(buf)
   before_write(vim.api.nvim_buf_get_name(buf))
   vim.api.nvim_buf_call(buf, function()
-    vim.cmd("silent noautocmd write")
+    local fixes = vim.bo.fixendofline
+    vim.bo.fixendofline = false
+    local ok, problem = pcall(vim.api.nvim_command, "silent noautocmd write")
+    vim.bo.fixendofline = fixes
+    assert(ok, problem)
   end)
+  disk.stamps[buf] = disk.stamp(buf)
   after_write()
   M.now(buf)
 end
 
 --- Called for each new connection.
-function M.start()
-  reported = {}
-  vim.iter(vim.api.nvim_list_bufs()):each(M.now)
+---@param tell_host fun(method: string, params: table)
+function M.start(tell_host)
+  reported, tell = {}, tell_host
+  for _, buf in ipairs(vim.api.nvim_list_bufs()) do
+    if disk.is_file(buf) and not disk.stamps[buf] and not (vim.bo[buf].modified and disk.has_changed(buf)) then
+      disk.stamps[buf] = disk.stamp(buf)
+    end
+    M.now(buf)
+  end
   local group = vim.api.nvim_create_augroup("rouse.buffers", {})
   vim.api.nvim_create_autocmd({ "BufReadPost", "BufNewFile", "BufFilePost", "BufWritePost", "BufEnter" }, {
     group = group,
     callback = function(event)
+      if event.event ~= "BufEnter" and event.match == vim.api.nvim_buf_get_name(event.buf) then
+        disk.stamps[event.buf] = disk.stamp(event.buf)
+      end
       M.soon(event.buf)
     end,
   })

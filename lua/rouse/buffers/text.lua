@@ -67,7 +67,10 @@ end
 ---@param new string[]
 local function set_lines(buf, new)
   local old = vim.api.nvim_buf_get_lines(buf, 0, -1, false)
-  for hunk in vim.iter(M.hunks(old, new, 60)):rev() do
+  -- What the file's encoding cannot hold has been lost from the new lines, and is no change.
+  local encoded = vim.iconv(table.concat(old, "\n"), "utf-8", encoding_of(buf))
+  local comparable = vim.split(encoded and vim.iconv(encoded, encoding_of(buf), "utf-8") or "", "\n", { plain = true })
+  for hunk in vim.iter(M.hunks(#comparable == #old and comparable or old, new, 60)):rev() do
     local old_count, new_first, new_count = hunk[2], hunk[3], hunk[4]
     local row = old_count == 0 and hunk[1] or hunk[1] - 1
     local paired = math.min(old_count, new_count, MOST_PAIRED)
@@ -89,7 +92,7 @@ function M.fill(buf, contents)
   local options, text = vim.bo[buf], vim.iconv(contents, encoding_of(buf), "utf-8") or contents
   local is_dos = text:find("\r\n") ~= nil and not text:find("[^\r]\n")
   local format = is_dos and "dos" or text:find("\n") and "unix" or options.fileformat
-  local ending, modifiable = ENDINGS[format], options.modifiable
+  local ending, modifiable, readonly = ENDINGS[format], options.modifiable, options.readonly
   local wanted =
     { fileformat = format, bomb = vim.startswith(text, BOM), endofline = text == "" or vim.endswith(text, ending) }
   text = text:sub(wanted.bomb and #BOM + 1 or 1, wanted.endofline and -#ending - 1 or -1)
@@ -99,14 +102,14 @@ function M.fill(buf, contents)
     vim.go.undolevels = vim.go.undolevels
   end
   vim.api.nvim_buf_call(buf, break_undo)
-  options.modifiable = true
+  options.modifiable, options.readonly = true, false
   for name, value in pairs(wanted) do
     if options[name] ~= value then
       options[name] = value
     end
   end
   set_lines(buf, vim.split(text, ending, { plain = true }))
-  options.modifiable = modifiable
+  options.modifiable, options.readonly = modifiable, readonly
   vim.api.nvim_buf_call(buf, break_undo)
 end
 

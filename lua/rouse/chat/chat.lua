@@ -135,14 +135,15 @@ end
 --- If the host does not take the message, it goes back into the prompt.
 ---@param text string
 ---@param delivery "steer"|"follow_up"
-function Chat:send(text, delivery)
+---@param verbatim? string Goes along, with no mention looked up in it.
+function Chat:send(text, delivery, verbatim)
   if vim.trim(text) == "/tree" then
     return require("rouse.tree").open()
   end
   local selection, origin, mentioned = self.selection, connection.origin(), context.gather(text)
   self.selection, self.remark = nil, nil
   self:in_turn(function(done)
-    local params = { target = self.agent, text = text, selection = selection, delivery = delivery }
+    local params = { target = self.agent, text = text, verbatim = verbatim, selection = selection, delivery = delivery }
     params = vim.tbl_extend("error", params, { origin = origin, context = mentioned, typed = true, task_bound = false })
     connection.call("send", params, function(sent, problem)
       if problem then

@@ -1,5 +1,5 @@
 --- What `@buffer`, `@diagnostics` and `@quickfix` stand for in a message.
-local layout = require("rouse.chat.layout")
+local windows = require("rouse.windows")
 
 local M = {}
 
@@ -10,7 +10,7 @@ M.NAMES = { "buffer", "diagnostics", "diff", "quickfix" }
 local SOURCES = {}
 
 function SOURCES.buffer()
-  local win = layout.last_file_window()
+  local win = windows.last_for_file()
   if not win then
     return ""
   end

@@ -137,6 +137,16 @@ function M.with_agent(callback)
   chat:with_agent(callback)
 end
 
+--- Gives the agent a task, with text from elsewhere that must stay text.
+---@param text string
+---@param verbatim string
+function M.hand_over(text, verbatim)
+  local chat = current()
+  take_up(chat, true)
+  chat:open()
+  chat:send(text, "steer", verbatim)
+end
+
 --- `:AgentReload`.
 function M.reload()
   connection.request("reload", { cwd = vim.fn.getcwd() }, function(reloaded)

@@ -1,41 +1,16 @@
 --- The chat's two windows: the transcript at the side, and the prompt below it.
 local config = require("rouse.config")
 local scratch = require("rouse.scratch")
+local windows = require("rouse.windows")
 
 local M = {}
 
 local NARROWEST = 44
 
----@param win integer
----@return boolean
-local function is_for_files(win)
-  local is_ours = vim.startswith(vim.bo[vim.api.nvim_win_get_buf(win)].filetype, "rouse")
-  return not is_ours and vim.api.nvim_win_get_config(win).relative == ""
-end
-
---- The window for files that is in use, or was last, or else any.
----@param except? integer
----@return integer?
-function M.last_file_window(except)
-  local candidates =
-    { vim.fn.win_getid(), vim.fn.win_getid(vim.fn.winnr("#")), unpack(vim.api.nvim_tabpage_list_wins(0)) }
-  return vim.iter(candidates):find(function(win)
-    return win ~= 0 and win ~= except and is_for_files(win) and vim.bo[vim.api.nvim_win_get_buf(win)].buftype == ""
-  end)
-end
-
---- The same, or a new one.
----@param except? integer
----@return integer
-function M.file_window(except)
-  return M.last_file_window(except)
-    or vim.api.nvim_open_win(vim.api.nvim_create_buf(true, false), false, { split = "left", win = -1 })
-end
-
 ---@param chat rouse.Chat
 function M.close(chat)
-  if not vim.iter(vim.api.nvim_tabpage_list_wins(0)):any(is_for_files) then
-    M.file_window()
+  if not vim.iter(vim.api.nvim_tabpage_list_wins(0)):any(windows.is_for_files) then
+    windows.for_file()
   end
   for _, buf in ipairs({ chat.prompt, chat.transcript.document.buf }) do
     pcall(vim.api.nvim_win_close, vim.fn.bufwinid(buf), true)
@@ -71,7 +46,7 @@ local function reserve(win)
     local guest = vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win)
     if guest and guest ~= own and vim.api.nvim_buf_is_loaded(own) then
       local cursor, has_focus = vim.api.nvim_win_get_cursor(win), vim.api.nvim_get_current_win() == win
-      local home = M.file_window(win)
+      local home = windows.for_file(win)
       vim.api.nvim_win_set_buf(home, guest)
       vim.api.nvim_win_set_cursor(home, cursor)
       vim.api.nvim_win_set_buf(win, own)

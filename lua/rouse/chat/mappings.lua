@@ -35,7 +35,7 @@ local function open_path(chat)
   end
   local from = math.max(vim.fn.col(".") - #written, 1)
   local line = tonumber(vim.api.nvim_get_current_line():match(vim.pesc(written) .. ":(%d+)", from))
-  vim.api.nvim_set_current_win(layout.file_window())
+  vim.api.nvim_set_current_win(require("rouse.windows").for_file())
   -- Not `:edit`, which would run a name such as `+quit` as a command.
   local buf = vim.fn.bufadd(vim.fn.fnamemodify(path, ":."))
   vim.bo[buf].buflisted = true

@@ -76,7 +76,7 @@ local function open(view, row, command)
     require("rouse.git.run").show_commit(view.place, item.hash)
   elseif item then
     local path = vim.fs.joinpath(view.place.dir, item.path)
-    vim.api.nvim_set_current_win(require("rouse.chat.layout").file_window())
+    vim.api.nvim_set_current_win(require("rouse.windows").for_file())
     if command ~= "edit" then
       vim.cmd(command == "tabedit" and "tab split" or command)
     end
@@ -216,9 +216,9 @@ local function hand_over(view, row)
     local paths = vim.tbl_map(function(target)
       return "- " .. target.path
     end, chosen(view))
-    require("rouse.chat").send(
-      ("Resolve the conflicts in %s:\n%s"):format(view.place.dir, table.concat(paths, "\n")),
-      {}
+    require("rouse.chat").hand_over(
+      "Resolve these conflicts.",
+      ("In %s:\n%s"):format(view.place.dir, table.concat(paths, "\n"))
     )
   else
     notify.info("nothing has failed")

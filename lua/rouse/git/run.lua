@@ -49,8 +49,8 @@ end
 ---@param ran rouse.Ran
 local function hand_over(line, ran)
   local tail = table.concat(ran.lines, "\n", math.max(#ran.lines - HANDED_OVER_LINES, 1))
-  local message = "`git %s` failed in %s. Find the cause and fix it.\n\n````\n%s\n````\nLog: %s"
-  require("rouse.chat").send(message:format(line, ran.top, tail, ran.log), {})
+  local failure = ("`git %s` failed in %s.\n\n````\n%s\n````\nLog: %s"):format(line, ran.top, tail, ran.log)
+  require("rouse.chat").hand_over("Find the cause of this, and fix it.", failure)
 end
 
 ---@param line string

@@ -131,6 +131,7 @@ function M.open(place)
   end)
 end
 
+require("rouse.buffers.disk").observe(M.refresh_all)
 local group = vim.api.nvim_create_augroup("rouse.git.status", {})
 vim.api.nvim_create_autocmd(
   { "BufWritePost", "FocusGained", "ShellCmdPost", "TermLeave" },

@@ -80,6 +80,16 @@ function M.load(path)
   for _, client in ipairs(#M.clients({ bufnr = buf }) == 0 and M.serving(path) or {}) do
     vim.lsp.buf_attach_client(buf, client.id)
   end
+  vim.api.nvim_create_autocmd("BufWinEnter", {
+    buffer = buf,
+    once = true,
+    -- The user gets the modelines and the question that were passed over.
+    callback = vim.schedule_wrap(function()
+      if vim.api.nvim_get_current_buf() == buf and not vim.bo.modified and vim.uv.fs_stat(path) then
+        pcall(vim.cmd.edit)
+      end
+    end),
+  })
   report.now(buf)
   table.insert(hidden, buf)
   forget_oldest()

@@ -130,6 +130,7 @@ function M.undo()
   with_agent(M.restore)
 end
 
+require("rouse.buffers.disk").observe(M.refresh_all)
 local group = vim.api.nvim_create_augroup("rouse.review", {})
 vim.api.nvim_create_autocmd("TabLeave", { group = group, callback = actions.unbind })
 vim.api.nvim_create_autocmd({ "TabEnter", "BufWritePost" }, { group = group, callback = M.refresh_all })

@@ -79,7 +79,8 @@ local function put(win, buf)
   if vim.api.nvim_win_get_buf(win) ~= buf then
     vim.api.nvim_win_call(win, function()
       vim.cmd.diffoff()
-      vim.cmd("silent hide buffer " .. buf)
+      -- An answer to a question about a swap file may be an error.
+      pcall(vim.api.nvim_command, "hide buffer " .. buf)
     end)
   end
 end

@@ -112,7 +112,7 @@ end
 
 function renderers.notice(block, style)
   local texts = lines.split(block.item.text)
-  local heading = lines.of({ "◆ " .. table.remove(texts, 1):gsub("^### ", ""), "RouseNotice" })
+  local heading = lines.of({ "◆ " .. (table.remove(texts, 1) or ""):gsub("^### ", ""), "RouseNotice" })
   return collapsed(heading, lines.quoted(texts), style)
 end
 

@@ -12,6 +12,9 @@ local namespace = vim.api.nvim_create_namespace("rouse.transcript")
 local documents = {}
 ---@type table<string, vim.treesitter.Query|false>
 local queries = {}
+--- The highlight group of each capture that has one.
+---@type table<vim.treesitter.Query, (string|false)[]>
+local groups = {}
 
 ---@param language string As a fence names it, such as `py` or `python`.
 ---@return string
@@ -30,6 +33,11 @@ local function query_for(language)
       return vim.treesitter.language.add(parser) and vim.treesitter.query.get(parser, "highlights")
     end)
     queries[language] = ok and query or false
+    if ok and query then
+      groups[query] = vim.tbl_map(function(capture)
+        return not capture:find("^_") and not capture:find("spell$") and "@" .. capture
+      end, query.captures)
+    end
   end
   return queries[language]
 end
@@ -55,32 +63,33 @@ local function include_syntax(buf, language)
   end)
 end
 
---- Gives marks to the chunk of a fence that holds `line`.
+--- Gives marks to `line`, and to the lines after it in its chunk of the fence.
 ---@param line rouse.Line
 ---@param query vim.treesitter.Query
-local function parse_around(line, query)
-  local chunk_start = line.index - (line.index - 1) % CHUNK
-  local first = math.max(chunk_start - CONTEXT, 1)
-  local lines = vim.list_slice(line.fence.lines, first, chunk_start + CHUNK - 1)
+local function parse_from(line, query)
+  local first = math.max(line.index - CONTEXT, 1)
+  local lines, start = vim.list_slice(line.fence.lines, first, line.index + CHUNK - 1), line.index - first
   -- A line that is still streaming is not in its fence yet.
-  lines[line.index - first + 1] = line
+  lines[start + 1] = line
   local texts = {}
   for row, each in ipairs(lines) do
     texts[row] = each.text
-    if row > chunk_start - first then
+    if row > start then
       each.marks = {}
     end
   end
-
   local source = table.concat(texts, "\n")
   local root = vim.treesitter.get_string_parser(source, query.lang):parse()[1]:root()
-  for id, node in query:iter_captures(root, source, chunk_start - first) do
-    local capture = query.captures[id]
-    local top, left, bottom, right = node:range()
-    if not capture:find("^_") and not capture:find("spell$") then
-      for row = math.max(top, chunk_start - first), math.min(bottom, #lines - 1) do
-        local mark = { row == top and left or 0, row == bottom and right or #texts[row + 1], "@" .. capture }
-        table.insert(lines[row + 1].marks, mark)
+  for id, node in query:iter_captures(root, source, start) do
+    local group = groups[query][id]
+    if group then
+      local top, left, bottom, right = node:range()
+      for row = math.max(top, start), math.min(bottom, #lines - 1) do
+        local marks, from, to =
+          lines[row + 1].marks, row == top and left or 0, row == bottom and right or #texts[row + 1]
+        local last = marks[#marks]
+        -- Of several captures of one node, the last wins.
+        marks[#marks + (last and last[1] == from and last[2] == to and 0 or 1)] = { from, to, group }
       end
     end
   end
@@ -97,7 +106,7 @@ local function marks_of(buf, line)
     local query = query_for(language)
     line.marks = {}
     if query then
-      parse_around(line, query)
+      parse_from(line, query)
     elseif not line.fence.included then
       line.fence.included = true
       vim.schedule(function()

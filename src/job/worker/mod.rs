@@ -27,11 +27,11 @@ pub use screen::new_parser;
 use super::{
     SCREEN,
     control::Screen,
-    family::Family,
+    processes::Processes,
     record::{Cause, Exit, JobDir, Pids, Record},
 };
 use crate::{
-    config::paths::{load_json, save_json},
+    config::stored::{load_json, save_json},
     protocol::Role,
 };
 
@@ -49,7 +49,7 @@ const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 struct Worker {
     pids: Pids,
     terminal: Terminal,
-    family: Family,
+    processes: Processes,
     state: Mutex<State>,
     /// Wakes the supervising thread.
     attention: Condvar,
@@ -97,7 +97,7 @@ pub fn run(dir: PathBuf) -> Result<()> {
     let worker = Arc::new(Worker {
         pids: Pids { shell, worker: std::process::id() },
         terminal,
-        family: Family::of_this_worker(&dir),
+        processes: Processes::of_this_worker(&dir),
         state: Mutex::new(State {
             log,
             emulator: Emulator::new(SCREEN, record.pty),
@@ -232,11 +232,11 @@ impl Worker {
             |state: &mut State| !((state.childless || record.spare_leftovers) && state.output_closed);
         let mut state = self.state.lock();
         if cause != Cause::Exited {
-            MutexGuard::unlocked(&mut state, || self.family.end(KILL_GRACE));
+            MutexGuard::unlocked(&mut state, || self.processes.end(KILL_GRACE));
         } else if self.attention.wait_while_for(&mut state, unsettled, LEFTOVER_GRACE).timed_out()
             && !record.spare_leftovers
         {
-            leftovers = MutexGuard::unlocked(&mut state, || self.family.end(LEFTOVER_GRACE));
+            leftovers = MutexGuard::unlocked(&mut state, || self.processes.end(LEFTOVER_GRACE));
         }
         self.attention.wait_while_for(&mut state, unsettled, LONGEST_DRAIN);
         Exit {

@@ -58,9 +58,9 @@ impl Log {
         let mut latest = vec![0; kept as usize];
         self.file.read_exact_at(&mut latest, self.size - kept)?;
         let dropped = self.written - start - kept;
-        let notice =
+        let marker =
             format!("\r\n[rouse: the log reached its size limit; {dropped} bytes are left out here]\r\n");
-        let moved = [notice.as_bytes(), &latest].concat();
+        let moved = [marker.as_bytes(), &latest].concat();
         self.file.write_all_at(&moved, start)?;
         self.size = start + moved.len() as u64;
         self.file.set_len(self.size)

@@ -164,12 +164,12 @@ impl Connection<'_> {
     }
 
     fn input(&self, bytes: &[u8]) {
-        let Worker { terminal, family, .. } = self.worker;
+        let Worker { terminal, processes, .. } = self.worker;
         self.worker.alert(|state| state.prompt_armed = true);
         match bytes {
             _ if terminal.is_pty() => terminal.write(bytes.to_vec()),
             // Pipes have no line discipline to give these keys their meaning.
-            b"\x03" => drop(family.signal(&[Signal::Interrupt])),
+            b"\x03" => drop(processes.signal(&[Signal::Interrupt])),
             b"\x04" => terminal.close(),
             _ => terminal.write(bytes.replace("\r", "\n")),
         }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::paths::{load_json_or_default, save_json},
+    config::stored::{FORMAT, load_versioned, save_json},
     tools::shell::WRAPPERS,
 };
 
@@ -88,12 +88,12 @@ impl Grants {
     }
 
     pub fn of(&self, project: &Path) -> Result<Vec<Prefix>> {
-        Ok(load_json_or_default::<File>(&self.path.lock())?.projects.remove(project).unwrap_or_default())
+        Ok(load_versioned::<File>(&self.path.lock())?.projects.remove(project).unwrap_or_default())
     }
 
     pub fn add(&self, project: &Path, prefixes: Vec<Prefix>) -> Result<()> {
         let path = self.path.lock();
-        let mut file = File { version: 1, ..load_json_or_default(&path)? };
+        let mut file = File { version: FORMAT, ..load_versioned(&path)? };
         file.projects.entry(project.to_owned()).or_default().extend(prefixes);
         save_json(&path, &file).with_context(|| format!("cannot write {}", path.display()))
     }

@@ -8,7 +8,7 @@ use similar::TextDiff;
 
 use crate::{
     agent::{Agent, Call},
-    config::paths::fingerprint,
+    config::stored::fingerprint,
     files::{Bytes, Changed, Landed},
     protocol::ToolOutput,
     text,
@@ -67,7 +67,8 @@ pub async fn make(
     let Changed { before, after, landed } = changed;
     let after = after.unwrap_or_default();
     // An edit does not show the agent what else has changed in the file.
-    if known(&was_seen, &before) != Known::Changed {
+    let was_known = known(&was_seen, &before);
+    if was_known == Known::Yes || (was_known == Known::Never && landed != Landed::Buffer) {
         see(&call.agent, &file.path, fingerprint(&after))?;
     }
     if landed == Landed::Buffer {

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use bstr::ByteSlice;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,7 +16,7 @@ use serde::Deserialize;
 use super::{LARGEST_OUTPUT, change};
 use crate::{
     agent::{Access, Call},
-    config::paths::fingerprint,
+    config::stored::fingerprint,
     files::{File, disk},
     model::image,
     protocol::{Image, ToolOutput},
@@ -118,7 +119,7 @@ fn lines(file: impl io::Read, path: &Path, first: usize, limit: usize) -> Result
     ensure!(first == 1 || !bytes.is_empty(), "{} has only {}", path.display(), text::count(skipped, "line"));
     ensure!(!bytes.contains(&0), "{} is a binary file", path.display());
 
-    let ends = memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1);
+    let ends = bytes.find_iter("\n").map(|at| at + 1);
     let ends =
         ends.chain((!bytes.ends_with(b"\n")).then_some(bytes.len())).filter(|end| *end <= LARGEST_OUTPUT);
     let (end, note) = match ends.take(limit.min(MOST_LINES)).enumerate().last() {

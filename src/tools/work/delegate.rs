@@ -61,7 +61,7 @@ struct Plan {
 
 impl Builtin for SpawnAgents {
     const NAME: &str = "spawn_agents";
-    const DESCRIPTION: &str = "Run up to 8 child agents in parallel, and return their answers when all are done. Each \
+    const DESCRIPTION: &str = "Run child agents in parallel, and return their answers when all are done. Each \
         starts a fresh conversation, with your model, tools and directory unless you say otherwise.";
     const FOR_CHILDREN: bool = false;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::{
@@ -58,11 +58,7 @@ pub fn start(
     record: Record,
     call: Option<String>,
 ) -> Result<Arc<Job>> {
-    let (live, most) = (kit.jobs.running().len(), surroundings.config.jobs.max_live.get());
-    ensure!(
-        live < most,
-        "Not run: {live} jobs are running, and jobs.max_live is {most}. Wait for some, or kill them."
-    );
+    kit.jobs.check_room(&surroundings.config.jobs)?;
     let title = text::headline(&record.command, 200);
     let owned = agent.own(Work {
         id: record.id.clone(),

@@ -85,7 +85,8 @@ impl Builtin for Send {
 
 impl Send {
     fn all_keys(&self) -> Vec<String> {
-        let enter = self.enter.unwrap_or(self.text.is_some()).then(|| "Enter".to_owned());
+        let is_among_keys = self.keys.first().is_some_and(|key| key.eq_ignore_ascii_case("Enter"));
+        let enter = self.enter.unwrap_or(self.text.is_some() && !is_among_keys).then(|| "Enter".to_owned());
         enter.into_iter().chain(self.keys.iter().cloned()).collect()
     }
 

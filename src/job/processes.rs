@@ -19,13 +19,13 @@ const LOOK_EVERY: Duration = Duration::from_millis(15);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(3);
 
 /// The processes of one job. They are recognised afresh before each signal, never by a remembered pid.
-pub struct Family {
+pub struct Processes {
     mark: OsString,
     /// The worker, when it is the one who asks.
     ancestor: Option<Pid>,
 }
 
-impl Family {
+impl Processes {
     /// As seen from outside, after the worker has died.
     pub fn orphaned(dir: &JobDir) -> Self {
         let mut mark = OsString::from(format!("{JOB_VARIABLE}="));
