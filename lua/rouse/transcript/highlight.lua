@@ -5,7 +5,7 @@ require("rouse.highlights")
 local M = {}
 
 --- Code is parsed this many lines at a time, after some lines of context.
-local CHUNK, CONTEXT = 50, 25
+local CHUNK, CONTEXT = 50, 12
 
 local namespace = vim.api.nvim_create_namespace("rouse.transcript")
 ---@type table<integer, { lines: rouse.Line[] }>
@@ -119,6 +119,9 @@ local function marks_of(buf, line)
   return line.marks or {}
 end
 
+-- Shared, since there are hundreds of marks in a frame.
+local options = { ephemeral = true, strict = false }
+
 vim.api.nvim_set_decoration_provider(namespace, {
   on_win = function(_, _, buf)
     return documents[buf] ~= nil
@@ -126,7 +129,7 @@ vim.api.nvim_set_decoration_provider(namespace, {
   on_line = function(_, _, buf, row)
     local line = documents[buf].lines[row + 1]
     for _, mark in ipairs(line and marks_of(buf, line) or {}) do
-      local options = { end_col = mark[2], hl_group = mark[3], ephemeral = true, strict = false }
+      options.end_col, options.hl_group = mark[2], mark[3]
       vim.api.nvim_buf_set_extmark(buf, namespace, row, mark[1], options)
     end
   end,
