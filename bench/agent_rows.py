@@ -5,7 +5,7 @@ import re
 import statistics
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import processes
 import tools
@@ -134,7 +134,7 @@ def swarm(arena: Arena) -> Iterator[Figure]:
 def flood(arena: Arena) -> Iterator[Figure]:
     """`cat` of 80-byte lines through a PTY into a log: reply to next request, beside `script` from spawn to exit.
 
-    Memory is the peak PSS of all processes, in runs of their own.
+    Memory is the peak anonymous PSS of all processes, in runs of their own.
     """
     rouse = arena.rouse(f'jobs.inline = "{PATIENCE}s"')
     line = "Compiling something rather long, which takes a while".ljust(79, ".") + "\n"
@@ -157,13 +157,13 @@ def flood(arena: Arena) -> Iterator[Figure]:
         discard_log("state/rouse/jobs/*/output.log", FLOOD)
         for name, size in (("large", FLOOD), ("small", FLOOD // 10)):
             processes.end_all()
-            readings[name] = play_sampled(rouse, cat(size))[1]
+            readings[name] = play_sampled(rouse, cat(size), processes.private)[1]
             discard_log("state/rouse/jobs/*/output.log", size)
         return readings
 
     (ours,) = arena.medians(trial, None)
     yield Figure("200 MB through a job's PTY, time", "s", ours["time"], ("`script`", ours["script"]), ratio=1.25)
-    yield Figure("200 MB through a job's PTY, peak memory", "MiB", ours["large"], ("20 MB", ours["small"]), ratio=1.25)
+    yield Figure("200 MB through a job's PTY, peak heap", "MiB", ours["large"], ("20 MB", ours["small"]), ratio=1.25)
 
 
 def prompt(arena: Arena) -> Iterator[Figure]:
@@ -191,14 +191,16 @@ def run_true(contestant: Contestant) -> Readings:
     return {"gap": statistics.median(round_trips(contestant, contestant.shell("true"), contestant.success, CALLS))}
 
 
-def play_sampled(contestant: Contestant, script: Script) -> tuple[Record, int]:
-    """Also returns the peak PSS. It is sampled at each request too, which a brief run could otherwise slip past."""
+def play_sampled(
+    contestant: Contestant, script: Script, gauge: Callable[[], int] = processes.pss
+) -> tuple[Record, int]:
+    """Also returns the peak memory. It is sampled at each request too, which a brief run could otherwise slip past."""
 
     def sampling(body: bytes) -> Reply:
         peak.sample()
         return script(body)
 
-    with processes.PeakPss() as peak:
+    with processes.Peak(gauge) as peak:
         record = contestant.play(sampling)
     return record, max(peak.samples)
 

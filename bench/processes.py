@@ -9,6 +9,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -62,10 +63,16 @@ def peak_rss() -> int:
     return total("status", "VmHWM:")
 
 
-class PeakPss:
-    """The most that `pss` reads during a `with` block. Sampling takes CPU, so nothing is timed meanwhile."""
+def private() -> int:
+    """The same without mapped files, whose share jumps as processes come and go."""
+    return total("smaps_rollup", "Pss_Anon:")
 
-    def __init__(self) -> None:
+
+class Peak:
+    """The most that `gauge` reads during a `with` block. Sampling takes CPU, so nothing is timed meanwhile."""
+
+    def __init__(self, gauge: Callable[[], int]) -> None:
+        self.gauge = gauge
         self.samples: list[int] = []
         self.over = threading.Event()
         self.sampler = threading.Thread(target=self.keep_sampling)
@@ -83,7 +90,7 @@ class PeakPss:
             self.sample()
 
     def sample(self) -> None:
-        self.samples.append(pss())
+        self.samples.append(self.gauge())
 
 
 def total(file: str, label: str) -> int:

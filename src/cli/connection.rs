@@ -59,7 +59,7 @@ impl Connection {
     /// Connects and says hello, starting a host if there is none.
     pub async fn open() -> Result<Self> {
         let origin = Origin::current().context("cannot tell the current directory")?;
-        let hello = || Request::Hello { origin: origin.clone(), editor: false };
+        let hello = || Request::Hello { origin: origin.clone(), editor: false, packed: true };
         Ok(launch::reach(&origin.env, hello).await?.0)
     }
 

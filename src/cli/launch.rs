@@ -71,7 +71,7 @@ async fn current_host(state: &StateDir, env: &Environment) -> Result<Connection>
     start().await?;
     let dial = async || Connection::dial(state).await.ok_or(Lost);
     for origin in origins {
-        dial().await?.call::<HostStatus>(Request::Hello { origin, editor: false }).await?;
+        dial().await?.call::<HostStatus>(Request::Hello { origin, editor: false, packed: true }).await?;
     }
     Ok(dial().await?)
 }

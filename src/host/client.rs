@@ -44,6 +44,7 @@ pub struct Client {
 pub struct Greeting {
     pub origin: Origin,
     pub editor: bool,
+    pub packed: bool,
 }
 
 #[derive(Clone)]
@@ -76,11 +77,17 @@ impl Client {
         self.peer.get().filter(|_| self.greeting.get().is_some_and(|greeting| greeting.editor)).cloned()
     }
 
+    fn outgoing(&self, value: Value) -> Value {
+        if self.greeting.get().is_some_and(|greeting| greeting.packed) { wire::pack(value) } else { value }
+    }
+
     /// Awaits each batch's acknowledgement, so a busy client's backlog stays here, where it is bounded.
     async fn deliver(&self, peer: &Neovim<Writer>) -> Result<()> {
         loop {
             let batch = self.outbox.next(&self.host.board).await;
-            let events = wire::encode(&batch.events)?;
+            let events =
+                batch.events.iter().map(|event| wire::encode(event).map(|event| self.outgoing(event)));
+            let events = Value::Array(events.collect::<Result<_>>()?);
             let editor = self.editor().is_some();
             let acknowledgement = if editor {
                 let arguments = Value::Array(vec![events, Value::Array(batch.replies)]);
@@ -102,7 +109,7 @@ impl Client {
         let result = AssertUnwindSafe(routed).catch_unwind().await;
         let result = result
             .unwrap_or_else(|_| Err(anyhow!("the host hit a bug; see {}", self.host.state.log().display())));
-        result.map_err(|error| format!("{error:#}").into())
+        result.map(|answer| self.outgoing(answer)).map_err(|error| format!("{error:#}").into())
     }
 }
 

@@ -28,13 +28,13 @@ impl Client {
         let host = &self.host;
         match request {
             Request::Status => encode(&self.status()),
-            Request::Hello { origin, editor } => {
+            Request::Hello { origin, editor, packed } => {
                 host.supply(&origin);
                 if origin.calling_agent().is_none() {
                     host.meter.use_environment(&origin.env);
                 }
                 ensure!(
-                    self.greeting.set(Greeting { origin, editor }).is_ok(),
+                    self.greeting.set(Greeting { origin, editor, packed }).is_ok(),
                     "this client has said hello already"
                 );
                 host.board.connect(self.outbox.clone());

@@ -23,6 +23,9 @@ pub enum Request {
         /// Whether it is a Neovim running the plugin.
         #[serde(default)]
         editor: bool,
+        /// Whether it wants each answer and event as [`super::wire::pack`] makes it.
+        #[serde(default)]
+        packed: bool,
     },
     /// Answers with the [`Origin`]s that a successor needs to carry on.
     Shutdown {

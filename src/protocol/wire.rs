@@ -8,6 +8,9 @@ use tokio_util::compat::Compat;
 
 use super::Request;
 
+/// A msgpack extension type that Neovim does not use.
+const PACKED: i8 = 100;
+
 /// The writing half of a connection, as nvim-rs wants it.
 pub type Writer = Compat<OwnedWriteHalf>;
 
@@ -19,10 +22,23 @@ pub fn encode(data: &impl Serialize) -> Result<Value> {
     Ok(value)
 }
 
+/// Takes a packed value too.
 pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T> {
+    Ok(match value {
+        Value::Ext(PACKED, bytes) => rmp_serde::from_slice(bytes)?,
+        value => rmp_serde::from_slice(&to_bytes(value))?,
+    })
+}
+
+/// Makes one opaque piece of a value. nvim-rs parses a message from its start again for each 80 KiB that arrives.
+pub fn pack(value: Value) -> Value {
+    Value::Ext(PACKED, to_bytes(&value))
+}
+
+fn to_bytes(value: &Value) -> Vec<u8> {
     let mut bytes = Vec::new();
-    rmpv::encode::write_value(&mut bytes, value)?;
-    Ok(rmp_serde::from_slice(&bytes)?)
+    rmpv::encode::write_value(&mut bytes, value).expect("a Vec takes every write");
+    bytes
 }
 
 /// The method's name and its argument.
