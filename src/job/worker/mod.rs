@@ -42,7 +42,8 @@ const LEFTOVER_GRACE: Duration = Duration::from_millis(100);
 const LONGEST_DRAIN: Duration = Duration::from_millis(500);
 /// A program that queries its terminal goes quiet until it is answered.
 const QUIET: Duration = Duration::from_millis(5);
-const LONGEST_SCREEN_LAG: Duration = Duration::from_millis(100);
+/// In a flood, drawing more often than this would hold up the log.
+const LONGEST_SCREEN_LAG: Duration = Duration::from_millis(500);
 /// Nothing says when a disk has room again.
 const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(1);
 
