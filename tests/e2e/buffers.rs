@@ -258,3 +258,28 @@ fn what_a_buffer_holds_beyond_its_file_survives() {
     neovim.until("vim.fn.getbufoneline('z.gz', 1) == 'new'");
     assert_eq!(text(&neovim), "café 2 日本");
 }
+
+#[test]
+fn a_late_merge_leaves_the_warning_about_another_programs_change() {
+    let model = Model::plays([bash("sed -i s/three/other/ a"), edit("a", "one", "1")]);
+    let (world, neovim) = editing(&model, FIVE);
+    neovim.command("5s/five/typed/");
+    connect(&neovim);
+    world.gates(&["busy"]);
+    neovim.keys(":lua io.open(vim.env.HOME .. '/busy.gate'):read()<CR>");
+    world.run("go");
+    world.release("busy");
+    until("the buffer lacks the edit", || text(&neovim) == "1 two three four typed");
+    connect(&neovim);
+    assert_eq!(neovim.lua("return require('rouse.buffers.disk').has_changed(vim.fn.bufnr('a'))"), true);
+}
+
+#[test]
+fn a_read_only_buffer_follows_without_a_warning() {
+    let model = Model::plays([edit("a", "one", "1")]);
+    let (_world, neovim) = editing(&model, FIVE);
+    neovim.command("setlocal readonly | Agent go");
+    model.request(1);
+    neovim.until("vim.fn.getline(1) == '1' and vim.bo.readonly and not vim.bo.modified");
+    neovim.text("vim.fn.execute('messages')").lacks("W10");
+}

@@ -35,7 +35,7 @@ fn a_change_comes_back_with_only_the_diagnostics_that_it_introduced() {
         call("write", json!({ "path": "notes.txt", "content": "plain" })),
     ]);
     let (_world, neovim) = served(&model);
-    neovim.command("Agent fix @diagnostics");
+    neovim.command("set modeline | Agent fix @diagnostics");
     model.request(0).told().has("<diagnostics>\nlib.lua:6:18: warning: Undefined global `old_mistake`");
     model.request(1).last().has("lib.lua:2:7: warning: Undefined global `in_open_file`").lacks("old_mistake");
     model
@@ -49,6 +49,9 @@ fn a_change_comes_back_with_only_the_diagnostics_that_it_introduced() {
         neovim.lua("return { #vim.fn.getbufinfo({ buflisted = 1 }), vim.fn.bufnr('notes.txt') }"),
         json!([1, -1])
     );
+    assert_eq!(neovim.lua("return vim.bo[vim.fn.bufnr('new.lua')].textwidth"), 0);
+    neovim.command("edit new.lua");
+    neovim.until("vim.bo.textwidth == 7");
 }
 
 #[test]
