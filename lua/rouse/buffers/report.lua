@@ -15,7 +15,7 @@ local attached, due = {}, {}
 local writing
 
 ---@type fun(method: string, params: table)
-local tell = function() end
+local tell = function(_, _) end
 
 ---@param buf integer
 function M.now(buf)
