@@ -85,8 +85,8 @@ local function parse_from(line, query)
     if group then
       local top, left, bottom, right = node:range()
       for row = math.max(top, start), math.min(bottom, #lines - 1) do
-        local marks, from, to =
-          lines[row + 1].marks, row == top and left or 0, row == bottom and right or #texts[row + 1]
+        local marks = assert(lines[row + 1].marks)
+        local from, to = row == top and left or 0, row == bottom and right or #texts[row + 1]
         local last = marks[#marks]
         -- Of several captures of one node, the last wins.
         marks[#marks + (last and last[1] == from and last[2] == to and 0 or 1)] = { from, to, group }
