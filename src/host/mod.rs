@@ -13,7 +13,7 @@ mod slash;
 mod submit;
 mod usage;
 
-use std::{collections::HashSet, path::Path, sync::Arc};
+use std::{collections::HashSet, sync::Arc};
 
 use anyhow::{Context, Result};
 use board::Board;
@@ -124,12 +124,13 @@ impl Host {
         }
     }
 
-    /// Reloads for the agents in memory, or only for a project's. `None` if there are none.
-    async fn reload(&self, project: Option<&Path>) -> Option<Reloaded> {
+    /// Reloads for those top-level agents in memory that are `wanted`, and says how it went for each.
+    async fn reload(&self, wanted: impl Fn(&Agent) -> bool) -> Vec<(Arc<Agent>, Reloaded)> {
         let mut agents = self.agents.loaded();
-        agents.retain(|agent| agent.header.child.is_none() && agent.surroundings().is_some());
-        agents.retain(|agent| project.is_none_or(|project| agent.header.project == project));
-        join_all(agents.iter().map(|agent| self.extensions.reload(agent))).await.pop()
+        agents
+            .retain(|agent| agent.header.child.is_none() && agent.surroundings().is_some() && wanted(agent));
+        join_all(agents.into_iter().map(async |agent| (agent.clone(), self.extensions.reload(&agent).await)))
+            .await
     }
 
     /// The agent or job with this id, else the newest with this name.

@@ -18,8 +18,8 @@ use crate::{
     journal::saved,
     model::{Model, default_model},
     protocol::{
-        Answer, BUILT, Event, Health, HostStatus, Id, Observer, Origin, Request, Row, State, VERSION,
-        wire::encode,
+        Answer, BUILT, Event, Health, HostStatus, Id, Observer, Origin, Reloaded, Request, Row, State,
+        VERSION, wire::encode,
     },
 };
 
@@ -104,16 +104,7 @@ impl Client {
                 host.kit.reviews.saved(host.agents.loaded(), &path, before, after).await;
                 encode(&host.board.publish(Event::FilesChanged))
             }
-            Request::Reload { cwd } => {
-                let real = host.reload(None).await.unwrap_or_default();
-                let config = &self.surroundings_in(Some(&cwd))?.config;
-                let mut reloaded = host.extensions.check(config).await;
-                let further: Vec<_> =
-                    real.problems.into_iter().filter(|it| !reloaded.problems.contains(it)).collect();
-                reloaded.problems.extend(further);
-                reloaded.problems.extend(config.withheld(&paths::project_of(&cwd)));
-                encode(&reloaded)
-            }
+            Request::Reload { cwd } => encode(&self.reload(&cwd).await?),
             Request::Git { dir, op } => host.git.handle(&dir, op, &self.origin()?.env, self.editor()).await,
             Request::GitPrompt { job, prompt } => {
                 ensure!(
@@ -151,6 +142,20 @@ impl Client {
     fn surroundings_in(&self, cwd: Option<&Path>) -> Result<Arc<Surroundings>> {
         let origin = self.origin()?;
         Surroundings::load(origin.env.clone(), &paths::project_of(cwd.unwrap_or(&origin.cwd)), false)
+    }
+
+    /// Reloads for every agent, and reports on the project of `cwd`.
+    async fn reload(&self, cwd: &Path) -> Result<Reloaded> {
+        let (project, agents) = (paths::project_of(cwd), self.host.reload(|_| true).await);
+        let config = &self.surroundings_in(Some(cwd))?.config;
+        let mut report = self.host.extensions.check(config).await;
+        let here = agents.into_iter().filter(|(agent, _)| agent.header.project == project);
+        for problem in here.flat_map(|(_, reloaded)| reloaded.problems).chain(config.withheld(&project)) {
+            if !report.problems.contains(&problem) {
+                report.problems.push(problem);
+            }
+        }
+        Ok(report)
     }
 
     fn latest(&self, cwd: &Path, abandoned: bool) -> Option<Id> {

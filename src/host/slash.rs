@@ -10,7 +10,9 @@ use crate::{
     agent::Agent,
     config::{Config, Skill, Template, trust},
     model::known_models,
-    protocol::{Approval, Attachment, Command, EntryId, Message, Point, Sent, Submission, Thinking},
+    protocol::{
+        Approval, Attachment, Command, EntryId, Message, Point, Sent, Settings, Submission, Thinking,
+    },
 };
 
 /// With no argument, a command that sets something shows it.
@@ -182,10 +184,11 @@ impl Slash {
             Self::Trust(trusted) => {
                 trust::set(&host.state, &agent.header.project, trusted)?;
                 // From here on the stored answer alone decides, so that it can be taken back elsewhere.
-                agent
-                    .root()
-                    .configure(crate::protocol::Settings { trust: false, ..agent.root().settings() })?;
-                Some(host.reload(Some(&agent.header.project)).await.unwrap_or_default().to_string())
+                let root = agent.root();
+                root.configure(Settings { trust: false, ..root.settings() })?;
+                host.reload(|other| other.header.project == root.header.project && other.id() != root.id())
+                    .await;
+                Some(host.extensions.reload(&root).await.to_string())
             }
             Self::Extension { name, argument } => host.extensions.run_command(agent, &name, argument).await?,
         };

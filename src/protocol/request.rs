@@ -206,7 +206,7 @@ pub struct Sent {
     pub draft: Option<String>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Reloaded {
     /// What is now loaded, in one line.
     pub summary: String,

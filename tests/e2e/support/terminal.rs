@@ -10,9 +10,10 @@ use std::{
 use parking_lot::Mutex;
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
-use super::{ROUSE, World, eventually, until_shown};
+use super::{ROUSE, World, eventually};
 
 pub struct Terminal {
+    arguments: String,
     master: Box<dyn MasterPty + Send>,
     keyboard: Box<dyn Write + Send>,
     child: Box<dyn Child + Send + Sync>,
@@ -40,7 +41,13 @@ impl Terminal {
                 seen.1.extend_from_slice(&buffer[..length]);
             }
         });
-        Self { keyboard: pty.master.take_writer().unwrap(), master: pty.master, child, seen }
+        Self {
+            arguments: arguments.join(" "),
+            keyboard: pty.master.take_writer().unwrap(),
+            master: pty.master,
+            child,
+            seen,
+        }
     }
 
     pub fn keys(&mut self, keys: &str) {
@@ -53,7 +60,11 @@ impl Terminal {
 
     #[track_caller]
     pub fn shows(&self, wanted: &str) -> String {
-        until_shown(wanted, || self.seen.lock().0.screen().contents())
+        eventually(|| {
+            let screen = self.seen.lock().0.screen().contents();
+            let missing = || format!("no `{wanted}` on the screen of `rouse {}`:\n{screen}", self.arguments);
+            screen.contains(wanted).then(|| screen.clone()).ok_or_else(missing)
+        })
     }
 
     /// Every byte that was written to the terminal.
