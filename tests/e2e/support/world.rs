@@ -198,6 +198,10 @@ impl World {
         serde_json::from_str(&self.rouse(&["host", "status", "--json"]).ok()).unwrap()
     }
 
+    fn host_log(&self) -> String {
+        fs::read_to_string(self.state().join("host.log")).unwrap_or_default()
+    }
+
     pub fn kill_host(&self) {
         let pid = self.host()["pid"].clone();
         kill(&pid);
@@ -226,6 +230,9 @@ impl World {
 
 impl Drop for World {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("Running: {:#?}\nThe host's log:\n{}", self.processes(), self.host_log());
+        }
         // Again and again, because an editor may be starting a new host.
         for _ in 0..100 {
             let left = self.processes();
@@ -236,7 +243,7 @@ impl Drop for World {
                 let _ = kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL);
             }
         }
-        let log = fs::read_to_string(self.state().join("host.log")).unwrap_or_default();
+        let log = self.host_log();
         if !std::thread::panicking() {
             assert!(!log.contains("ERROR") && !log.contains("rejected its events"), "{log}");
         }
