@@ -18,7 +18,8 @@ pub use terminal::Terminal;
 pub use wire::{Api, Role};
 pub use world::*;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+/// A real model needs a while to read the prompt on a slow machine.
+const PATIENCE: Duration = Duration::from_secs(if cfg!(feature = "live") { 180 } else { 15 });
 
 /// Tries until it succeeds. The last error says what was seen instead.
 #[track_caller]
