@@ -19,6 +19,26 @@ fn look(neovim: &Neovim, text: &str) -> Value {
 }
 
 #[test]
+fn the_line_of_a_background_job_shows_how_it_ended() {
+    let jobs = monitor("good", format!("echo good; {}", held("a")))
+        .and_monitor("bad", format!("echo bad; {}; false", held("b")));
+    let model = Model::plays([jobs]);
+    let world = World::new(&model);
+    world.gates(&["a", "b"]);
+    let neovim = chat(&world);
+    neovim.command("Agent go");
+    neovim.shows("◐ background_monitor echo bad");
+    world.release("a");
+    neovim.shows("✓ background_monitor echo good").has("◐ background_monitor echo bad");
+    world.release("b");
+    neovim.shows("✗ background_monitor echo bad");
+
+    let later = Neovim::start(&world);
+    later.command("AgentResume project");
+    later.shows("✗ background_monitor echo bad").has("✓ background_monitor echo good");
+}
+
+#[test]
 fn loading_the_plugin_starts_and_requires_nothing() {
     let world = World::bare();
     let neovim = Neovim::start(&world);

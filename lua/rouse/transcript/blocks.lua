@@ -100,8 +100,9 @@ function renderers.tool_call(block, style)
   local remark = first:match('^Job ".*" %(%w+%) (.*)') or (result.is_error and first) or format.count(#texts, "line")
   remark = remark:gsub("^exited with code 0 after ", ""):gsub("^exited with code (%d+) after", "exit %1 ·")
   if remark:find("^is running") then
-    glyph, group = format.glyph("waiting")
-    remark = "in the background"
+    local outcome = block.outcome
+    glyph, group = format.glyph(outcome and (outcome.succeeded and "done" or "failed") or "waiting")
+    remark = (outcome and format.duration(outcome.seconds) .. " " or "") .. "in the background"
   end
   return collapsed(
     heading({ " · " .. remark, result.is_error and "RouseError" or "RouseDim" }),

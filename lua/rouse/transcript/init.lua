@@ -15,7 +15,7 @@ local markdown = require("rouse.transcript.markdown")
 ---@field private last? rouse.Block The last block that is not live.
 ---@field private live rouse.Block[] The reply in progress.
 ---@field private calls table<string, rouse.Block>
----@field private work table<string, rouse.Block> The block that each running child or shared command belongs to.
+---@field private work table<string, rouse.Block> The block that each running child or job belongs to.
 ---@field private unwatch? fun()
 local Transcript = {}
 Transcript.__index = Transcript
@@ -103,6 +103,8 @@ function Transcript:absorb(item, style)
     table.insert(block.children, { work = work })
     self.work[work.id] = block
     return block
+  elseif work and item.type == "work_started" then
+    self.work[work.id] = self.calls[work.call]
   elseif work and item.type == "work_ended" and self.work[work.id] then
     local block = self.work[work.id]
     self.work[work.id] = nil
@@ -112,7 +114,10 @@ function Transcript:absorb(item, style)
       end
     end
     if not block.children then
-      block.outcome, block.result = item.outcome, item
+      block.outcome = item.outcome
+    end
+    if work.role == "shared" then
+      block.result = item
     end
     return block
   end
