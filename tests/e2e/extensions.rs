@@ -245,16 +245,28 @@ fn a_project_runs_no_code_and_redirects_nothing_until_it_is_trusted() {
     model.request(0).body.to_string().lacks("shout").lacks("Their skill");
     assert!(other.requests().is_empty());
 
-    world.rouse(&["run", "--trust", "go"]).ok();
+    // These stay trusted throughout, and must not speak for the agent that gives the trust up.
+    (0..3).for_each(|_| drop(world.rouse(&["run", "--trust", "go"]).ok()));
     other.request(0).body.to_string().has("shout").has("Their skill");
     let id = world.detach("go");
     model.request(1);
     world.rouse(&["send", &id, "/trust"]).ok().has("Loaded 1 extension (shout)");
     world.run("go");
-    other.request(1);
+    other.request(3);
     world.rouse(&["send", &id, "/trust off"]).ok().has("Loaded 0 extensions");
     world.rouse(&["run", "--extension", ".rouse/extensions/shout.lua", "go"]).ok();
     assert!(model.request(2).tools().contains(&"shout"));
+}
+
+#[test]
+fn a_projects_extension_hides_the_users_of_the_same_name() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    install(&world, "same", &tool("users", ""));
+    install(&world, "other", &tool("kept", ""));
+    world.write(".rouse/extensions/same/init.lua", tool("projects", ""));
+    world.rouse(&["run", "--trust", "go"]).ok();
+    model.request(0).tools().join(" ").has("projects").has("kept").lacks("users");
 }
 
 #[test]

@@ -84,3 +84,18 @@ fn the_lsp_tool_answers_by_path_line_and_symbol() {
     world.run("from the shell");
     assert!(!model.request_of("from the shell", 0).tools().contains(&"lsp"));
 }
+
+#[test]
+fn a_swap_file_is_asked_about_only_when_the_user_opens_the_file() {
+    let model = Model::plays([edit("main.lua", "print(", "print(in_closed_file, ")]);
+    let (world, neovim) = served(&model);
+    let other = Neovim::start(&world);
+    other.command("set swapfile | edit main.lua");
+    neovim.command("set swapfile | let g:asked = 0");
+    neovim.command("autocmd SwapExists * let [g:asked, v:swapchoice] = [1, 'e']");
+    neovim.command("Agent go");
+    model.request(1).last().has("Undefined global `in_closed_file`");
+    assert_eq!(neovim.lua("return vim.g.asked"), 0);
+    neovim.command("edit main.lua");
+    neovim.until("vim.g.asked == 1");
+}

@@ -317,3 +317,17 @@ fn a_worktree_is_kept_for_what_git_does_not_track() {
     model.request_of("lead", 1).last().has("only what git does not track");
     assert_eq!(world.sh("cat ../home/.local/state/rouse/worktrees/*/out/report"), "x");
 }
+
+#[test]
+fn a_worktree_is_kept_for_what_is_in_a_submodule() {
+    let model = Model::casts([
+        ("lead", vec![call("spawn_agents", json!({ "agents": [{ "task": "child", "worktree": true }] }))]),
+        ("child", vec![call("write", json!({ "path": "module/work", "content": "x" }))]),
+    ]);
+    let world = World::new(&model);
+    let commit = "git -c user.name=a -c user.email=a@localhost commit -qm first --allow-empty";
+    world.sh(&format!("git init -q; git init -q module; (cd module; {commit}); git add module; {commit}"));
+    world.run("lead");
+    model.request_of("lead", 1).last().has("only what git does not track");
+    assert_eq!(world.sh("cat ../home/.local/state/rouse/worktrees/*/module/work"), "x");
+}

@@ -29,3 +29,14 @@ fn format_1_opens_whole_and_carries_on() {
     model.request(0).told().has("teh note").has("exited with code 3").has("It says hello.").has("again");
     model.request(1).last().has("exited with code 3");
 }
+
+#[test]
+fn a_file_from_a_newer_version_is_refused_and_left_as_it_is() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    let id = world.detach("go");
+    let newer = r#"{"version":2,"projects":[],"more":1}"#;
+    let file = world.write(world.state().join("trusted.json"), newer);
+    world.rouse(&["send", &id, "/trust"]).fails(1).has("trusted.json was written by a newer rouse");
+    assert_eq!(world.read(file), newer);
+}
