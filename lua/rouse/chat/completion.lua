@@ -49,11 +49,15 @@ end
 local function complete(params, respond)
   local row, column = params.position.line, params.position.character
   local buf = vim.uri_to_bufnr(params.textDocument.uri)
-  local line = vim.api.nvim_buf_get_lines(buf, row, row + 1, false)[1]
-  local before = (line or ""):sub(1, column)
+  local function read_before()
+    return (vim.api.nvim_buf_get_lines(buf, row, row + 1, false)[1] or ""):sub(1, column)
+  end
+  local before = read_before()
   local word = before:match("%S*$")
   ---@param candidates rouse.Candidate[]
-  local function offer(candidates)
+  local offer = vim.schedule_wrap(function(candidates)
+    -- They would replace whatever has taken the word's place.
+    candidates = vim.api.nvim_buf_is_loaded(buf) and read_before() == before and candidates or {}
     local range = { start = { line = row, character = column - #word }, ["end"] = params.position }
     local items = {}
     for index, candidate in ipairs(candidates) do
@@ -66,7 +70,7 @@ local function complete(params, respond)
       }
     end
     respond(nil, { isIncomplete = true, items = items })
-  end
+  end)
 
   if vim.startswith(word, "@") then
     paths(word:sub(2), offer)
@@ -81,6 +85,9 @@ end
 ---@return vim.lsp.rpc.PublicClient
 local function server(dispatchers)
   local requests, closing = 0, false
+  --- The requests that are neither answered nor cancelled.
+  ---@type table<integer, boolean>
+  local wanted = {}
   local function terminate()
     closing = true
     dispatchers.on_exit(0, 0)
@@ -89,25 +96,34 @@ local function server(dispatchers)
     request = function(method, params, callback, on_reply)
       requests = requests + 1
       local id = requests
-      local respond = vim.schedule_wrap(function(_, result)
+      wanted[id] = true
+      local function respond(_, result)
         if on_reply then
           on_reply(id)
         end
-        callback(nil, result, id)
-      end)
+        if wanted[id] then
+          wanted[id] = nil
+          callback(nil, result, id)
+        end
+      end
       if method == "textDocument/completion" then
         complete(params --[[@as lsp.CompletionParams]], respond)
       elseif method == "initialize" then
         local completion = { triggerCharacters = { "@", "/" } }
-        respond(nil, { capabilities = { positionEncoding = "utf-8", completionProvider = completion } })
+        vim.schedule_wrap(respond)(
+          nil,
+          { capabilities = { positionEncoding = "utf-8", completionProvider = completion } }
+        )
       else
-        respond()
+        vim.schedule(respond)
       end
       return true, id
     end,
-    notify = function(method)
+    notify = function(method, params)
       if method == "exit" then
         terminate()
+      elseif method == "$/cancelRequest" then
+        wanted[params.id] = nil
       end
       return true
     end,
