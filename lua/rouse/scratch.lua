@@ -18,17 +18,21 @@ end
 --- Has `:edit` leave the buffer as it was, where Neovim would empty it.
 ---@param buf integer
 function M.survive_edit(buf)
-  local lines
+  local lines, modified = {}, false
   vim.api.nvim_create_autocmd("BufUnload", {
     buffer = buf,
     callback = function()
-      lines = vim.api.nvim_buf_get_lines(buf, 0, -1, false)
+      lines, modified = vim.api.nvim_buf_get_lines(buf, 0, -1, false), vim.bo[buf].modified
     end,
   })
   vim.api.nvim_create_autocmd("BufReadCmd", {
     buffer = buf,
     callback = function()
-      vim.api.nvim_buf_set_lines(buf, 0, -1, false, lines or {})
+      local options = vim.bo[buf]
+      local modifiable = options.modifiable
+      M.set_lines(buf, 0, -1, lines)
+      -- Setting the filetype brings the highlighting back.
+      options.modifiable, options.modified, options.filetype = modifiable, modified, options.filetype
     end,
   })
 end

@@ -298,7 +298,8 @@ fn amend_fixup_and_stash_keys_run_in_the_order_typed() {
     repo.neovim.until("ended == 2");
     repo.neovim.keys("czp");
     repo.until_prints(SHORT, " M b\n?? c\n");
-    repo.lists("M b");
+    repo.neovim.until("ended == 3");
+    until("the stash is listed", || !repo.lists("M b").contains("Stashes"));
     repo.neovim.keys("gUs");
     repo.on(" second$", "cf");
     repo.until_prints("git show --format=%s --name-only", "fixup! second\n\nb\n");
@@ -426,4 +427,40 @@ fn a_password_is_asked_unseen_and_logged_nowhere_and_other_prompts_are_attached_
     repo.neovim.until("vim.fn.mode() == 't' and vim.fn.getline(1):find('Sure')");
     repo.neovim.keys("yes<CR>");
     repo.until_prints("cat ../answer || true", "yes\n");
+}
+
+#[test]
+fn cquit_aborts_a_commit_and_keeps_its_message() {
+    let repo = Repo::pushed("echo x >> a; git add a");
+    repo.neovim.command("AgentGit commit");
+    repo.neovim.until("vim.bo.filetype == 'gitcommit'");
+    let Repo { neovim, world } = repo;
+    neovim.quit("call setline(1, 'not yet') | write | cquit");
+    world.rouse(&["wait", "git-commit"]).fails(1);
+    assert_eq!(world.sh("git log --format=%s"), "first\n");
+
+    let neovim = Neovim::start(&world);
+    neovim.command("AgentGit commit");
+    neovim.until("vim.fn.getline(1) == 'not yet'");
+}
+
+#[test]
+fn blame_stays_level_and_views_survive_edit() {
+    let repo = Repo::pushed("seq 200 > a; git commit -qam second");
+    repo.neovim.command("edit a | AgentGit blame");
+    repo.neovim.until("vim.bo.filetype == 'rouse-git'");
+    repo.neovim.keys("40G<CR>");
+    repo.neovim.until("vim.bo.filetype == 'git'");
+    repo.neovim.until("vim.fn.line('w0', vim.fn.win_getid(1)) == vim.fn.line('w0', vim.fn.win_getid(2))");
+
+    for (command, filetype) in [("wincmd b", "git"), ("wincmd t", "rouse-git")] {
+        repo.neovim.command(command);
+        let before = repo.neovim.buffer(filetype);
+        repo.neovim.command("edit");
+        assert_eq!(repo.neovim.buffer(filetype), before);
+        assert_eq!(
+            repo.neovim.lua("return { vim.bo.modifiable, vim.b.current_syntax }"),
+            json!([false, filetype])
+        );
+    }
 }

@@ -11,6 +11,27 @@ local M = {}
 --- Lines stay level only without wrapping and folds.
 local BOUND = { scrollbind = true, cursorbind = true, wrap = false, foldenable = false }
 
+--- 'scrollbind' alone lets two windows drift apart when they are resized, or scrolled with the mouse.
+---@param labels integer
+---@param source integer
+local function keep_level(labels, source)
+  vim.api.nvim_create_autocmd("WinScrolled", {
+    callback = function()
+      if not (vim.api.nvim_win_is_valid(labels) and vim.api.nvim_win_is_valid(source)) then
+        return true
+      end
+      local labels_lead = vim.api.nvim_get_current_win() == labels or not vim.v.event[tostring(source)]
+      local leader, follower = labels_lead and labels or source, labels_lead and source or labels
+      local view = vim.api.nvim_win_call(leader, vim.fn.winsaveview)
+      if vim.fn.line("w0", follower) ~= view.topline and vim.wo[follower].scrollbind and vim.wo[leader].scrollbind then
+        vim.api.nvim_win_call(follower, function()
+          vim.fn.winrestview({ topline = view.topline, lnum = view.lnum })
+        end)
+      end
+    end,
+  })
+end
+
 ---@param place rouse.Place
 function M.open(place)
   if not places.has_file(place) then
@@ -39,6 +60,7 @@ function M.open(place)
     vim.api.nvim_win_call(win, function()
       vim.fn.winrestview({ topline = view.topline, lnum = view.lnum })
     end)
+    keep_level(win, source)
     keys.bind(buf, { output.open_commit, output.close })
     vim.bo[buf].filetype = "rouse-git"
     vim.api.nvim_create_autocmd("BufWipeout", {

@@ -15,6 +15,7 @@ function M.buffer(name, place)
   local buf = scratch.create((name:gsub("%c", " ")))
   vim.bo[buf].bufhidden = "wipe"
   vim.b[buf].rouse_git = place
+  scratch.survive_edit(buf)
   return buf
 end
 

@@ -37,7 +37,7 @@ local function draft(buf)
   end)
 end
 
---- Git goes on when the buffer is closed.
+--- Git goes on when the buffer is closed, unless that is by `:cquit`.
 ---@param request { key: integer, file: string, top: string }
 ---@param done fun()
 function M.edit(request, done)
@@ -70,8 +70,10 @@ function M.edit(request, done)
       buffer = buf,
       once = true,
       callback = function()
-        await_again(request.key)
-        done()
+        if vim.v.exiting == vim.NIL or vim.v.exiting == 0 then
+          await_again(request.key)
+          done()
+        end
       end,
     })
     if not focus then

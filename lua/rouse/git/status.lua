@@ -97,8 +97,6 @@ local function create(top)
   vim.api.nvim_create_autocmd("BufReadCmd", {
     buffer = view.buf,
     callback = function()
-      view.lines, view.rows = {}, {}
-      vim.bo[view.buf].filetype = "rouse-git"
       M.refresh(view)
     end,
   })
