@@ -164,6 +164,11 @@ impl Agent {
         self.core.lock().journal.leaf().unwrap_or_default()
     }
 
+    /// When the conversation or its work last moved.
+    pub fn last_change(&self) -> jiff::Timestamp {
+        self.core.lock().last_change
+    }
+
     pub fn row(&self) -> Row {
         summary::row(self, &self.core.lock())
     }

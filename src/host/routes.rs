@@ -164,7 +164,12 @@ impl Client {
         let mut rows = board.rows();
         rows.retain(|row| row.agent().is_some() && row.owner.is_none() && row.project == project);
         rows.retain(|row| !abandoned || (under_way(row) && !board.is_watched(&row.id)));
-        rows.into_iter().max_by_key(under_way).map(|row| row.id)
+        // One that only waits for a job may have been left long ago.
+        let is_in_turn = |row: &Row| under_way(row) && row.state != State::Waiting;
+        let moved = |row: &Row| row.ended.or_else(|| Some(self.host.agents.get(&row.id)?.last_change()));
+        rows.into_iter()
+            .max_by_key(|row| (is_in_turn(row), moved(row).unwrap_or(row.started)))
+            .map(|row| row.id)
     }
 
     fn status(&self) -> HostStatus {

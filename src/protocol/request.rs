@@ -52,7 +52,7 @@ pub enum Request {
         cwd: PathBuf,
         limit: Option<usize>,
     },
-    /// Answers with the id of a project's newest listed agent, preferring one that is under way.
+    /// Answers with the id of a project's listed agent that is in a turn, or else that moved last.
     Latest {
         cwd: PathBuf,
         /// Only one that is under way with nobody watching.

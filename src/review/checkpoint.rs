@@ -93,7 +93,8 @@ impl Reviews {
         else {
             return;
         };
-        if is_huge || before == after || file.starts_with(self.state.root()) {
+        let is_gits_own = path.iter().any(|name| name == ".git");
+        if is_huge || is_gits_own || before == after || file.starts_with(self.state.root()) {
             return;
         }
         let _writing = self.stores.lock(root.header.project.clone()).await;

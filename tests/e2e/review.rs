@@ -331,3 +331,37 @@ fn a_worktree_is_kept_for_what_is_in_a_submodule() {
     model.request_of("lead", 1).last().has("only what git does not track");
     assert_eq!(world.sh("cat ../home/.local/state/rouse/worktrees/*/module/work"), "x");
 }
+
+#[test]
+fn in_a_new_neovim_undo_asks_about_the_conversation_that_was_used_last() {
+    let model = Model::casts([
+        ("older", vec![monitor("long", "sleep 600")]),
+        ("newer", vec![call("write", json!({ "path": "new", "content": "x" }))]),
+    ]);
+    let world = World::new(&model);
+    world.row(&world.detach("older"), "waiting");
+    world.run("newer");
+    world.write("mine", "y");
+
+    let neovim = Neovim::start(&world);
+    neovim.choose(&["Cancel", "Undo"]);
+    neovim.command("AgentUndo");
+    until_shown("Undo the last changes of “newer”?", || neovim.menus());
+    assert!(world.exists("new"));
+    answer(&neovim, "AgentUndo").has("deleting new");
+    assert!(world.exists("mine") && !world.exists("new"));
+}
+
+#[test]
+fn a_save_in_gits_own_directory_is_no_change() {
+    let model =
+        Model::plays([monitor("long", "sleep 600").and("write", json!({ "path": "new", "content": "x" }))]);
+    let (world, neovim) = start(&model, "git init -q");
+    neovim.command("Agent go");
+    world.row("project", "waiting");
+    world.write(".git/todo", "git's\n");
+    neovim.command("split .git/todo | call setline(1, 'mine') | write | bwipeout");
+    world.sh("rm .git/todo");
+    answer(&neovim, "AgentUndo").has("Restored 1 file");
+    assert!(!world.exists("new") && !world.exists(".git/todo"));
+}

@@ -13,6 +13,7 @@ local status = require("rouse.chat.status")
 ---@field transcript rouse.Transcript
 ---@field prompt integer The buffer.
 ---@field selection? rouse.Selection Goes with the next message.
+---@field was_opened? boolean
 ---@field remark? rouse.Line[] What the last submission answered, shown until the next.
 ---@field private steps fun(done: fun())[] Run one at a time, since each may settle which agent the next is for.
 ---@field private changed fun()
@@ -54,6 +55,7 @@ function Chat:make_buffers()
 end
 
 function Chat:open()
+  self.was_opened = true
   self:make_buffers()
   layout.open(self)
   self.changed()
@@ -63,13 +65,9 @@ function Chat:focus()
   vim.api.nvim_set_current_win(vim.fn.bufwinid(self.prompt))
 end
 
---- An unsent draft outlives its tab page, as a hidden buffer.
 function Chat:discard()
-  pcall(vim.api.nvim_buf_delete, self.transcript.document.buf, { force = true })
-  if vim.api.nvim_buf_is_loaded(self.prompt) and prompt.text(self.prompt) ~= "" then
-    vim.bo[self.prompt].buflisted = true
-  else
-    pcall(vim.api.nvim_buf_delete, self.prompt, { force = true })
+  for _, buf in ipairs({ self.transcript.document.buf, self.prompt }) do
+    pcall(vim.api.nvim_buf_delete, buf, { force = true })
   end
 end
 

@@ -3,6 +3,7 @@ local Review = require("rouse.review.view")
 local actions = require("rouse.review.actions")
 local comments = require("rouse.review.comments")
 local connection = require("rouse.connection")
+local format = require("rouse.format")
 local notify = require("rouse.notify")
 
 local M = {}
@@ -126,8 +127,22 @@ function M.restore(agent, point, on_restored)
   end)
 end
 
+--- Asks first about a conversation that this tab page has not shown, as it may not be the one that is meant.
 function M.undo()
-  with_agent(M.restore)
+  local chat = require("rouse.chat").existing()
+  if visible() or (chat and chat.was_opened) then
+    return with_agent(M.restore)
+  end
+  with_agent(function(agent)
+    connection.request("find", { target = agent }, function(row)
+      local prompt = format.printable(("Undo the last changes of “%s”?"):format(format.fit(row.title, 50)))
+      vim.ui.select({ "Undo", "Cancel" }, { prompt = prompt }, function(choice)
+        if choice == "Undo" then
+          M.restore(agent)
+        end
+      end)
+    end)
+  end)
 end
 
 require("rouse.buffers.disk").observe(M.refresh_all)
