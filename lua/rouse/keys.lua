@@ -20,11 +20,18 @@ function M.action(action, desc, run)
   return { keys = config.keys(action), desc = desc, run = run }
 end
 
---- How to name an action's key in a hint.
+---@param key string
+---@return boolean
+local function is_chord(key)
+  return key:find("^<[CMADScmads]%-") ~= nil
+end
+
+--- How to name an action's key in a hint: by a chord if it has one, since that works while typing too.
 ---@param action string
 ---@return string
 function M.name(action)
-  return config.keys(action)[1] or "(no key)"
+  local keys = config.keys(action)
+  return vim.iter(keys):find(is_chord) or keys[1] or "(no key)"
 end
 
 ---@param bindings rouse.Binding[]
@@ -53,8 +60,7 @@ function M.bind(buf, bindings)
   )
   for _, binding in ipairs(bindings) do
     for _, key in ipairs(binding.keys) do
-      local is_chord = vim.bo[buf].modifiable and key:match("^<[CMADScmads]%-")
-      local modes = binding.modes or (is_chord and { "n", "i" } or { "n" })
+      local modes = binding.modes or (vim.bo[buf].modifiable and is_chord(key) and { "n", "i" } or { "n" })
       vim.keymap.set(modes, key, binding.run, { buffer = buf, desc = binding.desc, nowait = true })
     end
   end

@@ -6,6 +6,7 @@ local format = require("rouse.format")
 local keys = require("rouse.keys")
 local lines = require("rouse.transcript.lines")
 local notify = require("rouse.notify")
+local questions = require("rouse.questions")
 local store = require("rouse.store")
 local ticker = require("rouse.ticker")
 
@@ -71,7 +72,9 @@ local function footer()
   end
   local glyph, group = format.glyph(row.state)
   local totals = format.totals(format.elapsed(row.started, row.ended), row.tools, { row.usage })
-  return { { text = "" }, lines.of({ glyph .. " " .. row.state, group }, { " · " .. totals, "RouseDim" }) }
+  local state = { { text = "" }, lines.of({ glyph .. " " .. row.state, group }, { " · " .. totals, "RouseDim" }) }
+  local waiting = questions.waiting(row.id)
+  return vim.list_extend(state, #waiting > 0 and questions.lines(waiting) or {})
 end
 
 local redraw = ticker.drive(function()
@@ -138,6 +141,7 @@ local function bind(open)
     },
     { keys = { "<CR>" }, desc = "Attach to this child", run = attach },
     { keys = vim.list_extend({ "<Esc>", "q" }, config.keys("panel")), desc = "Close", run = close },
+    unpack(questions.bindings(open.transcript)),
   })
   for tab = 1, 8 do
     vim.keymap.set("n", tostring(tab), function()

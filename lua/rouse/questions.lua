@@ -1,6 +1,8 @@
---- Answering approval questions.
+--- Showing and answering approval questions.
 local connection = require("rouse.connection")
 local format = require("rouse.format")
+local keys = require("rouse.keys")
+local lines = require("rouse.transcript.lines")
 local notify = require("rouse.notify")
 local store = require("rouse.store")
 
@@ -24,6 +26,26 @@ function M.waiting(agent)
   return waiting
 end
 
+--- The whole command or diff is shown, since that is what is being approved.
+---@param waiting rouse.Waiting[]
+---@return rouse.Line[]
+function M.lines(waiting)
+  local row, question = waiting[1].row, waiting[1].question
+  local asker = row.owner and row.name or "The agent"
+  local rendered = lines.hanging("? ", ("%s wants to %s"):format(asker, question.action), "RouseQuestion")
+  vim.list_extend(rendered, (lines.diff(question.diff or "")))
+  local more = #waiting > 1 and ("; %d more waiting"):format(#waiting - 1) or ""
+  table.insert(rendered, lines.of({ ("  (%s%s)"):format(question.reason, more), "RouseDim" }))
+  local choices =
+    { { "  " .. keys.name("allow"), "RouseTool" }, { " once  " }, { keys.name("deny"), "RouseTool" }, { " no" } }
+  if #question.always > 0 then
+    local always = " always: " .. table.concat(question.always, ", ")
+    vim.list_extend(choices, { { "  " .. keys.name("always"), "RouseTool" }, { always } })
+  end
+  table.insert(rendered, lines.of(unpack(choices)))
+  return rendered
+end
+
 --- A refusal asks for its reason first.
 ---@param waiting rouse.Waiting
 ---@param choice "once"|"always"|"no"
@@ -44,6 +66,28 @@ function M.answer(waiting, choice)
   else
     send()
   end
+end
+
+--- The keys that answer the first question of whichever agent a view shows.
+---@param view { agent?: string }
+---@return rouse.Binding[]
+function M.bindings(view)
+  ---@param choice "once"|"always"|"no"
+  local function answering(choice)
+    return function()
+      local waiting = view.agent and M.waiting(view.agent)[1]
+      if waiting then
+        M.answer(waiting, choice)
+      else
+        notify.info("no question is waiting")
+      end
+    end
+  end
+  return {
+    keys.action("allow", "Allow once", answering("once")),
+    keys.action("always", "Always allow this command here", answering("always")),
+    keys.action("deny", "Refuse, with a reason", answering("no")),
+  }
 end
 
 ---@param waiting rouse.Waiting

@@ -353,3 +353,38 @@ fn a_later_run_leaves_the_editors_service_alone_and_stop_ends_a_shared_command()
     until("not stopped", || !world.is_running("sleep 601"));
     assert!(world.is_running("sleep 600"));
 }
+
+#[test]
+fn only_gives_the_chat_the_whole_tab_page() {
+    let world = World::bare();
+    let neovim = chat(&world);
+    for keys in ["idraft<Esc><C-w>o", "<C-w>k<C-w>o"] {
+        neovim.lua("_G.before = vim.api.nvim_list_wins()");
+        neovim.keys(keys);
+        neovim.until("vim.fn.winnr('$') == 2 and not vim.deep_equal(before, vim.api.nvim_list_wins())");
+        neovim.shows("draft").has("New conversation");
+    }
+    neovim.quit("quit");
+}
+
+#[test]
+fn an_unsent_draft_comes_back_once_in_the_next_prompt() {
+    let model = Model::plays([say("heard")]);
+    let world = World::new(&model);
+    let neovim = chat(&world);
+    neovim.keys("ihalf a<CR>thought<Esc>");
+    neovim.shows("thought");
+    for command in ["edit", "bdelete | Agent", "tabnew | tabclose 1"] {
+        neovim.command(command);
+        neovim.command("Agent");
+        assert_eq!(until_shown("half", || neovim.buffer("rouse-prompt")), "half a\nthought", "{command}");
+    }
+    neovim.quit("qa");
+
+    let neovim = chat(&world);
+    neovim.keys("<CR>");
+    neovim.shows("heard");
+    assert_eq!(model.request(0).last(), "half a\nthought");
+    neovim.quit("qa");
+    assert_eq!(chat(&world).buffer("rouse-prompt"), "");
+}

@@ -106,7 +106,9 @@ fn keys_of_the_tree_the_panel_and_the_review() {
         neovim.until("vim.api.nvim_win_get_config(0).relative ~= ''");
         let mut keys = mapped_keys(&neovim);
         // These have the tags of their actions, and the digits share one.
-        keys.retain(|key| !["g?", "<M-a>"].contains(&key.as_str()) && !matches!(key.parse(), Ok(2..=8)));
+        keys.retain(|key| {
+            !["g?", "<M-a>", "gy", "ga", "gn"].contains(&key.as_str()) && !matches!(key.parse(), Ok(2..=8))
+        });
         assert_tagged(&tags, prefix, keys);
         neovim.command("close");
     }

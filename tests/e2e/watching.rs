@@ -138,3 +138,19 @@ fn a_childs_question_is_shown_by_name_in_its_parents_chat() {
     world.row("kid", "done");
     assert_eq!(world.read(".env"), "A=1\n");
 }
+
+#[test]
+fn a_childs_question_is_answered_in_the_panel() {
+    let model = Model::casts([
+        ("lead", vec![call("spawn_agents", json!({ "agents": [{ "task": "child", "name": "kid" }] }))]),
+        ("child", vec![bash("touch made")]),
+    ]);
+    let world = World::with(&model, "");
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent lead");
+    neovim.shows("kid wants to");
+    neovim.command("AgentPanel");
+    neovim.until("vim.api.nvim_win_get_config(0).relative ~= '' and vim.fn.search('kid wants to', 'nw') > 0");
+    neovim.keys("gy");
+    until("the command has not run", || world.exists("made"));
+}

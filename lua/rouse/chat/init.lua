@@ -111,7 +111,7 @@ function M.resume(arguments)
       kind = "rouse.saved",
       format_item = function(each)
         return format.fit(
-          ("%6s ago  %s"):format(format.duration(format.elapsed(each.modified)), each.title),
+          ("%6s ago  %s  %s"):format(format.duration(format.elapsed(each.modified)), each.id, each.title),
           vim.o.columns - 6
         )
       end,

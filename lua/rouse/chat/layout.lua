@@ -18,23 +18,30 @@ function M.close(chat)
 end
 
 --- Neither window is of use without the other.
+---@param chat rouse.Chat
 ---@param a integer
 ---@param b integer
-local function close_together(a, b)
+local function close_together(chat, a, b)
   local buffers = { [a] = vim.api.nvim_win_get_buf(a), [b] = vim.api.nvim_win_get_buf(b) }
   vim.api.nvim_create_autocmd("WinClosed", {
     pattern = { tostring(a), tostring(b) },
     once = true,
-    callback = vim.schedule_wrap(function()
-      for win, buf in pairs(buffers) do
-        if vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win) == buf then
-          -- In the last window, this leaves Neovim as `:quit` in the other one meant to.
-          vim.api.nvim_win_call(win, function()
-            vim.cmd("silent! quit")
-          end)
+    callback = function(event)
+      local other = tonumber(event.match) == a and b or a
+      local is_from_other = vim.api.nvim_get_current_win() == other
+      vim.schedule(function()
+        if not vim.api.nvim_win_is_valid(other) or vim.api.nvim_win_get_buf(other) ~= buffers[other] then
+          return
+        elseif is_from_other and vim.fn.winlayout()[2] == other then
+          -- After `:only`, the chat has the tab page to itself.
+          return chat:open()
         end
-      end
-    end),
+        -- In the last window, this leaves Neovim as `:quit` in the other one meant to.
+        vim.api.nvim_win_call(other, function()
+          vim.cmd("silent! quit")
+        end)
+      end)
+    end,
   })
 end
 
@@ -85,7 +92,7 @@ function M.open(chat)
     scratch.dress(prompt, { wrap = true, linebreak = true, winfixheight = true, fillchars = "eob: ", winbar = " " })
   end
   vim.api.nvim_win_set_height(prompt, options.prompt_height + 1)
-  close_together(transcript, prompt)
+  close_together(chat, transcript, prompt)
 end
 
 return M

@@ -7,20 +7,6 @@ local store = require("rouse.store")
 
 local M = {}
 
----@param chat rouse.Chat
----@param choice "once"|"always"|"no"
----@return fun()
-local function answering(chat, choice)
-  return function()
-    local waiting = chat.agent and questions.waiting(chat.agent)[1]
-    if waiting then
-      questions.answer(waiting, choice)
-    else
-      notify.info("no question is waiting")
-    end
-  end
-end
-
 --- Opens the path under the cursor, at its line if it has one, beside the chat.
 ---@param chat rouse.Chat
 local function open_path(chat)
@@ -52,9 +38,6 @@ local function shared(chat)
     keys.action("stop", "Stop the turn", function()
       chat:stop(false)
     end),
-    keys.action("allow", "Allow once", answering(chat, "once")),
-    keys.action("always", "Always allow this command here", answering(chat, "always")),
-    keys.action("deny", "Refuse, with a reason", answering(chat, "no")),
     keys.action("panel", "Toggle the panel of children", function()
       require("rouse.panel").toggle()
     end),
@@ -64,6 +47,7 @@ local function shared(chat)
     keys.action("close", "Hide the chat", function()
       layout.close(chat)
     end),
+    unpack(questions.bindings(chat)),
   }
 end
 

@@ -1,4 +1,5 @@
 --- The buffer in which messages are written.
+local draft = require("rouse.chat.draft")
 local scratch = require("rouse.scratch")
 
 local M = {}
@@ -8,7 +9,17 @@ function M.create()
   local buf = scratch.create("prompt")
   vim.bo[buf].modifiable = true
   vim.bo[buf].undolevels = vim.go.undolevels
-  scratch.survive_edit(buf)
+  local function restore()
+    M.prepend(buf, draft.take())
+  end
+  restore()
+  vim.api.nvim_create_autocmd("BufReadCmd", { buffer = buf, callback = restore })
+  vim.api.nvim_create_autocmd("BufUnload", {
+    buffer = buf,
+    callback = function()
+      draft.keep(M.text(buf))
+    end,
+  })
   vim.api.nvim_create_autocmd("InsertEnter", {
     buffer = buf,
     once = true,

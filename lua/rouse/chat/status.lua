@@ -96,26 +96,6 @@ function M.has_clock(chat)
   return row ~= nil and row.retry ~= nil and not row.retry.plan_limit
 end
 
---- The whole command or diff is shown, since that is what is being approved.
----@param waiting rouse.Waiting[]
----@return rouse.Line[]
-local function question_lines(waiting)
-  local row, question = waiting[1].row, waiting[1].question
-  local asker = row.owner and row.name or "The agent"
-  local rendered = lines.hanging("? ", ("%s wants to %s"):format(asker, question.action), "RouseQuestion")
-  vim.list_extend(rendered, (lines.diff(question.diff or "")))
-  local more = #waiting > 1 and ("; %d more waiting"):format(#waiting - 1) or ""
-  table.insert(rendered, lines.of({ ("  (%s%s)"):format(question.reason, more), "RouseDim" }))
-  local choices =
-    { { "  " .. keys.name("allow"), "RouseTool" }, { " once  " }, { keys.name("deny"), "RouseTool" }, { " no" } }
-  if #question.always > 0 then
-    local always = " always: " .. table.concat(question.always, ", ")
-    vim.list_extend(choices, { { "  " .. keys.name("always"), "RouseTool" }, { always } })
-  end
-  table.insert(rendered, lines.of(unpack(choices)))
-  return rendered
-end
-
 ---@param chat rouse.Chat
 ---@param width integer
 ---@return rouse.Line[]
@@ -139,7 +119,7 @@ function M.footer(chat, width)
     vim.list_extend(footer, lines.hanging("↻ ", countdown .. row.retry.reason, "RouseQuestion"))
   end
   vim.list_extend(footer, chat.remark or {})
-  vim.list_extend(footer, #waiting > 0 and question_lines(waiting) or {})
+  vim.list_extend(footer, #waiting > 0 and questions.lines(waiting) or {})
   return #footer > 0 and vim.list_extend({ { text = "" } }, footer) or footer
 end
 
