@@ -12,7 +12,8 @@ end
 ---@param text string
 function M.keep(text)
   if text ~= "" then
-    vim.fn.mkdir(vim.fs.dirname(path()), "p", PRIVATE)
+    vim.fn.mkdir(vim.fn.stdpath("state"), "p")
+    vim.uv.fs_mkdir(vim.fs.dirname(path()), PRIVATE)
     local file = assert(io.open(path(), "ab"))
     file:write(text, "\n\n")
     file:close()

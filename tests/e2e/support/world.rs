@@ -229,6 +229,7 @@ impl World {
 }
 
 impl Drop for World {
+    #[expect(clippy::print_stderr, reason = "the test runner shows it with the failure")]
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("Running: {:#?}\nThe host's log:\n{}", self.processes(), self.host_log());
