@@ -165,10 +165,12 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener, lock_inode: u64) -> 
 /// With the state deleted nothing can be recorded, and nobody could ever see or stop a job that ran on.
 async fn abandon(host: &Host) {
     let error = format!("{} was deleted", host.state.root().display());
-    host.agents.loaded().iter().for_each(|agent| agent.fail(error.clone()));
-    let jobs = host.kit.jobs.running();
+    let (agents, jobs) = (host.agents.loaded(), host.kit.jobs.running());
+    agents.iter().for_each(|agent| agent.fail(error.clone()));
+    // A run must hear why it failed before it hears that the host has stopped.
+    let runs = agents.iter().filter(|agent| agent.settings().task_bound).map(|agent| agent.over());
     let _ = tokio::time::timeout(HANDOVER, async {
-        tokio::join!(host.agents.suspend(), join_all(jobs.iter().map(|job| job.kill())))
+        tokio::join!(host.agents.suspend(), join_all(jobs.iter().map(|job| job.kill())), join_all(runs))
     })
     .await;
     host.board.publish(Event::Stopping { replaced: false });
