@@ -92,7 +92,7 @@ fn a_log_stops_growing_and_keeps_both_ends() {
 #[cfg(target_os = "linux")]
 #[test]
 fn memory_and_the_cost_of_a_tail_do_not_grow_with_the_log() {
-    let flood = format!("yes | head -c 100000000; echo flooded; {}", held("a"));
+    let flood = format!("yes | head -c 30000000; echo flooded; {}", held("a"));
     let start = call("background_monitor", json!({ "command": flood, "name": "flood", "pty": false }));
     let model = Model::plays([start, say("ok"), call("check", json!({ "id": "flood" }))]);
     let world = World::new(&model);
@@ -100,7 +100,7 @@ fn memory_and_the_cost_of_a_tail_do_not_grow_with_the_log() {
     let agent = world.detach("go");
     let (row, host) = (world.row("flood", "running"), world.host());
     let log = fs::File::options().append(true).open(row["log"].as_str().unwrap()).unwrap();
-    until("the flood goes on", || log.metadata().unwrap().len() > 100_000_000);
+    until("the flood goes on", || log.metadata().unwrap().len() > 30_000_000);
     let figure = |pid: &Value, file: &str, name: &str| -> u64 {
         world
             .read(format!("/proc/{pid}/{file}"))

@@ -17,6 +17,12 @@ function M.close(chat)
   end
 end
 
+---@param chat rouse.Chat
+---@return boolean
+local function is_open(chat)
+  return vim.fn.bufwinid(chat.transcript.document.buf) ~= -1 and vim.fn.bufwinid(chat.prompt) ~= -1
+end
+
 --- Neither window is of use without the other.
 ---@param chat rouse.Chat
 ---@param a integer
@@ -38,7 +44,9 @@ local function close_together(chat, a, b)
         end
         -- In the last window, this leaves Neovim as `:quit` in the other one meant to.
         vim.api.nvim_win_call(other, function()
-          vim.cmd("silent! quit")
+          if not is_open(chat) then
+            vim.cmd("silent! quit")
+          end
         end)
       end)
     end,
@@ -72,11 +80,11 @@ end
 --- Opens whichever window is missing, without moving the cursor.
 ---@param chat rouse.Chat
 function M.open(chat)
-  local options, document = config.get(), chat.transcript.document
-  local transcript, prompt = vim.fn.bufwinid(document.buf), vim.fn.bufwinid(chat.prompt)
-  if transcript ~= -1 and prompt ~= -1 then
+  if is_open(chat) then
     return
   end
+  local options, document = config.get(), chat.transcript.document
+  local transcript, prompt = vim.fn.bufwinid(document.buf), vim.fn.bufwinid(chat.prompt)
   if transcript == -1 then
     local width = options.width > 1 and options.width or math.max(vim.o.columns * options.width, NARROWEST)
     local place = prompt ~= -1 and { split = "above", win = prompt }
