@@ -30,7 +30,7 @@ pub struct Options {
     thinking: Option<Thinking>,
     /// Make the OpenAI-compatible server at this address the provider named `server`
     #[arg(long, value_name = "URL")]
-    server: Option<url::Url>,
+    server: Option<String>,
     /// Print an array of objects
     #[arg(long)]
     json: bool,
@@ -39,7 +39,7 @@ pub struct Options {
 pub async fn models(options: Options) -> Result<ExitCode> {
     let env = Environment::current();
     if let Some(url) = options.server {
-        use_server(&Config::load(&env)?, url.as_str()).await?;
+        use_server(&Config::load(&env)?, &url).await?;
     }
     let config = Config::load(&env)?;
     if options.model.is_some() || options.thinking.is_some() {
@@ -102,9 +102,10 @@ async fn remember(config: &Config, model: Option<String>, thinking: Option<Think
 }
 
 /// Remembers a server only if it answers with some models, and returns those.
-async fn use_server(config: &Config, url: &str) -> Result<Vec<Offer>> {
-    let url = url.trim_end_matches('/');
-    let url = if url.matches('/').count() > 2 { url.to_owned() } else { format!("{url}/v1") };
+async fn use_server(config: &Config, address: &str) -> Result<Vec<Offer>> {
+    let scheme = if address.contains("://") { "" } else { "http://" };
+    let url = format!("{scheme}{}", address.trim_end_matches('/'));
+    let url = if url.matches('/').count() > 2 { url } else { format!("{url}/v1") };
     let env = Environment::current();
     let mut trial = Config::load(&env)?;
     trial.accounts.server = Some(url.clone());

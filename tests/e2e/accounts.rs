@@ -174,7 +174,11 @@ fn neovim_offers_a_model_and_then_sends_the_first_message() {
     let world = World::bare();
     world.configure(&format!("providers.anthropic.base_url = '{}'", model.url));
     let neovim = Neovim::start(&world);
-    neovim.choose(&["Use a local server", model.url.trim_end_matches("/v1"), "server/listed"]);
+    neovim.choose(&[
+        "Use a local server",
+        model.url.trim_start_matches("http://").trim_end_matches("/v1"),
+        "server/listed",
+    ]);
     neovim.command("Agent first message");
     neovim.shows("✓ done").has("server/listed");
     assert_eq!((model.request(0).first(), neovim.buffer("rouse-prompt").as_str()), ("first message", ""));
