@@ -122,21 +122,30 @@ impl Git {
             }
             GitPrompt::Edit { file } => {
                 let path = file.to_path()?;
-                let kept =
-                    path.ends_with("COMMIT_EDITMSG").then(|| Kept::offer(&running.repo, path)).transpose()?;
+                let (kept, offered) = path
+                    .ends_with("COMMIT_EDITMSG")
+                    .then(|| Kept::offer(&running.repo, path))
+                    .transpose()?
+                    .unzip();
                 #[derive(serde::Serialize)]
                 struct Edit<'a> {
                     key: u32,
                     file: &'a BString,
                     top: BString,
+                    offered: Option<BString>,
                 }
                 let edited = editor
                     .ask::<()>(
                         "git.prompts.edit",
-                        &Edit { key: running.key, file: &file, top: running.repo.top_bytes() },
+                        &Edit {
+                            key: running.key,
+                            file: &file,
+                            top: running.repo.top_bytes(),
+                            offered: offered.flatten(),
+                        },
                     )
                     .await;
-                kept.map(|kept| kept.keep(&running.repo, path)).transpose()?;
+                kept.map(|kept| kept.keep(&running.repo, path, edited.is_ok())).transpose()?;
                 edited.map(|()| Some(BString::default()))
             }
         }

@@ -20,21 +20,23 @@ pub struct Kept {
 }
 
 impl Kept {
-    /// Puts the kept message in the file, if git proposes the same as it did then.
-    pub fn offer(repo: &Repo, file: &Path) -> Result<Self> {
+    /// Also returns the file's text with the kept message in it, if git proposes the same as it did then.
+    pub fn offer(repo: &Repo, file: &Path) -> Result<(Self, Option<BString>)> {
         let contents = fs::read(file)?;
         let (proposed, comments) = split(&contents);
-        if let Some(kept) = load_json::<Self>(&Self::path(repo)).ok().filter(|kept| kept.proposed == proposed)
-        {
-            fs::write(file, [kept.written.as_slice(), b"\n\n", comments].concat())?;
-        }
-        Ok(Self { proposed: proposed.into(), written: BString::default() })
+        let kept = load_json::<Self>(&Self::path(repo)).ok().filter(|kept| kept.proposed == proposed);
+        let offered = kept.map(|kept| [kept.written.as_slice(), b"\n\n", comments].concat().into());
+        Ok((Self { proposed: proposed.into(), written: BString::default() }, offered))
     }
 
-    pub fn keep(self, repo: &Repo, file: &Path) -> Result<()> {
-        match split(&fs::read(file)?).0 {
-            [] => Self::forget(repo),
-            written => save_json(&Self::path(repo), &Self { written: written.into(), ..self })?,
+    /// The earlier message is given up only by a user who `closed` the file without it.
+    pub fn keep(self, repo: &Repo, file: &Path, closed: bool) -> Result<()> {
+        let contents = fs::read(file)?;
+        let written = split(&contents).0;
+        if !written.is_empty() && written != self.proposed {
+            save_json(&Self::path(repo), &Self { written: written.into(), ..self })?;
+        } else if closed {
+            Self::forget(repo);
         }
         Ok(())
     }

@@ -242,7 +242,7 @@ fn a_message_is_drafted_survives_a_failed_hook_and_the_failure_goes_to_the_agent
     repo.hook("commit-msg", "true");
     repo.neovim.command("AgentGit commit");
     repo.neovim.until("vim.bo.filetype == 'gitcommit' and vim.fn.getline(1) == 'Drafted subject'");
-    repo.neovim.keys(":q<CR>");
+    repo.neovim.keys(":wq<CR>");
     repo.until_prints("git log -1 --format=%s", "Drafted subject\n");
 }
 
@@ -430,11 +430,12 @@ fn a_password_is_asked_unseen_and_logged_nowhere_and_other_prompts_are_attached_
 }
 
 #[test]
-fn cquit_aborts_a_commit_and_keeps_its_message() {
+fn neither_edit_nor_cquit_nor_a_forced_quit_commits_a_message() {
     let repo = Repo::pushed("echo x >> a; git add a");
     repo.neovim.command("AgentGit commit");
     repo.neovim.until("vim.bo.filetype == 'gitcommit'");
     let Repo { neovim, world } = repo;
+    neovim.command("call setline(1, 'half') | write | edit");
     neovim.quit("call setline(1, 'not yet') | write | cquit");
     world.rouse(&["wait", "git-commit"]).fails(1);
     assert_eq!(world.sh("git log --format=%s"), "first\n");
@@ -442,6 +443,9 @@ fn cquit_aborts_a_commit_and_keeps_its_message() {
     let neovim = Neovim::start(&world);
     neovim.command("AgentGit commit");
     neovim.until("vim.fn.getline(1) == 'not yet'");
+    neovim.command("quit!");
+    world.rouse(&["wait", "git-commit"]).fails(1);
+    assert_eq!(world.sh("git log --format=%s"), "first\n");
 }
 
 #[test]
@@ -463,4 +467,17 @@ fn blame_stays_level_and_views_survive_edit() {
             json!([false, filetype])
         );
     }
+}
+
+#[test]
+fn blame_goes_with_its_file_and_leaves_no_option_behind() {
+    let repo = Repo::pushed("");
+    repo.neovim.command("edit a | AgentGit blame");
+    repo.neovim.until("vim.bo.filetype == 'rouse-git'");
+    repo.neovim.command("wincmd p | AgentGit blame");
+    repo.neovim.until("vim.bo.filetype == 'rouse-git' and vim.fn.winnr('$') == 2");
+    repo.neovim.command("wincmd l | edit b");
+    repo.neovim.until("vim.fn.winnr('$') == 1");
+    repo.neovim.command("buffer a");
+    assert_eq!(repo.neovim.lua("return { vim.wo.scrollbind, vim.wo.wrap }"), json!([false, true]));
 }

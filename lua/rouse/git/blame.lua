@@ -11,6 +11,33 @@ local M = {}
 --- Lines stay level only without wrapping and folds.
 local BOUND = { scrollbind = true, cursorbind = true, wrap = false, foldenable = false }
 
+---@param labels? integer A buffer, which may be gone.
+local function close(labels)
+  if labels and vim.api.nvim_buf_is_valid(labels) then
+    vim.api.nvim_buf_delete(labels, { force = true })
+  end
+end
+
+--- A buffer that has left its window takes the window's options along, and gets them back when next shown.
+---@param win integer
+---@param buf integer
+---@param options table<string, any>
+local function restore(win, buf, options)
+  if vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win) == buf then
+    for name, value in pairs(options) do
+      vim.wo[win][0][name] = value
+    end
+  elseif vim.api.nvim_buf_is_valid(buf) then
+    vim.api.nvim_create_autocmd("BufWinEnter", {
+      buffer = buf,
+      once = true,
+      callback = function()
+        restore(vim.api.nvim_get_current_win(), buf, options)
+      end,
+    })
+  end
+end
+
 --- 'scrollbind' alone lets two windows drift apart when they are resized, or scrolled with the mouse.
 ---@param labels integer
 ---@param source integer
@@ -46,6 +73,8 @@ function M.open(place)
     end
     local focus, buf = is_awaited(), output.buffer("git blame", { dir = blame.top })
     scratch.set_lines(buf, 0, -1, blame.labels)
+    close(vim.w[source].rouse_blame)
+    vim.w[source].rouse_blame = buf
     local before = {}
     for name, value in pairs(BOUND) do
       before[name], vim.wo[source][0][name] = vim.wo[source][name], value
@@ -66,10 +95,15 @@ function M.open(place)
     vim.api.nvim_create_autocmd("BufWipeout", {
       buffer = buf,
       callback = function()
-        for name, value in pairs(vim.api.nvim_win_is_valid(source) and before or {}) do
-          vim.wo[source][0][name] = value
-        end
+        restore(source, source_buf, before)
       end,
+    })
+    vim.api.nvim_create_autocmd("BufWinLeave", {
+      buffer = source_buf,
+      once = true,
+      callback = vim.schedule_wrap(function()
+        close(buf)
+      end),
     })
     if focus then
       vim.api.nvim_set_current_win(win)

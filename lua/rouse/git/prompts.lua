@@ -38,7 +38,7 @@ local function draft(buf)
 end
 
 --- Git goes on when the buffer is closed, unless that is by `:cquit`.
----@param request { key: integer, file: string, top: string }
+---@param request { key: integer, file: string, top: string, offered?: string }
 ---@param done fun()
 function M.edit(request, done)
   attention.when(function()
@@ -53,6 +53,10 @@ function M.edit(request, done)
     local win = vim.api.nvim_open_win(buf, focus, { split = "above", win = -1 })
     vim.bo[buf].bufhidden = "wipe"
     vim.b[buf].rouse_git = { dir = request.top }
+    -- Not in the file, so that `:q!` commits none of it.
+    if request.offered then
+      vim.api.nvim_buf_set_lines(buf, 0, -1, false, vim.split(request.offered, "\n", { trimempty = true }))
+    end
     vim.api.nvim_win_set_cursor(win, { 1, 0 })
     if vim.endswith(request.file, "COMMIT_EDITMSG") then
       keys.bind(buf, {
@@ -66,11 +70,13 @@ function M.edit(request, done)
       })
       vim.wo[win][0].winbar = format.bar(" :wq commits · ga drafts a message", "RouseDim")
     end
-    vim.api.nvim_create_autocmd("BufUnload", {
+    local is_done = false
+    -- `:edit` unloads the buffer too, and leaving Neovim does not wipe it out.
+    vim.api.nvim_create_autocmd({ "BufWipeout", "BufUnload" }, {
       buffer = buf,
-      once = true,
-      callback = function()
-        if vim.v.exiting == vim.NIL or vim.v.exiting == 0 then
+      callback = function(event)
+        if not is_done and (vim.v.exiting == 0 or (event.event == "BufWipeout" and vim.v.exiting == vim.NIL)) then
+          is_done = true
           await_again(request.key)
           done()
         end
