@@ -44,7 +44,7 @@ function M.show(title, lines)
   vim.cmd.stopinsert()
 
   local function close()
-    pcall(vim.api.nvim_win_close, win, true)
+    pcall(vim.api.nvim_buf_delete, buf, { force = true })
   end
   for _, key in ipairs({ "q", "<Esc>" }) do
     vim.keymap.set("n", key, close, { buffer = buf, nowait = true, desc = "Close" })

@@ -170,10 +170,15 @@ function M.toggle()
   vim.wo[win].winfixbuf = true
   local open = { win = win, transcript = transcript, source = chat.transcript, call = 0, tab = 0 }
   panel = open
-  vim.api.nvim_create_autocmd("BufUnload", {
-    buffer = buf,
+  vim.api.nvim_create_autocmd("WinClosed", {
+    pattern = tostring(win),
+    once = true,
     callback = function()
       panel = nil
+      -- Wherever else it is shown, it would no longer be kept up to date.
+      vim.schedule(function()
+        pcall(vim.api.nvim_buf_delete, buf, { force = true })
+      end)
     end,
   })
   vim.api.nvim_create_autocmd("VimResized", {

@@ -151,6 +151,16 @@ fn a_childs_question_is_answered_in_the_panel() {
     neovim.shows("kid wants to");
     neovim.command("AgentPanel");
     neovim.until("vim.api.nvim_win_get_config(0).relative ~= '' and vim.fn.search('kid wants to', 'nw') > 0");
+    neovim.command("edit");
+    neovim.until("vim.fn.search('kid wants to', 'nw') > 0");
     neovim.keys("gy");
     until("the command has not run", || world.exists("made"));
+    neovim.keys("q");
+    neovim.until("vim.api.nvim_win_get_config(0).relative == ''");
+    for view in ["AgentPanel", "AgentTree"] {
+        neovim.command(view);
+        neovim.until("vim.api.nvim_win_get_config(0).relative ~= ''");
+        neovim.command("wincmd T");
+        neovim.until("vim.fn.tabpagenr('$') == 1");
+    }
 }
