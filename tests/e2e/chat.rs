@@ -364,7 +364,38 @@ fn only_gives_the_chat_the_whole_tab_page() {
         neovim.until("vim.fn.winnr('$') == 2 and not vim.deep_equal(before, vim.api.nvim_list_wins())");
         neovim.shows("draft").has("New conversation");
     }
+    neovim.command("close");
+    neovim.until("vim.fn.winnr('$') == 1 and vim.bo.filetype == ''");
+    neovim.command("Agent");
+    neovim.command("only");
+    neovim.until("vim.fn.winnr('$') == 2");
     neovim.quit("quit");
+}
+
+#[test]
+fn the_prompt_is_proof_against_jumps_virtualedit_and_edit() {
+    let model = Model::plays([say("heard")]);
+    let world = World::new(&model);
+    let neovim = Neovim::start(&world);
+    neovim.command("set virtualedit=all | edit file | Agent");
+    neovim.keys("<C-o>");
+    neovim.until("vim.bo.filetype == 'rouse-prompt' and vim.fn.winbufnr(1) == vim.fn.bufnr('file')");
+    neovim.keys("ihello there<C-s>");
+    neovim.shows("heard");
+    neovim.keys("/model<C-s>");
+    neovim.shows("Model: chat/mock");
+    neovim.keys("<Esc>:edit<CR>i/appr");
+    neovim.shows("/approval");
+}
+
+#[test]
+fn a_draft_outlives_the_terminal_and_stays_with_its_project() {
+    let world = World::bare();
+    let neovim = chat(&world);
+    neovim.keys("iunsent<Esc>");
+    neovim.shows("unsent");
+    neovim.quit("cd .. | lua vim.uv.kill(vim.fn.getpid(), 'sighup')");
+    assert_eq!(chat(&world).buffer("rouse-prompt"), "unsent");
 }
 
 #[test]

@@ -365,3 +365,24 @@ fn a_save_in_gits_own_directory_is_no_change() {
     answer(&neovim, "AgentUndo").has("Restored 1 file");
     assert!(!world.exists("new") && !world.exists(".git/todo"));
 }
+
+#[test]
+fn a_review_survives_edit_and_its_unsent_comments_the_editor() {
+    let model = Model::plays([edit("a", "5", "five")]);
+    let (world, neovim) = start(&model, "");
+    say_to(&neovim, "go");
+    neovim.command("AgentReview");
+    neovim.until("vim.wo.diff");
+    neovim.command("windo edit");
+    lists(&neovim, "M a  +1 -1");
+    neovim.choose(&["why five?"]);
+    neovim.keys("5Gdc");
+    until_shown("1 comment", || neovim.notes());
+    neovim.keys("do");
+    until("the hunk is not reverted", || world.read("a") == LINES);
+    neovim.quit("qa");
+
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent");
+    neovim.buffer("rouse-prompt").has("+five").has("why five?");
+}

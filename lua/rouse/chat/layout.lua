@@ -29,10 +29,26 @@ end
 ---@param b integer
 local function close_together(chat, a, b)
   local buffers = { [a] = vim.api.nvim_win_get_buf(a), [b] = vim.api.nvim_win_get_buf(b) }
+  local is_quitting = false
+  local quit_listener = vim.api.nvim_create_autocmd("QuitPre", {
+    callback = function()
+      is_quitting = buffers[vim.api.nvim_get_current_win()] ~= nil
+    end,
+  })
+  local function close_other()
+    if is_open(chat) then
+      return
+    elseif is_quitting then
+      -- In the last window, this leaves Neovim as `:quit` in the other one meant to.
+      return vim.cmd("silent! quit")
+    end
+    M.close(chat)
+  end
   vim.api.nvim_create_autocmd("WinClosed", {
     pattern = { tostring(a), tostring(b) },
     once = true,
     callback = function(event)
+      pcall(vim.api.nvim_del_autocmd, quit_listener)
       local other = tonumber(event.match) == a and b or a
       local is_from_other = vim.api.nvim_get_current_win() == other
       vim.schedule(function()
@@ -42,12 +58,7 @@ local function close_together(chat, a, b)
           -- After `:only`, the chat has the tab page to itself.
           return chat:open()
         end
-        -- In the last window, this leaves Neovim as `:quit` in the other one meant to.
-        vim.api.nvim_win_call(other, function()
-          if not is_open(chat) then
-            vim.cmd("silent! quit")
-          end
-        end)
+        vim.api.nvim_win_call(other, close_other)
       end)
     end,
   })
@@ -60,6 +71,10 @@ local function reserve(win)
   local function evict()
     local guest = vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win)
     if guest and guest ~= own and vim.api.nvim_buf_is_loaded(own) then
+      -- The jump list leads from one of the chat's buffers to the other.
+      if vim.list_contains({ "rouse", "rouse-prompt" }, vim.bo[guest].filetype) then
+        return vim.api.nvim_win_set_buf(win, own)
+      end
       local cursor, has_focus = vim.api.nvim_win_get_cursor(win), vim.api.nvim_get_current_win() == win
       local home = windows.for_file(win)
       vim.api.nvim_win_set_buf(home, guest)
@@ -97,7 +112,10 @@ function M.open(chat)
   if prompt == -1 then
     prompt = vim.api.nvim_open_win(chat.prompt, false, { split = "below", win = transcript })
     reserve(prompt)
-    scratch.dress(prompt, { wrap = true, linebreak = true, winfixheight = true, fillchars = "eob: ", winbar = " " })
+    scratch.dress(
+      prompt,
+      { wrap = true, linebreak = true, winfixheight = true, fillchars = "eob: ", winbar = " ", virtualedit = "none" }
+    )
   end
   vim.api.nvim_win_set_height(prompt, options.prompt_height + 1)
   close_together(chat, transcript, prompt)

@@ -4,29 +4,44 @@ local scratch = require("rouse.scratch")
 
 local M = {}
 
+--- Gives the buffer the project's draft, and keeps what it holds when it goes.
+---@param buf integer
+---@param dir string
+local function hold_draft(buf, dir)
+  -- A copy, since a Neovim that loses its terminal empties the buffer before it tells anybody.
+  local text = ""
+  vim.api.nvim_buf_attach(buf, false, {
+    on_lines = function()
+      text = M.text(buf)
+    end,
+  })
+  M.prepend(buf, draft.take(dir))
+  local group = vim.api.nvim_create_augroup("rouse.draft." .. buf, {})
+  local function keep()
+    vim.api.nvim_del_augroup_by_id(group)
+    draft.keep(dir, text)
+  end
+  vim.api.nvim_create_autocmd("BufUnload", { group = group, buffer = buf, callback = keep })
+  vim.api.nvim_create_autocmd("VimLeavePre", { group = group, callback = keep })
+end
+
 ---@return integer
 function M.create()
-  local buf = scratch.create("prompt")
+  local buf, dir = scratch.create("prompt"), vim.fn.getcwd()
   vim.bo[buf].modifiable = true
   vim.bo[buf].undolevels = vim.go.undolevels
-  local function restore()
-    M.prepend(buf, draft.take())
+  local function load()
+    hold_draft(buf, dir)
+    vim.api.nvim_create_autocmd("InsertEnter", {
+      buffer = buf,
+      once = true,
+      callback = function()
+        require("rouse.chat.completion").attach(buf)
+      end,
+    })
   end
-  restore()
-  vim.api.nvim_create_autocmd("BufReadCmd", { buffer = buf, callback = restore })
-  vim.api.nvim_create_autocmd("BufUnload", {
-    buffer = buf,
-    callback = function()
-      draft.keep(M.text(buf))
-    end,
-  })
-  vim.api.nvim_create_autocmd("InsertEnter", {
-    buffer = buf,
-    once = true,
-    callback = function()
-      require("rouse.chat.completion").attach(buf)
-    end,
-  })
+  load()
+  vim.api.nvim_create_autocmd("BufReadCmd", { buffer = buf, callback = load })
   return buf
 end
 

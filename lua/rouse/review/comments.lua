@@ -1,5 +1,6 @@
---- Comments on hunks. They last until they are sent, even if the review is closed.
+--- Comments on hunks. They outlast the review, and what is unsent when Neovim exits becomes a draft.
 local connection = require("rouse.connection")
+local draft = require("rouse.chat.draft")
 local format = require("rouse.format")
 local notify = require("rouse.notify")
 local text = require("rouse.buffers.text")
@@ -10,7 +11,7 @@ local NAMESPACE = vim.api.nvim_create_namespace("rouse.review")
 local MOST_QUOTED = 40
 
 --- By agent.
----@type table<string, { text: string, buf: integer, mark: integer }[]>
+---@type table<string, { text: string, project: string, buf: integer, mark: integer }[]>
 local unsent = {}
 
 --- The hunk nearest to a line of the new text, as a diff.
@@ -52,6 +53,7 @@ function M.add(review)
     unsent[review.agent] = unsent[review.agent] or {}
     table.insert(unsent[review.agent], {
       text = ("%s:%d\n````diff\n%s\n````\n%s"):format(path, line, hunk, comment),
+      project = review.project,
       buf = buf,
       mark = mark,
     })
@@ -96,5 +98,16 @@ function M.offer(agent)
     end)
   end
 end
+
+vim.api.nvim_create_autocmd("VimLeavePre", {
+  group = vim.api.nvim_create_augroup("rouse.review.comments", {}),
+  callback = function()
+    for _, comments in pairs(unsent) do
+      for _, comment in ipairs(comments) do
+        draft.keep(comment.project, comment.text)
+      end
+    end
+  end,
+})
 
 return M

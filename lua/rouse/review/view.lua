@@ -30,6 +30,7 @@ Review.__index = Review
 local function side(name, lines)
   local buf = scratch.create((name:gsub("%c", " ")))
   scratch.set_lines(buf, 0, -1, lines)
+  scratch.survive_edit(buf)
   vim.bo[buf].bufhidden = "wipe"
   return buf
 end
@@ -52,8 +53,17 @@ function Review:is_open()
   return vim.iter({ self.list, self.left, self.right }):all(vim.api.nvim_win_is_valid)
 end
 
+--- Only looking at a file does not put it in the buffer list, but changing it must.
+---@param buf? integer
+local function list_if_modified(buf)
+  if buf and vim.api.nvim_buf_is_loaded(buf) and vim.bo[buf].modified then
+    vim.bo[buf].buflisted = true
+  end
+end
+
 --- The file's buffer stays loaded, with whatever is unsaved in it.
 function Review:close()
+  list_if_modified(self.buf)
   for _, win in ipairs({ self.list, self.left, self.right }) do
     if vim.api.nvim_win_is_valid(win) then
       vim.api.nvim_win_call(win, vim.cmd.diffoff)
@@ -92,6 +102,7 @@ function Review:draw(file, base)
   local is_same = self.file and self.file.path == file.path and self.file.status == file.status
   is_same = is_same and self.buf == vim.api.nvim_win_get_buf(self.right)
   self.file = file
+  list_if_modified(self.buf)
   if not file.is_text then
     put(self.left, side("before/" .. file.path, { "(Not text. It is kept or reverted whole.)" }))
     put(self.right, side("now/" .. file.path, {}))
