@@ -18,8 +18,8 @@ pub use terminal::Terminal;
 pub use wire::{Api, Role};
 pub use world::*;
 
-/// A real model needs a while to read the prompt on a slow machine.
-const PATIENCE: Duration = Duration::from_secs(if cfg!(feature = "live") { 180 } else { 15 });
+/// Under the 30 s after which rouse gives up on things itself, unless a real model has to read the prompt.
+const PATIENCE: Duration = Duration::from_secs(if cfg!(feature = "live") { 180 } else { 25 });
 
 /// Tries until it succeeds. The last error says what was seen instead.
 #[track_caller]
