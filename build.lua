@@ -1,6 +1,6 @@
 -- lazy.nvim runs this in a coroutine after each install and update, and shows whatever it yields.
 local root = vim.fs.dirname(debug.getinfo(1, "S").source:sub(2))
-local cargo = dofile(vim.fs.joinpath(root, "lua/rouse/cargo.lua"))
+local cargo = dofile(vim.fs.joinpath(root, "lua/rouse/host/cargo.lua"))
 
 local progress, finished, failure = "Building rouse", false, nil
 cargo.build(root, function(line)

@@ -44,15 +44,15 @@ command(
   { nargs = "?", complete = completion("agents"), desc = "Resume a conversation" }
 )
 command("AgentStop", "chat", "stop", { bang = true, desc = "Stop the turn; with !, its background work too" })
-command("AgentTree", "tree", "open", { desc = "Go back in the conversation, or fork it" })
-command("AgentAnswer", "questions", "pick", { desc = "Answer a waiting question" })
-command("AgentList", "picker", "open", { desc = "Pick among agents and jobs" })
-command("AgentAttach", "attach", "command", {
+command("AgentTree", "chat.tree", "open", { desc = "Go back in the conversation, or fork it" })
+command("AgentAnswer", "work.questions", "pick", { desc = "Answer a waiting question" })
+command("AgentList", "work.picker", "open", { desc = "Pick among agents and jobs" })
+command("AgentAttach", "work.attach", "command", {
   nargs = "?",
   complete = completion("work"),
   desc = "Open an agent or job in a terminal",
 })
-command("AgentPanel", "panel", "toggle", { desc = "Follow the children of this tab's agent" })
+command("AgentPanel", "work.panel", "toggle", { desc = "Follow the children of this tab's agent" })
 command(
   "AgentGit",
   "git",
@@ -66,7 +66,7 @@ command("AgentReview", "review", "command", {
   desc = "Review what changed since the last message; with !, in the whole conversation",
 })
 command("AgentUndo", "review", "undo", { desc = "Restore the files to before the last message" })
-command("AgentUsage", "usage", "show", { desc = "Show plan usage, tokens and cost" })
+command("AgentUsage", "work.usage", "show", { desc = "Show plan usage, tokens and cost" })
 command(
   "AgentModel",
   "models",
@@ -74,7 +74,7 @@ command(
   { nargs = "*", complete = completion("models"), desc = "Pick the model and thinking level" }
 )
 command("AgentReload", "chat", "reload", { desc = "Load extensions, skills, prompts and settings afresh" })
-command("AgentBuild", "connection", "rebuild", { desc = "Build the rouse executable" })
+command("AgentBuild", "host.connection", "rebuild", { desc = "Build the rouse executable" })
 
 local group = vim.api.nvim_create_augroup("rouse", {})
 

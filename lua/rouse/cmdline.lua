@@ -1,6 +1,6 @@
 --- Completion of command arguments, from what is known already.
-local connection = require("rouse.connection")
-local store = require("rouse.store")
+local connection = require("rouse.host.connection")
+local store = require("rouse.host.store")
 
 local M = {}
 

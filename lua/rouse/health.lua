@@ -10,7 +10,7 @@ local PATIENCE_MS = 20000
 ---@return string? problem
 local function ask(method, params)
   local answer
-  require("rouse.connection").call(method, params, function(result, problem)
+  require("rouse.host.connection").call(method, params, function(result, problem)
     answer = { result, problem }
   end)
   vim.wait(PATIENCE_MS, function()
@@ -32,8 +32,8 @@ end
 
 ---@return boolean
 local function check_binary()
-  local binary = require("rouse.binary")
-  local path, problem = binary.find(), binary.problem()
+  local install = require("rouse.host.install")
+  local path, problem = install.find(), install.problem()
   if problem then
     vim.health.error(problem, "Run :AgentBuild (it needs cargo), or set vim.g.rouse.binary.")
   else
@@ -43,7 +43,7 @@ local function check_binary()
 end
 
 local function check_host()
-  local connection = require("rouse.connection")
+  local connection = require("rouse.host.connection")
   local health, problem = ask("health", { origin = connection.origin() })
   if not health then
     return vim.health.error(problem or "", "Run `rouse host stop`, then try again.")

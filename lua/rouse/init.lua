@@ -15,7 +15,7 @@ end
 ---@param options? rouse.StatuslineOptions
 ---@return string
 function M.statusline(options)
-  return require("rouse.statusline").render(options or {})
+  return require("rouse.work.statusline").render(options or {})
 end
 
 --- Completes the arguments of a command that stands for `:AgentGit`.
@@ -29,14 +29,14 @@ end
 --- The usage figures last read, by source.
 ---@return rouse.Limits[]
 function M.usage()
-  return vim.deepcopy(require("rouse.usage").limits())
+  return vim.deepcopy(require("rouse.work.usage").limits())
 end
 
 --- The agents and jobs known to this Neovim, oldest first.
 ---@return rouse.Row[]
 function M.list()
-  require("rouse.connection").connect_soon()
-  return vim.deepcopy(require("rouse.store").list())
+  require("rouse.host.connection").connect_soon()
+  return vim.deepcopy(require("rouse.host.store").list())
 end
 
 ---@class rouse.SendOptions

@@ -1,7 +1,7 @@
 --- `:AgentModel`, and the offer that a first run makes. The command line does the work.
-local binary = require("rouse.binary")
-local format = require("rouse.format")
-local notify = require("rouse.notify")
+local install = require("rouse.host.install")
+local format = require("rouse.ui.format")
+local notify = require("rouse.ui.notify")
 
 local M = {}
 
@@ -19,7 +19,7 @@ local names
 ---@param stdin? string
 ---@param on_success fun(output: string)
 local function rouse(arguments, stdin, on_success)
-  binary.ensure(function(path, problem)
+  install.ensure(function(path, problem)
     if not path then
       return notify.error(problem or "")
     end
@@ -52,7 +52,7 @@ end
 --- The models last listed. The first call asks for them.
 ---@return string[]
 function M.names()
-  if not names and binary.ready() then
+  if not names and install.ready() then
     names = {}
     list({}, function() end)
   end
@@ -97,7 +97,7 @@ end
 local function sign_in(on_ready)
   vim.cmd("botright new")
   local buf = vim.api.nvim_get_current_buf()
-  vim.fn.jobstart({ binary.find(), "login", "chatgpt" }, {
+  vim.fn.jobstart({ install.find(), "login", "chatgpt" }, {
     term = true,
     on_exit = function(_, code)
       if code == 0 then

@@ -1,4 +1,4 @@
-//! A file that an editor has loaded. The other half is `lua/rouse/buffers/`.
+//! A file that an editor has loaded. The other half is `lua/rouse/editor/buffers/`.
 
 use std::{path::Path, sync::Arc};
 

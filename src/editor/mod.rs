@@ -29,7 +29,7 @@ use crate::protocol::{
     wire::{self, Writer},
 };
 
-const SERVE: &str = "require('rouse.connection').serve(...)";
+const SERVE: &str = "require('rouse.host.connection').serve(...)";
 const GONE: &str = "the editor has gone";
 
 /// One connected Neovim.

@@ -34,7 +34,7 @@ pub fn load_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
     path.exists().then(|| load(path)).transpose()
 }
 
-/// What Neovim goes by to tell whether a file has changed. `lua/rouse/buffers/disk.lua` makes the same.
+/// What Neovim goes by to tell whether a file has changed. `lua/rouse/editor/buffers/disk.lua` makes the same.
 pub fn stamp(path: &Path) -> String {
     fs::metadata(path)
         .map_or(String::new(), |file| format!("{} {} {}", file.len(), file.mtime(), file.mtime_nsec()))

@@ -29,7 +29,7 @@ use crate::protocol::{
 
 /// While text streams, an editor redraws no more often than this.
 const EDITOR_FRAME: Duration = Duration::from_millis(50);
-const RECEIVE: &str = "require('rouse.connection').receive(...)";
+const RECEIVE: &str = "require('rouse.host.connection').receive(...)";
 
 pub struct Client {
     pub host: Arc<Host>,

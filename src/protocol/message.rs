@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// In bytes, with its attachments. `lua/rouse/connection.lua` knows it too.
+/// In bytes, with its attachments. `lua/rouse/host/connection.lua` knows it too.
 pub const LARGEST_MESSAGE: usize = 4 << 20;
 
 pub fn check_message_size(size: usize) -> anyhow::Result<()> {

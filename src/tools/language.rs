@@ -1,5 +1,5 @@
 //! The user's language servers: the `lsp` tool, and the diagnostics that a change introduces.
-//! The other half is `lua/rouse/language/`.
+//! The other half is `lua/rouse/editor/language/`.
 
 use std::{
     path::{Path, PathBuf},

@@ -25,8 +25,9 @@ fn is_modified(neovim: &Neovim) -> bool {
 
 /// Returns once the host knows all that this Neovim has told it.
 fn connect(neovim: &Neovim) {
-    neovim
-        .lua("_G.known = false; require('rouse.connection').call('status', {}, function() known = true end)");
+    neovim.lua(
+        "_G.known = false; require('rouse.host.connection').call('status', {}, function() known = true end)",
+    );
     neovim.until("known");
 }
 
@@ -190,7 +191,7 @@ fn a_clean_file_is_read_with_no_call_to_the_editor() {
     let model = Model::plays([call("read", json!({ "path": "a" })).and("grep", json!({ "pattern": "two" }))]);
     let (world, neovim) = editing(&model, FIVE);
     connect(&neovim);
-    neovim.lua("_G.served = 0; require('rouse.connection').serve = function() served = served + 1 end");
+    neovim.lua("_G.served = 0; require('rouse.host.connection').serve = function() served = served + 1 end");
     world.run("go");
     assert_eq!(model.request(1).results(), [FIVE, "a:2:two\n"]);
     assert_eq!(neovim.lua("return served"), 0);
@@ -271,7 +272,10 @@ fn a_late_merge_leaves_the_warning_about_another_programs_change() {
     world.release("busy");
     until("the buffer lacks the edit", || text(&neovim) == "1 two three four typed");
     connect(&neovim);
-    assert_eq!(neovim.lua("return require('rouse.buffers.disk').has_changed(vim.fn.bufnr('a'))"), true);
+    assert_eq!(
+        neovim.lua("return require('rouse.editor.buffers.disk').has_changed(vim.fn.bufnr('a'))"),
+        true
+    );
 }
 
 #[test]

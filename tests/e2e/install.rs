@@ -93,7 +93,7 @@ fn a_stale_executable_is_offered_a_build_although_the_statusline_came_first() {
     neovim.command("Agent hello");
     neovim.shows("an answer");
     neovim.menus().has("updated since it was built");
-    assert_eq!(neovim.text("require('rouse.binary').problem()"), "nil");
+    assert_eq!(neovim.text("require('rouse.host.install').problem()"), "nil");
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn agent_build_replaces_a_host_that_is_older_than_the_plugin() {
     neovim.notes().has("the plugin 99.0.0; see :AgentBuild");
     let old = world.host()["pid"].clone();
     neovim.command("AgentBuild");
-    neovim.until(&format!("(require('rouse.connection').host or {{ pid = {old} }}).pid ~= {old}"));
+    neovim.until(&format!("(require('rouse.host.connection').host or {{ pid = {old} }}).pid ~= {old}"));
     neovim.command("Agent two");
     neovim.shows("second answer").has("first answer");
 }

@@ -1,10 +1,10 @@
 --- One tab page's conversation: which agent it is, and what is said to it.
 local Transcript = require("rouse.transcript")
-local announce = require("rouse.announce")
-local connection = require("rouse.connection")
+local announce = require("rouse.work.announce")
+local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
 local layout = require("rouse.chat.layout")
-local notify = require("rouse.notify")
+local notify = require("rouse.ui.notify")
 local prompt = require("rouse.chat.prompt")
 local status = require("rouse.chat.status")
 
@@ -136,7 +136,7 @@ end
 ---@param verbatim? string Goes along, with no mention looked up in it.
 function Chat:send(text, delivery, verbatim)
   if vim.trim(text) == "/tree" then
-    return require("rouse.tree").open()
+    return require("rouse.chat.tree").open()
   end
   local selection, origin, mentioned = self.selection, connection.origin(), context.gather(text)
   self.selection, self.remark = nil, nil

@@ -1,5 +1,5 @@
 --- Completes `@path` and `/command` as an in-process language server, which every completion engine can use.
-local connection = require("rouse.connection")
+local connection = require("rouse.host.connection")
 
 local M = {}
 

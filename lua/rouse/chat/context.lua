@@ -1,5 +1,5 @@
 --- What `@buffer`, `@diagnostics` and `@quickfix` stand for in a message.
-local windows = require("rouse.windows")
+local windows = require("rouse.ui.windows")
 
 local M = {}
 
@@ -25,7 +25,7 @@ function SOURCES.buffer()
 end
 
 function SOURCES.diagnostics()
-  local diagnostics = require("rouse.language.diagnostics")
+  local diagnostics = require("rouse.editor.language.diagnostics")
   return diagnostics.describe(diagnostics.get(), vim.fn.getcwd())
 end
 

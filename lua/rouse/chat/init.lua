@@ -1,9 +1,9 @@
 --- The chat of each tab page, and the commands that act on it.
 local Chat = require("rouse.chat.chat")
-local connection = require("rouse.connection")
-local format = require("rouse.format")
-local notify = require("rouse.notify")
-local ticker = require("rouse.ticker")
+local connection = require("rouse.host.connection")
+local format = require("rouse.ui.format")
+local notify = require("rouse.ui.notify")
+local ticker = require("rouse.host.ticker")
 
 local M = {}
 

@@ -1,7 +1,7 @@
 --- The chat's two windows: the transcript at the side, and the prompt below it.
 local config = require("rouse.config")
-local scratch = require("rouse.scratch")
-local windows = require("rouse.windows")
+local scratch = require("rouse.ui.scratch")
+local windows = require("rouse.ui.windows")
 
 local M = {}
 

@@ -1,9 +1,9 @@
 --- The keys of the chat's two buffers.
-local keys = require("rouse.keys")
+local keys = require("rouse.ui.keys")
 local layout = require("rouse.chat.layout")
-local notify = require("rouse.notify")
-local questions = require("rouse.questions")
-local store = require("rouse.store")
+local notify = require("rouse.ui.notify")
+local questions = require("rouse.work.questions")
+local store = require("rouse.host.store")
 
 local M = {}
 
@@ -21,7 +21,7 @@ local function open_path(chat)
   end
   local from = math.max(vim.fn.col(".") - #written, 1)
   local line = tonumber(vim.api.nvim_get_current_line():match(vim.pesc(written) .. ":(%d+)", from))
-  vim.api.nvim_set_current_win(require("rouse.windows").for_file())
+  vim.api.nvim_set_current_win(require("rouse.ui.windows").for_file())
   -- Not `:edit`, which would run a name such as `+quit` as a command.
   local buf = vim.fn.bufadd(vim.fn.fnamemodify(path, ":."))
   vim.bo[buf].buflisted = true
@@ -39,7 +39,7 @@ local function shared(chat)
       chat:stop(false)
     end),
     keys.action("panel", "Toggle the panel of children", function()
-      require("rouse.panel").toggle()
+      require("rouse.work.panel").toggle()
     end),
     keys.action("open_path", "Open the file under the cursor", function()
       open_path(chat)

@@ -1,6 +1,6 @@
 --- The buffer in which messages are written.
 local draft = require("rouse.chat.draft")
-local scratch = require("rouse.scratch")
+local scratch = require("rouse.ui.scratch")
 
 local M = {}
 

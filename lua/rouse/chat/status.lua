@@ -1,11 +1,11 @@
 --- What the chat shows of the present: its two bars, and the lines below the transcript.
-local format = require("rouse.format")
-local keys = require("rouse.keys")
+local format = require("rouse.ui.format")
+local keys = require("rouse.ui.keys")
 local lines = require("rouse.transcript.lines")
-local questions = require("rouse.questions")
-local statusline = require("rouse.statusline")
-local store = require("rouse.store")
-local usage = require("rouse.usage")
+local questions = require("rouse.work.questions")
+local statusline = require("rouse.work.statusline")
+local store = require("rouse.host.store")
+local usage = require("rouse.work.usage")
 
 local M = {}
 

@@ -1,7 +1,7 @@
 --- Fugitive's keys, in the status buffer.
-local keys = require("rouse.keys")
+local keys = require("rouse.ui.keys")
 local listing = require("rouse.git.listing")
-local notify = require("rouse.notify")
+local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
 
@@ -76,7 +76,7 @@ local function open(view, row, command)
     require("rouse.git.run").show_commit(view.place, item.hash)
   elseif item then
     local path = vim.fs.joinpath(view.place.dir, item.path)
-    vim.api.nvim_set_current_win(require("rouse.windows").for_file())
+    vim.api.nvim_set_current_win(require("rouse.ui.windows").for_file())
     if command ~= "edit" then
       vim.cmd(command == "tabedit" and "tab split" or command)
     end

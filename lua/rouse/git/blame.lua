@@ -1,10 +1,10 @@
 --- `:AgentGit blame`: a side window that scrolls with the file.
-local attention = require("rouse.attention")
-local keys = require("rouse.keys")
+local attention = require("rouse.ui.attention")
+local keys = require("rouse.ui.keys")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
-local scratch = require("rouse.scratch")
-local text = require("rouse.buffers.text")
+local scratch = require("rouse.ui.scratch")
+local text = require("rouse.editor.buffers.text")
 
 local M = {}
 

@@ -20,7 +20,7 @@ end
 ---@param line string The command line so far.
 function M.prepare(line)
   local key, command = subject(line)
-  if require("rouse.binary").ready() then
+  if require("rouse.host.install").ready() then
     places.call(places.here(), { op = "words", command = command }, function(words)
       known[key] = words
     end)

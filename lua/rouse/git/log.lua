@@ -1,10 +1,10 @@
 --- `:AgentGit log`: a list of commits that grows as it is scrolled.
-local attention = require("rouse.attention")
-local keys = require("rouse.keys")
-local notify = require("rouse.notify")
+local attention = require("rouse.ui.attention")
+local keys = require("rouse.ui.keys")
+local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
-local scratch = require("rouse.scratch")
+local scratch = require("rouse.ui.scratch")
 
 local M = {}
 

@@ -1,6 +1,6 @@
 --- Buffers for what git prints.
-local keys = require("rouse.keys")
-local scratch = require("rouse.scratch")
+local keys = require("rouse.ui.keys")
+local scratch = require("rouse.ui.scratch")
 
 local M = {}
 

@@ -1,8 +1,8 @@
 --- What git asks of the user: a message or a todo to edit, or a password. The host calls these.
-local attention = require("rouse.attention")
-local format = require("rouse.format")
-local keys = require("rouse.keys")
-local notify = require("rouse.notify")
+local attention = require("rouse.ui.attention")
+local format = require("rouse.ui.format")
+local keys = require("rouse.ui.keys")
+local notify = require("rouse.ui.notify")
 local places = require("rouse.git.place")
 local run = require("rouse.git.run")
 

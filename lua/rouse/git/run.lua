@@ -1,10 +1,10 @@
 --- Any git command: started at once, followed in the statusline, and shown when it is over.
-local attention = require("rouse.attention")
-local format = require("rouse.format")
-local notify = require("rouse.notify")
+local attention = require("rouse.ui.attention")
+local format = require("rouse.ui.format")
+local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
-local statusline = require("rouse.statusline")
+local statusline = require("rouse.work.statusline")
 
 local M = {}
 

@@ -1,9 +1,9 @@
 --- The status buffer of each worktree, and keeping it fresh.
 local listing = require("rouse.git.listing")
-local notify = require("rouse.notify")
+local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
-local scratch = require("rouse.scratch")
+local scratch = require("rouse.ui.scratch")
 
 local M = {}
 
@@ -105,7 +105,7 @@ end
 
 ---@param place rouse.Place
 function M.open(place)
-  local is_awaited = require("rouse.attention").mark()
+  local is_awaited = require("rouse.ui.attention").mark()
   places.request(place, { op = "status", expanded = {} }, function(status)
     local focus, known = is_awaited(), views[status.top]
     local view = known or create(status.top)
@@ -129,7 +129,7 @@ function M.open(place)
   end)
 end
 
-require("rouse.buffers.disk").observe(M.refresh_all)
+require("rouse.editor.buffers.disk").observe(M.refresh_all)
 local group = vim.api.nvim_create_augroup("rouse.git.status", {})
 vim.api.nvim_create_autocmd(
   { "BufWritePost", "FocusGained", "ShellCmdPost", "TermLeave" },

@@ -1,10 +1,10 @@
 --- A buffer and the file's other versions: `diffsplit`, `read` and `write`.
-local keys = require("rouse.keys")
-local notify = require("rouse.notify")
+local keys = require("rouse.ui.keys")
+local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
-local scratch = require("rouse.scratch")
-local text = require("rouse.buffers.text")
+local scratch = require("rouse.ui.scratch")
+local text = require("rouse.editor.buffers.text")
 
 local M = {}
 

@@ -1,9 +1,9 @@
 --- The keys of a review. A file's own buffer has them only while the review shows it.
 local comments = require("rouse.review.comments")
-local keys = require("rouse.keys")
-local notify = require("rouse.notify")
-local report = require("rouse.buffers.report")
-local text = require("rouse.buffers.text")
+local keys = require("rouse.ui.keys")
+local notify = require("rouse.ui.notify")
+local report = require("rouse.editor.buffers.report")
+local text = require("rouse.editor.buffers.text")
 
 local M = {}
 

@@ -1,9 +1,9 @@
 --- Comments on hunks. They outlast the review, and what is unsent when Neovim exits becomes a draft.
-local connection = require("rouse.connection")
+local connection = require("rouse.host.connection")
 local draft = require("rouse.chat.draft")
-local format = require("rouse.format")
-local notify = require("rouse.notify")
-local text = require("rouse.buffers.text")
+local format = require("rouse.ui.format")
+local notify = require("rouse.ui.notify")
+local text = require("rouse.editor.buffers.text")
 
 local M = {}
 

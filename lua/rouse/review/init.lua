@@ -2,9 +2,9 @@
 local Review = require("rouse.review.view")
 local actions = require("rouse.review.actions")
 local comments = require("rouse.review.comments")
-local connection = require("rouse.connection")
-local format = require("rouse.format")
-local notify = require("rouse.notify")
+local connection = require("rouse.host.connection")
+local format = require("rouse.ui.format")
+local notify = require("rouse.ui.notify")
 
 local M = {}
 
@@ -145,7 +145,7 @@ function M.undo()
   end)
 end
 
-require("rouse.buffers.disk").observe(M.refresh_all)
+require("rouse.editor.buffers.disk").observe(M.refresh_all)
 local group = vim.api.nvim_create_augroup("rouse.review", {})
 vim.api.nvim_create_autocmd("TabLeave", { group = group, callback = actions.unbind })
 vim.api.nvim_create_autocmd({ "TabEnter", "BufWritePost" }, { group = group, callback = M.refresh_all })

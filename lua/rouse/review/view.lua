@@ -1,8 +1,8 @@
 --- A review's tab page: the list of files, above the two sides of one of them.
-local connection = require("rouse.connection")
-local format = require("rouse.format")
-local scratch = require("rouse.scratch")
-local text = require("rouse.buffers.text")
+local connection = require("rouse.host.connection")
+local format = require("rouse.ui.format")
+local scratch = require("rouse.ui.scratch")
+local text = require("rouse.editor.buffers.text")
 
 local TALLEST_LIST = 8
 

@@ -1,7 +1,7 @@
 --- What can be done with the changes in a child's worktree.
-local connection = require("rouse.connection")
-local format = require("rouse.format")
-local notify = require("rouse.notify")
+local connection = require("rouse.host.connection")
+local format = require("rouse.ui.format")
+local notify = require("rouse.ui.notify")
 
 local M = {}
 

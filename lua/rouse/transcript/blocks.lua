@@ -1,6 +1,6 @@
 --- How each thing in a conversation looks.
 local delegation = require("rouse.transcript.delegation")
-local format = require("rouse.format")
+local format = require("rouse.ui.format")
 local lines = require("rouse.transcript.lines")
 local markdown = require("rouse.transcript.markdown")
 

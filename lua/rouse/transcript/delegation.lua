@@ -1,9 +1,9 @@
 --- The live block for a tool call that started children.
-local format = require("rouse.format")
-local keys = require("rouse.keys")
+local format = require("rouse.ui.format")
+local keys = require("rouse.ui.keys")
 local lines = require("rouse.transcript.lines")
 local markdown = require("rouse.transcript.markdown")
-local store = require("rouse.store")
+local store = require("rouse.host.store")
 
 local M = {}
 

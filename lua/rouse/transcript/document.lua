@@ -1,6 +1,6 @@
 --- A buffer made of blocks of lines. A change rewrites only the lines that differ.
 local highlight = require("rouse.transcript.highlight")
-local scratch = require("rouse.scratch")
+local scratch = require("rouse.ui.scratch")
 
 ---@class rouse.Line
 ---@field text string

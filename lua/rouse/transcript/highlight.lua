@@ -1,6 +1,6 @@
 --- Highlighting as the screen is drawn. No parser is attached to the buffer, whose size so costs nothing.
 local markdown = require("rouse.transcript.markdown")
-require("rouse.highlights")
+require("rouse.ui.highlights")
 
 local M = {}
 

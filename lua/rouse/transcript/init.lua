@@ -1,7 +1,7 @@
 --- An agent's conversation in a buffer, kept up to date from the host's events. The chat and the panel share it.
 local Document = require("rouse.transcript.document")
 local blocks = require("rouse.transcript.blocks")
-local connection = require("rouse.connection")
+local connection = require("rouse.host.connection")
 local delegation = require("rouse.transcript.delegation")
 local markdown = require("rouse.transcript.markdown")
 

@@ -1,5 +1,5 @@
 --- Redrawing views when rows change, and each second for as long as one of them shows a clock.
-local store = require("rouse.store")
+local store = require("rouse.host.store")
 
 local M = {}
 

@@ -1,6 +1,6 @@
 --- Floating windows.
-local format = require("rouse.format")
-local scratch = require("rouse.scratch")
+local format = require("rouse.ui.format")
+local scratch = require("rouse.ui.scratch")
 
 local M = {}
 

@@ -1,6 +1,6 @@
 --- Telling the user, once this is required, what happens to agents that they cannot see.
-local notify = require("rouse.notify")
-local store = require("rouse.store")
+local notify = require("rouse.ui.notify")
+local store = require("rouse.host.store")
 
 local M = {}
 

@@ -1,9 +1,9 @@
 --- `:AgentTree`: the conversation's branches, to go back to or to fork from.
-local connection = require("rouse.connection")
-local float = require("rouse.float")
-local format = require("rouse.format")
-local keys = require("rouse.keys")
-local notify = require("rouse.notify")
+local connection = require("rouse.host.connection")
+local float = require("rouse.ui.float")
+local format = require("rouse.ui.format")
+local keys = require("rouse.ui.keys")
+local notify = require("rouse.ui.notify")
 
 local M = {}
 

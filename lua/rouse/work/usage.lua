@@ -1,7 +1,7 @@
 --- How much of a plan is used: as a statusline segment, and as `:AgentUsage`.
-local connection = require("rouse.connection")
-local format = require("rouse.format")
-local store = require("rouse.store")
+local connection = require("rouse.host.connection")
+local format = require("rouse.ui.format")
+local store = require("rouse.host.store")
 
 local M = {}
 
@@ -99,7 +99,7 @@ end
 function M.show()
   connection.request("usage", {}, function(answer)
     local lines = report(answer.codex_problem)
-    local buf = require("rouse.float").show(
+    local buf = require("rouse.ui.float").show(
       "Usage",
       vim.tbl_map(function(line)
         return line.text

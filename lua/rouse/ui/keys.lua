@@ -1,7 +1,7 @@
 --- Buffer-local keys, and the `g?` window that lists them.
 local config = require("rouse.config")
-local float = require("rouse.float")
-local format = require("rouse.format")
+local float = require("rouse.ui.float")
+local format = require("rouse.ui.format")
 
 local M = {}
 

@@ -1,5 +1,5 @@
 --- The `lsp` tool's questions to language servers, and their answers as text.
-local servers = require("rouse.language.servers")
+local servers = require("rouse.editor.language.servers")
 
 local M = {}
 

@@ -1,5 +1,5 @@
 --- The editor's diagnostics as text, and waiting for a server to have had its say.
-local servers = require("rouse.language.servers")
+local servers = require("rouse.editor.language.servers")
 
 local M = {}
 

@@ -1,8 +1,8 @@
 --- `:AgentList`: agents and jobs as a tree, and what can be done with each.
-local connection = require("rouse.connection")
-local format = require("rouse.format")
-local notify = require("rouse.notify")
-local store = require("rouse.store")
+local connection = require("rouse.host.connection")
+local format = require("rouse.ui.format")
+local notify = require("rouse.ui.notify")
+local store = require("rouse.host.store")
 
 local M = {}
 
@@ -82,7 +82,7 @@ end
 local function snapshot(row)
   connection.request("snapshot", { target = row.id }, function(text)
     local lines = vim.split(("%s\n\nFrom a shell: rouse attach %s"):format(vim.trim(text), row.id), "\n")
-    require("rouse.float").show(row.name, lines)
+    require("rouse.ui.float").show(row.name, lines)
   end)
 end
 
@@ -98,7 +98,7 @@ end
 
 ---@param row rouse.Row
 local function act(row)
-  local questions = require("rouse.questions")
+  local questions = require("rouse.work.questions")
   local waiting = row.state == "asking" and questions.waiting(row.id)[1]
   local actions = {
     {
@@ -108,7 +108,7 @@ local function act(row)
         questions.choose(waiting --[[@as rouse.Waiting]])
       end,
     },
-    { "Attach", true, require("rouse.attach").open },
+    { "Attach", true, require("rouse.work.attach").open },
     {
       "Open as chat",
       row.kind == "agent",

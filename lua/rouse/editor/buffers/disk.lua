@@ -1,5 +1,5 @@
 --- Keeping clean buffers in step with what agents and git do on disk.
-local text = require("rouse.buffers.text")
+local text = require("rouse.editor.buffers.text")
 
 local M = {}
 

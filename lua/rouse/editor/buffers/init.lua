@@ -1,8 +1,8 @@
 --- What the host asks of buffers. The other half is `src/editor/buffer.rs`.
-local disk = require("rouse.buffers.disk")
-local notify = require("rouse.notify")
-local report = require("rouse.buffers.report")
-local text = require("rouse.buffers.text")
+local disk = require("rouse.editor.buffers.disk")
+local notify = require("rouse.ui.notify")
+local report = require("rouse.editor.buffers.report")
+local text = require("rouse.editor.buffers.text")
 
 local M = {}
 
@@ -80,7 +80,7 @@ end
 ---@param done fun(saved: string[])
 function M.offer_save(states, done)
   local prompt = ("The agent's command will not see its edits to %s"):format(vim.iter(states):map(shown):join(", "))
-  require("rouse.dialog").select({ prompt = prompt, offered = { "Save", "Run it without saving" } }, function(choice)
+  require("rouse.ui.dialog").select({ prompt = prompt, offered = { "Save", "Run it without saving" } }, function(choice)
     local saved = {}
     for _, state in ipairs(choice == "Save" and states or {}) do
       local ok, problem = pcall(vim.api.nvim_buf_call, find(state) or -1, function()

@@ -1,14 +1,14 @@
 --- `:AgentPanel`: the timeline of each child, a tab apiece.
 local Transcript = require("rouse.transcript")
 local config = require("rouse.config")
-local float = require("rouse.float")
-local format = require("rouse.format")
-local keys = require("rouse.keys")
+local float = require("rouse.ui.float")
+local format = require("rouse.ui.format")
+local keys = require("rouse.ui.keys")
 local lines = require("rouse.transcript.lines")
-local notify = require("rouse.notify")
-local questions = require("rouse.questions")
-local store = require("rouse.store")
-local ticker = require("rouse.ticker")
+local notify = require("rouse.ui.notify")
+local questions = require("rouse.work.questions")
+local store = require("rouse.host.store")
+local ticker = require("rouse.host.ticker")
 
 local M = {}
 
@@ -118,7 +118,7 @@ local function bind(open)
     local row = store.rows[open.transcript.agent]
     close()
     if row then
-      require("rouse.attach").open(row)
+      require("rouse.work.attach").open(row)
     end
   end
   local buf = open.transcript.document.buf

@@ -1,10 +1,10 @@
 --- Finding the executable, and building it when it is missing or older than its source.
 local config = require("rouse.config")
-local notify = require("rouse.notify")
+local notify = require("rouse.ui.notify")
 
 local M = {}
 
-local root = vim.fs.abspath(debug.getinfo(1, "S").source:sub(2)):match("^(.*)/lua/rouse/binary%.lua$")
+local root = vim.fs.abspath(debug.getinfo(1, "S").source:sub(2)):match("^(.*)/lua/rouse/host/install%.lua$")
 local built = root .. "/target/release/rouse"
 --- What goes into the executable from outside `src/`.
 local OTHER_SOURCES = { "Cargo.lock", "doc/rouse-extensions.txt", "doc/rouse-extensions.lua" }
@@ -80,7 +80,7 @@ function M.build(on_finish)
   -- Below what is left of Neovim's own menu, the message would bring up the hit-enter prompt.
   vim.cmd.redraw()
   notify.info("building; the first time takes a few minutes")
-  require("rouse.cargo").build(
+  require("rouse.host.cargo").build(
     root,
     vim.schedule_wrap(notify.progress),
     vim.schedule_wrap(function(problem)

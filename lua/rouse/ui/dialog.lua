@@ -1,6 +1,6 @@
 --- Questions that the host puts to the user. Each waits for a pause, so that it never takes a key meant for a file.
-local attention = require("rouse.attention")
-local format = require("rouse.format")
+local attention = require("rouse.ui.attention")
+local format = require("rouse.ui.format")
 
 local M = {}
 

@@ -1,7 +1,7 @@
 --- What the host asks of language servers. The other half is `src/tools/language.rs`.
-local diagnostics = require("rouse.language.diagnostics")
-local query = require("rouse.language.query")
-local servers = require("rouse.language.servers")
+local diagnostics = require("rouse.editor.language.diagnostics")
+local query = require("rouse.editor.language.query")
+local servers = require("rouse.editor.language.servers")
 
 local M = {}
 

@@ -1,6 +1,6 @@
 --- Telling the host which files are loaded and modified, so that it never has to ask, and which ones the user saves.
-local disk = require("rouse.buffers.disk")
-local store = require("rouse.store")
+local disk = require("rouse.editor.buffers.disk")
+local store = require("rouse.host.store")
 
 local M = {}
 

@@ -1,14 +1,14 @@
 --- `:AgentAttach`: `rouse attach` in a terminal buffer, on a tab page of its own.
-local binary = require("rouse.binary")
-local connection = require("rouse.connection")
-local store = require("rouse.store")
+local install = require("rouse.host.install")
+local connection = require("rouse.host.connection")
+local store = require("rouse.host.store")
 
 local M = {}
 
 ---@param row rouse.Row
 function M.open(row)
   if vim.fn.getcmdwintype() ~= "" then
-    return require("rouse.notify").warn("close the command-line window first")
+    return require("rouse.ui.notify").warn("close the command-line window first")
   end
   local origin = vim.api.nvim_get_current_win()
   vim.cmd.tabnew()
@@ -33,7 +33,7 @@ function M.open(row)
       end)
     end,
   })
-  vim.fn.jobstart({ binary.find(), "attach", row.id }, {
+  vim.fn.jobstart({ install.find(), "attach", row.id }, {
     term = true,
     on_exit = function(_, code)
       -- An error, or how the job ended, stays to be read.
@@ -52,7 +52,7 @@ end
 ---@param arguments rouse.Arguments
 function M.command(arguments)
   if arguments.args == "" then
-    require("rouse.picker").pick("Attach to", M.open)
+    require("rouse.work.picker").pick("Attach to", M.open)
   else
     connection.request("find", { target = arguments.args }, M.open)
   end

@@ -1,9 +1,10 @@
 --- The connection to the host. Calls are notifications with a ticket, so none of them holds the editor.
-local binary = require("rouse.binary")
-local disk = require("rouse.buffers.disk")
-local notify = require("rouse.notify")
-local report = require("rouse.buffers.report")
-local store = require("rouse.store")
+local install = require("rouse.host.install")
+local disk = require("rouse.editor.buffers.disk")
+local handlers = require("rouse.host.handlers")
+local notify = require("rouse.ui.notify")
+local report = require("rouse.editor.buffers.report")
+local store = require("rouse.host.store")
 
 local M = {}
 
@@ -86,7 +87,7 @@ local function on_lost(lasted)
     give_up("the host was stopped")
   elseif RETRY_DELAYS[retries] then
     vim.defer_fn(function()
-      start_host(binary.find(), "rouse is not built")
+      start_host(install.find(), "rouse is not built")
     end, RETRY_DELAYS[retries])
   else
     retries = 0
@@ -114,7 +115,7 @@ local function open(host)
   end
 
   phase, stopped, M.host = "connected", false, host
-  local mismatch = binary.mismatch(host.version)
+  local mismatch = install.mismatch(host.version)
   if mismatch then
     notify.warn(mismatch)
   end
@@ -170,7 +171,7 @@ function M.call(method, params, callback)
     transmit(ticket)
   elseif phase == "idle" then
     phase = "connecting"
-    binary.ensure(start_host)
+    install.ensure(start_host)
   end
 end
 
@@ -204,17 +205,17 @@ function M.connect_soon()
   end
   asked_to_connect = true
   vim.defer_fn(function()
-    if phase == "idle" and not stopped and binary.ready() then
+    if phase == "idle" and not stopped and install.ready() then
       phase = "connecting"
-      start_host(binary.find())
+      start_host(install.find())
     end
   end, 0)
 end
 
 --- `:AgentBuild`. A newer executable replaces the host, and the connection follows.
 function M.rebuild()
-  binary.build(function()
-    local path = binary.find()
+  install.build(function()
+    local path = install.find()
     if path and phase == "connected" then
       vim.system({ path, "host", "start" })
     end
@@ -271,8 +272,8 @@ function M.serve(name, argument, ticket)
     end
   end
   vim.schedule(function()
-    local module, action = name:match("^(.*)%.(.*)$")
-    local ok, problem = pcall(require("rouse." .. module)[action], argument, done)
+    local module, action = unpack(handlers[name])
+    local ok, problem = pcall(require(module)[action], argument, done)
     if not ok then
       done(nil, tostring(problem))
     end

@@ -1,5 +1,5 @@
 --- Getting a file before the language servers that the user runs, whether or not it is open.
-local report = require("rouse.buffers.report")
+local report = require("rouse.editor.buffers.report")
 
 local M = {}
 

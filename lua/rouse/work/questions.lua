@@ -1,10 +1,10 @@
 --- Showing and answering approval questions.
-local connection = require("rouse.connection")
-local format = require("rouse.format")
-local keys = require("rouse.keys")
+local connection = require("rouse.host.connection")
+local format = require("rouse.ui.format")
+local keys = require("rouse.ui.keys")
 local lines = require("rouse.transcript.lines")
-local notify = require("rouse.notify")
-local store = require("rouse.store")
+local notify = require("rouse.ui.notify")
+local store = require("rouse.host.store")
 
 local M = {}
 

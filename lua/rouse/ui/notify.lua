@@ -1,5 +1,5 @@
 --- Messages to the user.
-local format = require("rouse.format")
+local format = require("rouse.ui.format")
 
 local M = {}
 
