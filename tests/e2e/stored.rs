@@ -1,23 +1,60 @@
 //! What users have stored must open in every later version. Never change the files in `tests/stored/`; add to them.
+//!
+//! In the samples, `/project` stands for the project's path and `/state` for the state directory.
 
-use std::fs;
+use std::{fs, path::Path};
+
+use regex::{Captures, Regex};
+use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
-/// Fills the state directory from a folder of `tests/stored/`, whose agents worked in `/project`.
-fn restore(world: &World, format: &str) {
-    let stored = format!("{REPOSITORY}/tests/stored/{format}/");
-    for file in glob::glob(&format!("{}**/*.*", glob::Pattern::escape(&stored))).unwrap().flatten() {
-        let text = fs::read_to_string(&file).unwrap().replace("/project", world.project.to_str().unwrap());
-        world.write(world.state().join(file.strip_prefix(&stored).unwrap()), text);
+/// The root agent of `tests/stored/0.1.0/`, and its two children.
+const AGENT: &str = "aqje5rn";
+const READER: &str = "a839wdx";
+const BROKEN: &str = "acrts6n";
+
+/// Copies a folder of `tests/stored/` to `target`, and fills in the placeholders in JSON records and journals.
+fn restore(world: &World, folder: &str, target: &Path) {
+    let placeholder = Regex::new(r"/(project|state)\b").unwrap();
+    let real_path = |found: &Captures| match &found[1] {
+        "project" => world.project.display().to_string(),
+        _ => world.state().display().to_string(),
+    };
+    let source = format!("{REPOSITORY}/tests/stored/{folder}");
+    let paths = glob::glob(&format!("{}/**/*", glob::Pattern::escape(&source))).unwrap();
+    for file in paths.map(Result::unwrap).filter(|path| path.is_file()) {
+        let mut bytes = fs::read(&file).unwrap();
+        if file.extension().is_some_and(|extension| extension == "json" || extension == "jsonl") {
+            bytes = placeholder.replace_all(str::from_utf8(&bytes).unwrap(), real_path).into_owned().into();
+        }
+        world.write(target.join(file.strip_prefix(&source).unwrap()), bytes);
     }
+}
+
+/// The state directory and the project as version 0.1.0 left them.
+fn left_by_0_1_0(model: &Model) -> World {
+    let world = World::with(model, "jobs.keep = '1000years'");
+    restore(&world, "0.1.0/state", &world.state());
+    restore(&world, "0.1.0/project", &world.project);
+
+    // The hash is spelled out here, so that a change to how rouse names this folder fails the tests.
+    let checkpoints = |project: &str| {
+        let hash: String = Sha256::digest(project)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        world.state().join("checkpoints").join(hash)
+    };
+    let git_dir = checkpoints(world.project.to_str().unwrap());
+    fs::rename(checkpoints("/project"), &git_dir).unwrap();
+    // Git needs this empty folder, and a repository cannot hold one.
+    fs::create_dir_all(git_dir.join("refs")).unwrap();
+    world
 }
 
 #[test]
 fn format_1_opens_whole_and_carries_on() {
     let model = Model::plays([call("check", json!({ "id": "count" }))]);
     let world = World::with(&model, "approval = 'auto'\njobs.keep = '1000years'");
-    restore(&world, "1");
+    restore(&world, "1", &world.state());
 
     let transcript = world.rouse(&["log", "aqp1kpq"]).ok();
     transcript.has("Count, and fix the note.").has("+the note").has("All is done.").lacks("damaged");
@@ -28,6 +65,166 @@ fn format_1_opens_whole_and_carries_on() {
     world.rouse(&["run", "--resume", "aqp1kpq", "again"]).ok();
     model.request(0).told().has("teh note").has("exited with code 3").has("It says hello.").has("again");
     model.request(1).last().has("exited with code 3");
+}
+
+#[test]
+fn version_0_1_0_is_printed_whole() {
+    let model = Model::plays([]);
+    let world = left_by_0_1_0(&model);
+    world.assert_snapshot(
+        &world.rouse(&["log", AGENT]).ok(),
+        r#"
+        ❯ Fix the note, and check everything.
+
+        ● edit note
+          @@ -1 +1 @@
+          -teh note
+          +the note
+        ● bash sh checks.sh
+          │ Job "checks" ([job]) exited with code 3 after [time]
+          │ first check passed
+          │ second check failed
+        ● spawn_agents 2 agents
+          │ ### [reader] completed
+          │ id: [agent]
+          │ It says hello.
+          │ ### [broken] failed
+          │ … 3 more lines
+        ● background_monitor sh build.sh
+          │ Job "build" ([job]) is running, for [time] so far
+          │ It goes on in the background, and a notice will wake you when it ends. Do not poll.
+        The build is running.
+        ◆ Job "build" ([job]) exited with code 0 after [time]
+          │ built 2 targets
+        ● lookup
+          │ Looking it up.
+        The lookup is running.
+        ◆ Function "dictionary" ([function]) ended
+          │ found 3 meanings
+        All is done.
+        ◆ The user ran: wc -w note
+          │ Job "wc" ([job]) exited with code 0 after [time]
+          │ 2 note
+
+        ❯ Reword the note.
+
+        ● edit note
+          @@ -1 +1 @@
+          -the note
+          +a mistake
+        Reworded.
+        ◆ Compacted
+          │ The note was fixed, the checks failed, and the reader found a greeting.
+          │ You have no work running.
+        ◆ The user restored these files to before the last message: note.
+
+        ❯ Say goodbye, and tidy up.
+
+        ● edit greeting
+          @@ -1 +1 @@
+          -hello
+          +goodbye
+        ● bash touch made
+          │ Job "touch" ([job]) exited with code 0 after [time]
+          │ (no output)
+        ● bash sh tidy.sh
+          │ Job "sh" ([job]) exited with code 0 after [time]
+          │ (no output)
+        Said goodbye.
+        "#,
+    );
+    world.assert_snapshot(
+        &world.rouse(&["log", READER]).ok(),
+        "
+        ❯ Read the greeting.
+
+        ● read greeting
+          │ hello
+        It says hello.
+        ",
+    );
+    world.rouse(&["log", BROKEN]).ok().has("HTTP 400: this model is retired");
+    assert_eq!(
+        world.rouse(&["log", "j1x1nza"]).ok(),
+        "first check passed\r\nLog: a line of the output\r\nsecond check failed"
+    );
+    world.rouse(&["wait", "j1x1nza"]).fails(1);
+    world.rouse(&["wait", "j0mxfkj"]).ok();
+}
+
+#[test]
+fn version_0_1_0_is_drawn_in_the_chat() {
+    let model = Model::plays([]);
+    let world = left_by_0_1_0(&model);
+    let neovim = Neovim::start(&world);
+    neovim.command(&format!("AgentResume {AGENT}"));
+    neovim.shows("Said goodbye.");
+    world
+        .normalise(&neovim.buffer("rouse"))
+        .has("✓ edit note +1 -1\n  │@@ -1 +1 @@\n  │-teh note\n  │+the note\n")
+        .has("✗ bash sh checks.sh · exit 3 · [time]\n")
+        .has("  │ first check passed\n  │ Log: a line of the output\n  │ second check failed\n")
+        .has("  ✓ reader  [time] · 1 tool\n")
+        .has("  ▸ Answer of reader\nIt says hello.\n")
+        .has("  ✗ broken  [time] · 0 tools\n")
+        .has("↳ HTTP 400: this model is retired\n")
+        .has("✓ background_monitor sh build.sh")
+        .has("  │ built 2 targets\n")
+        .has("  │ found 3 meanings\n")
+        .has("✓ !wc -w note\n  │ 2 note\n")
+        .has("◆ Compacted into this summary\n  │ The note was fixed")
+        .has("◆ The user restored these files to before the last message: note.")
+        .lacks("damaged");
+}
+
+#[test]
+fn version_0_1_0_lists_its_recent_agents() {
+    let model = Model::plays([]);
+    let world = left_by_0_1_0(&model);
+    // A host lists an ended agent for only a day.
+    for id in [AGENT, READER, BROKEN] {
+        let file = world.state().join(format!("listed/{id}.json"));
+        let mut row: Value = serde_json::from_str(&world.read(&file)).unwrap();
+        row["ended"] = json!(jiff::Timestamp::now());
+        world.write(file, row.to_string());
+    }
+    assert_eq!(world.row(AGENT, "done")["title"], "Fix the note, and check everything.");
+    assert_eq!(world.row("reader", "done")["owner"], AGENT);
+    assert_eq!(world.row("broken", "failed")["error"], "HTTP 400: this model is retired");
+}
+
+#[test]
+fn version_0_1_0_carries_on_with_its_key_its_grant_and_its_trust() {
+    let model = Model::plays([
+        bash("touch granted").and("bash", json!({ "command": "mkdir refused" })),
+        say("carried on"),
+    ]);
+    let world = left_by_0_1_0(&model);
+    assert_eq!(world.rouse(&["run", "--resume", AGENT, "again"]).ok(), "carried on");
+
+    let request = model.request(0);
+    request.first().has("The note was fixed");
+    request.told().has("The user restored these files").has("Say goodbye").lacks("first check passed");
+    assert_eq!(request.last(), "again");
+    assert_eq!(request.headers["authorization"], "Bearer fake-key-for-tests");
+    assert_eq!(["granted", "refused"].map(|path| world.exists(path)), [true, false]);
+
+    // This tool comes from the project's own extension, which loads only in a trusted project.
+    world.run("a new conversation");
+    assert!(model.request(2).tools().contains(&"lookup"));
+}
+
+#[test]
+fn the_last_turn_of_version_0_1_0_is_undone_from_its_checkpoints() {
+    let model = Model::plays([]);
+    let world = left_by_0_1_0(&model);
+    assert_eq!([world.read("greeting"), world.read("note")], ["goodbye\n", "the note\ntidied\n"]);
+    assert!(world.exists("made") && !world.exists("scratch"));
+
+    world.rouse(&["send", AGENT, "/undo"]).ok().has("Restored 4 files");
+    assert_eq!([world.read("greeting"), world.read("note")], ["hello\n", "the note\n"]);
+    assert_eq!(fs::read(world.project.join("scratch")).unwrap(), b"\0\x01\xff not text\r\n");
+    assert!(!world.exists("made"));
 }
 
 #[test]

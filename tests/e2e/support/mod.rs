@@ -1,6 +1,7 @@
 mod backend;
 mod model;
 mod neovim;
+mod snapshot;
 mod terminal;
 mod wire;
 mod world;

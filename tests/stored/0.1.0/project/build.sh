@@ -1,0 +1,2 @@
+read -r _ < "$HOME/build.gate"
+echo 'built 2 targets'

@@ -1,0 +1,2 @@
+rm scratch
+echo tidied >> note
