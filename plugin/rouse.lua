@@ -4,77 +4,43 @@ if vim.g.loaded_rouse then
 end
 vim.g.loaded_rouse = true
 
+--- Declares a command. `rouse.commands` holds its behaviour and its completion, under the same name.
 ---@param name string
----@param module string
----@param action string A function of the module, which is given the command's arguments.
 ---@param options vim.api.keyset.user_command
-local function command(name, module, action, options)
+local function command(name, options)
+  if options.nargs then
+    options.complete = function(lead, line)
+      return require("rouse.commands").complete(name, lead, line)
+    end
+  end
   vim.api.nvim_create_user_command(name, function(arguments)
     if vim.fn.has("nvim-0.11") == 0 then
       return vim.notify("rouse needs Neovim 0.11 or newer", vim.log.levels.ERROR)
     end
-    require("rouse." .. module)[action](arguments)
+    require("rouse.commands").run(name, arguments)
   end, options)
 end
 
----@param action string
----@return fun(lead: string, line: string): string[]
-local function completion(action)
-  return function(lead, line)
-    return require("rouse.cmdline")[action](lead, line)
-  end
-end
-
-command("Agent", "chat", "talk", {
-  nargs = "?",
-  range = true,
-  complete = completion("mentions"),
-  desc = "Open the chat, or send a message",
-})
-command("AgentNew", "chat", "start", {
-  nargs = "?",
-  range = true,
-  complete = completion("mentions"),
-  desc = "Start a new conversation",
-})
-command(
-  "AgentResume",
-  "chat",
-  "resume",
-  { nargs = "?", complete = completion("agents"), desc = "Resume a conversation" }
-)
-command("AgentStop", "chat", "stop", { bang = true, desc = "Stop the turn; with !, its background work too" })
-command("AgentTree", "chat.tree", "open", { desc = "Go back in the conversation, or fork it" })
-command("AgentAnswer", "work.questions", "pick", { desc = "Answer a waiting question" })
-command("AgentList", "work.picker", "open", { desc = "Pick among agents and jobs" })
-command("AgentAttach", "work.attach", "command", {
-  nargs = "?",
-  complete = completion("work"),
-  desc = "Open an agent or job in a terminal",
-})
-command("AgentPanel", "work.panel", "toggle", { desc = "Follow the children of this tab's agent" })
-command(
-  "AgentGit",
-  "git",
-  "command",
-  { nargs = "*", complete = completion("git"), desc = "Run git, or show the status" }
-)
-command("AgentReview", "review", "command", {
+command("Agent", { nargs = "?", range = true, desc = "Open the chat, or send a message" })
+command("AgentNew", { nargs = "?", range = true, desc = "Start a new conversation" })
+command("AgentResume", { nargs = "?", desc = "Resume a conversation" })
+command("AgentStop", { bang = true, desc = "Stop the turn; with !, its background work too" })
+command("AgentTree", { desc = "Go back in the conversation, or fork it" })
+command("AgentAnswer", { desc = "Answer a waiting question" })
+command("AgentList", { desc = "Pick among agents and jobs" })
+command("AgentAttach", { nargs = "?", desc = "Open an agent or job in a terminal" })
+command("AgentPanel", { desc = "Follow the children of this tab's agent" })
+command("AgentGit", { nargs = "*", desc = "Run git, or show the status" })
+command("AgentReview", {
   nargs = "?",
   bang = true,
-  complete = completion("agents"),
   desc = "Review what changed since the last message; with !, in the whole conversation",
 })
-command("AgentUndo", "review", "undo", { desc = "Restore the files to before the last message" })
-command("AgentUsage", "work.usage", "show", { desc = "Show plan usage, tokens and cost" })
-command(
-  "AgentModel",
-  "models",
-  "command",
-  { nargs = "*", complete = completion("models"), desc = "Pick the model and thinking level" }
-)
-command("AgentReload", "chat", "reload", { desc = "Load extensions, skills, prompts and settings afresh" })
-command("AgentBuild", "host.connection", "rebuild", { desc = "Build the rouse executable" })
+command("AgentUndo", { desc = "Restore the files to before the last message" })
+command("AgentUsage", { desc = "Show plan usage, tokens and cost" })
+command("AgentModel", { nargs = "*", desc = "Pick the model and thinking level" })
+command("AgentReload", { desc = "Load extensions, skills, prompts and settings afresh" })
+command("AgentBuild", { desc = "Build the rouse executable" })
 
 local group = vim.api.nvim_create_augroup("rouse", {})
 

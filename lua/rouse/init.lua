@@ -1,4 +1,5 @@
 --- The public Lua API. See `:help rouse-api`.
+--- Each function requires its module when called, because a user's config loads this file during start-up.
 local M = {}
 
 --- Optional: the same as setting `vim.g.rouse`.
@@ -23,7 +24,7 @@ end
 ---@param line string
 ---@return string[]
 function M.complete_git(lead, line)
-  return require("rouse.cmdline").git(lead, line)
+  return require("rouse.git.complete").complete(lead, line)
 end
 
 --- The usage figures last read, by source.

@@ -4,6 +4,8 @@ local announce = require("rouse.work.announce")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
 local layout = require("rouse.chat.layout")
+local mappings = require("rouse.chat.mappings")
+local models = require("rouse.chat.models")
 local notify = require("rouse.ui.notify")
 local prompt = require("rouse.chat.prompt")
 local status = require("rouse.chat.status")
@@ -25,15 +27,12 @@ Chat.__index = Chat
 function Chat.new(changed)
   local self = setmetatable({ steps = {}, changed = changed }, Chat)
   self:make_buffers()
-  local _, problems = require("rouse.config").get()
-  vim.iter(problems):each(notify.warn)
   return self
 end
 
 --- Makes whichever buffer is missing: the user may delete them.
 ---@private
 function Chat:make_buffers()
-  local mappings = require("rouse.chat.mappings")
   if not (self.transcript and vim.api.nvim_buf_is_loaded(self.transcript.document.buf)) then
     self.transcript = Transcript.new({
       name = "chat",
@@ -136,7 +135,7 @@ end
 ---@param verbatim? string Goes along, with no mention looked up in it.
 function Chat:send(text, delivery, verbatim)
   if vim.trim(text) == "/tree" then
-    return require("rouse.chat.tree").open()
+    return vim.cmd.AgentTree()
   end
   local selection, origin, mentioned = self.selection, connection.origin(), context.gather(text)
   self.selection, self.remark = nil, nil
@@ -148,7 +147,7 @@ function Chat:send(text, delivery, verbatim)
         self:hand_back({ text })
         self.selection, self.remark = self.selection or selection, status.failure(problem)
         if vim.startswith(problem, "no model is available") then
-          require("rouse.models").offer(function()
+          models.offer(function()
             -- What was handed back, unless the user has done something else with it since.
             if prompt.text(self.prompt) == vim.trim(text) then
               self:submit(delivery)

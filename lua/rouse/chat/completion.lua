@@ -1,25 +1,26 @@
 --- Completes `@path` and `/command` as an in-process language server, which every completion engine can use.
 local connection = require("rouse.host.connection")
+local context = require("rouse.chat.context")
 
 local M = {}
 
-local KIND = vim.lsp.protocol.CompletionItemKind
-
----@alias rouse.Candidate { text: string, kind: integer, detail?: string }
+--- `kind` is a name in `vim.lsp.protocol.CompletionItemKind`. Looking the name up late keeps `vim.lsp` unloaded
+--- until the user types in the prompt.
+---@alias rouse.Candidate { text: string, kind: string, detail?: string }
 
 ---@param query string
 ---@param callback fun(candidates: rouse.Candidate[])
 local function paths(query, callback)
   connection.call("paths", { cwd = vim.fn.getcwd(), query = query }, function(found)
-    local names = vim.iter(require("rouse.chat.context").NAMES):map(function(name)
-      return query ~= "" and vim.startswith(name, query) and { text = "@" .. name, kind = KIND.Keyword } or nil
+    local names = vim.iter(context.NAMES):map(function(name)
+      return query ~= "" and vim.startswith(name, query) and { text = "@" .. name, kind = "Keyword" } or nil
     end)
     callback(vim.list_extend(
       names:totable(),
       vim.tbl_map(function(path)
         return {
           text = path:find("%s") and ('@"%s"'):format(path) or "@" .. path,
-          kind = vim.endswith(path, "/") and KIND.Folder or KIND.File,
+          kind = vim.endswith(path, "/") and "Folder" or "File",
         }
       end, found or {})
     ))
@@ -34,10 +35,10 @@ local function commands(buf, name, callback)
     local candidates = {}
     for _, command in ipairs(found or {}) do
       if not name then
-        table.insert(candidates, { text = "/" .. command.name, kind = KIND.Function, detail = command.description })
+        table.insert(candidates, { text = "/" .. command.name, kind = "Function", detail = command.description })
       end
       for _, argument in ipairs(command.name == name and command.arguments or {}) do
-        table.insert(candidates, { text = argument, kind = KIND.EnumMember })
+        table.insert(candidates, { text = argument, kind = "EnumMember" })
       end
     end
     callback(candidates)
@@ -63,7 +64,7 @@ local function complete(params, respond)
     for index, candidate in ipairs(candidates) do
       items[index] = {
         label = candidate.text,
-        kind = candidate.kind,
+        kind = vim.lsp.protocol.CompletionItemKind[candidate.kind],
         detail = candidate.detail,
         sortText = ("%04d"):format(index),
         textEdit = { range = range, newText = candidate.text },

@@ -1,4 +1,5 @@
 --- What `@buffer`, `@diagnostics` and `@quickfix` stand for in a message.
+local diagnostics = require("rouse.editor.language.diagnostics")
 local windows = require("rouse.ui.windows")
 
 local M = {}
@@ -25,7 +26,6 @@ function SOURCES.buffer()
 end
 
 function SOURCES.diagnostics()
-  local diagnostics = require("rouse.editor.language.diagnostics")
   return diagnostics.describe(diagnostics.get(), vim.fn.getcwd())
 end
 
@@ -48,6 +48,21 @@ function M.gather(message)
     end
   end
   return context
+end
+
+--- Completes a mention on the command line.
+---@param lead string
+---@return string[]
+function M.complete(lead)
+  if not vim.startswith(lead, "@") then
+    return {}
+  end
+  local special = vim.tbl_filter(function(name)
+    return vim.startswith("@" .. name, lead)
+  end, M.NAMES)
+  return vim.tbl_map(function(name)
+    return "@" .. name
+  end, vim.list_extend(vim.fn.getcompletion(lead:sub(2), "file"), special))
 end
 
 return M

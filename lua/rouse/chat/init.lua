@@ -1,6 +1,7 @@
 --- The chat of each tab page, and the commands that act on it.
 local Chat = require("rouse.chat.chat")
 local connection = require("rouse.host.connection")
+local context = require("rouse.chat.context")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
 local ticker = require("rouse.host.ticker")
@@ -172,7 +173,7 @@ function M.send(text, options)
   local delivery = options.follow_up and "follow_up" or "steer"
   if options.agent then
     local params = { target = options.agent, text = text, typed = true, delivery = delivery }
-    params.context = require("rouse.chat.context").gather(text)
+    params.context = context.gather(text)
     return connection.request("send", params, function(sent)
       if options.open then
         M.show(sent.id)

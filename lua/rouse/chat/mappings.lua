@@ -2,8 +2,10 @@
 local keys = require("rouse.ui.keys")
 local layout = require("rouse.chat.layout")
 local notify = require("rouse.ui.notify")
+local panel = require("rouse.work.panel")
 local questions = require("rouse.work.questions")
 local store = require("rouse.host.store")
+local windows = require("rouse.ui.windows")
 
 local M = {}
 
@@ -21,7 +23,7 @@ local function open_path(chat)
   end
   local from = math.max(vim.fn.col(".") - #written, 1)
   local line = tonumber(vim.api.nvim_get_current_line():match(vim.pesc(written) .. ":(%d+)", from))
-  vim.api.nvim_set_current_win(require("rouse.ui.windows").for_file())
+  vim.api.nvim_set_current_win(windows.for_file())
   -- Not `:edit`, which would run a name such as `+quit` as a command.
   local buf = vim.fn.bufadd(vim.fn.fnamemodify(path, ":."))
   vim.bo[buf].buflisted = true
@@ -39,7 +41,7 @@ local function shared(chat)
       chat:stop(false)
     end),
     keys.action("panel", "Toggle the panel of children", function()
-      require("rouse.work.panel").toggle()
+      panel.toggle(chat.transcript)
     end),
     keys.action("open_path", "Open the file under the cursor", function()
       open_path(chat)

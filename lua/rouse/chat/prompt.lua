@@ -1,4 +1,5 @@
 --- The buffer in which messages are written.
+local completion = require("rouse.chat.completion")
 local draft = require("rouse.chat.draft")
 local scratch = require("rouse.ui.scratch")
 
@@ -36,7 +37,7 @@ function M.create()
       buffer = buf,
       once = true,
       callback = function()
-        require("rouse.chat.completion").attach(buf)
+        completion.attach(buf)
       end,
     })
   end

@@ -7,6 +7,9 @@ local notify = require("rouse.ui.notify")
 
 local M = {}
 
+--- Restores an agent's files to a point of its conversation, and calls back on success.
+---@alias rouse.Restore fun(agent: string, point: integer, on_restored?: fun())
+
 local WIDEST = 110
 local NAMESPACE = vim.api.nvim_create_namespace("rouse.tree")
 local LOOKS = {
@@ -27,7 +30,8 @@ end
 
 ---@param chat rouse.Chat
 ---@param points rouse.Point[]
-local function show(chat, points)
+---@param restore rouse.Restore
+local function show(chat, points, restore)
   local buf = float.show("<CR> go back · u with the files · f fork · g? keys", vim.tbl_map(line, points))
   local win = vim.api.nvim_get_current_win()
   vim.wo[win].cursorline = true
@@ -54,7 +58,7 @@ local function show(chat, points)
       end
       vim.api.nvim_win_close(win, true)
       if with_files then
-        require("rouse.review").restore(chat.agent, point.id, command and go)
+        restore(chat.agent, point.id, command and go)
       else
         go()
       end
@@ -69,14 +73,14 @@ local function show(chat, points)
   vim.bo[buf].filetype = "rouse-tree"
 end
 
-function M.open()
-  require("rouse.chat").with_agent(function(chat)
-    connection.request("tree", { agent = chat.agent }, function(points)
-      if #points == 0 then
-        return notify.info("this conversation has no message yet")
-      end
-      show(chat, points)
-    end)
+---@param chat rouse.Chat
+---@param restore rouse.Restore
+function M.open(chat, restore)
+  connection.request("tree", { agent = chat.agent }, function(points)
+    if #points == 0 then
+      return notify.info("this conversation has no message yet")
+    end
+    show(chat, points, restore)
   end)
 end
 

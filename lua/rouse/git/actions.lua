@@ -1,9 +1,13 @@
 --- Fugitive's keys, in the status buffer.
+local chats = require("rouse.chat")
 local keys = require("rouse.ui.keys")
 local listing = require("rouse.git.listing")
 local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
+local run = require("rouse.git.run")
+local versions = require("rouse.git.versions")
+local windows = require("rouse.ui.windows")
 
 local M = {}
 
@@ -12,7 +16,7 @@ local M = {}
 ---@param view rouse.StatusView
 ---@param line string
 local function git(view, line)
-  require("rouse.git.run").run(view.place, line)
+  run.run(view.place, line)
 end
 
 --- The targets under the cursor or in the selection, which this ends.
@@ -61,7 +65,7 @@ local function expanding(wanted)
       local expand = wanted or (wanted == nil and not view.expanded[key])
       view.expanded[key] = expand and { section = target.section, path = target.path } or nil
     end
-    require("rouse.git.status").refresh(view)
+    view.refresh()
   end
 end
 
@@ -73,10 +77,10 @@ end
 local function open(view, row, command)
   local item = row.item
   if item and item.hash then
-    require("rouse.git.run").show_commit(view.place, item.hash)
+    run.show_commit(view.place, item.hash)
   elseif item then
     local path = vim.fs.joinpath(view.place.dir, item.path)
-    vim.api.nvim_set_current_win(require("rouse.ui.windows").for_file())
+    vim.api.nvim_set_current_win(windows.for_file())
     if command ~= "edit" then
       vim.cmd(command == "tabedit" and "tab split" or command)
     end
@@ -108,7 +112,7 @@ local function comparing(vertical)
       end
       vim.cmd.diffoff({ bang = true })
       local path = open(view, row, "edit")
-      require("rouse.git.versions").diffsplit(
+      versions.diffsplit(
         { dir = view.place.dir, file = path },
         row.section == "staged" and { "HEAD", ":0" } or {},
         vertical
@@ -209,17 +213,14 @@ end
 
 ---@type rouse.Act
 local function hand_over(view, row)
-  local failure = require("rouse.git.run").failures[view.place.dir]
+  local failure = run.failures[view.place.dir]
   if failure then
     failure()
   elseif row.section == "conflicted" then
     local paths = vim.tbl_map(function(target)
       return "- " .. target.path
     end, chosen(view))
-    require("rouse.chat").hand_over(
-      "Resolve these conflicts.",
-      ("In %s:\n%s"):format(view.place.dir, table.concat(paths, "\n"))
-    )
+    chats.hand_over("Resolve these conflicts.", ("In %s:\n%s"):format(view.place.dir, table.concat(paths, "\n")))
   else
     notify.info("nothing has failed")
   end

@@ -3,6 +3,7 @@ local attention = require("rouse.ui.attention")
 local keys = require("rouse.ui.keys")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
+local run = require("rouse.git.run")
 local scratch = require("rouse.ui.scratch")
 local text = require("rouse.editor.buffers.text")
 
@@ -90,7 +91,7 @@ function M.open(place)
       vim.fn.winrestview({ topline = view.topline, lnum = view.lnum })
     end)
     keep_level(win, source)
-    keys.bind(buf, { output.open_commit, output.close })
+    keys.bind(buf, { run.open_commit, output.close })
     vim.bo[buf].filetype = "rouse-git"
     vim.api.nvim_create_autocmd("BufWipeout", {
       buffer = buf,

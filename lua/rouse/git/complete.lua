@@ -1,4 +1,5 @@
 --- Completion for `:AgentGit`, from words that were fetched beforehand.
+local install = require("rouse.host.install")
 local places = require("rouse.git.place")
 
 local M = {}
@@ -20,7 +21,7 @@ end
 ---@param line string The command line so far.
 function M.prepare(line)
   local key, command = subject(line)
-  if require("rouse.host.install").ready() then
+  if install.ready() then
     places.call(places.here(), { op = "words", command = command }, function(words)
       known[key] = words
     end)

@@ -1,4 +1,13 @@
 --- `:AgentGit`.
+local blame = require("rouse.git.blame")
+local handlers = require("rouse.host.handlers")
+local log = require("rouse.git.log")
+local places = require("rouse.git.place")
+local prompts = require("rouse.git.prompts")
+local run = require("rouse.git.run")
+local status = require("rouse.git.status")
+local versions = require("rouse.git.versions")
+
 local M = {}
 
 --- With these, `log` has a shape or a length of the user's own, so it is shown as git prints it.
@@ -29,24 +38,29 @@ end
 
 ---@param arguments rouse.Arguments
 function M.command(arguments)
-  local place = require("rouse.git.place").here()
+  local place = places.here()
   local name, rest = arguments.args:match("^(%S*)%s*(.*)$")
   local revision = rest ~= "" and rest or nil
   if name == "" then
-    require("rouse.git.status").open(place)
+    status.open(place)
   elseif name == "blame" and rest == "" then
-    require("rouse.git.blame").open(place)
+    blame.open(place)
   elseif name == "log" and is_plain_log(arguments.fargs) then
-    require("rouse.git.log").open(place, rest)
+    log.open(place, rest)
   elseif name == "diffsplit" then
-    require("rouse.git.versions").diffsplit(place, { revision }, not arguments.smods.horizontal)
+    versions.diffsplit(place, { revision }, not arguments.smods.horizontal)
   elseif name == "read" then
-    require("rouse.git.versions").read(place, revision)
+    versions.read(place, revision)
   elseif name == "write" then
-    require("rouse.git.versions").write(place)
+    versions.write(place)
   else
-    require("rouse.git.run").run(place, arguments.args)
+    run.run(place, arguments.args)
   end
 end
+
+handlers.register("git.prompts.edit", prompts.edit)
+handlers.register("git.prompts.secret", prompts.secret)
+handlers.register("git.run.progress", run.progress)
+handlers.register("git.run.wants_terminal", run.wants_terminal)
 
 return M

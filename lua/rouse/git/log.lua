@@ -4,6 +4,7 @@ local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
+local run = require("rouse.git.run")
 local scratch = require("rouse.ui.scratch")
 
 local M = {}
@@ -36,7 +37,7 @@ function M.open(place, line)
     scratch.set_lines(buf, 0, -1, labels(first))
     local win = vim.api.nvim_open_win(buf, is_awaited(), { split = "above", win = -1 })
     scratch.dress(win, { wrap = false, cursorline = true, scrollbind = false, cursorbind = false })
-    keys.bind(buf, { output.open_commit, output.close })
+    keys.bind(buf, { run.open_commit, output.close })
     vim.bo[buf].filetype = "rouse-git"
 
     local may_fetch = #first == PAGE

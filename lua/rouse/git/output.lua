@@ -43,19 +43,6 @@ M.close = {
   end,
 }
 
---- Opens the commit whose hash comes first in the line.
----@type rouse.Binding
-M.open_commit = {
-  keys = { "<CR>", "o" },
-  desc = "Open the commit",
-  run = function()
-    local hash = vim.api.nvim_get_current_line():match("%f[%w]%x%x%x%x%x%x%x+%f[%W]")
-    if hash and not hash:find("^0+$") then
-      require("rouse.git.run").show_commit(vim.b.rouse_git, hash)
-    end
-  end,
-}
-
 ---@param options { name: string, top: string, lines: string[], filetype?: string, focus: boolean, bindings?: rouse.Binding[] }
 ---@return integer win
 function M.show(options)
@@ -64,7 +51,7 @@ function M.show(options)
   local height = math.min(#options.lines + 1, math.floor(vim.o.lines / 2))
   local win = vim.api.nvim_open_win(buf, options.focus, { split = "below", win = -1, height = height })
   scratch.dress(win, { scrollbind = false, cursorbind = false, diff = false, foldenable = false, winbar = "" })
-  keys.bind(buf, vim.list_extend({ M.open_commit, M.close }, options.bindings or {}))
+  keys.bind(buf, vim.list_extend({ M.close }, options.bindings or {}))
   vim.bo[buf].filetype = options.filetype or "rouse-output"
   return win
 end

@@ -1,5 +1,6 @@
 --- Which repository a command is for, and calls to the host about it.
 local connection = require("rouse.host.connection")
+local disk = require("rouse.editor.buffers.disk")
 local notify = require("rouse.ui.notify")
 
 local M = {}
@@ -42,7 +43,7 @@ end
 
 --- After git has changed something.
 function M.changed()
-  require("rouse.editor.buffers.disk").reload()
+  disk.reload()
   -- With 0, Fugitive only marks its status as old; reading it again would hold the editor.
   if vim.fn.exists("*FugitiveDidChange") == 1 then
     vim.fn.FugitiveDidChange(0)

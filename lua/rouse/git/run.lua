@@ -1,5 +1,6 @@
 --- Any git command: started at once, followed in the statusline, and shown when it is over.
 local attention = require("rouse.ui.attention")
+local chats = require("rouse.chat")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
@@ -22,6 +23,19 @@ M.running = {}
 M.failures = {}
 
 local next_key = 1
+
+--- The key that shows the commit whose hash is the first on the cursor's line.
+---@type rouse.Binding
+M.open_commit = {
+  keys = { "<CR>", "o" },
+  desc = "Open the commit",
+  run = function()
+    local hash = vim.api.nvim_get_current_line():match("%f[%w]%x%x%x%x%x%x%x+%f[%W]")
+    if hash and not hash:find("^0+$") then
+      M.show_commit(vim.b.rouse_git, hash)
+    end
+  end,
+}
 
 --- Called by the host.
 ---@param update { key: integer, line: string }
@@ -50,7 +64,7 @@ end
 local function hand_over(line, ran)
   local tail = table.concat(ran.lines, "\n", math.max(#ran.lines - HANDED_OVER_LINES, 1))
   local failure = ("`git %s` failed in %s.\n\n````\n%s\n````\nLog: %s"):format(line, ran.top, tail, ran.log)
-  require("rouse.chat").hand_over("Find the cause of this, and fix it.", failure)
+  chats.hand_over("Find the cause of this, and fix it.", failure)
 end
 
 ---@param line string
@@ -86,7 +100,7 @@ local function present(line, ran, is_awaited)
       lines = ran.lines,
       filetype = ran.filetype,
       focus = focus,
-      bindings = bindings,
+      bindings = vim.list_extend({ M.open_commit }, bindings or {}),
     })
     if bindings then
       vim.wo[win][0].winbar =

@@ -1,4 +1,7 @@
 --- The status buffer of each worktree, and keeping it fresh.
+local actions = require("rouse.git.actions")
+local attention = require("rouse.ui.attention")
+local disk = require("rouse.editor.buffers.disk")
 local listing = require("rouse.git.listing")
 local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
@@ -13,6 +16,7 @@ local M = {}
 ---@field rows rouse.GitRow[] What is on the screen, which is what keys act on.
 ---@field lines string[]
 ---@field expanded table<string, { section: string, path: string }>
+---@field refresh fun() Reads the status again, and redraws.
 ---@field reading? "once"|"again"
 
 --- By the top of the worktree.
@@ -86,8 +90,11 @@ end
 local function create(top)
   local place = { dir = top }
   local view = { buf = output.buffer("git status", place), place = place, rows = {}, lines = {}, expanded = {} }
+  function view.refresh()
+    M.refresh(view)
+  end
   views[top] = view
-  require("rouse.git.actions").bind(view)
+  actions.bind(view)
   vim.api.nvim_create_autocmd("BufWipeout", {
     buffer = view.buf,
     callback = function()
@@ -105,7 +112,7 @@ end
 
 ---@param place rouse.Place
 function M.open(place)
-  local is_awaited = require("rouse.ui.attention").mark()
+  local is_awaited = attention.mark()
   places.request(place, { op = "status", expanded = {} }, function(status)
     local focus, known = is_awaited(), views[status.top]
     local view = known or create(status.top)
@@ -129,7 +136,7 @@ function M.open(place)
   end)
 end
 
-require("rouse.editor.buffers.disk").observe(M.refresh_all)
+disk.observe(M.refresh_all)
 local group = vim.api.nvim_create_augroup("rouse.git.status", {})
 vim.api.nvim_create_autocmd(
   { "BufWritePost", "FocusGained", "ShellCmdPost", "TermLeave" },

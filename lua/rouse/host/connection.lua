@@ -1,10 +1,10 @@
 --- The connection to the host. Calls are notifications with a ticket, so none of them holds the editor.
-local install = require("rouse.host.install")
-local disk = require("rouse.editor.buffers.disk")
 local handlers = require("rouse.host.handlers")
+local install = require("rouse.host.install")
+local launch = require("rouse.host.launch")
 local notify = require("rouse.ui.notify")
-local report = require("rouse.editor.buffers.report")
 local store = require("rouse.host.store")
+local sync = require("rouse.host.sync")
 
 local M = {}
 
@@ -28,7 +28,7 @@ local next_ticket, retries = 1, 0
 local stopped, asked_to_connect = false, false
 
 --- The host's pid, socket and version, while connected.
----@type { pid: integer, socket: string, version: string }?
+---@type rouse.Host?
 M.host = nil
 
 --- Where this Neovim stands, which the agents that it starts take on.
@@ -72,7 +72,7 @@ local function give_up(problem)
 end
 
 ---@type fun(path?: string, problem?: string)
-local start_host
+local connect
 
 ---@param lasted number
 local function on_lost(lasted)
@@ -87,7 +87,7 @@ local function on_lost(lasted)
     give_up("the host was stopped")
   elseif RETRY_DELAYS[retries] then
     vim.defer_fn(function()
-      start_host(install.find(), "rouse is not built")
+      connect(install.find(), "rouse is not built")
     end, RETRY_DELAYS[retries])
   else
     retries = 0
@@ -96,7 +96,7 @@ local function on_lost(lasted)
   end
 end
 
----@param host { pid: integer, socket: string, version: string }
+---@param host rouse.Host
 local function open(host)
   local opened_at = vim.uv.now()
   local ok, result = pcall(vim.fn.sockconnect, "pipe", host.socket, { rpc = true })
@@ -120,34 +120,28 @@ local function open(host)
     notify.warn(mismatch)
   end
   M.tell("hello", { origin = M.origin(), editor = true })
-  report.start(M.tell)
+  sync.on_connect(M.tell)
   for _, agent in ipairs(store.watched()) do
     M.tell("watch", { target = agent })
   end
   M.tell("subscribe", {})
   M.tell("usage", {})
-  vim.iter(tickets()):each(transmit)
+  for _, ticket in ipairs(tickets()) do
+    transmit(ticket)
+  end
 end
 
-function start_host(path, problem)
+function connect(path, problem)
   if not path then
     return give_up(problem or "")
   end
-  ---@param result vim.SystemCompleted
-  local function started(result)
-    local remark = vim.trim(result.stderr or ""):gsub("^rouse: ", "")
-    local ok, host = pcall(vim.json.decode, result.stdout)
-    if result.code ~= 0 or not ok then
-      return give_up(remark ~= "" and remark or path .. " did not start a host")
-    elseif remark ~= "" then
-      notify.info(remark)
+  launch.start(path, function(host, failure)
+    if host then
+      open(host)
+    else
+      give_up(failure or "")
     end
-    open(host)
-  end
-  local ok, failure = pcall(vim.system, { path, "host", "start" }, {}, vim.schedule_wrap(started))
-  if not ok then
-    give_up(tostring(failure))
-  end
+  end)
 end
 
 --- Calls the host, starting one if need be. An error with no callback to take it is shown.
@@ -171,7 +165,7 @@ function M.call(method, params, callback)
     transmit(ticket)
   elseif phase == "idle" then
     phase = "connecting"
-    install.ensure(start_host)
+    install.ensure(connect)
   end
 end
 
@@ -207,19 +201,9 @@ function M.connect_soon()
   vim.defer_fn(function()
     if phase == "idle" and not stopped and install.ready() then
       phase = "connecting"
-      start_host(install.find())
+      connect(install.find())
     end
   end, 0)
-end
-
---- `:AgentBuild`. A newer executable replaces the host, and the connection follows.
-function M.rebuild()
-  install.build(function()
-    local path = install.find()
-    if path and phase == "connected" then
-      vim.system({ path, "host", "start" })
-    end
-  end)
 end
 
 --- Has the listener follow an agent's transcript until the returned function is called.
@@ -253,7 +237,7 @@ function M.receive(events, replies)
   for _, event in ipairs(events) do
     stopped = stopped or (event.type == "stopping" and not event.replaced)
   end
-  disk.on_events(events)
+  sync.on_events(events)
   store.apply(events)
 end
 
@@ -272,8 +256,7 @@ function M.serve(name, argument, ticket)
     end
   end
   vim.schedule(function()
-    local module, action = unpack(handlers[name])
-    local ok, problem = pcall(require(module)[action], argument, done)
+    local ok, problem = pcall(handlers.run, name, argument, done)
     if not ok then
       done(nil, tostring(problem))
     end

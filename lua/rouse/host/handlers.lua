@@ -1,21 +1,45 @@
 --- Every function that the host may call, by the name that the host uses.
---- Each loads on its first call, so that connecting stays cheap.
+local buffers = require("rouse.editor.buffers")
+local dialog = require("rouse.ui.dialog")
+local language = require("rouse.editor.language")
 
----@type table<string, [string, string]> A module, and one of its functions.
-return {
-  ["buffers.clashed"] = { "rouse.editor.buffers", "clashed" },
-  ["buffers.follow"] = { "rouse.editor.buffers", "follow" },
-  ["buffers.merged"] = { "rouse.editor.buffers", "merged" },
-  ["buffers.offer_save"] = { "rouse.editor.buffers", "offer_save" },
-  ["buffers.replace"] = { "rouse.editor.buffers", "replace" },
-  ["buffers.unsaved"] = { "rouse.editor.buffers", "unsaved" },
-  ["dialog.input"] = { "rouse.ui.dialog", "input" },
-  ["dialog.select"] = { "rouse.ui.dialog", "select" },
-  ["git.prompts.edit"] = { "rouse.git.prompts", "edit" },
-  ["git.prompts.secret"] = { "rouse.git.prompts", "secret" },
-  ["git.run.progress"] = { "rouse.git.run", "progress" },
-  ["git.run.wants_terminal"] = { "rouse.git.run", "wants_terminal" },
-  ["language.introduced"] = { "rouse.editor.language", "introduced" },
-  ["language.query"] = { "rouse.editor.language", "query" },
-  ["language.watch"] = { "rouse.editor.language", "watch" },
+local M = {}
+
+---@alias rouse.Handler fun(argument: any, done: fun(result: any, problem?: string))
+
+--- `rouse.git` is in a higher layer, so it registers its handlers when it loads. The host calls them only for
+--- a git command that this Neovim started, by which time they are registered.
+---@type table<string, rouse.Handler|false>
+local handlers = {
+  ["buffers.clashed"] = buffers.clashed,
+  ["buffers.follow"] = buffers.follow,
+  ["buffers.merged"] = buffers.merged,
+  ["buffers.offer_save"] = buffers.offer_save,
+  ["buffers.replace"] = buffers.replace,
+  ["buffers.unsaved"] = buffers.unsaved,
+  ["dialog.input"] = dialog.input,
+  ["dialog.select"] = dialog.select,
+  ["git.prompts.edit"] = false,
+  ["git.prompts.secret"] = false,
+  ["git.run.progress"] = false,
+  ["git.run.wants_terminal"] = false,
+  ["language.introduced"] = language.introduced,
+  ["language.query"] = language.query,
+  ["language.watch"] = language.watch,
 }
+
+---@param name string
+---@param handler rouse.Handler
+function M.register(name, handler)
+  assert(handlers[name] ~= nil, "the host never calls " .. name)
+  handlers[name] = handler
+end
+
+---@param name string
+---@param argument any
+---@param done fun(result: any, problem?: string)
+function M.run(name, argument, done)
+  assert(handlers[name], "there is no handler for " .. name)(argument, done)
+end
+
+return M

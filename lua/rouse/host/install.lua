@@ -1,4 +1,5 @@
 --- Finding the executable, and building it when it is missing or older than its source.
+local cargo = require("rouse.host.cargo")
 local config = require("rouse.config")
 local notify = require("rouse.ui.notify")
 
@@ -80,7 +81,7 @@ function M.build(on_finish)
   -- Below what is left of Neovim's own menu, the message would bring up the hit-enter prompt.
   vim.cmd.redraw()
   notify.info("building; the first time takes a few minutes")
-  require("rouse.host.cargo").build(
+  cargo.build(
     root,
     vim.schedule_wrap(notify.progress),
     vim.schedule_wrap(function(problem)

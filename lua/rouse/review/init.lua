@@ -1,10 +1,13 @@
 --- `:AgentReview` and `:AgentUndo`.
 local Review = require("rouse.review.view")
 local actions = require("rouse.review.actions")
+local chats = require("rouse.chat")
 local comments = require("rouse.review.comments")
 local connection = require("rouse.host.connection")
+local disk = require("rouse.editor.buffers.disk")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
+local worktree = require("rouse.review.worktree")
 
 local M = {}
 
@@ -79,7 +82,7 @@ local function with_agent(callback)
   if review then
     return callback(review.agent)
   end
-  require("rouse.chat").with_agent(function(chat)
+  chats.with_agent(function(chat)
     callback(chat.agent)
   end)
 end
@@ -91,7 +94,7 @@ function M.open(row, whole)
   if row.kind ~= "agent" then
     notify.error(row.name .. " is a job")
   elseif row.worktree then
-    require("rouse.review.worktree").offer(row, function()
+    worktree.offer(row, function()
       open(row.owner, whole)
     end)
   else
@@ -129,7 +132,7 @@ end
 
 --- Asks first about a conversation that this tab page has not shown, as it may not be the one that is meant.
 function M.undo()
-  local chat = require("rouse.chat").existing()
+  local chat = chats.existing()
   if visible() or (chat and chat.was_opened) then
     return with_agent(M.restore)
   end
@@ -145,7 +148,7 @@ function M.undo()
   end)
 end
 
-require("rouse.editor.buffers.disk").observe(M.refresh_all)
+disk.observe(M.refresh_all)
 local group = vim.api.nvim_create_augroup("rouse.review", {})
 vim.api.nvim_create_autocmd("TabLeave", { group = group, callback = actions.unbind })
 vim.api.nvim_create_autocmd({ "TabEnter", "BufWritePost" }, { group = group, callback = M.refresh_all })

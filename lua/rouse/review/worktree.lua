@@ -2,6 +2,7 @@
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
+local output = require("rouse.git.output")
 
 local M = {}
 
@@ -21,7 +22,7 @@ function M.offer(child, on_applied)
     vim.ui.select({ APPLY, APPLY_AND_KEEP, LOOK, DISCARD }, options, function(choice)
       if choice == LOOK then
         local shown = { name = "changes of " .. child.name, top = child.project, filetype = "diff", focus = true }
-        require("rouse.git.output").show(vim.tbl_extend("error", shown, { lines = vim.split(diff, "\n") }))
+        output.show(vim.tbl_extend("error", shown, { lines = vim.split(diff, "\n") }))
       elseif choice == DISCARD then
         request("discard", function()
           notify.info(("deleted the worktree of %s"):format(child.name))

@@ -3,6 +3,7 @@ local Document = require("rouse.transcript.document")
 local blocks = require("rouse.transcript.blocks")
 local connection = require("rouse.host.connection")
 local delegation = require("rouse.transcript.delegation")
+local highlight = require("rouse.transcript.highlight")
 local markdown = require("rouse.transcript.markdown")
 
 ---@class rouse.Transcript
@@ -38,7 +39,7 @@ function Transcript.new(options)
   vim.api.nvim_create_autocmd("BufReadCmd", {
     buffer = self.document.buf,
     callback = function()
-      require("rouse.transcript.highlight").attach(self.document)
+      highlight.attach(self.document)
       self:follow(self.agent)
     end,
   })

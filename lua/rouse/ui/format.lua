@@ -1,4 +1,6 @@
 --- Numbers, times and text, made short enough to show.
+local config = require("rouse.config")
+
 local M = {}
 
 --- Vimscript functions would take a string with a NUL in it for a Blob.
@@ -82,7 +84,7 @@ end
 function M.clock(at)
   local time = os.date("*t", at)
   local day = os.date("%F", at) == os.date("%F") and "" or os.date("%a ", at)
-  if require("rouse.config").get().clock == 24 then
+  if config.get().clock == 24 then
     return ("%s%02d:%02d"):format(day, time.hour, time.min)
   end
   return ("%s%d:%02d %s"):format(day, (time.hour + 11) % 12 + 1, time.min, time.hour < 12 and "AM" or "PM")

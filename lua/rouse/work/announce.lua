@@ -54,7 +54,9 @@ local function announce(change)
 end
 
 store.observe(function(changes)
-  vim.iter(changes):each(announce)
+  for _, change in ipairs(changes) do
+    announce(change)
+  end
 end)
 
 return M

@@ -1,6 +1,6 @@
 --- `:AgentAttach`: `rouse attach` in a terminal buffer, on a tab page of its own.
 local install = require("rouse.host.install")
-local connection = require("rouse.host.connection")
+local notify = require("rouse.ui.notify")
 local store = require("rouse.host.store")
 
 local M = {}
@@ -8,7 +8,7 @@ local M = {}
 ---@param row rouse.Row
 function M.open(row)
   if vim.fn.getcmdwintype() ~= "" then
-    return require("rouse.ui.notify").warn("close the command-line window first")
+    return notify.warn("close the command-line window first")
   end
   local origin = vim.api.nvim_get_current_win()
   vim.cmd.tabnew()
@@ -47,15 +47,6 @@ function M.open(row)
   -- Neovim keeps Ctrl-\ for itself, so the program never sees this chord.
   vim.keymap.set({ "t", "n" }, [[<C-\><C-\>]], detach, { buffer = buf, desc = "Detach" })
   vim.cmd.startinsert()
-end
-
----@param arguments rouse.Arguments
-function M.command(arguments)
-  if arguments.args == "" then
-    require("rouse.work.picker").pick("Attach to", M.open)
-  else
-    connection.request("find", { target = arguments.args }, M.open)
-  end
 end
 
 return M

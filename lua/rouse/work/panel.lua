@@ -1,5 +1,6 @@
 --- `:AgentPanel`: the timeline of each child, a tab apiece.
 local Transcript = require("rouse.transcript")
+local attach = require("rouse.work.attach")
 local config = require("rouse.config")
 local float = require("rouse.ui.float")
 local format = require("rouse.ui.format")
@@ -114,11 +115,11 @@ local function bind(open)
       choose(open, open.call, (open.tab + by - 1) % math.max(#children(open), 1) + 1)
     end
   end
-  local function attach()
+  local function attach_to_child()
     local row = store.rows[open.transcript.agent]
     close()
     if row then
-      require("rouse.work.attach").open(row)
+      attach.open(row)
     end
   end
   local buf = open.transcript.document.buf
@@ -139,7 +140,7 @@ local function bind(open)
         choose(open, open.call + 1, 1)
       end,
     },
-    { keys = { "<CR>" }, desc = "Attach to this child", run = attach },
+    { keys = { "<CR>" }, desc = "Attach to this child", run = attach_to_child },
     { keys = vim.list_extend({ "<Esc>", "q" }, config.keys("panel")), desc = "Close", run = close },
     unpack(questions.bindings(open.transcript)),
   })
@@ -150,14 +151,14 @@ local function bind(open)
   end
 end
 
-function M.toggle()
+---@param source? rouse.Transcript The transcript of the agent whose children are shown.
+function M.toggle(source)
   local is_here = panel and vim.api.nvim_win_get_tabpage(panel.win) == vim.api.nvim_get_current_tabpage()
   close()
   if is_here then
     return
   end
-  local chat = require("rouse.chat").existing()
-  if not chat or #chat.transcript.delegations == 0 then
+  if not source or #source.delegations == 0 then
     return notify.info("this conversation has no child agents")
   end
 
@@ -168,7 +169,7 @@ function M.toggle()
   local win = vim.api.nvim_open_win(buf, true, float.centred(WIDEST, vim.o.lines))
   transcript.document:dress(win)
   vim.wo[win].winfixbuf = true
-  local open = { win = win, transcript = transcript, source = chat.transcript, call = 0, tab = 0 }
+  local open = { win = win, transcript = transcript, source = source, call = 0, tab = 0 }
   panel = open
   vim.api.nvim_create_autocmd("WinClosed", {
     pattern = tostring(win),
@@ -191,7 +192,7 @@ function M.toggle()
     end,
   })
   bind(open)
-  choose(open, #chat.transcript.delegations, 1)
+  choose(open, #source.delegations, 1)
   vim.bo[buf].filetype = "rouse"
 end
 

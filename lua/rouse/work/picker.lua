@@ -1,7 +1,10 @@
 --- `:AgentList`: agents and jobs as a tree, and what can be done with each.
+local attach = require("rouse.work.attach")
 local connection = require("rouse.host.connection")
+local float = require("rouse.ui.float")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
+local questions = require("rouse.work.questions")
 local store = require("rouse.host.store")
 
 local M = {}
@@ -11,6 +14,12 @@ local ENDED_JOBS = 3
 local WIDEST_NAME = 24
 
 ---@alias rouse.Branch { row: rouse.Row, label: string }
+
+--- The picker's ways into the views of higher layers.
+---@class rouse.PickerViews
+---@field show_chat fun(agent: string)
+---@field send fun(text: string, options: rouse.SendOptions)
+---@field review fun(row: rouse.Row, whole: boolean)
 
 --- This project's first, then the newest, with each one's work below it in order.
 ---@param rows rouse.Row[] Oldest first.
@@ -82,48 +91,55 @@ end
 local function snapshot(row)
   connection.request("snapshot", { target = row.id }, function(text)
     local lines = vim.split(("%s\n\nFrom a shell: rouse attach %s"):format(vim.trim(text), row.id), "\n")
-    require("rouse.ui.float").show(row.name, lines)
+    float.show(row.name, lines)
   end)
 end
 
 ---@param row rouse.Row
-local function steer(row)
+---@param views rouse.PickerViews
+local function steer(row, views)
   local prompt = (row.kind == "job" and "Type into %s: " or "Message to %s: "):format(format.printable(row.name))
   vim.ui.input({ prompt = prompt }, function(text)
     if text and (text ~= "" or row.kind == "job") then
-      require("rouse.chat").send(text, { agent = row.id })
+      views.send(text, { agent = row.id })
     end
   end)
 end
 
 ---@param row rouse.Row
-local function act(row)
-  local questions = require("rouse.work.questions")
+---@param views rouse.PickerViews
+local function pick_action(row, views)
   local waiting = row.state == "asking" and questions.waiting(row.id)[1]
   local actions = {
     {
       "Answer its question",
       waiting,
       function()
-        questions.choose(waiting --[[@as rouse.Waiting]])
+        questions.choose(waiting --[[@as rouse.Waiting]], views.show_chat)
       end,
     },
-    { "Attach", true, require("rouse.work.attach").open },
+    { "Attach", true, attach.open },
     {
       "Open as chat",
       row.kind == "agent",
       function()
-        require("rouse.chat").show(row.id)
+        views.show_chat(row.id)
       end,
     },
     {
       "Review",
       row.kind == "agent",
       function()
-        require("rouse.review").open(row, false)
+        views.review(row, false)
       end,
     },
-    { "Steer", row.kind == "agent" or not row.ended, steer },
+    {
+      "Steer",
+      row.kind == "agent" or not row.ended,
+      function()
+        steer(row, views)
+      end,
+    },
     { "Snapshot", true, snapshot },
     {
       "Kill",
@@ -149,8 +165,45 @@ local function act(row)
   end)
 end
 
-function M.open()
-  M.pick("Agents and jobs", act)
+---@param views rouse.PickerViews
+function M.open(views)
+  M.pick("Agents and jobs", function(row)
+    pick_action(row, views)
+  end)
+end
+
+--- Completes from the store, because completion cannot wait for the host. The names of running work come first,
+--- then the names of ended work, then ids.
+---@param lead string
+---@param filter? fun(row: rouse.Row): boolean
+---@return string[]
+local function complete(lead, filter)
+  connection.connect_soon()
+  local running, ended, ids, seen = {}, {}, {}, {}
+  for row in vim.iter(store.list(filter)):rev() do
+    if not seen[row.name] then
+      table.insert(row.ended and ended or running, row.name)
+    end
+    seen[row.name] = true
+    ids[#ids + 1] = lead ~= "" and row.id or nil
+  end
+  return vim.tbl_filter(function(name)
+    return vim.startswith(name, lead)
+  end, vim.iter({ running, ended, ids }):flatten():totable())
+end
+
+---@param lead string
+---@return string[]
+function M.complete_work(lead)
+  return complete(lead)
+end
+
+---@param lead string
+---@return string[]
+function M.complete_agents(lead)
+  return complete(lead, function(row)
+    return row.kind == "agent"
+  end)
 end
 
 return M

@@ -91,7 +91,8 @@ function M.bindings(view)
 end
 
 ---@param waiting rouse.Waiting
-function M.choose(waiting)
+---@param on_show fun(agent: string) Opens the chat of an agent.
+function M.choose(waiting, on_show)
   local question = waiting.question
   local choices = { { "once", "Allow once" }, { "no", "No" }, { "show", "Show it in the chat" } }
   if #question.always > 0 then
@@ -108,7 +109,7 @@ function M.choose(waiting)
     end,
   }, function(choice)
     if choice and choice[1] == "show" then
-      require("rouse.chat").show(store.root(waiting.row))
+      on_show(store.root(waiting.row))
     elseif choice then
       M.answer(waiting, choice[1])
     end
@@ -116,12 +117,13 @@ function M.choose(waiting)
 end
 
 --- `:AgentAnswer`.
-function M.pick()
+---@param on_show fun(agent: string) Opens the chat of an agent.
+function M.pick(on_show)
   -- Once it has answered, the store is up to date, even if this is the first call.
   connection.request("status", {}, function()
     local first = M.waiting()[1]
     if first then
-      M.choose(first)
+      M.choose(first, on_show)
     else
       notify.info("no question is waiting")
     end

@@ -1,8 +1,10 @@
 --- The statusline segment, and the counts that the chat shares with it.
+local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local store = require("rouse.host.store")
 local usage = require("rouse.work.usage")
 require("rouse.ui.highlights")
+require("rouse.work.announce")
 
 local M = {}
 
@@ -80,7 +82,7 @@ end
 ---@return string
 function M.render(options)
   if not cached then
-    require("rouse.host.connection").connect_soon()
+    connection.connect_soon()
     cached = compose()
   end
   local width = vim.o.laststatus == 3 and vim.o.columns or vim.api.nvim_win_get_width(0)
@@ -120,6 +122,5 @@ vim.api.nvim_create_autocmd(
   "DirChanged",
   { group = vim.api.nvim_create_augroup("rouse.statusline", {}), callback = invalidate }
 )
-require("rouse.work.announce")
 
 return M

@@ -1,4 +1,4 @@
---- How much of a plan is used: as a statusline segment, and as `:AgentUsage`.
+--- How much of a plan is used, as figures and as a statusline segment.
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local store = require("rouse.host.store")
@@ -7,7 +7,6 @@ local M = {}
 
 local HIGH, CRITICAL = 75, 90
 local STALE_SECONDS = 30 * 60
-local BAR = 20
 
 --- By source. `stale` also says that they are old, or that a window has reset since.
 ---@return rouse.Limits[]
@@ -26,7 +25,7 @@ end
 
 ---@param window rouse.Window
 ---@return string?
-local function group_of(window)
+function M.highlight(window)
   return window.used_percent >= CRITICAL and "RouseUsageCritical"
     or window.used_percent >= HIGH and "RouseUsageHigh"
     or nil
@@ -40,8 +39,8 @@ function M.segment(form)
   for _, limits in ipairs(M.limits()) do
     local words = { form == "full" and format.bar(limits.source .. " used") or nil }
     for index, window in ipairs(limits.windows) do
-      table.insert(words, format.bar(("%s:%.0f%%"):format(window.label, window.used_percent), group_of(window)))
-      if form == "full" and window.resets_at and (index == 1 or group_of(window)) then
+      table.insert(words, format.bar(("%s:%.0f%%"):format(window.label, window.used_percent), M.highlight(window)))
+      if form == "full" and window.resets_at and (index == 1 or M.highlight(window)) then
         table.insert(words, ("(resets %s)"):format(format.clock(window.resets_at)))
       end
     end
@@ -52,61 +51,6 @@ function M.segment(form)
     end
   end
   return #sources > 0 and table.concat(sources, " · ") or nil
-end
-
----@param codex_problem? string
----@return rouse.Line[]
-local function report(codex_problem)
-  local line, all = require("rouse.transcript.lines").of, {}
-  for _, limits in ipairs(M.limits()) do
-    local plan = limits.plan and (" (%s)"):format(limits.plan) or ""
-    table.insert(all, line({ limits.source .. plan, "RouseStrong" }, { limits.stale and " stale" or "", "RouseDim" }))
-    for _, window in ipairs(limits.windows) do
-      local filled = math.floor(math.max(math.min(window.used_percent, 100), 0) / 100 * BAR + 0.5)
-      local resets = window.resets_at and "  resets " .. format.clock(window.resets_at) or ""
-      table.insert(
-        all,
-        line(
-          { ("  %-4s "):format(window.label) },
-          { ("█"):rep(filled), group_of(window) or "RouseOk" },
-          { ("░"):rep(BAR - filled), "RouseDim" },
-          { (" %3.0f%%%s"):format(window.used_percent, resets) }
-        )
-      )
-    end
-  end
-  all[#all + 1] = codex_problem and line({ "No figures from Codex: " .. codex_problem, "RouseDim" })
-  vim.list_extend(all, { line(), line({ "Tokens  Cache     Cost  Agent", "RouseStrong" }) })
-  for _, row in ipairs(store.list()) do
-    local usage = row.usage
-    if usage then
-      local prompt = math.max(usage.input + usage.cache_read + usage.cache_write, 1)
-      local figures = ("%6s  %4.0f%%  %7s  "):format(
-        format.tokens(format.total_tokens(usage)),
-        100 * usage.cache_read / prompt,
-        format.cost(usage.cost)
-      )
-      table.insert(
-        all,
-        line({ figures .. format.fit(("%s%s: %s"):format(row.owner and "  " or "", row.name, row.title), 44) })
-      )
-    end
-  end
-  return all
-end
-
---- `:AgentUsage`.
-function M.show()
-  connection.request("usage", {}, function(answer)
-    local lines = report(answer.codex_problem)
-    local buf = require("rouse.ui.float").show(
-      "Usage",
-      vim.tbl_map(function(line)
-        return line.text
-      end, lines)
-    )
-    require("rouse.transcript.highlight").attach({ buf = buf, lines = lines })
-  end)
 end
 
 return M

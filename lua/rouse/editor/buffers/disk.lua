@@ -154,14 +154,10 @@ function M.reload()
   end
 end
 
---- Reloads soon if any of the events may have changed a file.
----@param events rouse.Event[]
-function M.on_events(events)
-  for _, event in ipairs(events) do
-    local job_ended = event.row and event.row.kind == "job" and event.row.ended
-    if (event.type == "files_changed" or event.rows or job_ended) and not timer:is_active() then
-      timer:start(DEBOUNCE_MS, 0, vim.schedule_wrap(M.reload))
-    end
+--- Reloads after a short delay, so that a burst of changes causes a single reload.
+function M.reload_soon()
+  if not timer:is_active() then
+    timer:start(DEBOUNCE_MS, 0, vim.schedule_wrap(M.reload))
   end
 end
 

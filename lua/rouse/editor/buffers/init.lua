@@ -1,4 +1,5 @@
 --- What the host asks of buffers. The other half is `src/editor/buffer.rs`.
+local dialog = require("rouse.ui.dialog")
 local disk = require("rouse.editor.buffers.disk")
 local notify = require("rouse.ui.notify")
 local report = require("rouse.editor.buffers.report")
@@ -80,7 +81,7 @@ end
 ---@param done fun(saved: string[])
 function M.offer_save(states, done)
   local prompt = ("The agent's command will not see its edits to %s"):format(vim.iter(states):map(shown):join(", "))
-  require("rouse.ui.dialog").select({ prompt = prompt, offered = { "Save", "Run it without saving" } }, function(choice)
+  dialog.select({ prompt = prompt, offered = { "Save", "Run it without saving" } }, function(choice)
     local saved = {}
     for _, state in ipairs(choice == "Save" and states or {}) do
       local ok, problem = pcall(vim.api.nvim_buf_call, find(state) or -1, function()

@@ -1,6 +1,5 @@
 --- Telling the host which files are loaded and modified, so that it never has to ask, and which ones the user saves.
 local disk = require("rouse.editor.buffers.disk")
-local store = require("rouse.host.store")
 
 local M = {}
 
@@ -14,8 +13,18 @@ local attached, due = {}, {}
 ---@type { path: string, before?: string }?
 local writing
 
----@type fun(method: string, params: table)
-local tell = function(_, _) end
+---@class rouse.ReportTarget
+---@field tell fun(method: string, params: table) Sends the host a notification.
+---@field has_active_agent fun(path: string): boolean Whether an agent is at work in the project of a file.
+
+--- Reports are dropped until `M.start` supplies a real host.
+---@type rouse.ReportTarget
+local host = {
+  tell = function() end,
+  has_active_agent = function()
+    return false
+  end,
+}
 
 ---@param buf integer
 function M.now(buf)
@@ -27,7 +36,7 @@ function M.now(buf)
   end
   if state.name ~= last.name or state.modified ~= last.modified then
     reported[buf] = is_file and state or nil
-    tell("buffer", state)
+    host.tell("buffer", state)
   end
   -- No autocommand sees a change that a plugin makes in a buffer other than the current one.
   if is_file and not attached[buf] then
@@ -60,9 +69,7 @@ end
 ---@param file string
 local function before_write(file)
   local path = vim.uv.fs_realpath(file) or vim.fs.abspath(file)
-  local is_watched = vim.iter(store.rows):any(function(_, row)
-    return row.kind == "agent" and not row.ended and vim.startswith(path, row.project .. "/")
-  end)
+  local is_watched = host.has_active_agent(path)
   local before = is_watched and disk.read(path) or nil
   writing = is_watched and (before or not vim.uv.fs_stat(path)) and { path = path, before = before } or nil
 end
@@ -70,7 +77,7 @@ end
 local function after_write()
   local after = writing and disk.read(writing.path)
   if writing and after then
-    tell("wrote", { path = writing.path, before = writing.before, after = after })
+    host.tell("wrote", { path = writing.path, before = writing.before, after = after })
   end
   writing = nil
 end
@@ -92,9 +99,9 @@ function M.write_plainly(buf)
 end
 
 --- Called for each new connection.
----@param tell_host fun(method: string, params: table)
-function M.start(tell_host)
-  reported, tell = {}, tell_host
+---@param target rouse.ReportTarget
+function M.start(target)
+  reported, host = {}, target
   for _, buf in ipairs(vim.api.nvim_list_bufs()) do
     if disk.is_file(buf) and not disk.stamps[buf] and not (vim.bo[buf].modified and disk.has_changed(buf)) then
       disk.stamps[buf] = disk.stamp(buf)

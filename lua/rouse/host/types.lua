@@ -121,5 +121,3 @@
 ---@field first integer
 ---@field last integer
 ---@field text string
-
----@alias rouse.Arguments vim.api.keyset.create_user_command.command_args

@@ -1,11 +1,11 @@
 --- `:AgentModel`, and the offer that a first run makes. The command line does the work.
-local install = require("rouse.host.install")
 local format = require("rouse.ui.format")
+local install = require("rouse.host.install")
 local notify = require("rouse.ui.notify")
 
 local M = {}
 
-M.LEVELS = { "off", "minimal", "low", "medium", "high", "xhigh", "max" }
+local LEVELS = { "off", "minimal", "low", "medium", "high", "xhigh", "max" }
 
 local KEYED_PROVIDERS = { "anthropic", "openai", "openrouter", "deepseek", "gemini" }
 local SUGGESTED_LOCAL, SUGGESTED_SIZE = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", "2.5 GB"
@@ -51,12 +51,21 @@ end
 
 --- The models last listed. The first call asks for them.
 ---@return string[]
-function M.names()
+local function known_names()
   if not names and install.ready() then
     names = {}
     list({}, function() end)
   end
   return names or {}
+end
+
+---@param lead string
+---@param line string
+---@return string[]
+function M.complete(lead, line)
+  return vim.tbl_filter(function(word)
+    return word:find(lead, 1, true) ~= nil
+  end, line:find("Model%s+%S+%s") and LEVELS or known_names())
 end
 
 ---@generic T
@@ -160,23 +169,23 @@ function M.offer(on_ready)
   end)
 end
 
----@param model string
----@param level? string
-local function use(model, level)
-  rouse({ "models", model, level and "--thinking=" .. level }, nil, function()
-    require("rouse.chat").use_model(model, level)
-    notify.info("model: " .. model)
-  end)
-end
-
 --- `:AgentModel [model [level]]`.
 ---@param arguments { fargs: string[] }
-function M.command(arguments)
+---@param on_chosen fun(model: string, level?: string)
+function M.command(arguments, on_chosen)
+  ---@param model string
+  ---@param level? string
+  local function use(model, level)
+    rouse({ "models", model, level and "--thinking=" .. level }, nil, function()
+      on_chosen(model, level)
+      notify.info("model: " .. model)
+    end)
+  end
   if arguments.fargs[1] then
     return use(arguments.fargs[1], arguments.fargs[2])
   end
   local function again()
-    M.command(arguments)
+    M.command(arguments, on_chosen)
   end
   list({}, function(offers)
     if #offers == 0 then
@@ -187,7 +196,7 @@ function M.command(arguments)
       if offer == another then
         return M.offer(again)
       end
-      vim.ui.select(M.LEVELS, { prompt = "Thinking level" }, function(level)
+      vim.ui.select(LEVELS, { prompt = "Thinking level" }, function(level)
         use(offer.model, level)
       end)
     end)

@@ -1,0 +1,123 @@
+--- What each `:Agent…` command does, and how its arguments complete. `plugin/rouse.lua` declares the commands.
+--- A view that must open a view of a higher layer gets a callback from here.
+local attach = require("rouse.work.attach")
+local chats = require("rouse.chat")
+local config = require("rouse.config")
+local connection = require("rouse.host.connection")
+local context = require("rouse.chat.context")
+local git = require("rouse.git")
+local git_complete = require("rouse.git.complete")
+local install = require("rouse.host.install")
+local launch = require("rouse.host.launch")
+local models = require("rouse.chat.models")
+local notify = require("rouse.ui.notify")
+local panel = require("rouse.work.panel")
+local picker = require("rouse.work.picker")
+local questions = require("rouse.work.questions")
+local review = require("rouse.review")
+local tree = require("rouse.chat.tree")
+local usage_report = require("rouse.work.usage_report")
+
+local M = {}
+
+---@alias rouse.Arguments vim.api.keyset.create_user_command.command_args
+
+---@class rouse.Command
+---@field run fun(arguments: rouse.Arguments)
+---@field complete? fun(lead: string, line: string): string[]
+
+---@type table<string, rouse.Command>
+local COMMANDS = {
+  Agent = { run = chats.talk, complete = context.complete },
+  AgentNew = { run = chats.start, complete = context.complete },
+  AgentResume = { run = chats.resume, complete = picker.complete_agents },
+  AgentStop = { run = chats.stop },
+  AgentReload = { run = chats.reload },
+  AgentGit = { run = git.command, complete = git_complete.complete },
+  AgentReview = { run = review.command, complete = picker.complete_agents },
+  AgentUndo = { run = review.undo },
+  AgentUsage = { run = usage_report.show },
+  AgentTree = {
+    run = function()
+      chats.with_agent(function(chat)
+        tree.open(chat, review.restore)
+      end)
+    end,
+  },
+  AgentAnswer = {
+    run = function()
+      questions.pick(chats.show)
+    end,
+  },
+  AgentList = {
+    run = function()
+      picker.open({ show_chat = chats.show, send = chats.send, review = review.open })
+    end,
+  },
+  AgentAttach = {
+    run = function(arguments)
+      ---@param row rouse.Row
+      local function open(row)
+        attach.open(row)
+      end
+      if arguments.args == "" then
+        picker.pick("Attach to", open)
+      else
+        connection.request("find", { target = arguments.args }, open)
+      end
+    end,
+    complete = picker.complete_work,
+  },
+  AgentPanel = {
+    run = function()
+      local chat = chats.existing()
+      panel.toggle(chat and chat.transcript)
+    end,
+  },
+  AgentModel = {
+    run = function(arguments)
+      models.command(arguments, chats.use_model)
+    end,
+    complete = models.complete,
+  },
+  AgentBuild = {
+    run = function()
+      install.build(function()
+        if connection.host then
+          launch.upgrade()
+        end
+      end)
+    end,
+  },
+}
+
+--- The mistakes in `vim.g.rouse` that the user has been warned about.
+---@type table<string, true>
+local reported = {}
+
+local function report_config_problems()
+  local _, problems = config.get()
+  for _, problem in ipairs(problems) do
+    if not reported[problem] then
+      reported[problem] = true
+      notify.warn(problem)
+    end
+  end
+end
+
+---@param name string
+---@param arguments rouse.Arguments
+function M.run(name, arguments)
+  report_config_problems()
+  COMMANDS[name].run(arguments)
+end
+
+---@param name string
+---@param lead string
+---@param line string
+---@return string[]
+function M.complete(name, lead, line)
+  return COMMANDS[name].complete(lead, line)
+end
+
+return M
