@@ -18,6 +18,7 @@ mod hostile;
 mod install;
 mod jobs;
 mod language;
+mod layers;
 mod limits;
 #[cfg(feature = "live")]
 mod live;
