@@ -1,6 +1,7 @@
 //! One executable that is the command line, the host and each job's worker. See `doc/architecture.md`.
 
 mod agent;
+mod auth;
 mod cli;
 mod config;
 mod editor;
@@ -8,14 +9,20 @@ mod extension;
 mod files;
 mod git;
 mod host;
+mod http;
+mod id;
 mod job;
 mod journal;
-mod model;
-mod protocol;
-mod queues;
+mod library;
+mod locks;
+mod permission;
+mod provider;
 mod review;
+mod rpc;
+mod storage;
 mod text;
 mod tools;
+mod worktree;
 
 use clap::Parser;
 

@@ -8,9 +8,12 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Call, Core, Surroundings, Tool, context::INTERRUPTED};
+use super::{Agent, Call, Core, Tool, context::INTERRUPTED};
 use crate::{
-    protocol::{Block, Body, EntryId, Event, Reply, Stop, ToolCall, ToolOutput},
+    id::EntryId,
+    journal::{Block, Body, Reply, Stop, ToolCall, ToolOutput},
+    provider::AgentEnv,
+    rpc::Event,
     text,
 };
 
@@ -19,7 +22,7 @@ const LARGEST_RESULT: usize = 64 << 10;
 
 impl Agent {
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        let mut tools = self.agents.outfit.tools(self);
+        let mut tools = self.agents.tool_provider.tools(self);
         if let Some(child) = &self.header.child {
             tools.retain(|tool| tool.for_children() && child.tools.contains(&tool.spec().name));
         }
@@ -56,7 +59,7 @@ pub fn accept(
 /// Returns once each call's result is in the journal.
 pub async fn run(
     agent: &Arc<Agent>,
-    surroundings: &Arc<Surroundings>,
+    agent_env: &Arc<AgentEnv>,
     stop: &CancellationToken,
     reply: EntryId,
     ending: Stop,
@@ -66,7 +69,7 @@ pub async fn run(
         let call = Call {
             id: request.id.clone(),
             agent: agent.clone(),
-            surroundings: surroundings.clone(),
+            agent_env: agent_env.clone(),
             stop: stop.clone(),
             reply,
             told: Mutex::default(),
@@ -102,12 +105,12 @@ async fn execute(request: &ToolCall, ending: Stop, call: &Call) -> Result<ToolOu
         "" => json!({}),
         text => serde_json::from_str(text).context("Not run: the arguments are not complete, valid JSON")?,
     };
-    for hook in call.agent.agents.outfit.hooks() {
+    for hook in call.agent.agents.tool_provider.hooks() {
         hook.before_call(tool.as_ref(), &mut arguments, call).await?;
     }
     ensure!(!call.stop.is_cancelled(), "Not run: the user stopped the turn.");
     let mut output = tool.run(arguments.clone(), call).await.unwrap_or_else(failed);
-    for hook in call.agent.agents.outfit.hooks().iter().rev() {
+    for hook in call.agent.agents.tool_provider.hooks().iter().rev() {
         hook.after_call(tool.as_ref(), &arguments, &mut output, call).await;
     }
     Ok(output)

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::Agent;
-use crate::protocol::{Blob, Body, Cause, Change, Entry, EntryId};
+use crate::{
+    id::EntryId,
+    journal::{Blob, Body, Cause, Change, Entry},
+};
 
 impl Agent {
     /// Whether the project has been checkpointed since the last message, and changes since then are the agent's.
@@ -12,7 +15,7 @@ impl Agent {
     }
 
     pub fn is_in_turn(&self) -> bool {
-        self.core.lock().turn.is_some()
+        self.core.lock().loop_stop.is_some()
     }
 
     /// Whether it owns running work other than services.

@@ -11,8 +11,8 @@ use super::{
     request, summary,
 };
 use crate::{
-    model::{Content, Exchange, Model},
-    protocol::{Body, Stop, Usage},
+    journal::{Body, Stop, Usage},
+    provider::{Content, Exchange},
     text,
 };
 
@@ -124,7 +124,7 @@ async fn run(Underway(agent, stop): &Underway, focus: &str) -> Result<()> {
 }
 
 fn window(agent: &Agent) -> Option<u64> {
-    Model::find(&agent.surroundings()?.config, &agent.settings().model).ok()?.context_window()
+    agent.env()?.model(&agent.settings().model).ok()?.context_window()
 }
 
 /// How many of the context's steps to summarise.

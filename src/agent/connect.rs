@@ -5,11 +5,13 @@ use std::{any::Any, path::Path};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
-use super::{Agents, Surroundings};
+use super::Agents;
 use crate::{
-    config::Dialect,
-    model::{self, Content, Endpoint, Exchange, Model, Prompt, default_model},
-    protocol::{Event, Stop, Thinking},
+    config::Thinking,
+    journal::Stop,
+    provider,
+    provider::{AgentEnv, Content, Endpoint, Exchange, Prompt},
+    rpc::Event,
 };
 
 pub type OnProgress<'a> = &'a (dyn Fn(&str) + Sync);
@@ -22,7 +24,7 @@ pub trait LocalModels: Send + Sync {
         &self,
         id: &str,
         cwd: &Path,
-        surroundings: &Surroundings,
+        agent_env: &AgentEnv,
         on_progress: OnProgress<'_>,
     ) -> Result<Lease>;
 }
@@ -40,16 +42,15 @@ impl Agents {
         &self,
         model: &str,
         cwd: &Path,
-        surroundings: &Surroundings,
+        agent_env: &AgentEnv,
         rejected: Option<&str>,
         on_progress: OnProgress<'_>,
     ) -> Result<(Endpoint, Option<Lease>)> {
-        let Surroundings { env, config } = surroundings;
-        let mut endpoint = Endpoint::open(Model::find(config, model)?, config, env, rejected).await?;
-        if endpoint.model.provider.dialect != Dialect::Local {
+        let mut endpoint = Endpoint::open(agent_env.model(model)?, agent_env, rejected).await?;
+        if endpoint.model.provider.access != provider::Access::Managed {
             return Ok((endpoint, None));
         }
-        let lease = self.local.lease(&endpoint.model.id, cwd, surroundings, on_progress).await?;
+        let lease = self.local.lease(&endpoint.model.id, cwd, agent_env, on_progress).await?;
         (endpoint.model.provider.base_url, endpoint.key) = (lease.base_url.clone(), Some(lease.key.clone()));
         Ok((endpoint, Some(lease)))
     }
@@ -57,18 +58,18 @@ impl Agents {
     /// Puts one question to the default model, outside any conversation.
     pub async fn consult(
         &self,
-        surroundings: &Surroundings,
+        agent_env: &AgentEnv,
         cwd: &Path,
         system: &str,
         question: &str,
     ) -> Result<String> {
-        let model = default_model(&surroundings.config, &surroundings.env)?;
-        let (endpoint, _lease) = self.connect(&model, cwd, surroundings, None, &|_| ()).await?;
+        let model = agent_env.default_model()?;
+        let (endpoint, _lease) = self.connect(&model, cwd, agent_env, None, &|_| ()).await?;
         let exchanges = [Exchange::User(vec![Content::Text(question.into())])];
         let thinking = endpoint.model.thinking(None).map(|_| Thinking::Low);
         let prompt = Prompt { system, tools: &[], exchanges: &exchanges, thinking, cache_key: "rouse" };
         let on_limits = |limits| self.observer.publish(Event::Limits { limits });
-        let reply = model::stream(&endpoint, &prompt, &mut |_, _| (), &on_limits).await?;
+        let reply = provider::stream(&endpoint, &prompt, &mut |_, _| (), &on_limits).await?;
         ensure!(
             reply.stop == Stop::Finished && !reply.text().is_empty(),
             "the model gave no complete answer"

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    journal::Journal,
-    model::{CallResult, Content, Exchange},
-    protocol::{Block, Body, Entry, EntryId, Image, Message, News, Part, Reply, ToolOutput},
+    id::EntryId,
+    journal::{Block, Body, Entry, Image, Journal, Message, Part, Reply, ToolOutput, WorkUpdate},
+    provider::{CallResult, Content, Exchange},
 };
 
 /// For estimates, where no provider has counted yet.
@@ -152,7 +152,7 @@ impl Context {
                 Body::Queued { message, .. } => {
                     exchanges.push(Exchange::User(self.contents(*place, message)))
                 }
-                Body::News { news: News { text, .. }, .. } | Body::Remark { text } => {
+                Body::WorkUpdate { update: WorkUpdate { text, .. }, .. } | Body::ModelNote { text } => {
                     let text = Content::Text(format!("<notice>\n{text}\n</notice>").into());
                     match exchanges.last_mut() {
                         Some(Exchange::User(contents)) if notice == Some(place) => contents.push(text),
@@ -221,8 +221,8 @@ fn estimate(entry: &Entry) -> u64 {
         }
         Body::Reply(reply) => reply.blocks.iter().map(block).sum(),
         Body::ToolResult { output, .. } => size(&output.text, &output.image),
-        Body::News { news: News { text, .. }, .. }
-        | Body::Remark { text }
+        Body::WorkUpdate { update: WorkUpdate { text, .. }, .. }
+        | Body::ModelNote { text }
         | Body::Compacted { summary: text, .. } => size(text, &None),
         _ => 0,
     }) as u64

@@ -11,13 +11,14 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Happening, Owned, context::Context, ledger::Ledger, question::Pending, transcript};
+use super::{HookEvent, WorkHandle, context::Context, ledger::Ledger, question::Pending, transcript};
 use crate::{
-    journal::Journal,
-    protocol::{
-        Block, Body, Channel, Delivery, Entry, EntryId, Event, Halt, Id, Message, Observer, Reply, Retry,
-        Role, Row, Settings, State, Stop, ToolCall, Usage, Work,
+    id::{EntryId, Id},
+    journal::{
+        Block, Body, Delivery, Entry, Halt, Journal, Message, Reply, Role, Settings, State, Stop, ToolCall,
+        Usage, Work,
     },
+    rpc::{Channel, Event, Observer, Retry, Row},
     text,
 };
 
@@ -52,12 +53,12 @@ pub struct Core {
 
     // Lost with the host.
     /// Stops the turn that is running.
-    pub turn: Option<CancellationToken>,
+    pub loop_stop: Option<CancellationToken>,
     /// Stops the compaction that is running.
     pub compaction: Option<CancellationToken>,
     pub segments: BTreeMap<String, String>,
     /// What the hooks have yet to hear.
-    pub happenings: Vec<Happening>,
+    pub hook_events: Vec<HookEvent>,
     pub live: Vec<Block>,
     pub retry: Option<Retry>,
     pub progress: Option<String>,
@@ -66,7 +67,7 @@ pub struct Core {
     /// The last steering message from a person.
     pub person_spoke: EntryId,
     /// A child's place in its parent's ledger, while it has a task.
-    pub assignment: Option<Owned>,
+    pub assignment: Option<WorkHandle>,
     pub published: Option<Row>,
 }
 
@@ -75,7 +76,7 @@ pub struct Core {
 pub struct Task {
     pub title: String,
     pub started: Timestamp,
-    pub turns: u32,
+    pub requests: u32,
     pub tools: u32,
     pub recent_calls: VecDeque<String>,
     /// The last thing the model said.
@@ -111,8 +112,8 @@ impl Core {
             checkpointed: false,
             compaction: None,
             segments: BTreeMap::new(),
-            happenings: Vec::new(),
-            turn: None,
+            hook_events: Vec::new(),
+            loop_stop: None,
             live: Vec::new(),
             retry: None,
             progress: None,
@@ -164,10 +165,10 @@ impl Core {
 
     fn announce(&mut self, entry: &Entry) -> EntryId {
         self.apply(entry);
-        self.happenings.extend(match &entry.body {
-            Body::WorkStarted { work } => Some(Happening::WorkStarted(work.clone())),
-            Body::News { work, news } if news.outcome.is_some() => {
-                self.journal.work(*work).map(|work| Happening::WorkEnded(work.clone(), news.clone()))
+        self.hook_events.extend(match &entry.body {
+            Body::WorkStarted { work } => Some(HookEvent::WorkStarted(work.clone())),
+            Body::WorkUpdate { work, update } if update.outcome.is_some() => {
+                self.journal.work(*work).map(|work| HookEvent::WorkEnded(work.clone(), update.clone()))
             }
             _ => None,
         });
@@ -211,10 +212,10 @@ impl Core {
                 self.ledger.told(told);
             }
             Body::WorkStarted { work } => self.ledger.started(entry.id, work),
-            Body::News { work, news } => {
-                self.ledger.heard(entry.id, *work, news);
+            Body::WorkUpdate { work, update } => {
+                self.ledger.heard(entry.id, *work, update);
                 // Whatever made a conversation fail may have passed by the time its work ends.
-                if news.wakes && !self.settings.task_bound {
+                if update.wakes && !self.settings.task_bound {
                     self.halt.take_if(|halt| matches!(halt, Halt::Failed { .. }));
                 }
             }
@@ -235,7 +236,7 @@ impl Core {
                 (self.owes_reply, self.halt, self.queue, self.open_calls) = Default::default();
                 (self.ledger, self.usage, self.task, self.checkpoint, self.checkpointed) = Default::default();
             }
-            Body::Remark { .. } => self.ledger.remarked(entry.id),
+            Body::ModelNote { .. } => self.ledger.model_note_added(entry.id),
             Body::Warning { text } => self.task.warnings.push(text.clone()),
             Body::Value { key, value } => drop(self.values.insert(key.clone(), value.clone())),
             Body::Postscript { text } => self.task.postscript = Some(text.clone()),
@@ -251,7 +252,7 @@ impl Core {
         if reply.usage.tokens() > 0 {
             self.context_tokens = reply.usage.tokens();
         }
-        self.task.turns += 1;
+        self.task.requests += 1;
         for call in reply.calls() {
             self.call_ids.insert(call.id.clone());
             self.task.tools += 1;
@@ -268,7 +269,8 @@ impl Core {
         if !self.questions.is_empty() {
             return State::Asking;
         }
-        if self.turn.is_some() || self.compaction.is_some() || self.ledger.running().any(self.unwanted()) {
+        if self.loop_stop.is_some() || self.compaction.is_some() || self.ledger.running().any(self.unwanted())
+        {
             return State::Working;
         }
         match &self.halt {
@@ -296,7 +298,7 @@ impl Core {
     /// Work ends with an agent that is killed, and with the task that it is bound to.
     fn unwanted(&self) -> impl Fn(&Work) -> bool + use<> {
         let (killed, task_ended) =
-            (self.halt == Some(Halt::Killed), self.turn.is_none() && self.is_between_tasks());
+            (self.halt == Some(Halt::Killed), self.loop_stop.is_none() && self.is_between_tasks());
         move |work| work.role != Role::Shared && (killed || (task_ended && work.task_bound))
     }
 
@@ -323,7 +325,7 @@ impl Core {
         let withdrawn =
             self.queue.iter().map(|(id, _)| *id).filter(|_| !matches!(halt, Halt::Failed { .. })).collect();
         self.record(Body::Halted { halt, withdrawn });
-        self.turn.iter().chain(&self.compaction).for_each(CancellationToken::cancel);
+        self.loop_stop.iter().chain(&self.compaction).for_each(CancellationToken::cancel);
     }
 
     pub fn extend_live(&mut self, channel: Channel, piece: &str) {

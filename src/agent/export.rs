@@ -1,7 +1,7 @@
 //! The whole transcript as markdown.
 
 use super::{Agent, transcript};
-use crate::protocol::Item;
+use crate::rpc::Item;
 
 impl Agent {
     pub fn markdown(&self) -> String {

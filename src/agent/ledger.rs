@@ -6,7 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::{EntryId, Id, News, Role, Usage, Work};
+use crate::{
+    id::{EntryId, Id},
+    journal::{Role, Usage, Work, WorkUpdate},
+};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -40,11 +43,11 @@ impl Ledger {
         self.running.insert(entry, Running { work: work.clone(), kill: CancellationToken::new(), quiet });
     }
 
-    pub fn heard(&mut self, entry: EntryId, work: EntryId, news: &News) {
+    pub fn heard(&mut self, entry: EntryId, work: EntryId, update: &WorkUpdate) {
         let Some(about) = self.running.get(&work).map(|running| running.work.id.clone()) else { return };
         // A prompt that the job has left behind is no longer news.
         self.untold.retain(|_, untold| untold.is_ending || untold.about.as_ref() != Some(&about));
-        if let Some(outcome) = &news.outcome {
+        if let Some(outcome) = &update.outcome {
             self.running.remove(&work);
             if outcome.usage.tokens() > 0 {
                 self.usage.insert(about.clone(), outcome.usage);
@@ -52,11 +55,16 @@ impl Ledger {
         }
         self.untold.insert(
             entry,
-            Untold { about: Some(about), is_ending: news.outcome.is_some(), wakes: news.wakes, taken: false },
+            Untold {
+                about: Some(about),
+                is_ending: update.outcome.is_some(),
+                wakes: update.wakes,
+                taken: false,
+            },
         );
     }
 
-    pub fn remarked(&mut self, entry: EntryId) {
+    pub fn model_note_added(&mut self, entry: EntryId) {
         self.untold.insert(entry, Untold { about: None, is_ending: false, wakes: false, taken: false });
     }
 

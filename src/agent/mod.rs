@@ -25,7 +25,7 @@ mod work;
 
 use std::{
     mem,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{Arc, Weak},
 };
 
@@ -33,18 +33,18 @@ use anyhow::Result;
 pub use connect::{Lease, LocalModels, OnProgress};
 use parking_lot::Mutex;
 pub use question::Asked;
-pub use registry::{Agents, Outfit};
+pub use registry::{Agents, ToolProvider};
 use tokio::sync::watch;
-pub use tool::{Access, Call, Happening, Hook, Tool};
-pub use work::Owned;
+pub use tool::{Access, Call, Hook, HookEvent, Tool};
+pub use work::WorkHandle;
 
 use self::core::Core;
 use crate::{
-    config::{Config, paths},
-    protocol::{
-        Approval, Body, Delivery, EntryId, Environment, Event, Halt, Header, Id, Message, Role, Row,
-        Settings, State,
-    },
+    config::{Approval, Environment, paths},
+    id::{EntryId, Id},
+    journal::{Body, Delivery, Halt, Header, Message, Role, Settings, State},
+    provider::AgentEnv,
+    rpc::{Event, Row},
 };
 
 pub struct Agent {
@@ -63,13 +63,7 @@ pub struct Agent {
 struct Family {
     approval: watch::Sender<Approval>,
     /// Absent after a restart, until a client supplies them.
-    surroundings: watch::Sender<Option<Arc<Surroundings>>>,
-}
-
-/// A client's environment and the settings that it leads to. Never written to disk.
-pub struct Surroundings {
-    pub env: Environment,
-    pub config: Config,
+    agent_env: watch::Sender<Option<Arc<AgentEnv>>>,
 }
 
 /// Who sends a message.
@@ -78,13 +72,6 @@ pub enum Sender {
     Person,
     /// Its parent, or an extension.
     Program,
-}
-
-impl Surroundings {
-    /// `vouched` trusts the project this once.
-    pub fn load(env: Environment, project: &Path, vouched: bool) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { config: Config::load_for(&env, project, vouched)?, env }))
-    }
 }
 
 impl Agent {
@@ -110,31 +97,31 @@ impl Agent {
         *self.family.approval.borrow()
     }
 
-    pub fn surroundings(&self) -> Option<Arc<Surroundings>> {
-        self.family.surroundings.borrow().clone()
+    pub fn env(&self) -> Option<Arc<AgentEnv>> {
+        self.family.agent_env.borrow().clone()
     }
 
-    pub async fn await_surroundings(&self) -> Arc<Surroundings> {
-        let mut surroundings = self.family.surroundings.subscribe();
-        let supplied = surroundings.wait_for(Option::is_some).await;
+    pub async fn await_env(&self) -> Arc<AgentEnv> {
+        let mut agent_env = self.family.agent_env.subscribe();
+        let supplied = agent_env.wait_for(Option::is_some).await;
         supplied.ok().and_then(|supplied| supplied.clone()).expect("the agent holds the sender")
     }
 
     /// Gives the whole family its environment, so that an interrupted turn carries on.
-    pub fn supply(self: &Arc<Self>, surroundings: Arc<Surroundings>) {
-        self.family.surroundings.send_replace(Some(surroundings));
+    pub fn supply(self: &Arc<Self>, agent_env: Arc<AgentEnv>) {
+        self.family.agent_env.send_replace(Some(agent_env));
         self.refresh_family();
     }
 
     /// Reads the settings afresh, in this environment.
-    pub fn read_surroundings(&self, env: Environment) -> Result<Arc<Surroundings>> {
-        Surroundings::load(env, &self.header.project, self.root().settings().trust)
+    pub fn load_env(&self, env: Environment) -> Result<Arc<AgentEnv>> {
+        AgentEnv::for_project(env, &self.header.project, self.root().settings().trust)
     }
 
     /// Has the family's system prompts take in the skills, presets and instructions as they are now.
-    pub fn renew_instructions(&self, surroundings: &Surroundings) {
+    pub fn renew_instructions(&self, agent_env: &AgentEnv) {
         for member in self.members().filter(|member| !member.state().is_over() || member.parent.is_none()) {
-            let text = prompt::build(&member.header, surroundings).into();
+            let text = prompt::build(&member.header, agent_env).into();
             if member.core.lock().instructions.as_ref().is_some_and(|old| *old != text) {
                 member.update(|core| core.record(Body::Instructions { text }));
             }
@@ -154,8 +141,8 @@ impl Agent {
 
     /// A path as the model or the user wrote it, made absolute.
     pub fn locate(&self, written: &str) -> PathBuf {
-        match self.surroundings() {
-            Some(surroundings) => paths::expand(written, &self.header.cwd, &surroundings.env),
+        match self.env() {
+            Some(agent_env) => paths::expand(written, &self.header.cwd, &agent_env.variables),
             None => self.header.cwd.join(written),
         }
     }
@@ -226,7 +213,7 @@ impl Agent {
         self.update(|core| {
             let unseen = core.queued_messages().map(Message::retyped).collect();
             core.ledger.end_quietly(|work| work.role == Role::Shared);
-            if core.turn.is_none()
+            if core.loop_stop.is_none()
                 && let Some(compaction) = &core.compaction
             {
                 compaction.cancel();
@@ -283,8 +270,8 @@ impl Agent {
         let mut core = self.core.lock();
         let result = change(&mut core);
         core.end_unwanted_work();
-        if core.turn.is_none() && core.wants_turn() && !core.held {
-            core.turn = turn::begin(self);
+        if core.loop_stop.is_none() && core.wants_turn() && !core.held {
+            core.loop_stop = turn::begin(self);
         }
 
         let row = summary::row(self, &core);
@@ -293,7 +280,7 @@ impl Agent {
         if state.is_over() && before.is_none_or(|before| !before.is_over()) {
             self.agents.reap_later(self, core.task.started);
             if state == State::Done && before.is_some() {
-                core.happenings.push(Happening::Done);
+                core.hook_events.push(HookEvent::Done);
             }
         }
         // A parent must be seen to wait before its child is seen to work, and the reverse at the end.
@@ -307,8 +294,8 @@ impl Agent {
         if state.is_over() {
             self.finish_assignment(&mut core, state);
         }
-        for happening in mem::take(&mut core.happenings) {
-            self.agents.outfit.hooks().iter().for_each(|hook| hook.observe(self, &happening));
+        for event in mem::take(&mut core.hook_events) {
+            self.agents.tool_provider.hooks().iter().for_each(|hook| hook.observe(self, &event));
         }
         drop(core);
         self.changed.send_replace(());

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Agent;
-use crate::protocol::Body;
+use crate::journal::Body;
 
 impl Agent {
     /// For people. The model does not see it.
@@ -24,8 +24,8 @@ impl Agent {
     }
 
     /// For the model, as a notice that waits for its next turn.
-    pub fn remark(self: &Arc<Self>, text: String) {
-        self.update(|core| core.record(Body::Remark { text }));
+    pub fn notify_model(self: &Arc<Self>, text: String) {
+        self.update(|core| core.record(Body::ModelNote { text }));
     }
 
     /// For a child's parent, to follow its answer. It replaces any earlier one in the task.

@@ -5,10 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::Surroundings;
 use crate::{
-    config::{Preset, Skill, paths},
-    protocol::{Attachment, Header},
+    config::paths,
+    journal::{Attachment, Header},
+    library::{Preset, Skill},
+    provider::AgentEnv,
     text,
 };
 
@@ -25,13 +26,13 @@ and end your turn, and a <notice> will wake you when they end. A notice is from 
 const INSTRUCTION_FILES: [&str; 3] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
 const LARGEST_FILE: usize = 100_000;
 
-pub fn build(header: &Header, surroundings: &Surroundings) -> String {
+pub fn build(header: &Header, agent_env: &AgentEnv) -> String {
     let today = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::system()).date();
     let place =
         format!("Working directory: {} ({}). Date: {today}.", header.cwd.display(), std::env::consts::OS);
     let mut sections = vec![BASE.to_owned(), place];
 
-    let config = &surroundings.config;
+    let config = &agent_env.config;
     if header.worktree().is_some() {
         sections.push(format!(
             "That is your own git worktree of {}, without its ignored files. Change files only there; rouse commits them.",

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
 use super::{Agent, Call};
-use crate::protocol::{Answer, Question};
+use crate::rpc::{Answer, Question};
 
 pub struct Pending {
     pub question: Question,

@@ -8,33 +8,33 @@ use parking_lot::{Mutex, ReentrantMutex};
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Agent, Core, Family, Hook, LocalModels, Owned, Tool, batch};
+use super::{Agent, Core, Family, Hook, LocalModels, Tool, WorkHandle, batch};
 use crate::{
-    config::{
-        self,
-        paths::{self, StateDir},
-    },
-    journal::{self, Journal},
-    protocol::{Body, ChildHeader, Detail, Entry, Event, Header, Id, Kind, Observer, Settings},
+    config,
+    config::{paths, paths::StateDir},
+    id::{Id, Kind},
+    journal,
+    journal::{Body, ChildHeader, Entry, Header, Journal, Settings},
+    rpc::{Detail, Event, Observer},
 };
 
 const SHORTEST_REAP: Duration = Duration::from_millis(100);
 
 /// What the layers above give every agent.
-pub trait Outfit: Send + Sync {
+pub trait ToolProvider: Send + Sync {
     fn tools(&self, agent: &Agent) -> Vec<Arc<dyn Tool>>;
 
     /// In the order in which they run, which is reversed after a call.
     fn hooks(&self) -> &[Arc<dyn Hook>];
 
     /// Takes up a job that was running when its owner was last in memory.
-    fn adopt(&self, owned: Owned);
+    fn adopt(&self, handle: WorkHandle);
 }
 
 pub struct Agents {
     state: StateDir,
     pub(super) observer: Arc<dyn Observer>,
-    pub(super) outfit: Arc<dyn Outfit>,
+    pub(super) tool_provider: Arc<dyn ToolProvider>,
     pub(super) local: Arc<dyn LocalModels>,
     pub(super) turns: TaskTracker,
     /// Cancelled when the host is about to exit.
@@ -50,13 +50,13 @@ impl Agents {
     pub fn new(
         state: StateDir,
         observer: Arc<dyn Observer>,
-        outfit: Arc<dyn Outfit>,
+        tool_provider: Arc<dyn ToolProvider>,
         local: Arc<dyn LocalModels>,
     ) -> Arc<Self> {
         Arc::new(Self {
             state,
             observer,
-            outfit,
+            tool_provider,
             local,
             turns: TaskTracker::new(),
             suspending: CancellationToken::new(),
@@ -173,18 +173,18 @@ impl Agents {
         let mut core = agent.core.lock();
         agent.accept(&mut core, assignment);
         batch::close_open_calls(&mut core);
-        let running: Vec<Owned> =
+        let running: Vec<WorkHandle> =
             core.ledger.running().filter_map(|work| agent.claim(&core, &work.id)).collect();
         drop(core);
         self.loaded.lock().insert(id.clone(), agent.clone());
 
-        for owned in running {
-            match owned.work.id.kind() {
-                Kind::Job => self.outfit.adopt(owned),
-                Kind::Function => owned.lose("the host exited while it ran"),
+        for handle in running {
+            match handle.work.id.kind() {
+                Kind::Job => self.tool_provider.adopt(handle),
+                Kind::Function => handle.lose("the host exited while it ran"),
                 Kind::Agent => {
-                    if let Err(error) = self.load(&owned.work.id) {
-                        owned.lose(&format!("{error:#}"));
+                    if let Err(error) = self.load(&handle.work.id) {
+                        handle.lose(&format!("{error:#}"));
                     }
                 }
             }
@@ -196,7 +196,7 @@ impl Agents {
     /// Unloads the agent once it has been over for long enough, and nothing else refers to it.
     pub(super) fn reap_later(self: &Arc<Self>, agent: &Arc<Agent>, task: Timestamp) {
         let default = || config::Agents::default().reap_after;
-        let Some(delay) = agent.surroundings().map_or_else(default, |around| around.config.agents.reap_after)
+        let Some(delay) = agent.env().map_or_else(default, |agent_env| agent_env.config.agents.reap_after)
         else {
             return;
         };
@@ -225,7 +225,7 @@ impl Agents {
         if is_in_use() {
             return false;
         }
-        for hook in self.outfit.hooks() {
+        for hook in self.tool_provider.hooks() {
             hook.release(&agent).await;
         }
         let mut row = agent.row();

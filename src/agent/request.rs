@@ -8,9 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Agent, compaction, context::Context};
 use crate::{
-    config::Dialect,
-    model::{self, Content, Exchange, Failure, Prompt, Remedy},
-    protocol::{Body, Event, Part, Reply, Retry},
+    journal::{Body, Part, Reply},
+    provider,
+    provider::{Content, Exchange, Failure, Prompt, Remedy},
+    rpc::{Event, Retry},
 };
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
@@ -51,7 +52,7 @@ pub async fn reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Reply
         };
         agent.update(|core| core.end_live());
         let overflowed = failure.remedy == Remedy::Shrink;
-        match asking.mend(failure, &context).await {
+        match asking.recover(failure, &context).await {
             Err(error) if overflowed && mem::take(&mut may_compact) => {
                 compaction::now(agent).await.map_err(|why| anyhow!("{error:#} (not compacted: {why:#})"))?;
             }
@@ -66,7 +67,7 @@ pub async fn aside(agent: &Arc<Agent>, system: &str, question: &str) -> Result<R
     loop {
         match asking.ask(Topic::Aside { system, question }).await {
             Ok(reply) => return Ok(reply),
-            Err(error) => asking.mend(error.downcast()?, &Context::default()).await?,
+            Err(error) => asking.recover(error.downcast()?, &Context::default()).await?,
         }
     }
 }
@@ -79,17 +80,18 @@ impl<'a> Asking<'a> {
     async fn ask(&mut self, topic: Topic<'_>) -> Result<Reply> {
         let agent = self.agent;
         // Taken afresh each time, since the user may have changed the model, or signed in, meanwhile.
-        let surroundings = &agent.await_surroundings().await;
+        let agent_env = &agent.await_env().await;
         let settings = agent.settings();
         let on_progress = |line: &str| agent.update(|core| core.progress = Some(line.to_owned()));
         let (endpoint, _lease) = agent
             .agents
-            .connect(&settings.model, &agent.header.cwd, surroundings, self.rejected.as_deref(), &on_progress)
+            .connect(&settings.model, &agent.header.cwd, agent_env, self.rejected.as_deref(), &on_progress)
             .await?;
         if agent.core.lock().progress.is_some() {
             agent.update(|core| core.progress = None);
         }
-        self.token = endpoint.key.clone().filter(|_| endpoint.model.provider.dialect == Dialect::ChatGpt);
+        self.token =
+            endpoint.key.clone().filter(|_| endpoint.model.provider.access == provider::Access::SignIn);
 
         let (system, tools, exchanges): (Arc<str>, _, _) = match topic {
             Topic::Conversation(context, _) => {
@@ -114,16 +116,16 @@ impl<'a> Asking<'a> {
             }
         };
         let on_limits = |limits| agent.agents.observer.publish(Event::Limits { limits });
-        Ok(model::stream(&endpoint, &prompt, &mut on_delta, &on_limits).await?)
+        Ok(provider::stream(&endpoint, &prompt, &mut on_delta, &on_limits).await?)
     }
 
     /// Returns when it is worth asking again, and fails if it never will be.
-    async fn mend(&mut self, failure: Failure, context: &Context) -> Result<()> {
+    async fn recover(&mut self, failure: Failure, context: &Context) -> Result<()> {
         tracing::info!(agent = %self.agent.id(), "request failed: {failure}");
-        let surroundings = self.agent.await_surroundings().await;
+        let agent_env = self.agent.await_env().await;
         let droppable = |parts: &[Part]| parts.iter().copied().find(|part| context.holds(*part));
         let part = match failure.remedy {
-            Remedy::Retry { after } if self.attempts < surroundings.config.requests.retries => {
+            Remedy::Retry { after } if self.attempts < agent_env.config.requests.retries => {
                 self.count_down(after.unwrap_or_else(|| self.backoff(LONGEST_DELAY)), failure).await;
                 return Ok(());
             }

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::{Agent, Core};
 use crate::{
-    model::Model,
-    protocol::{AgentDetail, Detail, Halt, Outcome, Role, Row, State, Usage, spoken},
+    journal::{Halt, Outcome, Role, State, Usage, spoken},
+    rpc::{AgentDetail, Detail, Row},
     text,
 };
 
@@ -15,10 +15,9 @@ const PARTIAL_ANSWER: usize = 2_000;
 pub fn row(agent: &Agent, core: &Core) -> Row {
     let header = &agent.header;
     let state = core.state();
-    let surroundings = agent.surroundings();
-    let model =
-        surroundings.as_ref().and_then(|around| Model::find(&around.config, &core.settings.model).ok());
-    let stranded = (state == State::Queued && surroundings.is_none())
+    let agent_env = agent.env();
+    let model = agent_env.as_ref().and_then(|agent_env| agent_env.model(&core.settings.model).ok());
+    let stranded = (state == State::Queued && agent_env.is_none())
         .then(|| "carries on once Neovim or rouse runs in its project".to_owned());
 
     Row {
@@ -75,7 +74,7 @@ pub fn progress(agent: &Agent, core: &Core) -> String {
         format!("Task: {}", task.title),
         format!(
             "{}, {}",
-            text::count(task.turns as usize, "turn"),
+            text::count(task.requests as usize, "turn"),
             text::count(task.tools as usize, "tool call")
         ),
     ];

@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Surroundings};
+use super::Agent;
 use crate::{
-    model::ToolSpec,
-    protocol::{EntryId, Id, News, ToolOutput, Work},
+    id::{EntryId, Id},
+    journal::{ToolOutput, Work, WorkUpdate},
+    provider::{AgentEnv, ToolSpec},
 };
 
 /// A message that arrived before the call began lets a quick command finish first.
@@ -57,7 +58,9 @@ pub trait Hook: Send + Sync {
     }
 
     /// May rewrite the arguments. An error blocks the call and becomes its result.
-    async fn before_call(&self, tool: &dyn Tool, arguments: &mut Value, call: &Call) -> Result<()>;
+    async fn before_call(&self, _tool: &dyn Tool, _arguments: &mut Value, _call: &Call) -> Result<()> {
+        Ok(())
+    }
 
     /// May rewrite the result of a call that was run.
     async fn after_call(&self, _tool: &dyn Tool, _arguments: &Value, _output: &mut ToolOutput, _call: &Call) {
@@ -67,24 +70,24 @@ pub trait Hook: Send + Sync {
     async fn after_turn(&self, _agent: &Arc<Agent>, _stop: &CancellationToken) {}
 
     /// Called with locks held, so it must not call back.
-    fn observe(&self, _agent: &Arc<Agent>, _happening: &Happening) {}
+    fn observe(&self, _agent: &Arc<Agent>, _happening: &HookEvent) {}
 
     /// The agent is about to be unloaded, unless something wakes it first.
     async fn release(&self, _agent: &Arc<Agent>) {}
 }
 
-pub enum Happening {
+pub enum HookEvent {
     Settled,
     Done,
     WorkStarted(Work),
-    WorkEnded(Work, News),
+    WorkEnded(Work, WorkUpdate),
 }
 
 /// One tool call in progress.
 pub struct Call {
     pub id: String,
     pub agent: Arc<Agent>,
-    pub surroundings: Arc<Surroundings>,
+    pub agent_env: Arc<AgentEnv>,
     /// Cancelled when the turn is stopped.
     pub stop: CancellationToken,
     /// The reply that made the call.
@@ -111,18 +114,20 @@ impl Call {
     }
 
     /// The untold news of a piece of work. This call's result must tell it, for no notice will.
-    pub fn take_news(&self, work: &Id) -> Vec<News> {
-        self.take_news_if(work, |_| true)
+    pub fn take_updates(&self, work: &Id) -> Vec<WorkUpdate> {
+        self.take_updates_if(work, |_| true)
     }
 
-    pub fn take_news_if(&self, work: &Id, mut wanted: impl FnMut(&News) -> bool) -> Vec<News> {
+    pub fn take_updates_if(&self, work: &Id, mut wanted: impl FnMut(&WorkUpdate) -> bool) -> Vec<WorkUpdate> {
         let mut core = self.agent.core.lock();
         let untold =
-            core.ledger.untold_about(work).filter_map(|entry| Some((entry, core.journal.news(entry)?.1)));
-        let (entries, news): (Vec<EntryId>, Vec<News>) =
-            untold.filter(|(_, news)| wanted(news)).map(|(entry, news)| (entry, news.clone())).unzip();
+            core.ledger.untold_about(work).filter_map(|entry| Some((entry, core.journal.update(entry)?.1)));
+        let (entries, update): (Vec<EntryId>, Vec<WorkUpdate>) = untold
+            .filter(|(_, update)| wanted(update))
+            .map(|(entry, update)| (entry, update.clone()))
+            .unzip();
         entries.iter().for_each(|entry| core.ledger.take(*entry));
         self.told.lock().extend(entries);
-        news
+        update
     }
 }

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::{
-    journal::Journal,
-    protocol::{Block, Body, Entry, EntryId, Halt, Item, Kind, Part, Role, Settings, Shown, ToolCall},
+    id::{EntryId, Kind},
+    journal::{Block, Body, Entry, Halt, Journal, Part, Role, Settings, ToolCall},
+    rpc::{Item, TranscriptEntry},
     text,
 };
 
@@ -13,23 +14,23 @@ const TELLING: &[&str] =
     &["command", "action", "task", "pattern", "path", "symbol", "id", "ids", "text", "keys", "expect"];
 
 /// The current branch after the entry `since`.
-pub fn of(journal: &Journal, since: Option<EntryId>) -> Vec<Shown> {
+pub fn of(journal: &Journal, since: Option<EntryId>) -> Vec<TranscriptEntry> {
     let entries = journal.branch().into_iter().filter(|entry| Some(entry.id) > since);
     let damage = journal.damaged_lines().first().filter(|_| since.is_none()).map(|first| {
         let lines = text::count(journal.damaged_lines().len(), "damaged line");
         let text = format!("{}:{first}: skipped {lines}", journal.path().display());
-        Shown { id: 0, items: vec![Item::Error { text }] }
+        TranscriptEntry { id: 0, items: vec![Item::Error { text }] }
     });
     damage.into_iter().chain(entries.filter_map(|entry| show(journal, entry))).collect()
 }
 
 /// `None` for an entry that is only bookkeeping.
-pub fn show(journal: &Journal, entry: &Entry) -> Option<Shown> {
+pub fn show(journal: &Journal, entry: &Entry) -> Option<TranscriptEntry> {
     let note = |text: &str| vec![Item::Note { text: text.to_owned() }];
     let items = match &entry.body {
         Body::Instructions { .. }
         | Body::Queued { .. }
-        | Body::Remark { .. }
+        | Body::ModelNote { .. }
         | Body::Value { .. }
         | Body::Checkpoint { .. }
         | Body::Changed { .. } => {
@@ -55,14 +56,14 @@ pub fn show(journal: &Journal, entry: &Entry) -> Option<Shown> {
             diff: output.diff.clone(),
         }],
         Body::WorkStarted { work } => vec![Item::WorkStarted { work: work.clone() }],
-        Body::News { work, news } => {
+        Body::WorkUpdate { work, update } => {
             let work = journal.work(*work)?.clone();
             let text =
-                (work.id.kind() == Kind::Agent || work.role == Role::Shared).then(|| news.text.clone());
-            vec![Item::WorkEnded { work, outcome: news.outcome.clone()?, text }]
+                (work.id.kind() == Kind::Agent || work.role == Role::Shared).then(|| update.text.clone());
+            vec![Item::WorkEnded { work, outcome: update.outcome.clone()?, text }]
         }
         Body::Notice { told } => (told.iter())
-            .filter(|id| journal.news(**id).is_none_or(|(work, _)| work.role != Role::Shared))
+            .filter(|id| journal.update(**id).is_none_or(|(work, _)| work.role != Role::Shared))
             .filter_map(|id| Some(Item::Notice { text: journal.notice(*id)?.to_owned() }))
             .collect(),
         Body::Halted { halt: Halt::Paused, .. } => note("Stopped"),
@@ -80,7 +81,7 @@ pub fn show(journal: &Journal, entry: &Entry) -> Option<Shown> {
             note("The request was too large; images are left out")
         }
     };
-    (!items.is_empty()).then_some(Shown { id: entry.id, items })
+    (!items.is_empty()).then_some(TranscriptEntry { id: entry.id, items })
 }
 
 fn block(block: &Block) -> Option<Item> {

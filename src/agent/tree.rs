@@ -6,8 +6,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Agent, Core, summary, transcript};
 use crate::{
-    journal::Journal,
-    protocol::{Body, Entry, EntryId, Event, Point, PointKind},
+    id::EntryId,
+    journal::{Body, Entry, Journal},
+    rpc::{Event, Point, PointKind},
     text,
 };
 
@@ -68,9 +69,9 @@ impl Agent {
         let mut unseen = Vec::new();
         loop {
             unseen.extend(self.stop());
-            self.until(|core| core.turn.is_none() && core.compaction.is_none()).await;
+            self.until(|core| core.loop_stop.is_none() && core.compaction.is_none()).await;
             let jumped = self.update(|core| -> Result<bool> {
-                if core.turn.is_some() {
+                if core.loop_stop.is_some() {
                     return Ok(false);
                 }
                 core.commit_below(entry, Body::Jumped)?;
@@ -91,7 +92,7 @@ impl Agent {
         let past =
             self.core.lock().journal.entries().iter().take_while(|old| old.id <= entry).cloned().collect();
         let fork = self.agents.create_fork(self, past)?;
-        self.surroundings().into_iter().for_each(|surroundings| fork.supply(surroundings));
+        self.env().into_iter().for_each(|agent_env| fork.supply(agent_env));
         fork.update(restate_work);
         Ok(fork)
     }
@@ -104,8 +105,8 @@ fn restate_work(core: &mut Core) {
         match &entry.body {
             Body::WorkStarted { work } => drop(expected.insert(work.id.clone(), work)),
             Body::ToolResult { told, .. } | Body::Notice { told } => {
-                let endings = told.iter().filter_map(|id| core.journal.news(*id));
-                for (work, _) in endings.filter(|(_, news)| news.outcome.is_some()) {
+                let endings = told.iter().filter_map(|id| core.journal.update(*id));
+                for (work, _) in endings.filter(|(_, update)| update.outcome.is_some()) {
                     expected.remove(&work.id);
                 }
             }
@@ -116,7 +117,7 @@ fn restate_work(core: &mut Core) {
         && core.ledger.running().all(|work| expected.contains_key(&work.id));
     if !agrees {
         let text = format!("The user went back to this point.\n{}", summary::running_work(core));
-        core.record(Body::Remark { text });
+        core.record(Body::ModelNote { text });
     }
 }
 

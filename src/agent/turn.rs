@@ -6,8 +6,11 @@ use anyhow::{Result, anyhow, bail};
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Core, Happening, batch, prompt, request};
-use crate::protocol::{Body, Delivery, EntryId, Halt, Stop};
+use super::{Agent, Core, HookEvent, batch, prompt, request};
+use crate::{
+    id::EntryId,
+    journal::{Body, Delivery, Halt, Stop},
+};
 
 /// How long an ending waits for others to share its turn, if other work is still running.
 const COINCIDING: Duration = Duration::from_millis(200);
@@ -16,20 +19,20 @@ const LARGEST_NOTICE: usize = 64 << 10;
 
 /// Starts a turn if one can run, and returns the token that stops it.
 pub fn begin(agent: &Arc<Agent>) -> Option<CancellationToken> {
-    if agent.agents.suspending.is_cancelled() || agent.surroundings().is_none() {
+    if agent.agents.suspending.is_cancelled() || agent.env().is_none() {
         return None;
     }
     let stop = CancellationToken::new();
-    agent.agents.turns.spawn(contain(agent.clone(), stop.clone()));
+    agent.agents.turns.spawn(run_catching_panics(agent.clone(), stop.clone()));
     Some(stop)
 }
 
 /// Whatever goes wrong in a turn, even a panic, fails this agent and no other.
-async fn contain(agent: Arc<Agent>, stop: CancellationToken) {
+async fn run_catching_panics(agent: Arc<Agent>, stop: CancellationToken) {
     let result = AssertUnwindSafe(run(&agent, &stop)).catch_unwind().await;
     let result = result.unwrap_or_else(|_| Err(anyhow!("rouse hit a bug; the host's log has the details")));
     agent.update(|core| {
-        core.turn = None;
+        core.loop_stop = None;
         (core.retry, core.progress) = (None, None);
         core.questions.clear();
         core.end_live();
@@ -42,7 +45,7 @@ async fn contain(agent: Arc<Agent>, stop: CancellationToken) {
             _ => core.journal.sync_later(),
         }
         if !core.wants_turn() {
-            core.happenings.push(Happening::Settled);
+            core.hook_events.push(HookEvent::Settled);
         }
     });
 }
@@ -53,11 +56,11 @@ async fn run(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         .await;
 
     while !agent.agents.suspending.is_cancelled() && !stop.is_cancelled() && agent.core.lock().wants_turn() {
-        for hook in agent.agents.outfit.hooks() {
+        for hook in agent.agents.tool_provider.hooks() {
             hook.before_turn(agent, stop).await?;
         }
-        let result = converse(agent, stop).await;
-        for hook in agent.agents.outfit.hooks() {
+        let result = run_turn(agent, stop).await;
+        for hook in agent.agents.tool_provider.hooks() {
             hook.after_turn(agent, stop).await;
         }
         result?;
@@ -66,16 +69,16 @@ async fn run(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
 }
 
 /// One turn: until the model answers without calling a tool.
-async fn converse(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
+async fn run_turn(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
     let suspending = &agent.agents.suspending;
     while !suspending.is_cancelled() {
-        let surroundings = agent.await_surroundings().await;
+        let agent_env = agent.await_env().await;
         let owed = agent.update(|core| -> Result<bool> {
             if stop.is_cancelled() || !core.wants_turn() {
                 return Ok(false);
             }
             if core.instructions.is_none() {
-                core.commit(Body::Instructions { text: prompt::build(&agent.header, &surroundings).into() })?;
+                core.commit(Body::Instructions { text: prompt::build(&agent.header, &agent_env).into() })?;
             }
             take_inbox(core)?;
             core.journal.flush()?;
@@ -93,7 +96,7 @@ async fn converse(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         let ending = reply.stop;
         let Some((entry, calls)) = agent.update(|core| batch::accept(core, reply, stop))? else { break };
         match ending {
-            _ if !calls.is_empty() => batch::run(agent, &surroundings, stop, entry, ending, calls).await,
+            _ if !calls.is_empty() => batch::run(agent, &agent_env, stop, entry, ending, calls).await,
             Stop::Length => bail!("the reply was cut off at the model's output limit"),
             Stop::Refused => bail!("the model refused to go on"),
             Stop::Continue => {}

@@ -6,10 +6,13 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Core, summary};
-use crate::protocol::{Body, EntryId, Id, News, Outcome, Role, State, Work};
+use crate::{
+    id::{EntryId, Id},
+    journal::{Body, Outcome, Role, State, Work, WorkUpdate},
+};
 
 /// Held by whoever runs a piece of work, to report on it to its owner.
-pub struct Owned {
+pub struct WorkHandle {
     owner: Arc<Agent>,
     entry: EntryId,
     pub work: Work,
@@ -17,23 +20,23 @@ pub struct Owned {
     pub kill: CancellationToken,
 }
 
-impl Owned {
+impl WorkHandle {
     pub fn owner(&self) -> &Arc<Agent> {
         &self.owner
     }
 
     /// Wakes the owner with news of work that goes on.
     pub fn tell(&self, text: String) {
-        self.report(News { text, outcome: None, wakes: true });
+        self.report(WorkUpdate { text, outcome: None, wakes: true });
     }
 
     pub fn end(self, text: String, outcome: Outcome) {
-        self.report(News { text, outcome: Some(outcome), wakes: true });
+        self.report(WorkUpdate { text, outcome: Some(outcome), wakes: true });
     }
 
     /// Ends the work with news that can wait for the owner's next turn.
     pub fn end_quietly(self, text: String, outcome: Outcome) {
-        self.report(News { text, outcome: Some(outcome), wakes: false });
+        self.report(WorkUpdate { text, outcome: Some(outcome), wakes: false });
     }
 
     /// Ends work of which no trace is left after a restart.
@@ -51,18 +54,18 @@ impl Owned {
         self.end(text, outcome);
     }
 
-    fn report(&self, mut news: News) {
+    fn report(&self, mut update: WorkUpdate) {
         self.owner.update(|core| {
             let Some(running) = core.ledger.get(self.entry) else { return };
-            news.wakes &= !running.quiet;
-            core.record(Body::News { work: self.entry, news });
+            update.wakes &= !running.quiet;
+            core.record(Body::WorkUpdate { work: self.entry, update });
         });
     }
 }
 
 impl Agent {
     /// Records work before it is started.
-    pub fn own(self: &Arc<Self>, work: Work) -> Result<Owned> {
+    pub fn own(self: &Arc<Self>, work: Work) -> Result<WorkHandle> {
         let id = work.id.clone();
         self.update(|core| {
             core.commit(Body::WorkStarted { work })?;
@@ -71,9 +74,14 @@ impl Agent {
     }
 
     /// The handle for work that the ledger holds to be running.
-    pub(super) fn claim(self: &Arc<Self>, core: &Core, id: &Id) -> Option<Owned> {
+    pub(super) fn claim(self: &Arc<Self>, core: &Core, id: &Id) -> Option<WorkHandle> {
         let (entry, running) = core.ledger.find(id)?;
-        Some(Owned { owner: self.clone(), entry, work: running.work.clone(), kill: running.kill.clone() })
+        Some(WorkHandle {
+            owner: self.clone(),
+            entry,
+            work: running.work.clone(),
+            kill: running.kill.clone(),
+        })
     }
 
     /// Everything that this agent ever started, oldest first, with a child once for each task.
@@ -105,7 +113,7 @@ impl Agent {
     }
 
     /// Waits until there is something to tell about the work: its ending, or that it sits at a prompt.
-    pub async fn has_news(&self, id: &Id) {
+    pub async fn has_update(&self, id: &Id) {
         self.until(|core| core.ledger.find(id).is_none() || core.ledger.untold_about(id).next().is_some())
             .await;
     }
@@ -146,7 +154,7 @@ impl Agent {
         self.accept(core, assignment);
     }
 
-    pub(super) fn accept(self: &Arc<Self>, core: &mut Core, assignment: Option<Owned>) {
+    pub(super) fn accept(self: &Arc<Self>, core: &mut Core, assignment: Option<WorkHandle>) {
         let Some(assignment) = assignment else { return };
         let (child, entry, kill) = (self.clone(), assignment.entry, assignment.kill.clone());
         core.assignment = Some(assignment);

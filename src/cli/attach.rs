@@ -18,16 +18,18 @@ use tokio::sync::mpsc;
 
 use super::{
     connection::Connection,
-    launch, output,
+    launch, output, print_stderr,
     printer::{Printer, retry_line},
     questions::{Questions, rows},
-    remark,
     terminal::Modes,
-    viewer::{self, Parting},
+    viewer,
+    viewer::Parting,
 };
 use crate::{
-    config::paths::StateDir,
-    protocol::{AGENT_VARIABLE, Environment, Event, Id, Item, Request, Retry, Row, Sent, State, Submission},
+    config::{AGENT_VARIABLE, Environment, paths::StateDir},
+    id::Id,
+    journal::State,
+    rpc::{Event, Item, Request, Retry, Row, Sent, Submission},
     text,
 };
 
@@ -50,17 +52,17 @@ pub async fn attach(target: String) -> Result<ExitCode> {
     }
     let socket: PathBuf = connection.call(Request::JobSocket { job: row.id.clone() }).await?;
     if let Parting::Detached = viewer::view(&socket).await? {
-        remark(&format!("Detached; {} runs on.", row.name));
+        print_stderr(&format!("Detached; {} runs on.", row.name));
         return Ok(ExitCode::SUCCESS);
     }
     // The host may have been replaced in the meantime, or stopped for good.
     if launch::running_host(&StateDir::locate(&Environment::current())?).await?.is_none() {
-        remark(&format!("{} has ended.", row.name));
+        print_stderr(&format!("{} has ended.", row.name));
         return Ok(ExitCode::SUCCESS);
     }
     let connection = Connection::open().await?;
     connection.call::<Row>(Request::Wait { target: row.id.to_string() }).await?;
-    output(&text::defuse(
+    output(&text::sanitize_for_terminal(
         &connection.call::<String>(Request::Snapshot { target: row.id.to_string() }).await?,
     ))?;
     Ok(ExitCode::SUCCESS)
@@ -89,13 +91,13 @@ async fn steer(connection: Connection, row: Row) -> Result<()> {
     )))?;
     let mut session =
         Session { agent: row.id, connection, screen, printer, questions, last: None, echoed: None };
-    let result = session.converse(read_lines(editor)).await;
+    let result = session.run(read_lines(editor)).await;
     output(LEAVE_PROMPT)?;
     result
 }
 
 impl<P: ExternalPrinter> Session<P> {
-    async fn converse(&mut self, mut inputs: mpsc::UnboundedReceiver<Input>) -> Result<()> {
+    async fn run(&mut self, mut inputs: mpsc::UnboundedReceiver<Input>) -> Result<()> {
         self.connection.follow(&self.agent, None).await?;
         loop {
             let lines = tokio::select! {

@@ -1,16 +1,13 @@
 //! `rouse completions`.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::{io, io::Write, process::ExitCode};
 
 use anyhow::Result;
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::Arguments;
-use crate::protocol::VERSION;
+use crate::rpc::VERSION;
 
 pub fn print(shell: Shell) -> Result<ExitCode> {
     // The generators would offer hidden subcommands too, and panic on a closed pipe.

@@ -14,10 +14,8 @@ use tokio_util::{
 use super::launch;
 use crate::{
     config::paths::StateDir,
-    protocol::{
-        EntryId, Event, Id, Origin, Request,
-        wire::{self, Writer},
-    },
+    id::{EntryId, Id},
+    rpc::{Event, Origin, Request, wire, wire::Writer},
 };
 
 /// The host went away before it answered.

@@ -1,7 +1,8 @@
 //! The editor and the askpass program that git is given under `:AgentGit`.
 
 use std::{
-    io::{self, Write},
+    io,
+    io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -11,8 +12,9 @@ use bstr::{BString, ByteVec};
 
 use super::connection::Connection;
 use crate::{
+    id::Id,
     job::JOB_VARIABLE,
-    protocol::{Id, Request, git::GitPrompt},
+    rpc::{Request, git::GitPrompt},
 };
 
 pub async fn edit(file: PathBuf) -> Result<ExitCode> {

@@ -13,16 +13,16 @@ use tokio::{process::Command, time::timeout};
 
 use super::{
     connection::{Connection, Lost},
-    remark,
+    print_stderr,
 };
 use crate::{
-    config::paths::StateDir,
+    config::{AGENT_VARIABLE, Environment, paths::StateDir},
     job::JOB_VARIABLE,
-    protocol::{AGENT_VARIABLE, Environment, HostStatus, Origin, Request},
+    rpc::{HostStatus, Origin, Request},
     text,
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 const ATTEMPTS: usize = 4;
 
 /// Found early: after an update, the running executable has no path any more.
@@ -60,7 +60,7 @@ async fn current_host(state: &StateDir, env: &Environment) -> Result<Connection>
     let origins = match running_host(state).await? {
         Some((connection, status)) if !status.is_outdated() => return Ok(connection),
         Some((mut old, _)) => {
-            remark("rouse: replacing an older host; its agents and jobs carry on");
+            print_stderr("rouse: replacing an older host; its agents and jobs carry on");
             let origins: Vec<Origin> =
                 old.call(Request::Shutdown { replaced: true }).await.unwrap_or_default();
             old.closed().await;
@@ -79,7 +79,7 @@ async fn current_host(state: &StateDir, env: &Environment) -> Result<Connection>
 /// `None` too for a host that is on its way out.
 pub async fn running_host(state: &StateDir) -> Result<Option<(Connection, HostStatus)>> {
     let Some(connection) = Connection::dial(state).await else { return Ok(None) };
-    let status = timeout(PATIENCE, connection.call(Request::Status)).await;
+    let status = timeout(STATUS_TIMEOUT, connection.call(Request::Status)).await;
     let status =
         status.with_context(|| format!("the host does not answer on {}", state.socket().display()))?;
     Ok(status.ok().map(|status| (connection, status)))

@@ -3,7 +3,8 @@
 use std::{
     collections::{HashMap, HashSet},
     fs::File,
-    io::{self, IsTerminal},
+    io,
+    io::IsTerminal,
     process::ExitCode,
 };
 
@@ -13,14 +14,15 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{
     connection::{Connection, Lost},
-    launch, output,
+    launch, output, print_stderr,
     printer::Printer,
-    remark, terminal,
+    terminal,
 };
 use crate::{
-    config::paths::StateDir,
+    config::{Environment, paths::StateDir},
+    id::Id,
     job,
-    protocol::{Environment, Event, HostStatus, Id, Origin, Request, Row, Sent, Submission},
+    rpc::{Event, HostStatus, Origin, Request, Row, Sent, Submission},
     text,
 };
 
@@ -83,7 +85,7 @@ fn age(row: &Row) -> String {
 pub async fn send(target: String, text: String) -> Result<ExitCode> {
     let submission = Submission { target: Some(target), text: text.into(), ..Submission::default() };
     let sent: Sent = Connection::open().await?.call(Request::Send(Box::new(submission))).await?;
-    sent.output.iter().chain(&sent.draft).try_for_each(|said| output(&text::defuse(said)))?;
+    sent.output.iter().chain(&sent.draft).try_for_each(|said| output(&text::sanitize_for_terminal(said)))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -96,13 +98,13 @@ pub async fn wait(target: String) -> Result<ExitCode> {
             ended => break ended?,
         }
     };
-    remark(&format!("{} ({id}): {}", row.name, state(&row)));
+    print_stderr(&format!("{} ({id}): {}", row.name, state(&row)));
     Ok(if row.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 pub async fn kill(target: String) -> Result<ExitCode> {
     let row: Row = Connection::open().await?.call(Request::Kill { target }).await?;
-    remark(&format!("{} ({}): {}", row.name, row.id, state(&row)));
+    print_stderr(&format!("{} ({}): {}", row.name, row.id, state(&row)));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -128,7 +130,7 @@ pub async fn log(target: String) -> Result<ExitCode> {
 
 pub async fn host_status(json: bool) -> Result<ExitCode> {
     let Some((_, status)) = launch::running_host(&StateDir::locate(&Environment::current())?).await? else {
-        remark("no host is running");
+        print_stderr("no host is running");
         return Ok(ExitCode::FAILURE);
     };
     let HostStatus { pid, socket, version, .. } = &status;

@@ -15,16 +15,16 @@ mod terminal;
 mod usage;
 mod viewer;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-    process::ExitCode,
-};
+use std::{io, io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{
+    Parser, Subcommand,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use strum::VariantNames;
 
-use crate::{host, job::worker, model::chatgpt, text};
+use crate::{auth::chatgpt, host, job::worker, text};
 
 /// A coding agent for Neovim that never makes you wait.
 #[derive(Parser)]
@@ -122,7 +122,7 @@ impl Arguments {
             if is_broken_pipe(&error) {
                 return ExitCode::SUCCESS;
             }
-            remark(&format!("rouse: {error:#}"));
+            print_stderr(&format!("rouse: {error:#}"));
             ExitCode::FAILURE
         })
     }
@@ -142,7 +142,8 @@ impl ClientCommand {
                 Self::Log { id } => manage::log(id).await,
                 Self::Usage { json } => usage::show(json).await,
                 Self::Models(options) => setup::models(options).await,
-                Self::Login { provider } => login::login(provider).await,
+                Self::Login { provider: None } => setup::offer().await.map(|()| ExitCode::SUCCESS),
+                Self::Login { provider: Some(provider) } => login::login(&provider).await,
                 Self::Logout { provider } => login::logout(provider).await,
                 Self::GitEditor { file } => helper::edit(file).await,
                 Self::GitAskpass { prompt } => helper::secret(prompt).await,
@@ -158,6 +159,14 @@ impl ClientCommand {
     }
 }
 
+/// Parses an argument as one of an enum's variants, which `--help` and completion then list.
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
+}
+
 /// Writes a line of the command's output.
 fn output(line: &str) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
@@ -168,6 +177,6 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 }
 
 /// Writes a line to standard error, which is allowed to be gone.
-fn remark(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", text::defuse(line));
+fn print_stderr(line: &str) {
+    let _ = writeln!(io::stderr(), "{}", text::sanitize_for_terminal(line));
 }

@@ -12,7 +12,9 @@ use unicode_width::UnicodeWidthChar;
 
 use super::terminal;
 use crate::{
-    protocol::{Block, Channel, EntryId, Event, Item, Question, Retry, Role, Row, Shown, Work},
+    id::EntryId,
+    journal::{Block, Role, Work},
+    rpc::{Channel, Event, Item, Question, Retry, Row, TranscriptEntry},
     text,
 };
 
@@ -126,7 +128,7 @@ impl Printer {
         mem::take(&mut self.lines)
     }
 
-    pub fn entry(&mut self, entry: &Shown) -> Vec<String> {
+    pub fn entry(&mut self, entry: &TranscriptEntry) -> Vec<String> {
         if self.printed >= Some(entry.id) {
             return Vec::new();
         }
@@ -292,7 +294,7 @@ impl Printer {
     fn paint(&self, style: Style, text: &str) -> String {
         let style =
             if self.terminal.is_some() && std::env::var_os("NO_COLOR").is_none() { style } else { PLAIN };
-        format!("{style}{}{style:#}", text::defuse(text))
+        format!("{style}{}{style:#}", text::sanitize_for_terminal(text))
     }
 
     fn fit(&self, line: &str, margin: usize) -> String {

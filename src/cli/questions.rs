@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, slice};
 
-use crate::protocol::{Answer, Event, Id, Question, Request, Row};
+use crate::{
+    id::Id,
+    rpc::{Answer, Event, Question, Request, Row},
+};
 
 pub struct Questions {
     agent: Id,

@@ -2,7 +2,8 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, IsTerminal, Write},
+    io,
+    io::{BufRead, BufReader, IsTerminal, Write},
     process::ExitCode,
 };
 
@@ -10,14 +11,11 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use strum::VariantNames;
 
-use super::{login, output, remark, run::one_of};
+use super::{login, one_of, output, print_stderr};
 use crate::{
-    config::{Accounts, CHATGPT, Config, SERVER, WELL_KNOWN, paths},
-    model::{
-        Model, SUGGESTED_LOCAL, default_model,
-        listing::{self, Offer},
-    },
-    protocol::{Environment, Thinking},
+    config::{Environment, Thinking},
+    provider::{AgentEnv, listing, setup},
+    rpc::{Offer, Picked, SetupWay},
     text,
 };
 
@@ -37,25 +35,25 @@ pub struct Options {
 }
 
 pub async fn models(options: Options) -> Result<ExitCode> {
-    let env = Environment::current();
-    if let Some(url) = options.server {
-        use_server(&Config::load(&env)?, &url).await?;
+    if let Some(address) = options.server {
+        setup::use_server(&AgentEnv::load(Environment::current(), None)?, &address).await?;
     }
-    let config = Config::load(&env)?;
+    let env = AgentEnv::load(Environment::current(), None)?;
     if options.model.is_some() || options.thinking.is_some() {
-        return remember(&config, options.model, options.thinking).await.map(|()| ExitCode::SUCCESS);
+        return remember(&env, options.model.as_deref(), options.thinking).await.map(|()| ExitCode::SUCCESS);
     }
-
-    let (offers, problems) = listing::offers(&config, &env).await;
-    problems.iter().for_each(|problem| remark(problem));
+    let (offers, problems) = listing::offers(&env).await;
+    for problem in problems {
+        print_stderr(&problem);
+    }
     if options.json {
         output(&serde_json::to_string(&offers)?)?;
     } else if offers.is_empty() {
-        default_model(&config, &env)?;
+        env.default_model()?;
     } else if io::stdin().is_terminal() && io::stdout().is_terminal() {
         let model = &offers[pick("Model", &table(&offers))?].model;
         let level = Thinking::VARIANTS[pick("Thinking level", Thinking::VARIANTS)?].parse()?;
-        remember(&config, Some(model.clone()), Some(level)).await?;
+        remember(&env, Some(model), Some(level)).await?;
     } else {
         output(&table(&offers).join("\n"))?;
     }
@@ -68,83 +66,55 @@ fn table(offers: &[Offer]) -> Vec<String> {
         let context = offer.context.map(|tokens| format!("{}k", tokens / 1000)).unwrap_or_default();
         let price =
             offer.input.zip(offer.output).map(|(input, output)| format!("${input:.2} in, ${output:.2} out"));
-        text::defuse(
+        text::sanitize_for_terminal(
             format!("{:<widest$}  {context:>6}  {}", offer.model, price.unwrap_or_default()).trim_end(),
         )
     };
     offers.iter().map(row).collect()
 }
 
-async fn remember(config: &Config, model: Option<String>, thinking: Option<Thinking>) -> Result<()> {
-    let env = Environment::current();
-    let mut model = model;
-    if let Some(name) = &mut model {
-        let found = Model::find(config, name)?;
-        found.check_key(&env)?;
-        // A file must still be found from another directory.
-        if found.is_local_file() {
-            let file = paths::expand(&found.id, &std::env::current_dir()?, &env);
-            ensure!(file.is_file(), "there is no file {}", file.display());
-            *name = format!("local/{}", file.display());
-        }
-        if config.model().is_some_and(|configured| configured != name) {
-            remark(&format!(
-                "`model` in {} still comes first for new conversations.",
-                config.file().display()
-            ));
-        }
+async fn remember(env: &AgentEnv, model: Option<&str>, thinking: Option<Thinking>) -> Result<()> {
+    warn_if_overridden(setup::pick(env, &std::env::current_dir()?, model, thinking).await?);
+    Ok(())
+}
+
+fn warn_if_overridden(picked: Picked) {
+    if let Some(warning) = picked.warning {
+        print_stderr(&warning);
     }
-    Accounts::change(&config.state, |accounts| {
-        accounts.model = model.or(accounts.model.take());
-        accounts.thinking = thinking.or(accounts.thinking);
-    })
-    .await
 }
 
-/// Remembers a server only if it answers with some models, and returns those.
-async fn use_server(config: &Config, address: &str) -> Result<Vec<Offer>> {
-    let scheme = if address.contains("://") { "" } else { "http://" };
-    let url = format!("{scheme}{}", address.trim_end_matches('/'));
-    let url = if url.matches('/').count() > 2 { url } else { format!("{url}/v1") };
-    let env = Environment::current();
-    let mut trial = Config::load(&env)?;
-    trial.accounts.server = Some(url.clone());
-    let offers = listing::own_list(SERVER, &trial, &env).await.with_context(|| url.clone())?;
-    ensure!(!offers.is_empty(), "{url} has no models");
-    Accounts::change(&config.state, |accounts| accounts.server = Some(url)).await?;
-    Ok(offers)
-}
-
-/// The four ways to a model. Whichever is taken is remembered.
-pub async fn offer(config: &Config) -> Result<()> {
-    let ways = ["Sign in with ChatGPT", "Enter an API key", "Use a local server", "Run a local model"];
-    let model = match pick("rouse needs a model", &ways)? {
-        0 => return login::chatgpt(config).await,
-        1 => {
-            let hosted =
-                WELL_KNOWN.iter().filter(|known| known.default_model.is_some() && known.name != CHATGPT);
-            let providers: Vec<&str> = hosted.map(|known| known.name).collect();
-            let provider = providers[pick("Provider", &providers)?];
-            return login::save_key(config, provider, &rpassword::prompt_password("API key: ")?).await;
+/// Offers the ways to set up a model, and takes the user through one of them.
+pub async fn offer() -> Result<()> {
+    let env = AgentEnv::load(Environment::current(), None)?;
+    let choices = setup::choices(&env)?;
+    let labels: Vec<&str> = choices.ways.iter().map(|way| way.label.as_str()).collect();
+    match choices.ways[pick("rouse needs a model", &labels)?].way {
+        SetupWay::SignIn => login::sign_in(&env).await,
+        SetupWay::Key => {
+            login::type_key(&env, &choices.key_providers[pick("Provider", &choices.key_providers)?]).await
         }
-        2 => {
-            let offers = use_server(config, &ask("Its address", "http://localhost:11434/v1")?).await?;
-            offers[pick("Model", &table(&offers))?].model.clone()
+        SetupWay::Server => {
+            let offers = setup::use_server(&env, &ask("Its address", &choices.server)?).await?;
+            remember(&env, Some(&offers[pick("Model", &table(&offers))?].model), None).await
         }
-        _ => {
-            let (repository, size) = SUGGESTED_LOCAL;
-            remark(&format!(
+        SetupWay::Local => {
+            let size = &choices.local_size;
+            print_stderr(&format!(
                 "The suggested model is a download of {size}. It needs llama.cpp's llama-server."
             ));
-            format!("local/{}", ask("A GGUF file or Hugging Face repository", repository)?)
+            let source = ask("A GGUF file or Hugging Face repository", &choices.local_model)?;
+            warn_if_overridden(setup::pick_local(&env, &std::env::current_dir()?, &source).await?);
+            Ok(())
         }
-    };
-    remember(&Config::load(&Environment::current())?, Some(model), None).await
+    }
 }
 
 fn pick(title: &str, choices: &[impl AsRef<str>]) -> Result<usize> {
-    remark(&format!("{title}:"));
-    choices.iter().zip(1..).for_each(|(choice, number)| remark(&format!("{number:>3}. {}", choice.as_ref())));
+    print_stderr(&format!("{title}:"));
+    for (choice, number) in choices.iter().zip(1..) {
+        print_stderr(&format!("{number:>3}. {}", choice.as_ref()));
+    }
     loop {
         let answer = ask("Number, or Enter to leave", "")?;
         ensure!(!answer.is_empty(), "nothing was chosen");

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{connection::Connection, output};
 use crate::{
-    protocol::{Request, Row, UsageReport, Window},
+    rpc::{Request, Row, UsageReport, Window},
     text,
 };
 
@@ -49,7 +49,7 @@ pub async fn show(json: bool) -> Result<ExitCode> {
             text::headline(&row.title, 30)
         )
     }));
-    output(&text::defuse(&lines.join("\n")))?;
+    output(&text::sanitize_for_terminal(&lines.join("\n")))?;
     Ok(ExitCode::SUCCESS)
 }
 

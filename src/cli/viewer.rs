@@ -1,7 +1,8 @@
 //! `rouse attach` on a job: its live screen, straight from its worker.
 
 use std::{
-    io::{self, Read, Write},
+    io,
+    io::{Read, Write},
     path::Path,
     thread,
 };
@@ -12,8 +13,8 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::terminal::{self, Modes};
-use crate::job::control::{Line, Order, Report, Size};
+use super::{terminal, terminal::Modes};
+use crate::job::control::{Size, WorkerConnection, WorkerReply, WorkerRequest};
 
 /// Ctrl-\. Twice in a row, it detaches.
 const ESCAPE: u8 = 0x1c;
@@ -29,7 +30,9 @@ pub enum Parting {
 
 pub async fn view(socket: &Path) -> Result<Parting> {
     let modes = Modes::save()?;
-    let Ok(line) = Line::open(socket, &Order::Attach(size())).await else { return Ok(Parting::JobEnded) };
+    let Ok(line) = WorkerConnection::open(socket, &WorkerRequest::Attach(size())).await else {
+        return Ok(Parting::JobEnded);
+    };
     modes.make_raw()?;
     draw(ENTER_SCREEN)?;
     let parting = relay(line).await;
@@ -37,22 +40,22 @@ pub async fn view(socket: &Path) -> Result<Parting> {
     parting
 }
 
-async fn relay(mut line: Line) -> Result<Parting> {
+async fn relay(mut line: WorkerConnection) -> Result<Parting> {
     let mut resized = signal(SignalKind::window_change())?;
     let mut keys = keyboard();
     loop {
         let order = tokio::select! {
             report = line.next() => match report {
-                Some(Report::Draw(change)) => {
+                Some(WorkerReply::Draw(change)) => {
                     draw(&change)?;
                     continue;
                 }
                 Some(_) => continue,
                 None => return Ok(Parting::JobEnded),
             },
-            _ = resized.recv() => Order::Resize(size()),
+            _ = resized.recv() => WorkerRequest::Resize(size()),
             keys = keys.recv() => match keys {
-                Some(keys) => Order::Keys(keys),
+                Some(keys) => WorkerRequest::Keys(keys),
                 None => return Ok(Parting::Detached),
             },
         };

@@ -11,7 +11,7 @@ const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 /// A number of seconds, or text such as `"5m"`.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(try_from = "Written")]
-pub struct Span(pub Duration);
+pub struct HumanDuration(pub Duration);
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected seconds, or text such as \"5m\"")]
@@ -20,13 +20,13 @@ enum Written {
     Text(String),
 }
 
-impl Span {
+impl HumanDuration {
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
 }
 
-impl TryFrom<Written> for Span {
+impl TryFrom<Written> for HumanDuration {
     type Error = &'static str;
 
     fn try_from(written: Written) -> Result<Self, Self::Error> {
@@ -40,7 +40,7 @@ impl TryFrom<Written> for Span {
     }
 }
 
-impl JsonSchema for Span {
+impl JsonSchema for HumanDuration {
     fn schema_name() -> Cow<'static, str> {
         "Span".into()
     }
@@ -50,10 +50,10 @@ impl JsonSchema for Span {
     }
 }
 
-/// A [`Span`], or `"off"`.
+/// A [`HumanDuration`], or `"off"`.
 pub fn or_off<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     match Written::deserialize(deserializer)? {
         Written::Text(text) if text.eq_ignore_ascii_case("off") => Ok(None),
-        written => Ok(Some(Span::try_from(written).map_err(D::Error::custom)?.0)),
+        written => Ok(Some(HumanDuration::try_from(written).map_err(D::Error::custom)?.0)),
     }
 }

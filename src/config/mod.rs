@@ -1,16 +1,10 @@
 //! The user's settings, and where rouse keeps things.
 
-mod accounts;
 mod duration;
-mod frontmatter;
-mod library;
+mod environment;
+mod modes;
 pub mod paths;
-mod preset;
 mod providers;
-mod skill;
-pub mod stored;
-mod template;
-pub mod trust;
 
 use std::{
     collections::BTreeMap,
@@ -21,34 +15,29 @@ use std::{
     time::Duration,
 };
 
-pub use accounts::{Accounts, Tokens};
 use anyhow::{Context, Result, anyhow};
 use bytesize::ByteSize;
-pub use duration::Span;
+pub use duration::HumanDuration;
+pub use environment::{AGENT_VARIABLE, Environment};
+pub use modes::{Approval, Thinking};
 use paths::StateDir;
-pub use preset::Preset;
-pub use providers::{Api, CHATGPT, CommandLine, Dialect, Provider, SERVER, WELL_KNOWN};
+pub use providers::{Api, CommandLine, ProviderTable};
 use serde::Deserialize;
-pub use skill::Skill;
-pub use template::Template;
 use toml::{
     Spanned,
     de::{DeTable, DeValue, Deserializer},
 };
 
-use crate::{
-    protocol::{Approval, Environment, Thinking},
-    text,
-};
+use crate::text;
 
 /// `config.toml`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    model: Option<Spanned<String>>,
+    pub model: Option<String>,
     pub thinking: Option<Thinking>,
     pub approval: Approval,
-    providers: BTreeMap<Spanned<String>, providers::Table>,
+    pub providers: BTreeMap<String, ProviderTable>,
     pub requests: Requests,
     pub jobs: Jobs,
     pub agents: Agents,
@@ -60,13 +49,14 @@ pub struct Config {
     pub dir: PathBuf,
     /// The project, if it is trusted.
     #[serde(skip)]
-    project: Option<PathBuf>,
+    pub project: Option<PathBuf>,
     #[serde(skip)]
-    home: Option<PathBuf>,
+    pub home: Option<PathBuf>,
     #[serde(skip)]
     pub state: StateDir,
+    /// The files that were read and their text. A later one overrides an earlier one.
     #[serde(skip)]
-    pub accounts: Accounts,
+    sources: Vec<(PathBuf, String)>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -82,7 +72,7 @@ pub struct Local {
     /// The program, and arguments that follow rouse's own.
     pub command: Vec<String>,
     pub context_window: u64,
-    pub stop_after: Span,
+    pub stop_after: HumanDuration,
 }
 
 #[derive(Debug, Deserialize)]
@@ -90,18 +80,18 @@ pub struct Local {
 pub struct Requests {
     pub retries: u32,
     /// How long a stream may stay silent.
-    pub idle_timeout: Span,
+    pub idle_timeout: HumanDuration,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Jobs {
-    pub inline: Span,
+    pub inline: HumanDuration,
     /// How long a job sits at a prompt before its agent is told.
-    pub prompt_after: Span,
+    pub prompt_after: HumanDuration,
     #[serde(deserialize_with = "size")]
     pub log_limit: ByteSize,
-    pub keep: Span,
+    pub keep: HumanDuration,
     /// How many may run at once, in all projects together.
     pub max_live: NonZeroUsize,
     /// Variables that jobs inherit although they would be withheld.
@@ -122,12 +112,12 @@ pub struct Agents {
 #[serde(default, deny_unknown_fields)]
 pub struct Editor {
     /// How long an edit waits for a language server's verdict. Zero asks for none.
-    pub diagnostics_wait: Span,
+    pub diagnostics_wait: HumanDuration,
 }
 
 impl Default for Editor {
     fn default() -> Self {
-        Self { diagnostics_wait: Span::seconds(2) }
+        Self { diagnostics_wait: HumanDuration::seconds(2) }
     }
 }
 
@@ -139,23 +129,27 @@ impl Default for Usage {
 
 impl Default for Local {
     fn default() -> Self {
-        Self { command: vec!["llama-server".into()], context_window: 32_768, stop_after: Span::seconds(300) }
+        Self {
+            command: vec!["llama-server".into()],
+            context_window: 32_768,
+            stop_after: HumanDuration::seconds(300),
+        }
     }
 }
 
 impl Default for Requests {
     fn default() -> Self {
-        Self { retries: 6, idle_timeout: Span::seconds(300) }
+        Self { retries: 6, idle_timeout: HumanDuration::seconds(300) }
     }
 }
 
 impl Default for Jobs {
     fn default() -> Self {
         Self {
-            inline: Span::seconds(10),
-            prompt_after: Span::seconds(3),
+            inline: HumanDuration::seconds(10),
+            prompt_after: HumanDuration::seconds(3),
             log_limit: ByteSize::gib(2),
-            keep: Span::seconds(7 * 24 * 60 * 60),
+            keep: HumanDuration::seconds(7 * 24 * 60 * 60),
             max_live: const { NonZeroUsize::new(256).unwrap() },
             pass_env: Vec::new(),
         }
@@ -174,74 +168,60 @@ impl Default for Agents {
 }
 
 impl Config {
-    /// The user's own settings. A missing file gives the defaults.
-    pub fn load(env: &Environment) -> Result<Self> {
-        Self::read(env, None)
-    }
-
-    /// With the project's laid over them, if it is trusted for good or `vouched` for this once.
-    pub fn load_for(env: &Environment, project: &Path, vouched: bool) -> Result<Self> {
-        let is_trusted = vouched || trust::is_trusted(&StateDir::locate(env)?, project)?;
-        Self::read(env, is_trusted.then_some(project))
-    }
-
-    fn read(env: &Environment, project: Option<&Path>) -> Result<Self> {
+    /// The user's settings, overridden by those of a trusted `project`. A missing file gives the defaults.
+    pub fn load(env: &Environment, project: Option<&Path>) -> Result<Self> {
         let own = project.map(|project| project.join(paths::PROJECT_DIR).join(paths::CONFIG_FILE));
         let (mut sources, mut config) = (Vec::new(), Self::default());
         // One layer at a time, so that a mistake is in the last one added.
         for file in [paths::config_file(env)?].into_iter().chain(own) {
-            match text::read(&file) {
+            let source = match text::read(&file) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                read => sources.push(read.with_context(|| format!("cannot read {}", file.display()))?),
-            }
-            config = Self::parse(&sources).map_err(|(span, cause)| {
-                let line = text::head(&sources[sources.len() - 1], span.start).matches('\n').count() + 1;
-                anyhow!("{}:{line}: {cause}", file.display())
-            })?;
+                read => read.with_context(|| format!("cannot read {}", file.display()))?,
+            };
+            let layers =
+                sources.iter().map(|(_, earlier): &(_, String)| earlier.as_str()).chain([source.as_str()]);
+            config = Self::parse(layers)
+                .map_err(|(span, cause)| anyhow!("{}: {cause}", place(&file, &source, span)))?;
+            sources.push((file, source));
         }
-        let state = StateDir::locate(env)?;
         Ok(Self {
             dir: paths::config_dir(env)?,
             project: project.map(Path::to_owned),
             home: env.get("HOME").map(PathBuf::from),
-            accounts: Accounts::load(&state)?,
-            state,
+            state: StateDir::locate(env)?,
+            sources,
             ..config
         })
     }
 
-    fn parse(sources: &[String]) -> Result<Self, (Range<usize>, String)> {
+    fn parse<'a>(sources: impl IntoIterator<Item = &'a str>) -> Result<Self, (Range<usize>, String)> {
         let placed =
             |error: toml::de::Error| (error.span().unwrap_or_default(), error.message().trim().to_owned());
         let mut merged = Spanned::new(0..0, DeTable::new());
         for source in sources {
             overlay(merged.get_mut(), DeTable::parse(source).map_err(placed)?.into_inner());
         }
-        let config = Self::deserialize(Deserializer::from(merged)).map_err(placed)?;
-        for name in config.providers.keys() {
-            config.provider(name.get_ref()).map_err(|error| (name.span(), error.to_string()))?;
-        }
-        if let Some(model) = &config.model {
-            config.split_model(model.get_ref()).map_err(|error| (model.span(), error.to_string()))?;
-        }
-        Ok(config)
+        Self::deserialize(Deserializer::from(merged)).map_err(placed)
     }
 
-    /// A line for each skill, prompt and preset that cannot be used.
-    pub fn broken_files(&self) -> Vec<String> {
-        let skills = Skill::all(self).into_iter().filter_map(Result::err);
-        let templates = Template::all(self).into_iter().filter_map(Result::err);
-        let presets = Preset::all(self).into_iter().filter_map(Result::err);
-        skills.chain(templates).chain(presets).map(|error| format!("Skipped {error:#}")).collect()
-    }
-
-    pub fn model(&self) -> Option<&str> {
-        self.model.as_ref().map(|model| model.get_ref().as_str())
+    /// The file and line that set a key, for mistakes that only a higher layer can find.
+    pub fn place(&self, key: &[&str]) -> String {
+        let found = self.sources.iter().rev().find_map(|(file, source)| {
+            let table = DeTable::parse(source).ok()?.into_inner();
+            let first = table.get(*key.first()?)?;
+            let value = key[1..].iter().try_fold(first, |value, name| value.get_ref().get(*name))?;
+            Some(place(file, source, value.span()))
+        });
+        found.unwrap_or_else(|| self.file().display().to_string())
     }
 
     pub fn file(&self) -> PathBuf {
         self.dir.join(paths::CONFIG_FILE)
     }
+}
+
+fn place(file: &Path, source: &str, span: Range<usize>) -> String {
+    format!("{}:{}", file.display(), text::head(source, span.start).matches('\n').count() + 1)
 }
 
 /// The library's own complaint is "expected parsable string".
@@ -269,15 +249,12 @@ mod tests {
         for (source, place, cause) in [
             ("aproval = 'ask'", "aproval", "unknown field `aproval`"),
             ("approval = 'yes'", "'yes'", "expected one of `ask`, `edits`, `auto`"),
-            ("model = 'sonnet'", "'sonnet'", "provider/model"),
-            ("model = 'nope/x'", "'nope/x'", "no provider named `nope`"),
-            ("[providers.mine]\napi = 'chat'", "mine", "needs `base_url`"),
             ("[providers.mine]\nbase_url = 'localhost:80'", "'localhost:80'", "http://"),
             ("[jobs]\ninline = 'soon'", "'soon'", "\"5m\""),
             ("[jobs]\nlog_limit = 'lots'", "'lots'", "\"2 GiB\""),
             ("[agents]\nparallel = 0", "0", "nonzero"),
         ] {
-            let (span, error) = Config::parse(&[source.into()]).unwrap_err();
+            let (span, error) = Config::parse([source]).unwrap_err();
             assert_eq!(&source[span], place);
             assert!(error.contains(cause), "{error}");
         }
@@ -285,6 +262,6 @@ mod tests {
 
     #[test]
     fn reaping_can_be_turned_off() {
-        assert_eq!(Config::parse(&["agents.reap_after = 'off'".into()]).unwrap().agents.reap_after, None);
+        assert_eq!(Config::parse(["agents.reap_after = 'off'"]).unwrap().agents.reap_after, None);
     }
 }

@@ -1,7 +1,8 @@
 //! Where rouse keeps things.
 
 use std::{
-    fs::{self, DirBuilder, Permissions},
+    fs,
+    fs::{DirBuilder, Permissions},
     os::unix::{
         ffi::OsStrExt,
         fs::{DirBuilderExt, MetadataExt, PermissionsExt},
@@ -11,10 +12,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::stored::fingerprint;
-use crate::protocol::{Environment, Id};
+use super::Environment;
+use crate::{id::Id, storage::fingerprint};
 
 pub const CONFIG_FILE: &str = "config.toml";
+pub const JOB_LOG: &str = "output.log";
 /// Holds, in a project, what the settings directory holds.
 pub const PROJECT_DIR: &str = ".rouse";
 
@@ -96,6 +98,11 @@ impl StateDir {
 
     pub fn jobs(&self) -> PathBuf {
         self.root.join("jobs")
+    }
+
+    #[expect(dead_code)]
+    pub fn job_log(&self, job: &Id) -> PathBuf {
+        self.jobs().join(job.as_str()).join(JOB_LOG)
     }
 
     pub fn job_socket(&self, job: &Id) -> PathBuf {

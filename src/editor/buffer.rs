@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Editor;
-use crate::{config::paths, protocol::BufferState};
+use crate::{config::paths, rpc::BufferState};
 
 #[derive(Clone)]
 pub struct Buffer {

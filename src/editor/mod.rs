@@ -1,8 +1,8 @@
 //! Calls from the host into Neovim.
 
 mod buffer;
-mod patience;
 mod registry;
+mod timeout;
 
 use std::{
     collections::HashMap,
@@ -17,17 +17,14 @@ use anyhow::{Context, Result, anyhow};
 pub use buffer::{Buffer, Unsaved};
 use nvim_rs::Neovim;
 use parking_lot::Mutex;
-pub use patience::PATIENCE;
 pub use registry::Editors;
 use rmpv::Value;
 use serde::{Serialize, de::DeserializeOwned};
+pub use timeout::EDITOR_TIMEOUT;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::{
-    BufferState,
-    wire::{self, Writer},
-};
+use crate::rpc::{BufferState, wire, wire::Writer};
 
 const SERVE: &str = "require('rouse.host.connection').serve(...)";
 const GONE: &str = "the editor has gone";

@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{Buffer, Editor};
-use crate::protocol::Id;
+use crate::id::Id;
 
 #[derive(Default)]
 pub struct Editors(Mutex<Vec<Connected>>);

@@ -16,12 +16,13 @@ use super::{
 };
 use crate::{
     agent::{Agent, Sender},
-    config::Span,
-    protocol::{Attachment, Delivery, Message, State, wire},
+    config::HumanDuration,
+    journal::{Attachment, Delivery, Message, State},
+    rpc::wire,
     text,
 };
 
-const EDITOR_PATIENCE: Duration = Duration::from_secs(10);
+const EDITOR_CODE_TIMEOUT: Duration = Duration::from_secs(10);
 const WIDEST_SEGMENT: usize = 80;
 
 /// Weak, because it lives in the script's own Lua state and must not keep an agent in memory.
@@ -143,7 +144,7 @@ impl Action {
             Verb::Get => return Ok(agent.recall(&key()?)),
             Verb::Env => {
                 let name: String = self.argument(0, "name")?;
-                return Ok(agent.await_surroundings().await.env.get(&name).into());
+                return Ok(agent.await_env().await.variables.get(&name).into());
             }
             Verb::Set => agent.remember(key()?, self.argument(1, "value")?)?,
             // What is left of replaced code must not overwrite its successor's.
@@ -154,7 +155,7 @@ impl Action {
             }
             Verb::Notify => agent.note(self.argument(0, "text")?),
             Verb::Send => self.send()?,
-            Verb::Sleep => tokio::time::sleep(self.argument::<Span>(0, "duration")?.0).await,
+            Verb::Sleep => tokio::time::sleep(self.argument::<HumanDuration>(0, "duration")?.0).await,
             Verb::After => work::repeat(&self, 1)?,
             Verb::Every => work::repeat(&self, usize::MAX)?,
         }
@@ -166,7 +167,7 @@ impl Action {
         anyhow::ensure!(!text.trim().is_empty(), "the text is empty");
         // A timer must not undo a person's stop.
         if !wake || matches!(self.agent.state(), State::Paused | State::Killed) {
-            self.agent.remark(text);
+            self.agent.notify_model(text);
             return Ok(());
         }
         let label = format!("from the extension {}", self.script.name);
@@ -184,7 +185,7 @@ impl Action {
         };
         let arguments = arguments.iter().map(wire::encode).collect::<Result<_>>()?;
         let source: String = self.argument(0, "source")?;
-        let answer = tokio::time::timeout(EDITOR_PATIENCE, editor.exec(&source, arguments)).await;
+        let answer = tokio::time::timeout(EDITOR_CODE_TIMEOUT, editor.exec(&source, arguments)).await;
         wire::decode(&answer.context("the editor is busy")??)
     }
 

@@ -15,12 +15,12 @@ use super::{
     values,
 };
 use crate::{
-    agent::{Agent, Call, Happening, Hook, Tool},
-    protocol::{ToolOutput, Work},
+    agent::{Agent, Call, Hook, HookEvent, Tool},
+    journal::{ToolOutput, Work},
 };
 
 /// How long anything but a tool call waits for handlers. They may go on after that.
-const PATIENCE: Duration = Duration::from_secs(30);
+const HANDLER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -56,7 +56,7 @@ pub fn announce(
         tokio::spawn(async move { running.await.map_err(|error| agent.warn(format!("{error:#}"))) })
     };
     let started: Vec<_> = handlers(scripts, event).into_iter().map(start).collect();
-    let results = join_all(started.into_iter().map(|handler| timeout(PATIENCE, handler)));
+    let results = join_all(started.into_iter().map(|handler| timeout(HANDLER_TIMEOUT, handler)));
     async move { results.await.into_iter().flatten().flatten().flatten().collect() }
 }
 
@@ -64,7 +64,8 @@ impl Extensions {
     /// A person's message as the handlers leave it, or `None` if one has dealt with it.
     pub async fn filter_input(&self, agent: &Arc<Agent>, mut text: String) -> Option<String> {
         for (script, callback) in handlers(&self.scripts(agent), Event::Input) {
-            let answer = timeout(PATIENCE, script.call(callback, agent, Some(json!({ "text": text })))).await;
+            let answer =
+                timeout(HANDLER_TIMEOUT, script.call(callback, agent, Some(json!({ "text": text })))).await;
             match answer
                 .with_context(|| format!("extension {} took too long over the message", script.name))
                 .flatten()
@@ -91,7 +92,7 @@ impl Hook for Extensions {
         let answers =
             stop.run_until_cancelled(answers).await.into_iter().flatten().filter(|answer| *answer != false);
         for text in answers.filter_map(values::text).filter(|text| !text.trim().is_empty()) {
-            agent.remark(text);
+            agent.notify_model(text);
         }
         Ok(())
     }
@@ -128,7 +129,7 @@ impl Hook for Extensions {
         for (script, callback) in handlers(&self.scripts(&call.agent), Event::ToolResult) {
             let ToolOutput { text, is_error, .. } = &output;
             let details = json!({ "id": call.id, "name": tool.spec().name, "args": arguments, "text": text, "is_error": is_error });
-            let running = timeout(PATIENCE, script.call(callback, &call.agent, Some(details)));
+            let running = timeout(HANDLER_TIMEOUT, script.call(callback, &call.agent, Some(details)));
             let Some(answer) = call.stop.run_until_cancelled(running).await else { return };
             match answer
                 .with_context(|| format!("extension {} took too long over a result", script.name))
@@ -148,16 +149,17 @@ impl Hook for Extensions {
         stop.run_until_cancelled(announce(&self.scripts(agent), agent, Event::TurnEnd, details)).await;
     }
 
-    fn observe(&self, agent: &Arc<Agent>, happening: &Happening) {
+    fn observe(&self, agent: &Arc<Agent>, event: &HookEvent) {
         let about = |work: &Work| json!({ "id": work.id, "kind": work.id.kind(), "name": work.name, "title": work.title });
-        let (event, details) = match happening {
-            Happening::Settled => (Event::Settled, json!({})),
-            Happening::Done => (Event::Done, json!({})),
-            Happening::WorkStarted(work) => (Event::WorkStarted, about(work)),
-            Happening::WorkEnded(work, news) => {
+        let (event, details) = match event {
+            HookEvent::Settled => (Event::Settled, json!({})),
+            HookEvent::Done => (Event::Done, json!({})),
+            HookEvent::WorkStarted(work) => (Event::WorkStarted, about(work)),
+            HookEvent::WorkEnded(work, update) => {
                 let mut details = about(work);
-                details["text"] = news.text.as_str().into();
-                details["succeeded"] = news.outcome.as_ref().is_some_and(|outcome| outcome.succeeded).into();
+                details["text"] = update.text.as_str().into();
+                details["succeeded"] =
+                    update.outcome.as_ref().is_some_and(|outcome| outcome.succeeded).into();
                 (Event::WorkEnded, details)
             }
         };

@@ -25,10 +25,13 @@ use tokio_util::task::TaskTracker;
 
 use crate::{
     agent::{Agent, Tool},
-    config::{Config, Skill, Template, paths::StateDir},
+    config::{Config, paths::StateDir},
     editor::{Editor, Editors},
+    id::Id,
     job::Supervisor,
-    protocol::{Command, Id, Reloaded},
+    library,
+    library::{Skill, Template},
+    rpc::{Command, Reloaded},
     text,
 };
 
@@ -131,11 +134,11 @@ impl Extensions {
     /// Loads the agent's extensions unless they are loaded, and tells them of an editor that is new to them.
     pub async fn prepare(&self, agent: &Arc<Agent>) {
         let root = agent.root();
-        let Some(surroundings) = root.surroundings() else { return };
+        let Some(agent_env) = root.env() else { return };
         let suite = self.suite(&root);
         let mut is_loaded = suite.is_loaded.lock().await;
         if !*is_loaded {
-            self.replace(&root, &suite, &surroundings.config)
+            self.replace(&root, &suite, &agent_env.config)
                 .await
                 .into_iter()
                 .for_each(|problem| root.warn(problem));
@@ -146,22 +149,22 @@ impl Extensions {
 
     /// Reads the settings, skills, prompts, presets and extensions afresh. What fails stays as it was.
     pub async fn reload(&self, agent: &Arc<Agent>) -> Reloaded {
-        let (root, old) = (agent.root(), agent.await_surroundings().await);
+        let (root, old) = (agent.root(), agent.await_env().await);
         let mut problems = Vec::new();
-        let surroundings = root.read_surroundings(old.env.clone()).unwrap_or_else(|error| {
+        let agent_env = root.load_env(old.variables.clone()).unwrap_or_else(|error| {
             problems.push(format!("{error:#}; the settings stay as they were"));
             old
         });
-        root.supply(surroundings.clone());
-        root.renew_instructions(&surroundings);
+        root.supply(agent_env.clone());
+        root.renew_instructions(&agent_env);
 
         let suite = self.suite(&root);
         let mut is_loaded = suite.is_loaded.lock().await;
-        problems.extend(self.replace(&root, &suite, &surroundings.config).await);
-        problems.extend(surroundings.config.withheld(&root.header.project));
+        problems.extend(self.replace(&root, &suite, &agent_env.config).await);
+        problems.extend(library::untrusted_note(&agent_env.config, &root.header.project));
         *is_loaded = true;
         self.greet_editor(&root, &suite);
-        Reloaded { summary: summary(&suite.scripts.lock(), &surroundings.config), problems }
+        Reloaded { summary: summary(&suite.scripts.lock(), &agent_env.config), problems }
     }
 
     /// What a reload would find, where no agent is there to take it up.
@@ -219,8 +222,8 @@ impl Extensions {
         extra: &[PathBuf],
         old: &[Arc<Script>],
     ) -> (Vec<Arc<Script>>, Vec<String>) {
-        let (mut scripts, mut problems) = (Vec::new(), config.broken_files());
-        let installed = config.extensions();
+        let (mut scripts, mut problems) = (Vec::new(), library::broken_files(config));
+        let installed = library::extensions(config);
         for path in installed.iter().filter(|path| !extra.contains(path)).chain(extra) {
             let error = match self.load(path).await {
                 Ok(script) => {

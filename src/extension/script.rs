@@ -13,14 +13,8 @@ use serde_json::{Value, json};
 use strum::VariantNames;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    Services,
-    actions::{self, Scope},
-    hooks::Event,
-    runtime::{self, Runtime},
-    values,
-};
-use crate::{agent::Agent, model::ToolSpec, protocol::Id};
+use super::{Services, actions, actions::Scope, hooks::Event, runtime, runtime::Runtime, values};
+use crate::{agent::Agent, id::Id, provider::ToolSpec};
 
 const MAKE_CONTEXT: &str = "make_context";
 
@@ -29,7 +23,7 @@ pub struct Script {
     /// The file, or the directory of its `init.lua`.
     pub path: PathBuf,
     pub tools: Vec<(ToolSpec, Callback)>,
-    pub commands: Vec<(crate::protocol::Command, Callback)>,
+    pub commands: Vec<(crate::rpc::Command, Callback)>,
     pub handlers: Vec<(Event, Callback)>,
     pub services: Arc<Services>,
     /// Cancelled when it is replaced or unloaded, which ends its timers.
@@ -72,7 +66,7 @@ impl Script {
             Ok((ToolSpec { name, description, parameters }, callback))
         });
         let commands = commands.into_iter().map(|Registration { name, description, callback, .. }| {
-            (crate::protocol::Command { name, description, arguments: Vec::new() }, callback)
+            (crate::rpc::Command { name, description, arguments: Vec::new() }, callback)
         });
         let handlers = handlers.into_iter().map(|handler| Ok((handler.name.parse()?, handler.callback)));
         Ok(Arc::new(Self {

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::{Extensions, script::Script, values, work};
 use crate::{
     agent::{Access, Call, Tool},
-    model::ToolSpec,
-    protocol::ToolOutput,
+    journal::ToolOutput,
+    provider::ToolSpec,
 };
 
 pub struct Scripted {

@@ -18,9 +18,10 @@ use super::{
 };
 use crate::{
     agent::Agent,
-    config::{CommandLine, Span},
+    config::{CommandLine, HumanDuration},
+    id::{Id, Kind},
     job::{Job, Record},
-    protocol::{Id, Kind, Outcome, Role, State, Usage, Work},
+    journal::{Outcome, Role, State, Usage, Work},
     text, tools,
 };
 
@@ -31,7 +32,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Running {
-    timeout: Option<Span>,
+    timeout: Option<HumanDuration>,
     cwd: Option<String>,
 }
 
@@ -61,16 +62,16 @@ pub async fn exec(action: &Action) -> Result<Value> {
         CommandLine::Words(words) => shlex::try_join(words.iter().map(String::as_str))?,
     };
     let Running { timeout, cwd } = action.options(1)?;
-    let surroundings = agent.await_surroundings().await;
+    let agent_env = agent.await_env().await;
     let record = Record {
         pty: false,
         timeout: timeout.map(|span| span.0),
         cwd: agent.locate(cwd.as_deref().unwrap_or("")),
-        ..tools::job_record(agent, &surroundings, command.clone())
+        ..tools::job_record(agent, &agent_env, command.clone())
     };
     let jobs = &script.services.jobs;
-    jobs.check_room(&surroundings.config.jobs)?;
-    let job = Awaited(jobs.start(record, &tools::job_environment(agent, &surroundings)));
+    jobs.check_room(&agent_env.config.jobs)?;
+    let job = Awaited(jobs.start(record, &tools::job_environment(agent, &agent_env)));
     let exit = job.0.ended().await;
     let mut output = Vec::new();
     File::open(job.0.log())?.take(LARGEST_OUTPUT).read_to_end(&mut output)?;
@@ -97,24 +98,24 @@ where
     let label = format!("Function \"{name}\" ({id})");
     let title = format!("extension {}", script.name);
     let task_bound = agent.settings().task_bound;
-    let owned = agent.own(Work { id: id.clone(), name, title, role: Role::Task, call: None, task_bound })?;
+    let handle = agent.own(Work { id: id.clone(), name, title, role: Role::Task, call: None, task_bound })?;
     let (started, running) = (Instant::now(), begin());
     script.services.functions.spawn(async move {
-        let (state, text) = match owned.kill.run_until_cancelled(running).await {
+        let (state, text) = match handle.kill.run_until_cancelled(running).await {
             Some(Ok(result)) => (State::Done, format!("ended\n{}", values::text(result).unwrap_or_default())),
             Some(Err(error)) => (State::Failed, format!("failed\n{error:#}")),
             None => (State::Killed, "was killed".to_owned()),
         };
         let (succeeded, seconds) = (state == State::Done, started.elapsed().as_secs_f64());
         let outcome = Outcome { state, succeeded, seconds, tools: 0, usage: Usage::default() };
-        owned.end(format!("{label} {}", text::head(&text, LARGEST_NOTICE).trim_end()), outcome);
+        handle.end(format!("{label} {}", text::head(&text, LARGEST_NOTICE).trim_end()), outcome);
     });
     Ok(id)
 }
 
 /// A timer. It ends early when its function fails or returns `false`, or its script or agent is unloaded.
 pub fn repeat(action: &Action, times: usize) -> Result<()> {
-    let (Span(interval), callback) = (action.argument(0, "duration")?, action.callback()?.clone());
+    let (HumanDuration(interval), callback) = (action.argument(0, "duration")?, action.callback()?.clone());
     ensure!(times == 1 || interval >= SHORTEST_INTERVAL, "the interval must be at least 0.1s");
     let scope = Scope::new(&action.script, &action.agent);
     tokio::spawn(action.script.retired.clone().run_until_cancelled_owned(async move {

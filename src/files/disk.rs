@@ -1,8 +1,10 @@
 //! Loading and saving a file so that nothing but its content changes.
 
 use std::{
-    fs::{self, File, OpenOptions},
-    io::{self, Read, Write},
+    fs,
+    fs::{File, OpenOptions},
+    io,
+    io::{Read, Write},
     os::unix::fs::{FileExt, MetadataExt},
     path::Path,
 };

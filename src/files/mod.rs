@@ -1,6 +1,7 @@
 //! Files as the user sees them: a modified buffer's text where there is one, and else the disk's.
 
 pub mod disk;
+pub mod image;
 pub mod merge;
 
 use std::{
@@ -17,9 +18,9 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     config::paths,
-    editor::{Buffer, Editors, PATIENCE, Unsaved},
-    protocol::Id,
-    queues::{Guard, Queues},
+    editor::{Buffer, EDITOR_TIMEOUT, Editors, Unsaved},
+    id::Id,
+    locks::{Guard, KeyedLocks},
 };
 
 /// How often a change is worked out afresh because the user typed meanwhile.
@@ -28,7 +29,7 @@ const ATTEMPTS: usize = 20;
 pub struct Files {
     pub editors: Arc<Editors>,
     /// One for each file in use, whatever name it is reached by and whichever agent reaches it.
-    queues: Queues<PathBuf>,
+    queues: KeyedLocks<PathBuf>,
 }
 
 /// The sole right to use a file.
@@ -60,7 +61,7 @@ pub enum Landed {
 
 impl Files {
     pub fn new(editors: Arc<Editors>) -> Self {
-        Self { editors, queues: Queues::default() }
+        Self { editors, queues: KeyedLocks::default() }
     }
 
     /// First come, first served, so one reply's calls on a file run in the order written.
@@ -130,7 +131,7 @@ impl File {
             let (after, before) = spawn_blocking(move || (editing(&before, true), before)).await?;
             let Some(after) = after? else { bail!("{} has unsaved changes", self.path.display()) };
             let (target, contents, deadline) =
-                (buffer.clone(), after.clone(), Timestamp::now() + PATIENCE / 2);
+                (buffer.clone(), after.clone(), Timestamp::now() + EDITOR_TIMEOUT / 2);
             let replacing = async move { target.replace(tick, &contents, Some(deadline)).await };
             if buffer.editor.promptly(replacing).await.unwrap_or(false) {
                 return Ok(Changed { before, after: Some(after), landed: Landed::Buffer });

@@ -3,11 +3,8 @@
 use anyhow::{Result, ensure};
 use bstr::{BString, ByteSlice};
 
-use super::{
-    Repo,
-    patch::{self, Direction},
-};
-use crate::protocol::git::{Action, Section, Target};
+use super::{Repo, patch, patch::Direction};
+use crate::rpc::git::{Action, Section, Target};
 
 /// Returns, for a discard, how to get it back.
 pub async fn apply(repo: &Repo, action: Action, targets: &[Target]) -> Result<Option<String>> {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 
 use super::Repo;
-use crate::protocol::git::{Ran, Words};
+use crate::rpc::git::{Ran, Words};
 
 const MOST_LINES: usize = 200_000;
 const READERS: &[&str] = &[

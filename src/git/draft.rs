@@ -5,10 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::Repo;
-use crate::{
-    agent::{Agents, Surroundings},
-    text,
-};
+use crate::{agent::Agents, provider::AgentEnv, text};
 
 const INSTRUCTIONS: &str = "Write the commit message for the staged changes, in the style of the repository's recent \
     ones. Say why where the diff shows it. Reply with the message alone: no quotes, fences or remarks.";
@@ -29,6 +26,6 @@ pub async fn message(repo: &Repo, agents: &Arc<Agents>) -> Result<String> {
         text::head(&recent, 6000),
         text::head(&diff, LARGEST_DIFF)
     );
-    let surroundings = Surroundings::load(repo.env.clone(), &repo.top, false)?;
-    agents.consult(&surroundings, &repo.top, INSTRUCTIONS, &request).await
+    let agent_env = AgentEnv::for_project(repo.env.clone(), &repo.top, false)?;
+    agents.consult(&agent_env, &repo.top, INSTRUCTIONS, &request).await
 }

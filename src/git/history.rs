@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Repo, command, repo::Call};
 use crate::{
-    protocol::git::{Blame, Commit, Version},
+    rpc::git::{Blame, Commit, Version},
     text,
 };
 
@@ -22,7 +22,7 @@ pub async fn commits(call: Call) -> Result<Vec<Commit>> {
     Ok(lines
         .map(|(hash, label)| Commit {
             hash: hash.to_str_lossy().into(),
-            label: text::defuse(&label.to_str_lossy()),
+            label: text::sanitize_for_terminal(&label.to_str_lossy()),
         })
         .collect())
 }

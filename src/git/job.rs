@@ -7,19 +7,14 @@ use bstr::{BString, ByteSlice};
 use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{
-    Git, Repo,
-    command::{self, Command},
-    kept::Kept,
-};
+use super::{Git, Repo, command, command::Command, kept::Kept};
 use crate::{
-    config::{self, Config},
+    config,
+    config::Config,
     editor::Editor,
+    id::Id,
     job::{Job, Record, log},
-    protocol::{
-        Id,
-        git::{GitPrompt, Ran},
-    },
+    rpc::git::{GitPrompt, Ran},
     text,
 };
 
@@ -45,7 +40,8 @@ impl Git {
     ) -> Result<Ran> {
         let _turn = (!REMOTE_ONLY.contains(&command.name())).then_some(turn);
         // A mistake in the settings is no reason to keep the user from git.
-        let settings = Config::load(&repo.env).map_or_else(|_| config::Jobs::default(), |config| config.jobs);
+        let settings =
+            Config::load(&repo.env, None).map_or_else(|_| config::Jobs::default(), |config| config.jobs);
         let words: Vec<String> = command.words.iter().map(quote).collect();
         // The advice would fill the statusline for as long as a message is being written.
         let line = format!("GPG_TTY=$(tty) exec git -c advice.waitingForEditor=false {}", words.join(" "));

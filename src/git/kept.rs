@@ -10,7 +10,7 @@ use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use super::Repo;
-use crate::config::stored::{load_json, save_json};
+use crate::storage::{load_json, save_json};
 
 /// A message that was written, and the text that git had proposed in its place.
 #[derive(Serialize, Deserialize)]

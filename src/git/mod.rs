@@ -21,11 +21,12 @@ use tokio::sync::Mutex as Queue;
 
 use crate::{
     agent::Agents,
-    config::paths::StateDir,
+    config::{Environment, paths::StateDir},
     editor::Editor,
+    id::Id,
     job::Supervisor,
-    protocol::{Environment, Id, git::GitOp, wire::encode},
-    queues::{Guard, Queues},
+    locks::{Guard, KeyedLocks},
+    rpc::{git::GitOp, wire::encode},
 };
 
 pub struct Git {
@@ -35,7 +36,7 @@ pub struct Git {
     /// Finding a repository takes a process, so writes line up here first to keep their order.
     arrivals: Queue<()>,
     /// By worktree.
-    queues: Queues<PathBuf>,
+    queues: KeyedLocks<PathBuf>,
     running: Mutex<HashMap<Id, Arc<job::Running>>>,
 }
 
@@ -46,7 +47,7 @@ impl Git {
             jobs,
             agents,
             arrivals: Queue::default(),
-            queues: Queues::default(),
+            queues: KeyedLocks::default(),
             running: Mutex::default(),
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use bstr::{BString, ByteSlice, ByteVec};
 
-use crate::protocol::git::Lines;
+use crate::rpc::git::Lines;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {

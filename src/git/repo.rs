@@ -16,10 +16,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::{config::paths, protocol::Environment};
+use crate::config::{Environment, paths};
 
 /// Another git, such as a plugin's, rarely holds the index for longer.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 const LOCK_RETRY: Duration = Duration::from_millis(40);
 
 #[derive(Clone)]
@@ -98,7 +98,7 @@ impl Repo {
 
     /// Gives another git a moment to finish. The lock is its own, so it is never removed.
     pub async fn await_index(&self) {
-        let deadline = Instant::now() + LOCK_PATIENCE;
+        let deadline = Instant::now() + LOCK_TIMEOUT;
         while self.git_dir.join("index.lock").exists() && Instant::now() < deadline {
             sleep(LOCK_RETRY).await;
         }

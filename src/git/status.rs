@@ -7,7 +7,7 @@ use bstr::{BString, ByteSlice};
 use futures::{StreamExt, stream};
 
 use super::{Repo, history::commits};
-use crate::protocol::git::{Diff, File, Section, Status, Target};
+use crate::rpc::git::{Diff, File, Section, Status, Target};
 
 const MOST_COMMITS: &str = "--max-count=256";
 const DIFFS_AT_ONCE: usize = 4;

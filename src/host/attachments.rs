@@ -11,10 +11,12 @@ use bstr::{BString, ByteSlice};
 use regex::Regex;
 
 use crate::{
-    config::paths,
+    config::{Environment, paths},
     files::Files,
     git::Repo,
-    protocol::{Attachment, Environment, Id, Selection},
+    id::Id,
+    journal::Attachment,
+    rpc::Selection,
     text,
     tools::{Contents, read_file},
 };

@@ -15,11 +15,11 @@ use tokio::sync::Notify;
 
 use super::outbox::Outbox;
 use crate::{
-    config::{
-        paths::StateDir,
-        stored::{load_json, save_json},
-    },
-    protocol::{Detail, Event, Id, Kind, LISTED_FOR, Limits, MOST_ENDED, Observer, Row, State},
+    config::paths::StateDir,
+    id::{Id, Kind},
+    journal::State,
+    rpc::{Detail, Event, LISTED_FOR, Limits, MOST_ENDED, Observer, Row},
+    storage::{load_json, save_json},
 };
 
 const LONGEST_FLUSH: Duration = Duration::from_secs(1);

@@ -21,10 +21,9 @@ use tokio_util::{
 };
 
 use super::{Host, outbox::Outbox};
-use crate::editor::Editor;
-use crate::protocol::{
-    Event, Origin,
-    wire::{self, Writer},
+use crate::{
+    editor::Editor,
+    rpc::{Event, Origin, wire, wire::Writer},
 };
 
 /// While text streams, an editor redraws no more often than this.

@@ -1,8 +1,10 @@
 //! The host's life: taking the lock, listening, and leaving when it is asked to or no longer needed.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    fs,
+    fs::File,
+    io,
+    io::Write,
     os::unix::{fs::MetadataExt, net::UnixStream},
     sync::{Arc, LazyLock, Mutex},
     thread,
@@ -19,9 +21,10 @@ use tokio::{
 
 use super::{Host, client};
 use crate::{
-    config::{Config, paths::StateDir},
-    model::chatgpt,
-    protocol::{BUILT, Environment, Event, Observer, State, VERSION},
+    auth::chatgpt,
+    config::{Config, Environment, paths::StateDir},
+    journal::State,
+    rpc::{BUILT, Event, Observer, VERSION},
 };
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10 * 60);
@@ -165,7 +168,7 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener, lock_inode: u64) -> 
 /// With the state deleted nothing can be recorded, and nobody could ever see or stop a job that ran on.
 async fn abandon(host: &Host) {
     let error = format!("{} was deleted", host.state.root().display());
-    let (agents, jobs) = (host.agents.loaded(), host.kit.jobs.running());
+    let (agents, jobs) = (host.agents.loaded(), host.services.jobs.running());
     agents.iter().for_each(|agent| agent.fail(error.clone()));
     // A run must hear why it failed before it hears that the host has stopped.
     let runs = agents.iter().filter(|agent| agent.settings().task_bound).map(|agent| agent.over());
@@ -187,8 +190,8 @@ fn is_needed(host: &Host) -> bool {
 /// Returns when to do it again.
 fn tidy(host: &Host) -> Instant {
     // A mistake in the settings must not cost the user logs that they meant to keep.
-    let keep = Config::load(&Environment::current()).map_or(Duration::MAX, |config| config.jobs.keep.0);
+    let keep = Config::load(&Environment::current(), None).map_or(Duration::MAX, |config| config.jobs.keep.0);
     host.board.tidy();
-    host.kit.jobs.tidy(keep);
+    host.services.jobs.tidy(keep);
     Instant::now() + keep.min(TIDY_EVERY)
 }

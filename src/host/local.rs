@@ -8,20 +8,21 @@ use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 
 use crate::{
-    agent::{Lease, LocalModels, OnProgress, Surroundings},
+    agent::{Lease, LocalModels, OnProgress},
     config::paths,
     job::{Job, Record, log},
-    model,
-    protocol::Role,
+    journal::Role,
+    provider,
+    provider::AgentEnv,
     text,
-    tools::Kit,
+    tools::ToolServices,
 };
 
 /// llama-server tells when it is ready only to those who ask.
 const ASK_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Servers {
-    kit: Arc<Kit>,
+    services: Arc<ToolServices>,
     /// By the arguments that name the model.
     running: Arc<Mutex<HashMap<[String; 2], Arc<Server>>>>,
 }
@@ -36,8 +37,8 @@ struct Server {
 }
 
 impl Servers {
-    pub fn new(kit: Arc<Kit>) -> Self {
-        Self { kit, running: Arc::default() }
+    pub fn new(services: Arc<ToolServices>) -> Self {
+        Self { services, running: Arc::default() }
     }
 
     pub async fn stop_all(&self) {
@@ -49,7 +50,7 @@ impl Servers {
         &self,
         source: &[String; 2],
         cwd: &Path,
-        Surroundings { env, config }: &Surroundings,
+        AgentEnv { variables: env, config, providers }: &AgentEnv,
     ) -> Result<Arc<Server>> {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port().to_string();
         let context = config.local.context_window.to_string();
@@ -70,9 +71,9 @@ impl Servers {
         let record = Record { name: "llama-server".into(), role: Role::Service, ..record };
 
         let (mut env, key) = (env.clone(), uuid::Uuid::new_v4().to_string());
-        config.key_variables().for_each(|name| env.remove(name));
+        providers.key_variables().for_each(|name| env.remove(name));
         env.set("LLAMA_API_KEY", &key);
-        let job = self.kit.jobs.start(record, &env);
+        let job = self.services.jobs.start(record, &env);
         let server = Arc::new(Server {
             job,
             url: format!("http://127.0.0.1:{port}"),
@@ -107,24 +108,24 @@ impl LocalModels for Servers {
         &self,
         id: &str,
         cwd: &Path,
-        surroundings: &Surroundings,
+        agent_env: &AgentEnv,
         on_progress: OnProgress<'_>,
     ) -> Result<Lease> {
-        let source = source(id, cwd, surroundings)?;
+        let source = source(id, cwd, agent_env)?;
         let (server, in_use) = {
             let mut running = self.running.lock();
             let known = running.get(&source).filter(|server| server.job.exit().is_none()).cloned();
             let is_new = known.is_none();
-            let server = known.map_or_else(|| self.start(&source, cwd, surroundings), Ok)?;
+            let server = known.map_or_else(|| self.start(&source, cwd, agent_env), Ok)?;
             let in_use = server.users.subscribe();
             server.users.send_replace(());
             if is_new {
                 running.insert(source.clone(), server.clone());
-                self.retire_when_unused(source, server.clone(), surroundings.config.local.stop_after.0);
+                self.retire_when_unused(source, server.clone(), agent_env.config.local.stop_after.0);
             }
             (server, in_use)
         };
-        while !model::is_healthy(&server.url).await {
+        while !provider::is_healthy(&server.url).await {
             let ended = timeout(ASK_EVERY, server.job.ended()).await.ok();
             let output = log::tail(&server.job.log()).map(|tail| tail.text).unwrap_or_default();
             match ended {
@@ -151,7 +152,7 @@ impl LocalModels for Servers {
 }
 
 /// llama-server's arguments for a GGUF file or a Hugging Face repository.
-fn source(id: &str, cwd: &Path, surroundings: &Surroundings) -> Result<[String; 2]> {
+fn source(id: &str, cwd: &Path, agent_env: &AgentEnv) -> Result<[String; 2]> {
     if !id.to_lowercase().ends_with(".gguf") {
         ensure!(
             id.contains('/') && !id.starts_with(['-', '/']),
@@ -159,7 +160,7 @@ fn source(id: &str, cwd: &Path, surroundings: &Surroundings) -> Result<[String; 
         );
         return Ok(["--hf-repo".into(), id.to_owned()]);
     }
-    let file = paths::expand(id, cwd, &surroundings.env);
+    let file = paths::expand(id, cwd, &agent_env.variables);
     ensure!(file.is_file(), "there is no file {}", file.display());
     Ok(["--model".into(), file.display().to_string()])
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ignore::WalkBuilder;
 
-use crate::{config::paths, protocol::Environment};
+use crate::config::{Environment, paths};
 
 const MOST_SEARCHED: usize = 100_000;
 const MOST_COMPLETIONS: usize = 100;

@@ -7,10 +7,11 @@ mod lifecycle;
 mod local;
 mod mentions;
 mod outbox;
-mod outfit;
+
 mod routes;
 mod slash;
 mod submit;
+mod tools;
 mod usage;
 
 use std::{collections::HashSet, sync::Arc};
@@ -21,28 +22,33 @@ use futures::future::join_all;
 pub use lifecycle::run;
 use tokio::sync::watch;
 
+use self::tools::HostTools;
 use crate::{
     agent::{Agent, Agents},
-    config::paths::{self, StateDir},
+    config::{paths, paths::StateDir},
     editor::Editors,
-    extension::{self, Extensions},
+    extension,
+    extension::Extensions,
     files::Files,
     git::Git,
+    id::{Id, Kind},
     job::{Job, Supervisor},
-    journal::saved,
-    protocol::{Event, Id, Kind, Observer, Origin, Reloaded, Role, State},
+    journal::{Role, State, saved},
     review::Reviews,
-    tools::{Kit, Toolbox},
+    rpc::{Event, Observer, Origin, Reloaded},
+    tools::{ToolServices, Toolbox},
+    worktree::Worktrees,
 };
 
 struct Host {
     state: StateDir,
     board: Arc<Board>,
     agents: Arc<Agents>,
-    kit: Arc<Kit>,
+    services: Arc<ToolServices>,
     editors: Arc<Editors>,
     extensions: Arc<Extensions>,
     git: Git,
+    worktrees: Arc<Worktrees>,
     meter: Arc<usage::Meter>,
     servers: Arc<local::Servers>,
     /// Set to whether a successor is coming, once the host should exit.
@@ -62,24 +68,26 @@ impl Host {
         let reviews = Reviews::new(state.clone(), files.clone(), board.clone());
         let jobs = Arc::new(Supervisor::new(state.clone(), board.clone())?);
         let toolbox = Toolbox::new(state.clone(), jobs, files, reviews);
-        let kit = toolbox.kit.clone();
+        let services = toolbox.services.clone();
         let (meter, servers) =
-            (usage::Meter::start(board.clone()), Arc::new(local::Servers::new(kit.clone())));
-        let extensions = Extensions::new(kit.jobs.clone(), editors.clone());
+            (usage::Meter::start(board.clone()), Arc::new(local::Servers::new(services.clone())));
+        let extensions = Extensions::new(services.jobs.clone(), editors.clone());
         if let Err(error) = extension::install_manuals(&state) {
             tracing::warn!("{error:#}");
         }
-        let outfit = Arc::new(outfit::Standard::new(toolbox, extensions.clone()));
-        let agents = Agents::new(state.clone(), board.clone(), outfit, servers.clone());
-        let git = Git::new(state.clone(), kit.jobs.clone(), agents.clone());
+        let worktrees = Worktrees::new(services.reviews.clone());
+        let tool_provider = Arc::new(HostTools::new(toolbox, extensions.clone(), worktrees.clone()));
+        let agents = Agents::new(state.clone(), board.clone(), tool_provider, servers.clone());
+        let git = Git::new(state.clone(), services.jobs.clone(), agents.clone());
         Ok(Arc::new(Self {
             editors,
             extensions,
             git,
+            worktrees,
             state,
             board,
             agents,
-            kit,
+            services,
             meter,
             servers,
             exiting: watch::Sender::new(None),
@@ -88,7 +96,7 @@ impl Host {
 
     /// Takes up the jobs and the unfinished agents of the host before.
     fn recover(&self) {
-        let jobs = self.kit.jobs.recover();
+        let jobs = self.services.jobs.recover();
         for job in &jobs {
             // A model server's key went with the host that started it.
             if job.record.owner.is_none() && job.record.role == Role::Service {
@@ -111,14 +119,14 @@ impl Host {
     /// Lends a client's environment to those agents of its project that have none.
     fn supply(&self, origin: &Origin) {
         let mut stranded = self.agents.loaded();
-        stranded.retain(|agent| agent.header.child.is_none() && agent.surroundings().is_none());
+        stranded.retain(|agent| agent.header.child.is_none() && agent.env().is_none());
         if stranded.is_empty() || origin.calling_agent().is_some() {
             return;
         }
         let project = paths::project_of(&origin.cwd);
         for agent in stranded.iter().filter(|agent| agent.header.project == project) {
-            match agent.read_surroundings(origin.env.clone()) {
-                Ok(surroundings) => agent.supply(surroundings),
+            match agent.load_env(origin.env.clone()) {
+                Ok(agent_env) => agent.supply(agent_env),
                 Err(error) => tracing::warn!(agent = %agent.id(), "cannot carry on: {error:#}"),
             }
         }
@@ -127,8 +135,7 @@ impl Host {
     /// Reloads for those top-level agents in memory that are `wanted`, and says how it went for each.
     async fn reload(&self, wanted: impl Fn(&Agent) -> bool) -> Vec<(Arc<Agent>, Reloaded)> {
         let mut agents = self.agents.loaded();
-        agents
-            .retain(|agent| agent.header.child.is_none() && agent.surroundings().is_some() && wanted(agent));
+        agents.retain(|agent| agent.header.child.is_none() && agent.env().is_some() && wanted(agent));
         join_all(agents.into_iter().map(async |agent| (agent.clone(), self.extensions.reload(&agent).await)))
             .await
     }
@@ -146,7 +153,7 @@ impl Host {
         let id = id.with_context(missing)?;
         Ok(match id.kind() {
             Kind::Agent => Subject::Agent(self.agents.load(&id)?),
-            Kind::Job | Kind::Function => Subject::Job(self.kit.jobs.get(&id).with_context(missing)?),
+            Kind::Job | Kind::Function => Subject::Job(self.services.jobs.get(&id).with_context(missing)?),
         })
     }
 }

@@ -9,7 +9,8 @@ use tokio::sync::{Notify, watch};
 use super::board::Board;
 use crate::{
     agent::Agent,
-    protocol::{EntryId, Event, Id, Row},
+    id::{EntryId, Id},
+    rpc::{Event, Row},
 };
 
 /// Deltas merge as they queue, and the other events are bounded in size, so counting them is enough.

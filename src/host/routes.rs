@@ -12,13 +12,15 @@ use super::{
     mentions,
 };
 use crate::{
-    agent::{Agent, Surroundings},
-    config::{Config, paths},
+    agent::Agent,
+    config::paths,
+    id::Id,
     job::report,
-    journal::saved,
-    model::{Model, default_model},
-    protocol::{
-        Answer, BUILT, Event, Health, HostStatus, Id, Observer, Origin, Reloaded, Request, Row, State,
+    journal::{State, saved},
+    library,
+    provider::AgentEnv,
+    rpc::{
+        Answer, AnyReviewOp, BUILT, Event, Health, HostStatus, Observer, Origin, Reloaded, Request, Row,
         VERSION, wire::encode,
     },
 };
@@ -85,23 +87,28 @@ impl Client {
             Request::Answer { agent, question, answer } => encode(&self.answer(&agent, question, answer)?),
             Request::Snapshot { target } => encode(&self.find(&target)?.snapshot().await?),
             Request::JobSocket { job } => {
-                encode(&host.kit.jobs.get(&job).context("there is no such job")?.socket())
+                encode(&host.services.jobs.get(&job).context("there is no such job")?.socket())
             }
             Request::Commands { agent, cwd } => {
                 let agent = agent.map(|agent| self.agent(agent.as_str())).transpose()?;
-                let kept = agent.as_ref().and_then(|agent| agent.surroundings());
-                let surroundings = kept.map_or_else(|| self.surroundings_in(cwd.as_deref()), Ok)?;
-                encode(&host.commands(agent.as_ref(), &surroundings.config, &[]).await)
+                let kept = agent.as_ref().and_then(|agent| agent.env());
+                let agent_env = kept.map_or_else(|| self.env_in(cwd.as_deref()), Ok)?;
+                encode(&host.commands(agent.as_ref(), &agent_env.config, &[]).await)
             }
             Request::Tree { agent } => encode(&self.agent(agent.as_str())?.tree()),
-            Request::Review { target, op } => host.kit.reviews.handle(&self.agent(&target)?, op).await,
+            Request::Review { target, op: AnyReviewOp::Worktree(op) } => {
+                host.worktrees.handle(&self.agent(&target)?, op).await
+            }
+            Request::Review { target, op: AnyReviewOp::Review(op) } => {
+                host.services.reviews.handle(&self.agent(&target)?, op).await
+            }
             Request::Buffer(state) => {
                 encode(&self.editor().context("only editors have buffers")?.report(state))
             }
             Request::Wrote { path, before, after } => {
                 let (path, [before, after]) =
                     (paths::resolve(path.to_path()?), [before, after].map(|it| it.map(Vec::from)));
-                host.kit.reviews.saved(host.agents.loaded(), &path, before, after).await;
+                host.services.reviews.saved(host.agents.loaded(), &path, before, after).await;
                 encode(&host.board.publish(Event::FilesChanged))
             }
             Request::Reload { cwd } => encode(&self.reload(&cwd).await?),
@@ -139,18 +146,20 @@ impl Client {
         }
     }
 
-    fn surroundings_in(&self, cwd: Option<&Path>) -> Result<Arc<Surroundings>> {
+    fn env_in(&self, cwd: Option<&Path>) -> Result<Arc<AgentEnv>> {
         let origin = self.origin()?;
-        Surroundings::load(origin.env.clone(), &paths::project_of(cwd.unwrap_or(&origin.cwd)), false)
+        AgentEnv::for_project(origin.env.clone(), &paths::project_of(cwd.unwrap_or(&origin.cwd)), false)
     }
 
     /// Reloads for every agent, and reports on the project of `cwd`.
     async fn reload(&self, cwd: &Path) -> Result<Reloaded> {
         let (project, agents) = (paths::project_of(cwd), self.host.reload(|_| true).await);
-        let config = &self.surroundings_in(Some(cwd))?.config;
+        let config = &self.env_in(Some(cwd))?.config;
         let mut report = self.host.extensions.check(config).await;
         let here = agents.into_iter().filter(|(agent, _)| agent.header.project == project);
-        for problem in here.flat_map(|(_, reloaded)| reloaded.problems).chain(config.withheld(&project)) {
+        for problem in
+            here.flat_map(|(_, reloaded)| reloaded.problems).chain(library::untrusted_note(config, &project))
+        {
             if !report.problems.contains(&problem) {
                 report.problems.push(problem);
             }
@@ -189,7 +198,7 @@ impl Client {
             replaced && !agent.state().is_over() && projects.insert(agent.header.project.clone())
         });
         let origin = |agent: &Arc<Agent>| {
-            Some(Origin { cwd: agent.header.project.clone(), env: agent.surroundings()?.env.clone() })
+            Some(Origin { cwd: agent.header.project.clone(), env: agent.env()?.variables.clone() })
         };
         agents.iter().filter_map(origin).collect()
     }
@@ -202,10 +211,8 @@ impl Client {
     }
 
     fn health(&self, Origin { env, .. }: &Origin) -> Result<Health> {
-        let model = Config::load(env).and_then(|config| {
-            let model = Model::find(&config, &default_model(&config, env)?)?;
-            model.check_key(env).map(|()| model.name)
-        });
+        let model = AgentEnv::load(env.clone(), None)
+            .and_then(|env| Ok(env.usable_model(&env.default_model()?)?.name));
         Ok(Health {
             config: paths::config_file(env)?,
             log: self.host.state.log(),

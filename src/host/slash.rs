@@ -8,11 +8,12 @@ use strum::VariantNames;
 use super::Host;
 use crate::{
     agent::Agent,
-    config::{Config, Skill, Template, trust},
-    model::known_models,
-    protocol::{
-        Approval, Attachment, Command, EntryId, Message, Point, Sent, Settings, Submission, Thinking,
-    },
+    config::{Approval, Config, Thinking},
+    id::EntryId,
+    journal::{Attachment, Message, Settings},
+    library::{Skill, Template, trust},
+    provider::known_models,
+    rpc::{Command, Point, Sent, Submission},
 };
 
 /// With no argument, a command that sets something shows it.
@@ -147,7 +148,7 @@ impl Slash {
 
     /// Fills in what the client is to show or do, where the transcript does not show it.
     pub async fn run(self, host: &Host, agent: &Arc<Agent>, sent: &mut Sent) -> Result<()> {
-        let (settings, config) = (agent.settings(), &agent.await_surroundings().await.config);
+        let (settings, config) = (agent.settings(), &agent.await_env().await.config);
         sent.output = match self {
             Self::Approval(None) => Some(format!("Approval: {}", settings.approval)),
             Self::Model(None) => Some(format!("Model: {}", settings.model)),
@@ -179,7 +180,7 @@ impl Slash {
                 sent.draft = landing.and_then(|landing| landing.draft);
                 Some(format!("Forked as {}", fork.id()))
             }
-            Self::Undo(point) => Some(host.kit.reviews.undo(agent, point).await?),
+            Self::Undo(point) => Some(host.services.reviews.undo(agent, point).await?),
             Self::Reload => Some(host.extensions.reload(agent).await.to_string()),
             Self::Trust(trusted) => {
                 trust::set(&host.state, &agent.header.project, trusted)?;

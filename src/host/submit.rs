@@ -6,16 +6,19 @@ use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
 
 use super::{
-    Subject,
-    attachments::{self, Mentioned, Sources},
+    Subject, attachments,
+    attachments::{Mentioned, Sources},
     client::Client,
     slash::{Meaning, Slash},
 };
 use crate::{
-    agent::{Agent, Sender, Surroundings},
-    config::paths,
-    model::{Model, default_model},
-    protocol::{Approval, Id, Message, Origin, Sent, Settings, Submission, check_message_size},
+    agent::{Agent, Sender},
+    config::{Approval, paths},
+    id::Id,
+    journal::{Message, Settings, check_message_size},
+    library,
+    provider::AgentEnv,
+    rpc::{Origin, Sent, Submission},
     tools,
 };
 
@@ -44,13 +47,13 @@ impl Client {
         let origin = &submission.origin.clone().map_or_else(|| self.origin().cloned(), Ok)?;
         ensure!(origin.cwd.is_dir(), "the directory {} does not exist", origin.cwd.display());
         self.check_code(&submission)?;
-        let surroundings = surroundings(existing.as_ref(), origin, &submission)?;
-        let intent = self.intent(text, existing.as_ref(), &submission, origin, &surroundings).await?;
+        let agent_env = agent_env(existing.as_ref(), origin, &submission)?;
+        let intent = self.intent(text, existing.as_ref(), &submission, origin, &agent_env).await?;
         if let Intent::Slash(slash) = &intent {
             slash.amend(&mut submission);
             self.check_code(&submission)?;
         }
-        let settings = self.settings(existing.as_deref(), &submission, &surroundings)?;
+        let settings = self.settings(existing.as_deref(), &submission, &agent_env)?;
 
         let before = existing.as_ref().map(|agent| agent.settings());
         let loads_other_code = before
@@ -62,7 +65,7 @@ impl Client {
         )?;
         let mut sent = Sent { id: agent.id().clone(), since: agent.leaf(), output: None, draft: None };
         agent.configure(settings)?;
-        agent.supply(surroundings.clone());
+        agent.supply(agent_env.clone());
         self.editor().inspect(|editor| host.editors.messaged(editor, agent.root().id()));
         if loads_other_code && !matches!(intent, Intent::Slash(Slash::Trust(_))) {
             host.extensions.reload(&agent).await.problems.into_iter().for_each(|problem| agent.warn(problem));
@@ -76,10 +79,12 @@ impl Client {
                         .try_for_each(|(path, fingerprint)| tools::see(&agent, &path, fingerprint))?;
                     agent.send(Message { text, attachments }, submission.delivery, Sender::Person)?;
                 }
-                let withheld = before.is_none().then(|| surroundings.config.withheld(&agent.header.project));
+                let withheld = before
+                    .is_none()
+                    .then(|| library::untrusted_note(&agent_env.config, &agent.header.project));
                 withheld.flatten().into_iter().for_each(|note| agent.note(note));
             }
-            Intent::Share(command) => tools::share_command(&host.kit, &agent, &surroundings, command)?,
+            Intent::Share(command) => tools::share_command(&host.services, &agent, &agent_env, command)?,
             Intent::Nothing => {}
             // It may take long, and the prompt's next message must not wait for it.
             Intent::Slash(Slash::Extension { name, argument }) if submission.typed => {
@@ -102,7 +107,7 @@ impl Client {
         agent: Option<&Arc<Agent>>,
         submission: &Submission,
         origin: &Origin,
-        surroundings: &Surroundings,
+        agent_env: &AgentEnv,
     ) -> Result<Intent> {
         let is_bare = submission.selection.is_none() && submission.verbatim.is_none();
         let shared = text.strip_prefix('!').map(str::trim).filter(|command| !command.is_empty());
@@ -110,7 +115,7 @@ impl Client {
             return Ok(Intent::Share(command.to_owned()));
         }
         let message =
-            match self.host.interpret(&text, agent, &surroundings.config, &submission.extensions).await? {
+            match self.host.interpret(&text, agent, &agent_env.config, &submission.extensions).await? {
                 Some(Meaning::Command(slash)) if is_bare => return Ok(Intent::Slash(slash)),
                 Some(Meaning::Unknown(name)) if submission.typed && is_bare => {
                     bail!(
@@ -120,10 +125,10 @@ impl Client {
                 Some(Meaning::Message(message)) => message,
                 _ => Message::plain(text),
             };
-        let (files, context) = (&*self.host.kit.files, &submission.context);
+        let (files, context) = (&*self.host.services.files, &submission.context);
         let sources = Sources {
             cwd: &origin.cwd,
-            env: &surroundings.env,
+            env: &agent_env.variables,
             files,
             agent: agent.map(|agent| agent.id()),
             context,
@@ -151,20 +156,20 @@ impl Client {
         &self,
         agent: Option<&Agent>,
         submission: &Submission,
-        surroundings: &Surroundings,
+        agent_env: &AgentEnv,
     ) -> Result<Settings> {
-        let Surroundings { config, env } = surroundings;
+        let config = &agent_env.config;
         let current = agent.map(Agent::settings);
         let model = match (&submission.model, &current) {
             (None, Some(current)) => current.model.clone(),
             (chosen, _) => {
-                let name = chosen.clone().map_or_else(|| default_model(config, env), Ok)?;
-                Model::find(config, &name)?.check_key(env).map(|()| name)?
+                let name = chosen.clone().map_or_else(|| agent_env.default_model(), Ok)?;
+                agent_env.usable_model(&name)?.name
             }
         };
         let ceiling = self.approval_ceiling(submission, config.approval)?;
         let current = current.unwrap_or(Settings {
-            thinking: config.thinking.or(config.accounts.thinking),
+            thinking: config.thinking.or(agent_env.providers.picked_thinking),
             approval: config.approval.min(ceiling),
             ..Settings::default()
         });
@@ -196,21 +201,17 @@ impl Client {
 }
 
 /// The environment to go on in, with the settings read afresh.
-fn surroundings(
-    agent: Option<&Arc<Agent>>,
-    origin: &Origin,
-    submission: &Submission,
-) -> Result<Arc<Surroundings>> {
+fn agent_env(agent: Option<&Arc<Agent>>, origin: &Origin, submission: &Submission) -> Result<Arc<AgentEnv>> {
     let project = paths::project_of(&origin.cwd);
     let Some(agent) = agent else {
-        return Surroundings::load(origin.env.clone(), &project, submission.trust == Some(true));
+        return AgentEnv::for_project(origin.env.clone(), &project, submission.trust == Some(true));
     };
     let takes_over = submission.origin.is_some()
         && (submission.task_bound == Some(true) || project == agent.header.project);
-    let old = agent.surroundings();
-    let env = old.as_ref().filter(|_| !takes_over).map_or(&origin.env, |old| &old.env).clone();
+    let old = agent.env();
+    let env = old.as_ref().filter(|_| !takes_over).map_or(&origin.env, |old| &old.variables).clone();
     let is_vouched_for = submission.trust.unwrap_or_else(|| agent.root().settings().trust);
-    Surroundings::load(env, &agent.header.project, is_vouched_for).or_else(|error| {
+    AgentEnv::for_project(env, &agent.header.project, is_vouched_for).or_else(|error| {
         let warning = format!("{error:#}; the settings stay as they were");
         old.inspect(|_| agent.warn(warning)).ok_or(error)
     })

@@ -9,9 +9,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::board::Board;
 use crate::{
-    config::Config,
-    model::codex::{self, Unavailable},
-    protocol::{CODEX, Environment, Event, Limits, Observer, UsageReport},
+    config::{Config, Environment},
+    provider::usage::{codex, codex::Unavailable},
+    rpc::{CODEX, Event, Limits, Observer, UsageReport},
 };
 
 /// Turns that end within this time share one reading.
@@ -85,7 +85,7 @@ impl Meter {
 
     async fn read(&self) -> Result<Limits> {
         let env = self.env.lock().clone().unwrap_or_default();
-        let settings = Config::load(&env)?.usage;
+        let settings = Config::load(&env, None)?.usage;
         ensure!(settings.codex, Unavailable("usage.codex is turned off".into()));
         codex::read_limits(&settings.codex_command, &env).await
     }

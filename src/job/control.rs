@@ -17,7 +17,7 @@ use super::record::{Exit, Pids};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Order {
+pub enum WorkerRequest {
     /// Answered by `Started`, then any `Prompt` or `Unsaved`. The connection closes when the worker is gone.
     Follow,
     /// Answered by `Draw` whenever the screen changes.
@@ -39,7 +39,7 @@ pub enum Order {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Report {
+pub enum WorkerReply {
     Started {
         version: u32,
         pids: Pids,
@@ -73,25 +73,25 @@ pub struct Extent {
 }
 
 /// A connection to a worker.
-pub struct Line {
+pub struct WorkerConnection {
     reports: Lines<BufReader<OwnedReadHalf>>,
     orders: OwnedWriteHalf,
 }
 
-impl Line {
-    pub async fn open(socket: &Path, order: &Order) -> io::Result<Self> {
+impl WorkerConnection {
+    pub async fn open(socket: &Path, order: &WorkerRequest) -> io::Result<Self> {
         let (reports, orders) = UnixStream::connect(socket).await?.into_split();
         let mut line = Self { reports: BufReader::new(reports).lines(), orders };
         line.send(order).await?;
         Ok(line)
     }
 
-    pub async fn send(&mut self, order: &Order) -> io::Result<()> {
+    pub async fn send(&mut self, order: &WorkerRequest) -> io::Result<()> {
         self.orders.write_all((serde_json::to_string(order)? + "\n").as_bytes()).await
     }
 
     /// `None` once the worker is gone. Cancel safe.
-    pub async fn next(&mut self) -> Option<Report> {
+    pub async fn next(&mut self) -> Option<WorkerReply> {
         loop {
             if let Ok(report) = serde_json::from_str(&self.reports.next_line().await.ok()??) {
                 return Some(report);

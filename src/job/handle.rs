@@ -17,16 +17,17 @@ use tokio::{
 
 use super::{
     SCREEN,
-    control::{Extent, Line, Order, Report, Screen},
-    keys,
-    log::{self, Scanner},
+    control::{Extent, Screen, WorkerConnection, WorkerReply, WorkerRequest},
+    keys, log,
+    log::Scanner,
     processes::Processes,
     record::{Cause, Exit, JobDir, Pids, Record},
     worker::new_parser,
 };
 use crate::{
-    config::stored::{load_json, save_json},
-    protocol::{Detail, Event, JobDetail, Observer, Role, Row, State},
+    journal::{Role, State},
+    rpc::{Detail, Event, JobDetail, Observer, Row},
+    storage::{load_json, save_json},
     text,
 };
 
@@ -70,7 +71,7 @@ impl Job {
     pub(super) async fn follow(self: Arc<Self>, observer: Arc<dyn Observer>) {
         let exit = match self.listen(observer.as_ref()).await.or_else(|| load_json(&self.dir.exit()).ok()) {
             Some(exit) => exit,
-            None => self.bury().await,
+            None => self.record_worker_death().await,
         };
         // The file marks a job whose end no host has seen, and leads to a worker that could not record it.
         if self.dir.exit().exists() {
@@ -82,30 +83,30 @@ impl Job {
 
     /// Returns when the worker is gone, or with an exit record that it could not save.
     async fn listen(&self, observer: &dyn Observer) -> Option<Exit> {
-        let mut line = Line::open(&self.socket, &Order::Follow).await.ok()?;
+        let mut line = WorkerConnection::open(&self.socket, &WorkerRequest::Follow).await.ok()?;
         loop {
             let report = tokio::select! {
                 report = line.next() => report?,
                 () = self.kill_wanted.notified() => {
                     // A worker that is gone shows in the next read.
-                    let _ = line.send(&Order::Kill).await;
+                    let _ = line.send(&WorkerRequest::Kill).await;
                     continue;
                 }
             };
             match report {
-                Report::Started { pids, .. } => {
+                WorkerReply::Started { pids, .. } => {
                     self.status.send_modify(|status| status.pids = Some(pids));
                     observer.publish(Event::Row { row: self.row() });
                 }
-                Report::Prompt(screen) => self.status.send_modify(|status| status.prompt = Some(screen)),
-                Report::Unsaved(exit) => return Some(exit),
-                Report::Screen(_) | Report::Draw(_) | Report::Extent(_) => {}
+                WorkerReply::Prompt(screen) => self.status.send_modify(|status| status.prompt = Some(screen)),
+                WorkerReply::Unsaved(exit) => return Some(exit),
+                WorkerReply::Screen(_) | WorkerReply::Draw(_) | WorkerReply::Extent(_) => {}
             }
         }
     }
 
     /// Ends what a dead worker left behind, and writes the record that it could not.
-    async fn bury(&self) -> Exit {
+    async fn record_worker_death(&self) -> Exit {
         let processes = Processes::orphaned(&self.dir);
         let leftovers = spawn_blocking(move || processes.end(SURVIVOR_GRACE)).await.unwrap_or_default();
         let exit = Exit { pids: self.status.borrow().pids, leftovers, ..Exit::new(Cause::WorkerDied) };
@@ -203,7 +204,9 @@ impl Job {
         for key in &keys {
             keys::encode(key, false)?;
         }
-        let Some(Report::Extent(before)) = self.ask(Order::Type { text: text.clone(), keys }).await else {
+        let Some(WorkerReply::Extent(before)) =
+            self.ask(WorkerRequest::Type { text: text.clone(), keys }).await
+        else {
             bail!("job {} has ended", self.record.id);
         };
         *self.last_typed.lock() = (before.written, if self.record.pty { text } else { String::new() });
@@ -212,8 +215,8 @@ impl Job {
 
     /// Waits until the job has written `bytes` in all. `None` if it ends first.
     pub async fn await_output(&self, bytes: u64) -> Option<Extent> {
-        match self.ask(Order::Await(bytes)).await? {
-            Report::Extent(extent) => Some(extent),
+        match self.ask(WorkerRequest::Await(bytes)).await? {
+            WorkerReply::Extent(extent) => Some(extent),
             _ => None,
         }
     }
@@ -243,7 +246,7 @@ impl Job {
         if !self.record.pty {
             return Ok(text::tail(&log::tail(&self.log())?.text, 4000).to_owned());
         }
-        if let Some(Report::Screen(screen)) = self.ask(Order::Look).await {
+        if let Some(WorkerReply::Screen(screen)) = self.ask(WorkerRequest::Look).await {
             return Ok(screen.text);
         }
         let mut parser = new_parser(SCREEN, ());
@@ -252,10 +255,10 @@ impl Job {
     }
 
     /// `None` if the job has ended.
-    async fn ask(&self, order: Order) -> Option<Report> {
+    async fn ask(&self, order: WorkerRequest) -> Option<WorkerReply> {
         tokio::select! {
             biased;
-            report = async { Line::open(&self.socket, &order).await.ok()?.next().await } => report,
+            report = async { WorkerConnection::open(&self.socket, &order).await.ok()?.next().await } => report,
             _ = self.ended() => None,
         }
     }

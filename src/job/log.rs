@@ -3,7 +3,8 @@
 use std::{
     collections::VecDeque,
     fs::File,
-    io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write},
+    io,
+    io::{BufRead, BufReader, Read, Seek, SeekFrom, Write},
     path::Path,
 };
 
@@ -74,7 +75,7 @@ pub fn copy_clean(log: File, out: &mut impl Write) -> io::Result<()> {
     let mut reader = BufReader::new(log);
     let mut raw = Vec::new();
     while (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut raw)? > 0 {
-        out.write_all(text::defuse(&text::clean(&raw)).as_bytes())?;
+        out.write_all(text::sanitize_for_terminal(&text::clean(&raw)).as_bytes())?;
         raw.clear();
     }
     Ok(())

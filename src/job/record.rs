@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config,
-    protocol::{Id, Kind, Role, State},
+    id::{Id, Kind},
+    journal::{Role, State},
 };
 
 /// The format of a job's files and of its worker's protocol.
@@ -37,6 +38,9 @@ pub struct Record {
     /// The job whose worker died, if this one is its rerun.
     pub rerun_of: Option<Id>,
     pub started: Timestamp,
+    /// Whether git, if the command runs it, must refuse a bare repository that it merely finds itself in.
+    #[serde(default)]
+    pub refuses_bare_repositories: bool,
 }
 
 /// `exit.json`: how it ended. Written only once none of its processes is left, unless they are spared.
@@ -95,6 +99,7 @@ impl Record {
             spare_leftovers: false,
             title: None,
             rerun_of: None,
+            refuses_bare_repositories: false,
             started: Timestamp::now(),
         }
     }
@@ -110,7 +115,7 @@ impl JobDir {
     }
 
     pub fn log(&self) -> PathBuf {
-        self.0.join("output.log")
+        self.0.join(config::paths::JOB_LOG)
     }
 }
 

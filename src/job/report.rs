@@ -46,7 +46,7 @@ fn describe(job: &Job, exit: Option<&Exit>) -> String {
         Some(exit) => format!("{} after {elapsed}", ending(job, exit)),
     };
     let mut lines = vec![format!("{} {state}", label(job)), format!("Log: {}", job.log().display())];
-    lines.extend(exit.into_iter().flat_map(remarks));
+    lines.extend(exit.into_iter().flat_map(warnings));
     lines.join("\n")
 }
 
@@ -73,7 +73,7 @@ fn ending(job: &Job, exit: &Exit) -> String {
     }
 }
 
-fn remarks(exit: &Exit) -> impl Iterator<Item = String> {
+fn warnings(exit: &Exit) -> impl Iterator<Item = String> {
     let unknown =
         "Its worker died, so the outcome is unknown: the command may have started, or even finished.";
     [

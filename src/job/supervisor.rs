@@ -2,7 +2,8 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
+    fs,
+    fs::File,
     os::{fd::OwnedFd, unix::net::UnixListener},
     path::{Path, PathBuf},
     process::Stdio,
@@ -18,12 +19,11 @@ use super::{
     record::{Cause, Exit, JobDir},
 };
 use crate::{
-    config::{
-        self,
-        paths::StateDir,
-        stored::{load_json, save_json},
-    },
-    protocol::{Environment, Event, Id, LISTED_FOR, MOST_ENDED, Observer},
+    config,
+    config::{Environment, paths::StateDir},
+    id::Id,
+    rpc::{Event, LISTED_FOR, MOST_ENDED, Observer},
+    storage::{load_json, save_json},
 };
 
 pub struct Supervisor {

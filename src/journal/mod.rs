@@ -1,19 +1,28 @@
 //! An agent's append-only record on disk: a header line, then a tree of entries, one JSON object a line.
 
+mod change;
+mod entry;
+mod message;
 pub mod saved;
+mod state;
 
 use std::{
     fs::{File, OpenOptions},
-    io::{self, BufRead, BufReader, Write},
+    io,
+    io::{BufRead, BufReader, Write},
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
+pub use change::*;
+pub use entry::*;
 use jiff::Timestamp;
+pub use message::*;
+pub use state::State;
 
-use crate::protocol::{Body, Entry, EntryId, Header, Message, News, Work};
+use crate::id::EntryId;
 
 /// The format that this version writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -155,9 +164,9 @@ impl Journal {
     }
 
     /// The news in the entry `id`, and the work that it is about.
-    pub fn news(&self, id: EntryId) -> Option<(&Work, &News)> {
-        if let Body::News { work, news } = &self.get(id)?.body {
-            Some((self.work(*work)?, news))
+    pub fn update(&self, id: EntryId) -> Option<(&Work, &WorkUpdate)> {
+        if let Body::WorkUpdate { work, update } = &self.get(id)?.body {
+            Some((self.work(*work)?, update))
         } else {
             None
         }
@@ -166,7 +175,7 @@ impl Journal {
     /// What the model is told of the news or remark in the entry `id`.
     pub fn notice(&self, id: EntryId) -> Option<&str> {
         match &self.get(id)?.body {
-            Body::News { news: News { text, .. }, .. } | Body::Remark { text } => Some(text),
+            Body::WorkUpdate { update: WorkUpdate { text, .. }, .. } | Body::ModelNote { text } => Some(text),
             _ => None,
         }
     }

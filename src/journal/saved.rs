@@ -1,13 +1,27 @@
 //! Finding saved conversations without reading them whole.
 
-use std::{cmp::Reverse, fs, io::BufRead, path::Path, time::SystemTime};
-
-use super::read_header;
-use crate::{
-    config::paths::StateDir,
-    protocol::{Body, Entry, Header, Saved},
-    text,
+use std::{
+    cmp::Reverse,
+    fs,
+    io::BufRead,
+    path::{Path, PathBuf},
+    time::SystemTime,
 };
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Body, Entry, Header, read_header};
+use crate::{config::paths::StateDir, id::Id, text};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Saved {
+    pub id: Id,
+    pub name: String,
+    pub title: String,
+    pub cwd: PathBuf,
+    pub modified: Timestamp,
+}
 
 /// The conversations whose header is `wanted` and that have a message, newest first.
 pub fn list(state: &StateDir, wanted: impl Fn(&Header) -> bool) -> impl Iterator<Item = Saved> {

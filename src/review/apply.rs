@@ -3,7 +3,8 @@
 use std::{
     collections::HashSet,
     ffi::OsStr,
-    fs::{self, Permissions},
+    fs,
+    fs::Permissions,
     os::unix::{
         ffi::OsStrExt,
         fs::{PermissionsExt, symlink},
@@ -17,14 +18,16 @@ use ignore::WalkBuilder;
 use rustix::fs::{Access, access};
 
 use super::{
-    Reviews, checkpoint,
-    version::{self, Present, Steps, Version},
+    Reviews, checkpoint, version,
+    version::{Present, Steps, Version},
 };
 use crate::{
     agent::Agent,
     config::paths,
     files::{Bytes, disk, merge},
-    protocol::{Cause, Change, Event, Id, Mode},
+    id::Id,
+    journal::{Cause, Change, Mode},
+    rpc::Event,
     text,
 };
 
@@ -38,7 +41,7 @@ struct Move {
 
 impl Reviews {
     /// Takes the steps in each file unless any conflicts. Returns the changes, which it has recorded.
-    pub(super) async fn apply(
+    pub async fn apply(
         &self,
         root: &Arc<Agent>,
         cause: Cause,
@@ -49,7 +52,7 @@ impl Reviews {
         let moves = self.plan(root, steps).await?;
 
         // These changes are recorded here, so a span must not find them too.
-        let reopens = checkpoint::is_spanning(root);
+        let reopens = checkpoint::has_open_checkpoint(root);
         if reopens {
             self.checkpoint(root, false).await?;
         }

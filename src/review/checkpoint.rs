@@ -15,15 +15,16 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{
-    Reviews,
-    store::{self, Snapshot, Store},
+    Reviews, store,
+    store::{Snapshot, Store},
     survey::LARGEST_FILE,
     version,
 };
 use crate::{
     agent::Agent,
     files::{Bytes, Changed, Landed},
-    protocol::{Blob, Body, Cause, Change, Entry, EntryId},
+    id::EntryId,
+    journal::{Blob, Body, Cause, Change, Entry},
     text,
 };
 
@@ -71,7 +72,7 @@ impl Reviews {
         if changed.landed == Landed::Buffer {
             return self.witness(&root, Cause::Agent, path, changed).await;
         }
-        for other in spanning(agent.agents().loaded()) {
+        for other in with_open_checkpoint(agent.agents().loaded()) {
             let cause = if Arc::ptr_eq(&other, &root) { Cause::Agent } else { Cause::Other };
             self.witness(&other, cause, path, changed).await;
         }
@@ -80,7 +81,7 @@ impl Reviews {
     /// Records a save as the user's.
     pub async fn saved(&self, agents: Vec<Arc<Agent>>, path: &Path, before: Bytes, after: Bytes) {
         let changed = &Changed { before, after, landed: Landed::Disk };
-        let witnessing = spanning(agents).map(async |root| {
+        let witnessing = with_open_checkpoint(agents).map(async |root| {
             self.witness(&root, Cause::Other, path, changed).await;
         });
         futures::future::join_all(witnessing).await;
@@ -110,12 +111,12 @@ impl Reviews {
     }
 }
 
-pub(super) fn is_spanning(agent: &Agent) -> bool {
+pub(super) fn has_open_checkpoint(agent: &Agent) -> bool {
     agent.last_checkpoint().is_some_and(|last| matches!(last.body, Body::Checkpoint { open: true, .. }))
 }
 
-fn spanning(agents: Vec<Arc<Agent>>) -> impl Iterator<Item = Arc<Agent>> {
-    agents.into_iter().filter(|agent| agent.header.child.is_none() && is_spanning(agent))
+fn with_open_checkpoint(agents: Vec<Arc<Agent>>) -> impl Iterator<Item = Arc<Agent>> {
+    agents.into_iter().filter(|agent| agent.header.child.is_none() && has_open_checkpoint(agent))
 }
 
 /// The changes that it takes, between the witnessed ones, to lead from the span's first tree to its last.

@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{
     agent::Agent,
-    protocol::{Cause, Change, EntryId, Review, Reviewed},
+    id::EntryId,
+    journal::{Cause, Change},
+    rpc::{Review, Reviewed},
 };
 
 /// A file now, and as it would be without the changes under review.
@@ -67,7 +69,7 @@ impl Reviews {
     pub async fn revert(&self, scope: &Scope, path: &Path) -> Result<()> {
         let steps = self.steps(scope, |other| other == path).await?;
         if !self.apply(&scope.root, Cause::Other, steps).await?.is_empty() {
-            scope.root.remark(format!("The user reverted your changes to {}.", path.display()));
+            scope.root.notify_model(format!("The user reverted your changes to {}.", path.display()));
         }
         Ok(())
     }

@@ -1,14 +1,13 @@
 //! What an agent has done to the files: checkpoints, review, undo, and children's worktrees.
 
-mod apply;
+pub mod apply;
 mod checkpoint;
 mod listing;
-mod store;
+pub mod store;
 mod survey;
 mod timeline;
 mod undo;
-mod version;
-mod worktree;
+pub mod version;
 
 use std::{
     collections::HashMap,
@@ -26,11 +25,12 @@ use store::Store;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    agent::{Access, Agent, Call, Happening, Hook, Tool},
+    agent::{Access, Agent, Call, Hook, HookEvent, Tool},
     config::paths::StateDir,
     files::Files,
-    protocol::{Id, Observer, ReviewOp, wire::encode},
-    queues::Queues,
+    id::Id,
+    locks::KeyedLocks,
+    rpc::{Observer, ReviewOp, wire::encode},
 };
 
 pub struct Reviews {
@@ -39,16 +39,16 @@ pub struct Reviews {
     files: Arc<Files>,
     observer: Arc<dyn Observer>,
     /// By top-level agent. Held to checkpoint or to restore, and passed by each of its calls.
-    families: Queues<Id>,
+    families: KeyedLocks<Id>,
     /// By project, as are the rest.
-    stores: Queues<PathBuf>,
-    repositories: Queues<PathBuf>,
+    stores: KeyedLocks<PathBuf>,
+
     skipped: Mutex<HashMap<PathBuf, Vec<String>>>,
 }
 
 impl Reviews {
     pub fn new(state: StateDir, files: Arc<Files>, observer: Arc<dyn Observer>) -> Arc<Self> {
-        let (families, stores, repositories, skipped) = Default::default();
+        let (families, stores, skipped) = Default::default();
         Arc::new_cyclic(|itself| Self {
             itself: itself.clone(),
             state,
@@ -56,7 +56,7 @@ impl Reviews {
             observer,
             families,
             stores,
-            repositories,
+
             skipped,
         })
     }
@@ -72,32 +72,31 @@ impl Reviews {
             }
             ReviewOp::Revert { whole, path } => encode(&self.revert(&Scope::of(agent, whole), &path).await?),
             ReviewOp::Reverted { path } => encode(
-                &agent.root().remark(format!("The user reverted a change of yours to {}.", path.display())),
+                &agent
+                    .root()
+                    .notify_model(format!("The user reverted a change of yours to {}.", path.display())),
             ),
-            ReviewOp::Diff => encode(&self.worktree_diff(agent).await?),
-            ReviewOp::Apply => encode(&self.apply_worktree(agent).await?),
-            ReviewOp::Discard => encode(&self.discard_worktree(agent).await?),
         }
     }
 
     async fn store(&self, root: &Agent) -> Result<Store> {
-        let surroundings = root.surroundings().context("open Neovim in the agent's project first")?;
-        Store::open(&self.state, &root.header.project, &surroundings.env).await
+        let agent_env = root.env().context("open Neovim in the agent's project first")?;
+        Store::open(&self.state, &root.header.project, &agent_env.variables).await
     }
 
     /// Records what has changed so far. The span goes on for as long as the agent or its work does.
     async fn catch_up(&self, root: &Arc<Agent>) -> Result<()> {
-        self.end_span(root, || root.is_in_turn() || root.has_tasks()).await
+        self.close_checkpoint(root, || root.is_in_turn() || root.has_tasks()).await
     }
 
-    async fn end_span(&self, root: &Arc<Agent>, goes_on: impl Fn() -> bool) -> Result<()> {
+    async fn close_checkpoint(&self, root: &Arc<Agent>, goes_on: impl Fn() -> bool) -> Result<()> {
         let _alone = self.families.lock(root.id().clone()).await;
-        if checkpoint::is_spanning(root) { self.checkpoint(root, goes_on()).await } else { Ok(()) }
+        if checkpoint::has_open_checkpoint(root) { self.checkpoint(root, goes_on()).await } else { Ok(()) }
     }
 }
 
 /// The agent works on without its safety net, and the user is told.
-fn warn_of(agent: &Arc<Agent>, result: Result<()>) {
+pub fn warn_of(agent: &Arc<Agent>, result: Result<()>) {
     if let Err(error) = result {
         agent.warn(format!("Changes may be missing from review and undo: {error:#}"));
     }
@@ -105,10 +104,6 @@ fn warn_of(agent: &Arc<Agent>, result: Result<()>) {
 
 #[async_trait]
 impl Hook for Reviews {
-    async fn before_turn(&self, agent: &Arc<Agent>, _: &CancellationToken) -> Result<()> {
-        if agent.header.worktree().is_some() { self.enter_worktree(agent).await } else { Ok(()) }
-    }
-
     async fn before_call(
         &self,
         tool: &dyn Tool,
@@ -130,16 +125,14 @@ impl Hook for Reviews {
     }
 
     async fn after_turn(&self, agent: &Arc<Agent>, _: &CancellationToken) {
-        if agent.header.worktree().is_some() {
-            warn_of(agent, self.leave_worktree(agent).await);
-        } else if agent.header.child.is_none() {
-            warn_of(agent, self.end_span(agent, || agent.has_tasks()).await);
+        if agent.header.child.is_none() {
+            warn_of(agent, self.close_checkpoint(agent, || agent.has_tasks()).await);
         }
     }
 
     /// Work may end with no turn to follow, as when its owner is killed.
-    fn observe(&self, agent: &Arc<Agent>, happening: &Happening) {
-        let (Happening::WorkEnded(..), Some(reviews)) = (happening, self.itself.upgrade()) else {
+    fn observe(&self, agent: &Arc<Agent>, event: &HookEvent) {
+        let (HookEvent::WorkEnded(..), Some(reviews)) = (event, self.itself.upgrade()) else {
             return;
         };
         let agent = agent.clone();

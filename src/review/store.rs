@@ -12,10 +12,10 @@ use bstr::ByteSlice;
 
 use super::survey::survey;
 use crate::{
-    config::paths::StateDir,
+    config::{Environment, paths::StateDir},
     files::Bytes,
     git::Repo,
-    protocol::{Blob, Change, Environment, Mode},
+    journal::{Blob, Change, Mode},
 };
 
 /// Whatever the project's own attributes say, bytes are stored as they are.

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use crate::protocol::{Cause, Change, EntryId};
+use crate::{
+    id::EntryId,
+    journal::{Cause, Change},
+};
 
 type Recorded = (EntryId, Cause, Change);
 

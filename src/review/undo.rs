@@ -4,17 +4,8 @@ use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{
-    Reviews, apply,
-    store::Blobs,
-    timeline::{self, Timeline},
-    version::Steps,
-};
-use crate::{
-    agent::Agent,
-    protocol::{Cause, EntryId},
-    text,
-};
+use super::{Reviews, apply, store::Blobs, timeline, timeline::Timeline, version::Steps};
+use crate::{agent::Agent, id::EntryId, journal::Cause, text};
 
 impl Reviews {
     /// Restores the files to a point, or to before the last message, or takes back the undo just made.
@@ -34,7 +25,10 @@ impl Reviews {
         if restored.is_empty() {
             return Ok(format!("No file differs from {whither}."));
         }
-        root.remark(format!("The user restored these files to {whither}: {}.", apply::names(&restored)));
+        root.notify_model(format!(
+            "The user restored these files to {whither}: {}.",
+            apply::names(&restored)
+        ));
         let files = restored.iter().map(|change| &change.path).collect::<HashSet<_>>().len();
         restored.retain(|change| change.after.is_none());
         let deleted = if restored.is_empty() {

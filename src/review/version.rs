@@ -11,7 +11,8 @@ use anyhow::Result;
 use super::store::Blobs;
 use crate::{
     files::{Bytes, Files, disk, merge},
-    protocol::{Blob, Change, Id, Mode},
+    id::Id,
+    journal::{Blob, Change, Mode},
 };
 
 /// A symlink's bytes are its target.

@@ -20,7 +20,7 @@ pub fn read(path: &Path) -> io::Result<String> {
 }
 
 /// Replaces the characters that a terminal would obey with visible stand-ins.
-pub fn defuse(text: &str) -> String {
+pub fn sanitize_for_terminal(text: &str) -> String {
     let stand_in = |c: char| match c {
         '\n' | '\t' => c,
         '\0'..' ' => char::from_u32(0x2400 + c as u32).unwrap_or(char::REPLACEMENT_CHARACTER),
@@ -46,10 +46,10 @@ pub fn fit(line: &str, width: usize) -> String {
         }
         used += c.width().unwrap_or(1);
         if used > width {
-            return format!("{}…", defuse(&line[..fitting]));
+            return format!("{}…", sanitize_for_terminal(&line[..fitting]));
         }
     }
-    defuse(line)
+    sanitize_for_terminal(line)
 }
 
 /// At most the first `limit` bytes.
@@ -107,7 +107,7 @@ mod tests {
 
     #[test]
     fn control_codes_become_visible() {
-        assert_eq!(defuse("a\x1b]52;c;x\x07\r\nb\u{9b}"), "a␛]52;c;x␇\nb\u{fffd}");
+        assert_eq!(sanitize_for_terminal("a\x1b]52;c;x\x07\r\nb\u{9b}"), "a␛]52;c;x␇\nb\u{fffd}");
     }
 
     #[test]

@@ -8,11 +8,11 @@ use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::Recursiv
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Kit;
+use super::ToolServices;
 use crate::{
     agent::{Access, Call, Tool},
-    model::ToolSpec,
-    protocol::ToolOutput,
+    journal::ToolOutput,
+    provider::ToolSpec,
 };
 
 pub trait Builtin: DeserializeOwned + JsonSchema + Send + Sync + 'static {
@@ -21,20 +21,28 @@ pub trait Builtin: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const FOR_CHILDREN: bool = true;
 
     /// Rewrites the near misses that models are known for.
-    fn mend(_arguments: &mut Value) {}
+    fn normalize_arguments(_arguments: &mut Value) {}
 
     fn access(&self, _call: &Call) -> Result<Access> {
         Ok(Access::Nothing)
     }
 
-    fn preview(&self, _call: &Call, _kit: &Kit) -> impl Future<Output = Result<Option<String>>> + Send {
+    fn preview(
+        &self,
+        _call: &Call,
+        _kit: &ToolServices,
+    ) -> impl Future<Output = Result<Option<String>>> + Send {
         async { Ok(None) }
     }
 
-    fn run(self, call: &Call, kit: &Arc<Kit>) -> impl Future<Output = Result<ToolOutput>> + Send;
+    fn run(
+        self,
+        call: &Call,
+        services: &Arc<ToolServices>,
+    ) -> impl Future<Output = Result<ToolOutput>> + Send;
 }
 
-pub fn tool<T: Builtin>(kit: &Arc<Kit>) -> Arc<dyn Tool> {
+pub fn tool<T: Builtin>(services: &Arc<ToolServices>) -> Arc<dyn Tool> {
     let settings = SchemaSettings::draft07().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
@@ -44,7 +52,7 @@ pub fn tool<T: Builtin>(kit: &Arc<Kit>) -> Arc<dyn Tool> {
     schema.remove("description");
     let spec =
         ToolSpec { name: T::NAME.into(), description: T::DESCRIPTION.into(), parameters: schema.into() };
-    Arc::new(Adapter::<T> { spec, kit: kit.clone(), arguments: PhantomData })
+    Arc::new(Adapter::<T> { spec, services: services.clone(), arguments: PhantomData })
 }
 
 /// Leaves out what costs tokens and tells a model nothing, and the nulls that some providers reject.
@@ -71,7 +79,7 @@ fn simplify(schema: &mut Schema) {
 
 struct Adapter<T> {
     spec: ToolSpec,
-    kit: Arc<Kit>,
+    services: Arc<ToolServices>,
     arguments: PhantomData<T>,
 }
 
@@ -80,7 +88,7 @@ fn parse<T: Builtin>(mut arguments: Value) -> Result<T> {
         // Other agents' tools take this, so models send it out of habit.
         fields.shift_remove("description");
         fields.retain(|_, value| !value.is_null());
-        T::mend(&mut arguments);
+        T::normalize_arguments(&mut arguments);
     }
     serde_path_to_error::deserialize(arguments)
         .map_err(|error| anyhow!("Bad arguments for {}: {error}", T::NAME))
@@ -101,10 +109,10 @@ impl<T: Builtin> Tool for Adapter<T> {
     }
 
     async fn preview(&self, arguments: &Value, call: &Call) -> Result<Option<String>> {
-        parse::<T>(arguments.clone())?.preview(call, &self.kit).await
+        parse::<T>(arguments.clone())?.preview(call, &self.services).await
     }
 
     async fn run(&self, arguments: Value, call: &Call) -> Result<ToolOutput> {
-        parse::<T>(arguments)?.run(call, &self.kit).await
+        parse::<T>(arguments)?.run(call, &self.services).await
     }
 }

@@ -12,11 +12,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Kit, builtin::Builtin};
+use super::{ToolServices, builtin::Builtin};
 use crate::{
     agent::{Access, Call},
     editor::Editor,
-    protocol::ToolOutput,
+    journal::ToolOutput,
 };
 
 /// A server may have to start, and read the project, first.
@@ -51,8 +51,8 @@ impl Builtin for Lsp {
         Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
     }
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
-        let editor = kit.files.editors.of(call.agent.root().id()).context("No editor is connected.")?;
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
+        let editor = services.files.editors.of(call.agent.root().id()).context("No editor is connected.")?;
         let is_whole = match self.action {
             Action::Diagnostics => true,
             Action::Symbols => self.path.is_some() || self.symbol.is_some(),
@@ -64,13 +64,13 @@ impl Builtin for Lsp {
         let path = self.path.as_deref().map(|path| call.agent.locate(path));
         if let Some(path) = &path {
             // After the edits that the same reply made to it.
-            let file = kit.files.lock(path, call.agent.root().id()).await;
+            let file = services.files.lock(path, call.agent.root().id()).await;
             file.load().await?.with_context(|| format!("{} does not exist.", path.display()))?;
         }
         let query = json!({
             "action": self.action, "path": path, "line": self.line, "symbol": self.symbol,
             "cwd": call.agent.header.cwd, "limit": QUERY_LIMIT.as_millis() as u64,
-            "wait": call.surroundings.config.editor.diagnostics_wait.0.as_millis() as u64,
+            "wait": call.agent_env.config.editor.diagnostics_wait.0.as_millis() as u64,
         });
         let asking = editor.ask_within::<String>(QUERY_LIMIT, "language.query", &query);
         tokio::select! {
@@ -91,11 +91,11 @@ pub struct Watch {
 
 impl Watch {
     /// `None` where no server would speak of the file.
-    pub async fn begin(call: &Call, kit: &Kit, path: &Path) -> Option<Self> {
-        let (header, wait) = (&call.agent.header, call.surroundings.config.editor.diagnostics_wait.0);
+    pub async fn begin(call: &Call, services: &ToolServices, path: &Path) -> Option<Self> {
+        let (header, wait) = (&call.agent.header, call.agent_env.config.editor.diagnostics_wait.0);
         // A worktree would need servers of its own.
         let is_wanted = !wait.is_zero() && header.worktree().is_none();
-        let editor = kit.files.editors.of(call.agent.root().id()).filter(|_| is_wanted)?;
+        let editor = services.files.editors.of(call.agent.root().id()).filter(|_| is_wanted)?;
         let request = json!({ "path": path.to_str()?, "wait": wait.as_millis() as u64 });
         let watching = editor.ask_within::<Option<u64>>(wait, "language.watch", &request);
         let number = call.stop.run_until_cancelled(watching).await?.ok()??;

@@ -1,10 +1,9 @@
 //! The built-in tools, and the approval that stands before them.
 
-mod approval;
 mod builtin;
 mod files;
 mod language;
-mod shell;
+
 mod unsaved;
 mod work;
 
@@ -18,15 +17,16 @@ pub use files::{
 pub use work::job::{environment as job_environment, record as job_record, share_command};
 
 use crate::{
-    agent::{Agent, Hook, Owned, Tool},
+    agent::{Agent, Hook, Tool, WorkHandle},
     config::paths::StateDir,
     files::Files,
     job::Supervisor,
+    permission::Gate,
     review::Reviews,
 };
 
 /// What tools share across agents.
-pub struct Kit {
+pub struct ToolServices {
     pub state: StateDir,
     pub jobs: Arc<Supervisor>,
     pub files: Arc<Files>,
@@ -35,35 +35,35 @@ pub struct Kit {
 }
 
 pub struct Toolbox {
-    pub kit: Arc<Kit>,
+    pub services: Arc<ToolServices>,
     tools: Vec<Arc<dyn Tool>>,
     /// Only for agents that were started from an editor.
     lsp: Arc<dyn Tool>,
-    approval: Arc<approval::Gate>,
+    approval: Arc<Gate>,
 }
 
 impl Toolbox {
     pub fn new(state: StateDir, jobs: Arc<Supervisor>, files: Arc<Files>, reviews: Arc<Reviews>) -> Self {
-        let approval = Arc::new(approval::Gate::new(state.clone()));
+        let approval = Arc::new(Gate::new(state.clone()));
         let unsaved = Arc::new(unsaved::SaveOffers::new(files.editors.clone()));
-        let kit = Arc::new(Kit { state, jobs, files, reviews, unsaved });
+        let services = Arc::new(ToolServices { state, jobs, files, reviews, unsaved });
         let tools = vec![
-            tool::<files::read::Read>(&kit),
-            tool::<files::write::Write>(&kit),
-            tool::<files::edit::Edit>(&kit),
-            tool::<files::grep::Grep>(&kit),
-            tool::<files::list::Find>(&kit),
-            tool::<files::list::Ls>(&kit),
-            tool::<work::bash::Bash>(&kit),
-            tool::<work::bash::BackgroundMonitor>(&kit),
-            tool::<work::delegate::SpawnAgents>(&kit),
-            tool::<work::delegate::BackgroundAgent>(&kit),
-            tool::<work::check::Check>(&kit),
-            tool::<work::steer::Send>(&kit),
-            tool::<work::wait::Wait>(&kit),
-            tool::<work::steer::Kill>(&kit),
+            tool::<files::read::Read>(&services),
+            tool::<files::write::Write>(&services),
+            tool::<files::edit::Edit>(&services),
+            tool::<files::grep::Grep>(&services),
+            tool::<files::list::Find>(&services),
+            tool::<files::list::Ls>(&services),
+            tool::<work::bash::Bash>(&services),
+            tool::<work::bash::BackgroundMonitor>(&services),
+            tool::<work::delegate::SpawnAgents>(&services),
+            tool::<work::delegate::BackgroundAgent>(&services),
+            tool::<work::check::Check>(&services),
+            tool::<work::steer::Send>(&services),
+            tool::<work::wait::Wait>(&services),
+            tool::<work::steer::Kill>(&services),
         ];
-        Self { lsp: tool::<language::Lsp>(&kit), kit, tools, approval }
+        Self { lsp: tool::<language::Lsp>(&services), services, tools, approval }
     }
 
     pub fn tools(&self, agent: &Agent) -> Vec<Arc<dyn Tool>> {
@@ -72,11 +72,11 @@ impl Toolbox {
 
     /// In order: a call that is refused needs neither a save nor a checkpoint.
     pub fn hooks(&self) -> [Arc<dyn Hook>; 3] {
-        [self.approval.clone(), self.kit.unsaved.clone(), self.kit.reviews.clone()]
+        [self.approval.clone(), self.services.unsaved.clone(), self.services.reviews.clone()]
     }
 
     /// Takes up a job that was running when its owner was last in memory.
-    pub fn adopt(&self, owned: Owned) {
-        work::job::adopt(&self.kit, owned);
+    pub fn adopt(&self, handle: WorkHandle) {
+        work::job::adopt(&self.services, handle);
     }
 }

@@ -15,8 +15,8 @@ use serde_json::Value;
 use crate::{
     agent::{Access, Call, Hook, Tool},
     editor::Editors,
-    protocol::Id,
-    queues::Queues,
+    id::Id,
+    locks::KeyedLocks,
 };
 
 /// If the user is away, the command runs on the files as they are.
@@ -27,12 +27,12 @@ pub struct SaveOffers {
     /// By top-level agent.
     due: Mutex<HashMap<Id, BTreeSet<PathBuf>>>,
     /// So that the other commands of a reply wait for the answer too.
-    offering: Queues<Id>,
+    offering: KeyedLocks<Id>,
 }
 
 impl SaveOffers {
     pub fn new(editors: Arc<Editors>) -> Self {
-        Self { editors, due: Mutex::default(), offering: Queues::default() }
+        Self { editors, due: Mutex::default(), offering: KeyedLocks::default() }
     }
 
     pub fn add(&self, agent: &Id, path: PathBuf) {
@@ -69,7 +69,7 @@ impl Hook for SaveOffers {
         tokio::select! {
             biased;
             saved = self.offer(root.id()) => if !saved.is_empty() {
-                call.agent.remark(format!("Before your command ran, the user saved {}.", saved.join(", ")));
+                call.agent.notify_model(format!("Before your command ran, the user saved {}.", saved.join(", ")));
             },
             () = call.stop.cancelled() => {}
             () = call.interrupted() => {}

@@ -4,19 +4,16 @@ mod report;
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, IsTerminal, Read},
+    io,
+    io::{BufRead, BufReader, IsTerminal, Read},
     path::PathBuf,
     process::ExitCode,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result};
-use clap::{
-    Args, CommandFactory,
-    builder::{PossibleValuesParser, TypedValueParser},
-    error::ErrorKind,
-};
+use clap::{Args, CommandFactory, error::ErrorKind};
 use report::Report;
-use strum::VariantNames;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     sync::mpsc,
@@ -25,17 +22,16 @@ use tokio::{
 use super::{
     Arguments,
     connection::{Connection, Lost},
-    is_broken_pipe,
+    is_broken_pipe, one_of,
     questions::{Questions, rows},
     setup,
 };
-use crate::protocol::{
-    AGENT_VARIABLE, Answer, Approval, EntryId, Environment, Event, Id, LARGEST_MESSAGE, Origin, Request, Row,
-    Saved, Sent, State, Submission, Thinking, check_message_size,
-};
 use crate::{
-    config::{Config, paths},
-    model::{Model, default_model},
+    config::{AGENT_VARIABLE, Approval, Environment, Thinking, paths},
+    id::{EntryId, Id},
+    journal::{LARGEST_MESSAGE, State, check_message_size, saved::Saved},
+    provider::AgentEnv,
+    rpc::{Answer, Event, Origin, Request, Row, Sent, Submission},
 };
 
 const USAGE: u8 = 2;
@@ -76,13 +72,6 @@ pub struct Options {
     json: bool,
 }
 
-pub fn one_of<T>() -> impl TypedValueParser<Value = T>
-where
-    T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse::<T>())
-}
-
 fn existing(path: &str) -> io::Result<PathBuf> {
     std::fs::canonicalize(path)
 }
@@ -106,9 +95,9 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     }
 
     if options.model.is_none() && !options.latest && options.resume.is_none() && is_attended() {
-        let config = project_config(options.trust)?;
-        if default_model(&config, &Environment::current()).is_err() {
-            setup::offer(&config).await?;
+        let env = project_env(options.trust)?;
+        if env.default_model().is_err() {
+            setup::offer().await?;
         }
     }
     let mut report = Report::new(options.json);
@@ -130,7 +119,7 @@ async fn drive(
     let (Sent { id: agent, output, .. }, since) = match begin(&connection, options, prompt, piped).await {
         Err(error) if model.as_deref().is_some_and(|name| names_no_model(name, trust)) => {
             report.failed(&format!("{error:#}"));
-            super::remark(&format!("rouse: {error:#}"));
+            super::print_stderr(&format!("rouse: {error:#}"));
             return Ok(USAGE.into());
         }
         begun => begun?,
@@ -220,12 +209,12 @@ async fn begin(
     Ok((sent, since))
 }
 
-fn project_config(trust: bool) -> Result<Config> {
-    Config::load_for(&Environment::current(), &paths::project_of(&std::env::current_dir()?), trust)
+fn project_env(trust: bool) -> Result<Arc<AgentEnv>> {
+    AgentEnv::for_project(Environment::current(), &paths::project_of(&std::env::current_dir()?), trust)
 }
 
 fn names_no_model(name: &str, trust: bool) -> bool {
-    project_config(trust).is_ok_and(|config| Model::find(&config, name).is_err())
+    project_env(trust).is_ok_and(|env| env.model(name).is_err())
 }
 
 /// A job has a terminal too, but the one who types at it is an agent.
@@ -285,7 +274,7 @@ impl Run<'_> {
                     match self.questions.answer(&line) {
                         Some(answer) => self.answer(answer).await,
                         None if self.questions.is_waiting() => {
-                            super::remark("  Answer y, a or n.");
+                            super::print_stderr("  Answer y, a or n.");
                             self.read_line(File::open("/dev/tty")?);
                         }
                         None => {}

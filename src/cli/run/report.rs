@@ -1,7 +1,8 @@
 //! What `rouse run` prints: progress and an answer, or JSON events.
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io,
+    io::{IsTerminal, Write},
     process::ExitCode,
 };
 
@@ -10,11 +11,12 @@ use serde_json::{Value, json};
 
 use crate::{
     cli::{
-        output,
+        output, print_stderr,
         printer::{Printer, retry_line},
-        remark,
     },
-    protocol::{EntryId, Event, Id, Item, Question, Retry, Row, Shown, State},
+    id::{EntryId, Id},
+    journal::State,
+    rpc::{Event, Item, Question, Retry, Row, TranscriptEntry},
     text,
 };
 
@@ -47,7 +49,7 @@ impl Report {
     /// `said` is a slash command's answer, which stands unless the model gives another.
     pub fn started(&mut self, agent: &Id, said: Option<String>, detached: bool) -> io::Result<()> {
         if let Some(said) = said.as_ref().filter(|_| !self.json && io::stderr().is_terminal()) {
-            remark(said);
+            print_stderr(said);
         }
         (self.agent, self.answer) = (Some(agent.clone()), said.unwrap_or_default());
         match (self.json, detached) {
@@ -75,7 +77,7 @@ impl Report {
             && child.owner == self.agent
             && child.state == State::Paused
         {
-            remark(&format!("{} is paused; `rouse send {} …` carries on.", child.name, child.id));
+            print_stderr(&format!("{} is paused; `rouse send {} …` carries on.", child.name, child.id));
         }
         if let Some(agent) = row.and_then(Row::agent).filter(|agent| agent.progress != self.loading) {
             self.loading = agent.progress.clone();
@@ -95,7 +97,7 @@ impl Report {
         Ok(())
     }
 
-    fn entry(&mut self, entry: &Shown) -> Result<()> {
+    fn entry(&mut self, entry: &TranscriptEntry) -> Result<()> {
         if self.seen >= Some(entry.id) {
             return Ok(());
         }
@@ -140,7 +142,7 @@ impl Report {
             );
         }
         let action = text::headline(&question.action, 100);
-        remark(&format!(
+        print_stderr(&format!(
             "Denied, with no terminal to ask on: {} wants to {action}. See --approval.",
             asker.name
         ));
@@ -149,7 +151,7 @@ impl Report {
 
     pub fn restarted(&mut self) {
         progress(&self.printer.flush());
-        remark("The host restarted; carrying on.");
+        print_stderr("The host restarted; carrying on.");
     }
 
     pub fn ended(&mut self, row: &Row) -> Result<ExitCode> {
@@ -165,7 +167,7 @@ impl Report {
             _ if !done => progress(&self.held),
             // It is on the screen already.
             (true, true) => {}
-            (true, false) => output(&text::defuse(self.answer.trim_end()))?,
+            (true, false) => output(&text::sanitize_for_terminal(self.answer.trim_end()))?,
             (false, _) => output(self.answer.trim_end())?,
         }
         let error =

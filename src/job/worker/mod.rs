@@ -8,7 +8,8 @@ mod screen;
 mod serve;
 
 use std::{
-    io::{self, Read},
+    io,
+    io::Read,
     os::{fd::AsFd, unix::net::UnixListener},
     path::PathBuf,
     sync::Arc,
@@ -31,8 +32,8 @@ use super::{
     record::{Cause, Exit, JobDir, Pids, Record},
 };
 use crate::{
-    config::stored::{load_json, save_json},
-    protocol::Role,
+    journal::Role,
+    storage::{load_json, save_json},
 };
 
 const KILL_GRACE: Duration = Duration::from_secs(5);

@@ -1,7 +1,8 @@
 //! Starting the shell, on a terminal or on pipes.
 
 use std::{
-    io::{self, Read, Write},
+    io,
+    io::{Read, Write},
     os::unix::process::CommandExt,
     process::{Command, Stdio},
     sync::mpsc,

@@ -1,7 +1,8 @@
 //! The worker's side of its socket, with a thread for each connection so that a slow one holds up nobody.
 
 use std::{
-    io::{self, BufRead, BufReader, Write},
+    io,
+    io::{BufRead, BufReader, Write},
     os::unix::net::{UnixListener, UnixStream},
     sync::{
         Arc,
@@ -18,7 +19,7 @@ use sysinfo::Signal;
 use super::Worker;
 use crate::job::{
     FORMAT,
-    control::{Order, Report, Size},
+    control::{Size, WorkerReply, WorkerRequest},
     keys,
 };
 
@@ -48,17 +49,17 @@ impl Connection<'_> {
             let lines = BufReader::new(self.stream).lines().map_while(Result::ok);
             for order in lines.filter_map(|line| serde_json::from_str(&line).ok()) {
                 match order {
-                    Order::Follow => drop(scope.spawn(|| self.follow())),
-                    Order::Attach(size) => drop(scope.spawn(move || self.attach(size))),
-                    Order::Await(bytes) => drop(scope.spawn(move || self.await_output(bytes))),
-                    Order::Resize(size) => self.resize(size),
-                    Order::Keys(bytes) => self.input(&bytes),
-                    Order::Type { text, keys } => drop(self.type_in(&text, &keys)),
-                    Order::Look => {
+                    WorkerRequest::Follow => drop(scope.spawn(|| self.follow())),
+                    WorkerRequest::Attach(size) => drop(scope.spawn(move || self.attach(size))),
+                    WorkerRequest::Await(bytes) => drop(scope.spawn(move || self.await_output(bytes))),
+                    WorkerRequest::Resize(size) => self.resize(size),
+                    WorkerRequest::Keys(bytes) => self.input(&bytes),
+                    WorkerRequest::Type { text, keys } => drop(self.type_in(&text, &keys)),
+                    WorkerRequest::Look => {
                         let screen = worker.screen(&mut worker.state.lock());
-                        let _ = self.report(&Report::Screen(screen));
+                        let _ = self.report(&WorkerReply::Screen(screen));
                     }
-                    Order::Kill => worker.alert(|state| state.kill_requested = true),
+                    WorkerRequest::Kill => worker.alert(|state| state.kill_requested = true),
                 }
             }
             let _state = worker.state.lock();
@@ -72,13 +73,13 @@ impl Connection<'_> {
         !self.closed.load(Ordering::Relaxed)
     }
 
-    fn report(&self, report: &Report) -> io::Result<()> {
+    fn report(&self, report: &WorkerReply) -> io::Result<()> {
         let mut stream = self.stream;
         stream.write_all((serde_json::to_string(report)? + "\n").as_bytes())
     }
 
     fn follow(&self) -> io::Result<()> {
-        self.report(&Report::Started { version: FORMAT, pids: self.worker.pids })?;
+        self.report(&WorkerReply::Started { version: FORMAT, pids: self.worker.pids })?;
         let mut state = self.worker.state.lock();
         loop {
             self.worker.prompted.wait_while(&mut state, |state| {
@@ -86,10 +87,10 @@ impl Connection<'_> {
             });
             if let Some(exit) = state.unsaved.clone() {
                 drop(state);
-                return self.report(&Report::Unsaved(exit));
+                return self.report(&WorkerReply::Unsaved(exit));
             }
             let Some(screen) = state.prompt.take_if(|_| self.is_open()) else { return Ok(()) };
-            MutexGuard::unlocked(&mut state, || self.report(&Report::Prompt(screen)))?;
+            MutexGuard::unlocked(&mut state, || self.report(&WorkerReply::Prompt(screen)))?;
         }
     }
 
@@ -100,7 +101,7 @@ impl Connection<'_> {
             .wait_while(&mut state, |state| state.log.extent().written < bytes && self.is_open());
         let extent = state.log.extent();
         drop(state);
-        self.report(&Report::Extent(extent))
+        self.report(&WorkerReply::Extent(extent))
     }
 
     fn attach(&self, size: Size) -> io::Result<()> {
@@ -123,7 +124,7 @@ impl Connection<'_> {
                 let same_size = shown.as_ref().filter(|shown| shown.size() == screen.size());
                 let change =
                     same_size.map_or_else(|| screen.state_formatted(), |shown| screen.state_diff(shown));
-                self.report(&Report::Draw(change)).inspect(|()| thread::sleep(FRAME))
+                self.report(&WorkerReply::Draw(change)).inspect(|()| thread::sleep(FRAME))
             })?;
             if finished {
                 break;
@@ -152,7 +153,7 @@ impl Connection<'_> {
         let before = state.log.extent();
         drop(state);
         // Answered first, because the input may well end the job.
-        self.report(&Report::Extent(before))?;
+        self.report(&WorkerReply::Extent(before))?;
         self.input(text.replace("\r\n", "\r").replace('\n', "\r").as_bytes());
         for key in keys.iter().filter_map(|key| keys::encode(key, application_cursor).ok()) {
             self.input(key.as_bytes());

@@ -8,11 +8,11 @@ use similar::TextDiff;
 
 use crate::{
     agent::{Agent, Call},
-    config::stored::fingerprint,
     files::{Bytes, Changed, Landed},
-    protocol::ToolOutput,
+    journal::ToolOutput,
+    storage::fingerprint,
     text,
-    tools::{Kit, language::Watch},
+    tools::{ToolServices, language::Watch},
 };
 
 const LARGEST_DIFF: usize = 100 << 10;
@@ -47,15 +47,15 @@ fn known(seen: &Value, bytes: &Bytes) -> Known {
 /// `said` begins the result.
 pub async fn make(
     call: &Call,
-    kit: &Kit,
+    services: &ToolServices,
     written: &str,
     said: String,
     edit: impl Fn(Found) -> Result<Vec<u8>> + Send + Sync + 'static,
 ) -> Result<ToolOutput> {
     let root = call.agent.root();
-    let mut file = kit.files.lock(&call.agent.locate(written), root.id()).await;
-    let watch = Watch::begin(call, kit, &file.path).await;
-    file.refresh(&kit.files, root.id());
+    let mut file = services.files.lock(&call.agent.locate(written), root.id()).await;
+    let watch = Watch::begin(call, services, &file.path).await;
+    file.refresh(&services.files, root.id());
 
     let seen = call.agent.recall(&file.path.display().to_string());
     let was_seen = seen.clone();
@@ -63,7 +63,7 @@ pub async fn make(
         edit(Found { bytes, is_unsaved, known: known(&seen, bytes) }).map(Some)
     });
     let changed = changing.await?;
-    kit.reviews.edited(&call.agent, &file.path, &changed).await;
+    services.reviews.edited(&call.agent, &file.path, &changed).await;
     let Changed { before, after, landed } = changed;
     let after = after.unwrap_or_default();
     // An edit does not show the agent what else has changed in the file.
@@ -72,7 +72,7 @@ pub async fn make(
         see(&call.agent, &file.path, fingerprint(&after))?;
     }
     if landed == Landed::Buffer {
-        kit.unsaved.add(root.id(), file.path.clone());
+        services.unsaved.add(root.id(), file.path.clone());
     }
     drop(file);
 
@@ -97,8 +97,8 @@ pub async fn make(
 }
 
 /// The file as a change would find it.
-pub async fn present(call: &Call, kit: &Kit, written: &str) -> Result<Vec<u8>> {
-    let file = kit.files.peek(&call.agent.locate(written), Some(call.agent.root().id()));
+pub async fn present(call: &Call, services: &ToolServices, written: &str) -> Result<Vec<u8>> {
+    let file = services.files.peek(&call.agent.locate(written), Some(call.agent.root().id()));
     Ok(file.load().await?.unwrap_or_default())
 }
 

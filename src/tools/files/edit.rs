@@ -7,15 +7,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    change,
-    patch::{self, Replacement},
-};
+use super::{change, patch, patch::Replacement};
 use crate::{
     agent::{Access, Call},
-    protocol::ToolOutput,
+    journal::ToolOutput,
     text,
-    tools::{Kit, builtin::Builtin},
+    tools::{ToolServices, builtin::Builtin},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,7 +27,7 @@ impl Builtin for Edit {
     const DESCRIPTION: &str = "Replace text in a file. Each oldText must occur exactly once in the file as it is \
         now, and none may overlap another. All the edits apply, or none does.";
 
-    fn mend(arguments: &mut Value) {
+    fn normalize_arguments(arguments: &mut Value) {
         if let Some(fields) = arguments.as_object_mut().filter(|fields| !fields.contains_key("edits"))
             && let (Some(old), Some(new)) = (fields.remove("oldText"), fields.remove("newText"))
         {
@@ -49,14 +46,14 @@ impl Builtin for Edit {
         Ok(Access::Write(call.agent.locate(&self.path)))
     }
 
-    async fn preview(&self, call: &Call, kit: &Kit) -> Result<Option<String>> {
-        let before = change::present(call, kit, &self.path).await?;
+    async fn preview(&self, call: &Call, services: &ToolServices) -> Result<Option<String>> {
+        let before = change::present(call, services, &self.path).await?;
         Ok(Some(change::diff(&before, &patch::apply(&before, &self.edits)?)))
     }
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let said = format!("Made {} in {}.", text::count(self.edits.len(), "edit"), self.path);
-        change::make(call, kit, &self.path.clone(), said, move |found| {
+        change::make(call, services, &self.path.clone(), said, move |found| {
             let before = found.bytes.as_ref().with_context(|| format!("{} does not exist.", self.path))?;
             patch::apply(before, &self.edits)
         })

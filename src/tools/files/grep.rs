@@ -12,9 +12,11 @@ use tokio_util::sync::CancellationToken;
 use super::{LARGEST_OUTPUT, glob, matches, shown, walk};
 use crate::{
     agent::{Access, Call},
-    protocol::{Approval, ToolOutput},
+    config::Approval,
+    journal::ToolOutput,
+    permission::is_secret,
     text,
-    tools::{Kit, approval::is_secret, builtin::Builtin},
+    tools::{ToolServices, builtin::Builtin},
 };
 
 const DEFAULT_LIMIT: usize = 100;
@@ -50,13 +52,13 @@ impl Builtin for Grep {
         Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
     }
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let root = call.agent.locate(self.path.as_deref().unwrap_or(""));
         let scope = Scope {
-            unsaved: kit.files.unsaved_below(&root, call.agent.root().id()).await,
+            unsaved: services.files.unsaved_below(&root, call.agent.root().id()).await,
             root,
             cwd: call.agent.header.cwd.clone(),
-            logs: kit.state.jobs(),
+            logs: services.state.jobs(),
             with_secrets: call.agent.approval() == Approval::Auto,
             stop: call.stop.clone(),
         };

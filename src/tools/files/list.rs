@@ -9,8 +9,8 @@ use serde::Deserialize;
 use super::{LARGEST_OUTPUT, glob, matches, shown, walk};
 use crate::{
     agent::{Access, Call},
-    protocol::ToolOutput,
-    tools::{Kit, builtin::Builtin},
+    journal::ToolOutput,
+    tools::{ToolServices, builtin::Builtin},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,7 +37,7 @@ impl Builtin for Find {
         Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
     }
 
-    async fn run(self, call: &Call, _: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {
         let root = call.agent.locate(self.path.as_deref().unwrap_or(""));
         let (cwd, stop) = (call.agent.header.cwd.clone(), call.stop.clone());
         tokio::task::spawn_blocking(move || {
@@ -63,7 +63,7 @@ impl Builtin for Ls {
         Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
     }
 
-    async fn run(self, call: &Call, _: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {
         let dir = call.agent.locate(self.path.as_deref().unwrap_or(""));
         tokio::task::spawn_blocking(move || {
             let entries = fs::read_dir(&dir).with_context(|| format!("Cannot list {}", dir.display()))?;

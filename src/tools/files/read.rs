@@ -1,7 +1,8 @@
 //! `read`.
 
 use std::{
-    io::{self, BufRead, BufReader, Cursor, Read as _},
+    io,
+    io::{BufRead, BufReader, Cursor, Read as _},
     num::NonZeroUsize,
     path::Path,
     sync::Arc,
@@ -16,12 +17,11 @@ use serde::Deserialize;
 use super::{LARGEST_OUTPUT, change};
 use crate::{
     agent::{Access, Call},
-    config::stored::fingerprint,
-    files::{File, disk},
-    model::image,
-    protocol::{Image, ToolOutput},
+    files::{File, disk, image},
+    journal::{Image, ToolOutput},
+    storage::fingerprint,
     text,
-    tools::{Kit, builtin::Builtin},
+    tools::{ToolServices, builtin::Builtin},
 };
 
 const MOST_LINES: usize = 2000;
@@ -49,10 +49,10 @@ impl Builtin for Read {
         Ok(Access::Read(call.agent.locate(&self.path)))
     }
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let path = call.agent.locate(&self.path);
-        let is_log = path.starts_with(kit.state.jobs());
-        let file = kit.files.lock(&path, call.agent.root().id()).await;
+        let is_log = path.starts_with(services.state.jobs());
+        let file = services.files.lock(&path, call.agent.root().id()).await;
         let (first, limit) =
             (self.offset.unwrap_or(1).max(1), self.limit.map_or(MOST_LINES, NonZeroUsize::get));
         let (contents, fingerprint) = read(&file, first, limit).await?;

@@ -6,12 +6,12 @@ use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::change::{self, Known};
+use super::{change, change::Known};
 use crate::{
     agent::{Access, Call},
-    protocol::ToolOutput,
+    journal::ToolOutput,
     text,
-    tools::{Kit, builtin::Builtin},
+    tools::{ToolServices, builtin::Builtin},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -29,15 +29,15 @@ impl Builtin for Write {
         Ok(Access::Write(call.agent.locate(&self.path)))
     }
 
-    async fn preview(&self, call: &Call, kit: &Kit) -> Result<Option<String>> {
-        Ok(Some(change::diff(&change::present(call, kit, &self.path).await?, self.content.as_bytes())))
+    async fn preview(&self, call: &Call, services: &ToolServices) -> Result<Option<String>> {
+        Ok(Some(change::diff(&change::present(call, services, &self.path).await?, self.content.as_bytes())))
     }
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let Self { path, content } = self;
         ensure!(!path.ends_with('/'), "{path} names a directory");
         let said = format!("Wrote {} to {path}.", text::count(content.lines().count(), "line"));
-        change::make(call, kit, &path.clone(), said, move |found| match found.known {
+        change::make(call, services, &path.clone(), said, move |found| match found.known {
             Known::Changed => bail!("Not written: {path} has changed since you read it. Read it again."),
             Known::Never if found.is_unsaved => {
                 bail!("Not written: the user has unsaved changes in {path}. Read it first.")

@@ -9,11 +9,12 @@ use serde::Deserialize;
 use super::job;
 use crate::{
     agent::{Access, Call},
-    config::Span,
+    config::HumanDuration,
     job::{Job, Record, report},
-    protocol::{Role, ToolOutput},
+    journal::{Role, ToolOutput},
+    permission::shell::Script,
     text,
-    tools::{Kit, builtin::Builtin, shell::Script},
+    tools::{ToolServices, builtin::Builtin},
 };
 
 /// Long enough to see a service fail to start.
@@ -31,9 +32,9 @@ pub struct Bash {
     /// false: pipes, not a terminal
     pty: Option<bool>,
     /// Seconds, or like "5m"
-    timeout: Option<Span>,
+    timeout: Option<HumanDuration>,
     /// End it after this long without output
-    idle_timeout: Option<Span>,
+    idle_timeout: Option<HumanDuration>,
     /// Only if it is safe to run twice
     #[serde(default)]
     retry_on_worker_death: bool,
@@ -47,9 +48,9 @@ pub struct Bash {
 pub struct BackgroundMonitor(Bash);
 
 impl Bash {
-    fn start(self, call: &Call, kit: &Arc<Kit>) -> Result<Arc<Job>> {
-        let defaults = job::record(&call.agent, &call.surroundings, self.command);
-        let limit = |span: Option<Span>| span.map(|span| span.0).filter(|limit| !limit.is_zero());
+    fn start(self, call: &Call, services: &Arc<ToolServices>) -> Result<Arc<Job>> {
+        let defaults = job::record(&call.agent, &call.agent_env, self.command);
+        let limit = |span: Option<HumanDuration>| span.map(|span| span.0).filter(|limit| !limit.is_zero());
         let name = self.name.map(|name| text::headline(&name, 60)).filter(|name| !name.is_empty());
         let record = Record {
             name: name.unwrap_or(defaults.name),
@@ -60,7 +61,7 @@ impl Bash {
             retry_on_worker_death: self.retry_on_worker_death,
             ..defaults
         };
-        job::start(kit, &call.agent, &call.surroundings, record, Some(call.id.clone()))
+        job::start(services, &call.agent, &call.agent_env, record, Some(call.id.clone()))
     }
 }
 
@@ -81,24 +82,24 @@ impl Builtin for Bash {
         Ok(Access::Command(self.command.clone()))
     }
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
-        let inline = call.surroundings.config.jobs.inline.0;
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
+        let inline = call.agent_env.config.jobs.inline.0;
         let patience = if self.service { inline.min(SERVICE_INLINE) } else { inline };
-        let mut job = self.start(call, kit)?;
+        let mut job = self.start(call, services)?;
         let mut gives_way = pin!(tokio::time::timeout(patience, call.interrupted()));
         let mut told = String::new();
         loop {
             let id = &job.record.id;
-            let has_news = tokio::select! {
+            let has_update = tokio::select! {
                 biased;
                 () = call.stop.cancelled() => {
                     call.agent.end_work(id).await;
                     false
                 }
-                () = call.agent.has_news(id) => true,
+                () = call.agent.has_update(id) => true,
                 _ = &mut gives_way => false,
             };
-            let Some(news) = call.take_news(id).pop() else {
+            let Some(update) = call.take_updates(id).pop() else {
                 told += &format!(
                     "{}\n{GOES_ON}\nOutput so far:\n{}",
                     report::running(&job),
@@ -106,10 +107,10 @@ impl Builtin for Bash {
                 );
                 return Ok(ToolOutput::text(told));
             };
-            told += &news.text;
-            let may_rerun = has_news && job.record.retry_on_worker_death;
-            let Some(again) = may_rerun.then(|| job::rerun_of(kit, &call.agent, id)).flatten() else {
-                let is_error = news.outcome.is_some_and(|outcome| !outcome.succeeded);
+            told += &update.text;
+            let may_rerun = has_update && job.record.retry_on_worker_death;
+            let Some(again) = may_rerun.then(|| job::rerun_of(services, &call.agent, id)).flatten() else {
+                let is_error = update.outcome.is_some_and(|outcome| !outcome.succeeded);
                 return Ok(ToolOutput { is_error, ..ToolOutput::text(told) });
             };
             told += "\n\n";
@@ -128,8 +129,8 @@ impl Builtin for BackgroundMonitor {
         self.0.access(call)
     }
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
-        let job = self.0.start(call, kit)?;
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
+        let job = self.0.start(call, services)?;
         job.started().await;
         Ok(ToolOutput::text(format!("{}\n{GOES_ON}", report::running(&job))))
     }

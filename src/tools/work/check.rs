@@ -11,9 +11,9 @@ use super::{Subject, Target};
 use crate::{
     agent::Call,
     job::{Job, log, report},
-    protocol::ToolOutput,
+    journal::ToolOutput,
     text,
-    tools::{Kit, builtin::Builtin},
+    tools::{ToolServices, builtin::Builtin},
 };
 
 const DEFAULT_LINES: usize = 40;
@@ -38,11 +38,11 @@ impl Builtin for Check {
     const DESCRIPTION: &str =
         "See a job's state and latest output, or a child's progress. With no id, list all your work.";
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let Some(id) = self.id.as_deref().filter(|id| !id.is_empty()) else {
-            return Ok(ToolOutput::text(list(call, kit)));
+            return Ok(ToolOutput::text(list(call, services)));
         };
-        let target = Target::find(id, call, kit)?;
+        let target = Target::find(id, call, services)?;
         Ok(ToolOutput::text(match &target.subject {
             Subject::Function => target.function_state(),
             Subject::Child(child) => child.progress(),
@@ -80,7 +80,7 @@ impl Check {
 }
 
 /// All that is running, and what ended last.
-fn list(call: &Call, kit: &Kit) -> String {
+fn list(call: &Call, services: &ToolServices) -> String {
     let (mut seen, mut ended) = (HashSet::new(), 0);
     let mut lines = Vec::new();
     for (owner, work) in call.agent.subtree().iter().rev().filter(|(_, work)| seen.insert(&work.id)) {
@@ -88,7 +88,7 @@ fn list(call: &Call, kit: &Kit) -> String {
         if ended > ENDED_LISTED && !owner.is_running(&work.id) {
             continue;
         }
-        let state = match (kit.jobs.get(&work.id), call.agent.agents().get(&work.id)) {
+        let state = match (services.jobs.get(&work.id), call.agent.agents().get(&work.id)) {
             (Some(job), _) => job.row().state.to_string(),
             (_, Some(child)) => child.state().to_string(),
             (None, None) if owner.is_running(&work.id) => "running".to_owned(),

@@ -10,11 +10,12 @@ use serde::Deserialize;
 use super::join;
 use crate::{
     agent::{Agent, Call, Sender},
-    config::{Preset, paths},
-    model::Model,
-    protocol::{ChildHeader, Delivery, Id, Kind, Message, Settings, State, Thinking, ToolOutput},
+    config::{Thinking, paths},
+    id::{Id, Kind},
+    journal::{ChildHeader, Delivery, Message, Settings, State, ToolOutput},
+    library::Preset,
     text,
-    tools::{Kit, builtin::Builtin},
+    tools::{ToolServices, builtin::Builtin},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -65,7 +66,7 @@ impl Builtin for SpawnAgents {
         starts a fresh conversation, with your model, tools and directory unless you say otherwise.";
     const FOR_CHILDREN: bool = false;
 
-    async fn run(self, call: &Call, _: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {
         let children = start(self.agents, call)?;
         let parent = &call.agent;
         tokio::select! {
@@ -77,12 +78,12 @@ impl Builtin for SpawnAgents {
 
         let mut all_failed = true;
         let sections = children.iter().map(|child| {
-            let news = call.take_news(child.id());
-            all_failed &= news
+            let update = call.take_updates(child.id());
+            all_failed &= update
                 .last()
-                .and_then(|news| news.outcome.as_ref())
+                .and_then(|update| update.outcome.as_ref())
                 .is_some_and(|outcome| outcome.state == State::Failed);
-            if news.is_empty() { under_way(child) } else { join(&news) }
+            if update.is_empty() { under_way(child) } else { join(&update) }
         });
         let text = sections.collect::<Vec<_>>().join("\n\n");
         Ok(ToolOutput { is_error: all_failed, ..ToolOutput::text(text) })
@@ -95,7 +96,7 @@ impl Builtin for BackgroundAgent {
         "Start one child agent in the background; its answer wakes you. Returns at once.";
     const FOR_CHILDREN: bool = false;
 
-    async fn run(self, call: &Call, _: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {
         Ok(ToolOutput::text(under_way(&start(vec![self.0], call)?[0])))
     }
 }
@@ -109,7 +110,7 @@ fn under_way(child: &Agent) -> String {
 }
 
 fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
-    let (parent, limits) = (&call.agent, &call.surroundings.config.agents);
+    let (parent, limits) = (&call.agent, &call.agent_env.config.agents);
     ensure!(
         (1..=limits.per_call.get()).contains(&specs.len()),
         "None was started: give between 1 and {} agents.",
@@ -147,13 +148,13 @@ fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
 
 impl Spec {
     fn check(self, number: usize, call: &Call) -> Result<Plan> {
-        let (parent, config) = (&call.agent, &call.surroundings.config);
+        let (parent, config) = (&call.agent, &call.agent_env.config);
         ensure!(!self.task.trim().is_empty(), "`task` is empty");
         let preset = self.agent.map(|name| Preset::find(config, &name)).transpose()?.unwrap_or_default();
 
         let inherited = parent.settings();
         let model = self.model.or(preset.model).unwrap_or(inherited.model);
-        Model::find(config, &model)?.check_key(&call.surroundings.env)?;
+        call.agent_env.usable_model(&model)?;
         let thinking = self.thinking.or(preset.thinking).or(inherited.thinking);
 
         let offered = parent.tools().into_iter().filter(|tool| tool.for_children());

@@ -6,14 +6,15 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::{
-    agent::{Agent, Owned, Surroundings},
+    agent::{Agent, WorkHandle},
+    config::{AGENT_VARIABLE, Environment},
+    id::{Id, Kind},
     job::{Job, Record, report},
-    protocol::{AGENT_VARIABLE, Environment, Id, Kind, Outcome, Role, State, Usage, Work},
+    journal::{Outcome, Role, State, Usage, Work},
+    permission::{shell, shell::Script},
+    provider::AgentEnv,
     text,
-    tools::{
-        Kit,
-        shell::{self, Script},
-    },
+    tools::ToolServices,
 };
 
 /// A job could drive the editor through the first two; the rest describe the client, not the job.
@@ -23,44 +24,44 @@ const PAGERS: [&str; 8] =
     ["PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER", "AWS_PAGER", "BAT_PAGER", "PSQL_PAGER"];
 
 /// A job's record with the user's settings, to be adjusted before it is started.
-pub fn record(agent: &Agent, surroundings: &Surroundings, command: String) -> Record {
+pub fn record(agent: &Agent, agent_env: &AgentEnv, command: String) -> Record {
     let script = Script::parse(&command);
     let program = script.commands.iter().filter_map(|words| shell::program(words)).find(|name| *name != "cd");
     Record {
         name: text::headline(program.unwrap_or("job"), 40),
         owner: Some(agent.id().clone()),
         project: agent.header.project.clone(),
-        ..Record::new(command, agent.header.cwd.clone(), &surroundings.config.jobs)
+        ..Record::new(command, agent.header.cwd.clone(), &agent_env.config.jobs)
     }
 }
 
 /// Runs the user's `!command`. The agent reads the result along with its next message.
 pub fn share_command(
-    kit: &Arc<Kit>,
+    services: &Arc<ToolServices>,
     agent: &Arc<Agent>,
-    surroundings: &Surroundings,
+    agent_env: &AgentEnv,
     command: String,
 ) -> Result<()> {
     start(
-        kit,
+        services,
         agent,
-        surroundings,
-        Record { role: Role::Shared, ..record(agent, surroundings, command) },
+        agent_env,
+        Record { role: Role::Shared, ..record(agent, agent_env, command) },
         None,
     )
     .map(drop)
 }
 
 pub fn start(
-    kit: &Arc<Kit>,
+    services: &Arc<ToolServices>,
     agent: &Arc<Agent>,
-    surroundings: &Surroundings,
+    agent_env: &AgentEnv,
     record: Record,
     call: Option<String>,
 ) -> Result<Arc<Job>> {
-    kit.jobs.check_room(&surroundings.config.jobs)?;
+    services.jobs.check_room(&agent_env.config.jobs)?;
     let title = text::headline(&record.command, 200);
-    let owned = agent.own(Work {
+    let handle = agent.own(Work {
         id: record.id.clone(),
         name: record.name.clone(),
         title,
@@ -68,21 +69,21 @@ pub fn start(
         call,
         task_bound: agent.settings().task_bound,
     })?;
-    let job = kit.jobs.start(record, &environment(agent, surroundings));
-    tokio::spawn(watch(kit.clone(), job.clone(), owned));
+    let job = services.jobs.start(record, &environment(agent, agent_env));
+    tokio::spawn(watch(services.clone(), job.clone(), handle));
     Ok(job)
 }
 
-pub fn adopt(kit: &Arc<Kit>, owned: Owned) {
-    match kit.jobs.get(&owned.work.id) {
-        Some(job) => drop(tokio::spawn(watch(kit.clone(), job, owned))),
-        None => owned.lose("its files are gone, or the host died before it could start it"),
+pub fn adopt(services: &Arc<ToolServices>, handle: WorkHandle) {
+    match services.jobs.get(&handle.work.id) {
+        Some(job) => drop(tokio::spawn(watch(services.clone(), job, handle))),
+        None => handle.lose("its files are gone, or the host died before it could start it"),
     }
 }
 
-pub fn environment(agent: &Agent, Surroundings { env, config }: &Surroundings) -> Environment {
+pub fn environment(agent: &Agent, AgentEnv { variables: env, config, providers }: &AgentEnv) -> Environment {
     let mut env = env.clone();
-    for name in config
+    for name in providers
         .key_variables()
         .chain(WITHHELD)
         .filter(|name| !config.jobs.pass_env.iter().any(|passed| passed == name))
@@ -95,13 +96,13 @@ pub fn environment(agent: &Agent, Surroundings { env, config }: &Surroundings) -
     env
 }
 
-async fn watch(kit: Arc<Kit>, job: Arc<Job>, owned: Owned) {
+async fn watch(services: Arc<ToolServices>, job: Arc<Job>, handle: WorkHandle) {
     let exit = loop {
         tokio::select! {
             biased;
             exit = job.ended() => break exit,
-            () = owned.kill.cancelled() => break job.kill().await,
-            screen = job.next_prompt() => owned.tell(format!(
+            () = handle.kill.cancelled() => break job.kill().await,
+            screen = job.next_prompt() => handle.tell(format!(
                 "{}\nIt seems to be waiting for input. Answer with send, or kill it. Its screen:\n{screen}",
                 report::running(&job)
             )),
@@ -120,24 +121,24 @@ async fn watch(kit: Arc<Kit>, job: Arc<Job>, owned: Owned) {
         Role::Task | Role::Service => report::full(&job),
     };
     if outcome.state != State::WorkerDead || !job.record.retry_on_worker_death {
-        return owned.end(text, outcome);
+        return handle.end(text, outcome);
     }
-    match owned.kill.run_until_cancelled(rerun(&kit, &job, &owned)).await {
+    match handle.kill.run_until_cancelled(rerun(&services, &job, &handle)).await {
         Some(Ok(again)) => {
-            owned.end_quietly(format!("{text}\nIt is being run once more, as {again}."), outcome)
+            handle.end_quietly(format!("{text}\nIt is being run once more, as {again}."), outcome)
         }
-        Some(Err(error)) => owned.end(format!("{text}\nIt could not be run again: {error:#}"), outcome),
-        None => owned.end(text, outcome),
+        Some(Err(error)) => handle.end(format!("{text}\nIt could not be run again: {error:#}"), outcome),
+        None => handle.end(text, outcome),
     }
 }
 
-async fn rerun(kit: &Arc<Kit>, dead: &Job, owned: &Owned) -> Result<Id> {
-    let owner = owned.owner();
+async fn rerun(services: &Arc<ToolServices>, dead: &Job, handle: &WorkHandle) -> Result<Id> {
+    let owner = handle.owner();
     // A host may have died after starting the rerun and before reporting the first job.
-    if let Some(started) = rerun_of(kit, owner, &dead.record.id) {
+    if let Some(started) = rerun_of(services, owner, &dead.record.id) {
         return Ok(started.record.id.clone());
     }
-    let surroundings = owner.await_surroundings().await;
+    let agent_env = owner.await_env().await;
     let id = Id::random(Kind::Job);
     let record = Record {
         id: id.clone(),
@@ -146,10 +147,12 @@ async fn rerun(kit: &Arc<Kit>, dead: &Job, owned: &Owned) -> Result<Id> {
         started: Timestamp::now(),
         ..dead.record.clone()
     };
-    start(kit, owner, &surroundings, record, owned.work.call.clone()).map(|_| id)
+    start(services, owner, &agent_env, record, handle.work.call.clone()).map(|_| id)
 }
 
-pub fn rerun_of(kit: &Kit, owner: &Agent, first: &Id) -> Option<Arc<Job>> {
+pub fn rerun_of(services: &ToolServices, owner: &Agent, first: &Id) -> Option<Arc<Job>> {
     let later = owner.work().into_iter().rev().take_while(|work| work.id != *first);
-    later.filter_map(|work| kit.jobs.get(&work.id)).find(|job| job.record.rerun_of.as_ref() == Some(first))
+    later
+        .filter_map(|work| services.jobs.get(&work.id))
+        .find(|job| job.record.rerun_of.as_ref() == Some(first))
 }

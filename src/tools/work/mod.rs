@@ -11,11 +11,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::Kit;
+use super::ToolServices;
 use crate::{
     agent::{Agent, Call},
+    id::{Id, Kind},
     job::{Job, report},
-    protocol::{Id, Kind, News, Work},
+    journal::{Work, WorkUpdate},
 };
 
 /// A piece of work in the caller's subtree.
@@ -40,10 +41,12 @@ impl Target {
             .with_context(|| format!("You have no job or child `{name}`. `check` with no id lists them."))
     }
 
-    fn find(name: &str, call: &Call, kit: &Kit) -> Result<Self> {
+    fn find(name: &str, call: &Call, services: &ToolServices) -> Result<Self> {
         let (owner, work) = Self::name(name, call)?;
         let subject = match work.id.kind() {
-            Kind::Job => Subject::Job(kit.jobs.get(&work.id).context("That job's files have been removed.")?),
+            Kind::Job => {
+                Subject::Job(services.jobs.get(&work.id).context("That job's files have been removed.")?)
+            }
             Kind::Function => Subject::Function,
             Kind::Agent => Subject::Child(call.agent.agents().load(&work.id)?),
         };
@@ -57,10 +60,10 @@ impl Target {
     /// Tells the untold news, or else the present state without anything that a notice has yet to tell.
     fn tell(&self, call: &Call) -> String {
         let running = self.is_running();
-        let news = call.take_news(&self.id);
+        let update = call.take_updates(&self.id);
         let is_own = Arc::ptr_eq(&self.owner, &call.agent);
         match &self.subject {
-            _ if !news.is_empty() => join(&news),
+            _ if !update.is_empty() => join(&update),
             Subject::Job(job) if running => format!("{}\n{}", report::running(job), report::output(job)),
             Subject::Job(job) if !is_own => report::full(job),
             Subject::Job(job) => format!("{}\nIts output was reported before.", report::status(job)),
@@ -74,6 +77,6 @@ impl Target {
     }
 }
 
-fn join(news: &[News]) -> String {
-    news.iter().map(|news| news.text.as_str()).collect::<Vec<_>>().join("\n\n")
+fn join(update: &[WorkUpdate]) -> String {
+    update.iter().map(|update| update.text.as_str()).collect::<Vec<_>>().join("\n\n")
 }

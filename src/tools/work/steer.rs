@@ -11,10 +11,11 @@ use tokio::time::timeout;
 use super::{Subject, Target};
 use crate::{
     agent::{Access, Agent, Call, Sender},
+    id::Kind,
     job::{Job, report},
-    protocol::{Delivery, Kind, Message, ToolOutput},
+    journal::{Delivery, Message, ToolOutput},
     text,
-    tools::{Kit, builtin::Builtin},
+    tools::{ToolServices, builtin::Builtin},
 };
 
 /// After input, the screen is shown once it has been still this long, or at the latest after a second.
@@ -55,7 +56,7 @@ impl Builtin for Send {
     const DESCRIPTION: &str = "Type into a job and see its screen. Or message a child: this steers a working one, and \
         gives an idle one a follow-up task, whose answer wakes you.";
 
-    fn mend(arguments: &mut Value) {
+    fn normalize_arguments(arguments: &mut Value) {
         if let Some(keys) = arguments.get_mut("keys").filter(|keys| keys.is_string()) {
             *keys = json!(keys.as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>());
         }
@@ -73,8 +74,8 @@ impl Builtin for Send {
         })
     }
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
-        match Target::find(&self.id, call, kit)?.subject {
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
+        match Target::find(&self.id, call, services)?.subject {
             Subject::Job(job) => self.type_into(&job, call).await,
             Subject::Child(child) => self.message(&child),
             Subject::Function => bail!("A function takes no input."),
@@ -94,7 +95,7 @@ impl Send {
         let keys = self.all_keys();
         ensure!(self.text.is_some() || !keys.is_empty(), "Give `text`, `keys` or both.");
         // This answers any prompt that the agent was about to be told of.
-        call.take_news_if(&job.record.id, |news| news.outcome.is_none());
+        call.take_updates_if(&job.record.id, |update| update.outcome.is_none());
         let mut written = job.type_in(self.text.unwrap_or_default(), keys).await?;
         let settle = async {
             while let Ok(Some(extent)) = timeout(STILL, job.await_output(written + 1)).await {
@@ -129,8 +130,8 @@ impl Builtin for Kill {
     const NAME: &str = "kill";
     const DESCRIPTION: &str = "End a job and all its processes, or a child and all it owns.";
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
-        let target = Target::find(&self.id, call, kit)?;
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
+        let target = Target::find(&self.id, call, services)?;
         target.owner.end_work(&target.id).await;
         Ok(ToolOutput::text(target.tell(call)))
     }

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use super::{Subject, Target};
 use crate::{
     agent::Call,
-    config::Span,
+    config::HumanDuration,
     job::report,
-    protocol::ToolOutput,
+    journal::ToolOutput,
     text,
-    tools::{Kit, builtin::Builtin},
+    tools::{ToolServices, builtin::Builtin},
 };
 
 const MOST_IDS: usize = 32;
@@ -33,7 +33,7 @@ pub struct Wait {
     mode: Mode,
     /// Regex to await in the output since the last send
     expect: Option<String>,
-    timeout: Option<Span>,
+    timeout: Option<HumanDuration>,
 }
 
 #[derive(Default, PartialEq, Deserialize, JsonSchema)]
@@ -49,7 +49,7 @@ impl Builtin for Wait {
     const DESCRIPTION: &str = "Wait for jobs or children to end, or for a job to print something. Use it only when \
         your next step needs the result; otherwise end your turn.";
 
-    fn mend(arguments: &mut Value) {
+    fn normalize_arguments(arguments: &mut Value) {
         if let Some(id) = arguments.as_object_mut().and_then(|fields| fields.remove("id")) {
             arguments["ids"] = id;
         }
@@ -58,9 +58,10 @@ impl Builtin for Wait {
         }
     }
 
-    async fn run(self, call: &Call, kit: &Arc<Kit>) -> Result<ToolOutput> {
+    async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         ensure!((1..=MOST_IDS).contains(&self.ids.len()), "Give between 1 and {MOST_IDS} ids.");
-        let targets = self.ids.iter().map(|id| Target::find(id, call, kit)).collect::<Result<Vec<_>>>()?;
+        let targets =
+            self.ids.iter().map(|id| Target::find(id, call, services)).collect::<Result<Vec<_>>>()?;
         let pattern = self.expect.as_ref().map(|pattern| RegexBuilder::new(pattern).multi_line(true).build());
         let pattern = pattern.transpose().context("Bad `expect`")?;
         let limit = self
@@ -101,7 +102,7 @@ impl Builtin for Wait {
                 _ if full => format!("{} is left out for space; a notice tells its end.", target.id),
                 (Subject::Job(job), Some(output)) if target.is_running() => {
                     job.mark_seen().await;
-                    call.take_news_if(&target.id, |news| news.outcome.is_none());
+                    call.take_updates_if(&target.id, |update| update.outcome.is_none());
                     format!("{}\n`expect` matched:\n{output}", report::running(job))
                 }
                 (_, Some(output)) => format!("{}\n`expect` matched:\n{output}", target.tell(call)),
@@ -123,7 +124,7 @@ async fn reach(target: &Target, pattern: Option<&Regex>) -> Result<Option<String
             }
             return Ok(matched);
         }
-        (Subject::Job(_), None) => target.owner.has_news(&target.id).await,
+        (Subject::Job(_), None) => target.owner.has_update(&target.id).await,
         (Subject::Child(_) | Subject::Function, _) => target.owner.work_ended(&target.id).await,
     }
     Ok(None)

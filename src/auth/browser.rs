@@ -1,0 +1,71 @@
+//! The browser's half of a sign-in: waiting until it is sent back to a loopback address.
+
+use std::{collections::HashMap, io};
+
+use anyhow::{Context, Result};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+};
+use url::Url;
+
+use super::{Tokens, chatgpt::SignIn};
+use crate::config::paths::StateDir;
+
+const USUAL_PORT: u16 = 1455;
+
+/// A sign-in that waits for the user. Dropping it closes its port.
+pub struct BrowserSignIn {
+    /// The page at which the user agrees.
+    pub url: Url,
+    sign_in: SignIn,
+    listener: TcpListener,
+    /// The parameters that the browser was sent back with.
+    callback: watch::Sender<Option<HashMap<String, String>>>,
+}
+
+impl BrowserSignIn {
+    pub async fn begin(issuer: String, state: &StateDir) -> Result<Self> {
+        let listener = match TcpListener::bind(("127.0.0.1", USUAL_PORT)).await {
+            Err(_) => TcpListener::bind(("127.0.0.1", 0)).await?,
+            Ok(listener) => listener,
+        };
+        let sign_in = SignIn::new(issuer, listener.local_addr()?.port());
+        Ok(Self { url: sign_in.url(state).await?, sign_in, listener, callback: watch::Sender::new(None) })
+    }
+
+    /// Takes the address that the browser ended up at. A browser on another machine cannot deliver it itself.
+    pub fn accept_address(&self, address: &str) -> Result<()> {
+        let callback =
+            self.sign_in.callback(address).context("that address does not belong to this sign-in")?;
+        self.callback.send_replace(Some(callback));
+        Ok(())
+    }
+
+    pub async fn finish(&self) -> Result<Tokens> {
+        let (mut callbacks, mut visits) = (self.callback.subscribe(), JoinSet::new());
+        loop {
+            let callback = callbacks.borrow_and_update().clone();
+            if let Some(callback) = callback {
+                return self.sign_in.finish(&callback).await;
+            }
+            tokio::select! {
+                Ok((browser, _)) = self.listener.accept() => drop(visits.spawn(serve_visit(browser))),
+                // Browsers also ask for icons, so an address that is no callback is ignored.
+                Some(Ok(Ok(address))) = visits.join_next() => drop(self.accept_address(&address)),
+                _ = callbacks.changed() => {}
+            }
+        }
+    }
+}
+
+/// Answers one HTTP request, and returns the address that it asked for.
+async fn serve_visit(mut browser: TcpStream) -> io::Result<String> {
+    let mut lines = BufReader::new(&mut browser).lines();
+    let request = lines.next_line().await?.unwrap_or_default();
+    while lines.next_line().await?.is_some_and(|header| !header.is_empty()) {}
+    browser.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\nYou can go back to rouse now.\n").await?;
+    Ok(request.split(' ').nth(1).unwrap_or_default().to_owned())
+}

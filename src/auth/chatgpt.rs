@@ -1,0 +1,192 @@
+//! "Sign in with ChatGPT": the authorisation code flow with PKCE, and keeping its token fresh.
+
+use std::{collections::HashMap, sync::LazyLock, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use tokio_util::task::TaskTracker;
+use url::Url;
+use uuid::Uuid;
+
+use super::{Accounts, Tokens};
+use crate::{config::paths::StateDir, http};
+
+const RESOURCE: &str = "https://api.openai.com/v1";
+const PLAN_SCOPE: &str = "chatgpt.tokens.use.direct";
+/// A token this close to its end is refreshed before it is used.
+const MARGIN_SECONDS: i64 = 120;
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
+
+static REFRESHES: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+/// The sign-in server could not be reached, or was too busy. Trying again later may work.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreachable(String);
+
+/// One attempt to sign in.
+pub struct SignIn {
+    issuer: String,
+    redirect: String,
+    verifier: String,
+    state: String,
+    nonce: String,
+}
+
+#[derive(Deserialize)]
+struct Grant {
+    access_token: String,
+    refresh_token: Option<String>,
+    id_token: Option<String>,
+    expires_in: i64,
+    scope: Option<String>,
+}
+
+impl SignIn {
+    pub fn new(issuer: String, port: u16) -> Self {
+        let secret = || format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+        let redirect = format!("http://127.0.0.1:{port}/auth/callback");
+        Self { issuer, redirect, verifier: secret(), state: secret(), nonce: secret() }
+    }
+
+    /// The page at which the user agrees.
+    pub async fn url(&self, state: &StateDir) -> Result<Url> {
+        let new_id = || Uuid::new_v4().urn().to_string();
+        let host_id =
+            Accounts::change(state, |accounts| accounts.host_id.get_or_insert_with(new_id).clone()).await?;
+        let parameters = [
+            ("client_id", "dynamic_agent_client"),
+            ("agent_name_hint", "rouse"),
+            ("ext_agent_host_id", &host_id),
+            ("response_type", "code"),
+            ("redirect_uri", &self.redirect),
+            ("resource", RESOURCE),
+            ("scope", &format!("openid profile email offline_access resource.invoke {PLAN_SCOPE}")),
+            ("state", &self.state),
+            ("nonce", &self.nonce),
+            ("code_challenge", &URL_SAFE_NO_PAD.encode(Sha256::digest(&self.verifier))),
+            ("code_challenge_method", "S256"),
+        ];
+        Ok(Url::parse_with_params(&format!("{}/api/accounts/authorize", self.issuer), parameters)?)
+    }
+
+    /// The parameters of an address that the browser was sent back to, if it belongs to this attempt.
+    pub fn callback(&self, address: &str) -> Option<HashMap<String, String>> {
+        let url = Url::parse(&self.redirect).ok()?.join(address.trim()).ok()?;
+        Some(url.query_pairs().into_owned().collect::<HashMap<_, _>>())
+            .filter(|given| given.get("state") == Some(&self.state))
+    }
+
+    pub async fn finish(&self, callback: &HashMap<String, String>) -> Result<Tokens> {
+        if let Some(error) = callback.get("error_description").or(callback.get("error")) {
+            bail!("OpenAI refused: {error}");
+        }
+        let given = |name: &str| callback.get(name).with_context(|| format!("the address has no `{name}`"));
+        let client_id = given("client_id")?;
+        let form = [
+            ("grant_type", "authorization_code"),
+            ("client_id", client_id),
+            ("code", given("code")?),
+            ("code_verifier", &self.verifier),
+            ("redirect_uri", &self.redirect),
+            ("resource", RESOURCE),
+        ];
+        let grant = request_grant(&self.issuer, &form).await?;
+        let may_use_plan =
+            grant.scope.iter().flat_map(|scope| scope.split(' ')).any(|scope| scope == PLAN_SCOPE);
+        ensure!(may_use_plan, "this account did not grant the use of its ChatGPT plan");
+        self.validate(grant.id_token.as_deref().unwrap_or_default(), client_id)
+            .context("OpenAI's ID token is not valid")?;
+        Ok(grant.tokens(client_id, ""))
+    }
+
+    /// The token comes straight from the issuer over TLS, which OpenID Connect accepts in place of its signature.
+    fn validate(&self, id_token: &str, client_id: &str) -> Result<()> {
+        let claims = id_token.split('.').nth(1).context("it is not a JWT")?;
+        let claims: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(claims)?)?;
+        let issuer = claims["iss"].as_str().unwrap_or_default();
+        ensure!(issuer.trim_end_matches('/') == self.issuer, "it has another issuer");
+        ensure!(
+            claims["aud"] == client_id
+                || claims["aud"].as_array().is_some_and(|all| all.contains(&client_id.into())),
+            "it is for another client"
+        );
+        ensure!(claims["nonce"] == self.nonce, "it is for another sign-in");
+        ensure!(claims["exp"].as_i64() > Some(Timestamp::now().as_second()), "it has expired");
+        Ok(())
+    }
+}
+
+impl Grant {
+    fn tokens(self, client_id: &str, old_refresh: &str) -> Tokens {
+        Tokens {
+            client_id: client_id.to_owned(),
+            access: self.access_token,
+            refresh: self.refresh_token.unwrap_or_else(|| old_refresh.to_owned()),
+            expires_at: Timestamp::now().as_second().saturating_add(self.expires_in),
+        }
+    }
+}
+
+async fn request_grant(issuer: &str, form: &[(&str, &str)]) -> Result<Grant> {
+    let request = http::client(issuer)?
+        .post(format!("{issuer}/api/accounts/oauth/token"))
+        .form(form)
+        .timeout(TOKEN_TIMEOUT);
+    let response =
+        request.send().await.map_err(|error| Unreachable(format!("cannot reach {issuer}: {error}")))?;
+    let status = response.status();
+    if status.is_server_error() || status.as_u16() == 429 {
+        bail!(Unreachable(format!("{issuer} answered {status}")));
+    }
+    // Neither the body nor a complaint about it is ever quoted whole, since it may hold a token.
+    let body: Value = response.json().await.unwrap_or_default();
+    let code = body["error"].as_str().or(body["error"]["code"].as_str()).unwrap_or("no reason given");
+    ensure!(status.is_success(), "OpenAI refused the sign-in ({code}); run `rouse login chatgpt`");
+    serde_json::from_value(body).ok().context("OpenAI's answer holds no token")
+}
+
+/// A token that is good for now, and that is not the `rejected` one.
+pub async fn access_token(state: &StateDir, issuer: &str, rejected: Option<&str>) -> Result<String> {
+    let usable = {
+        let rejected = rejected.map(str::to_owned);
+        move |tokens: &Tokens| {
+            Some(&tokens.access) != rejected.as_ref()
+                && tokens.expires_at - MARGIN_SECONDS > Timestamp::now().as_second()
+        }
+    };
+    let signed_out = "nobody is signed in; run `rouse login chatgpt`";
+    let tokens = Accounts::load(state)?.chatgpt.context(signed_out)?;
+    if usable(&tokens) {
+        return Ok(tokens.access);
+    }
+    let (state, issuer) = (state.clone(), issuer.to_owned());
+    // A task of its own, so that stopping the turn cannot drop it between spending one token and saving the next.
+    let refresh = REFRESHES.spawn(async move {
+        let mut locked = Accounts::lock(&state).await?;
+        let current = locked.accounts.chatgpt.clone().context(signed_out)?;
+        if current.access != tokens.access {
+            return Ok(current.access);
+        }
+        let form = [
+            ("grant_type", "refresh_token"),
+            ("client_id", &current.client_id),
+            ("refresh_token", &current.refresh),
+            ("resource", RESOURCE),
+        ];
+        let fresh = request_grant(&issuer, &form).await?.tokens(&current.client_id, &current.refresh);
+        locked.accounts.chatgpt = Some(fresh.clone());
+        locked.save().map(|()| fresh.access)
+    });
+    refresh.await?
+}
+
+/// To be awaited before the process exits.
+pub async fn finish_refreshes() {
+    REFRESHES.close();
+    REFRESHES.wait().await;
+}

@@ -1,0 +1,50 @@
+//! Calls that an editor is not waited for when it is busy, at a prompt or suspended.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::timeout;
+
+use super::Editor;
+
+pub const EDITOR_TIMEOUT: Duration = Duration::from_secs(1);
+const BUSY: &str = "the user's Neovim is busy or waiting at a prompt";
+
+impl Editor {
+    /// Waits briefly for work that calls this editor, and not at all while earlier work is overdue.
+    /// The work goes on either way.
+    pub async fn promptly<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let mut task = tokio::spawn(work);
+        if self.overdue.load(Ordering::Relaxed) == 0
+            && let Ok(finished) = timeout(EDITOR_TIMEOUT, &mut task).await
+        {
+            return finished?;
+        }
+        self.overdue.fetch_add(1, Ordering::Relaxed);
+        let editor = self.clone();
+        tokio::spawn(async move {
+            let _ = task.await;
+            editor.overdue.fetch_sub(1, Ordering::Relaxed);
+        });
+        anyhow::bail!(BUSY)
+    }
+
+    /// Like [`Self::ask`], for a function that may take `limit`, of an editor that is there to begin with.
+    pub async fn ask_within<T: DeserializeOwned>(
+        self: &Arc<Self>,
+        limit: Duration,
+        function: &str,
+        argument: &(impl Serialize + Sync),
+    ) -> Result<T> {
+        let editor = self.clone();
+        self.promptly(async move { editor.exec("", Vec::new()).await }).await?;
+        timeout(limit + EDITOR_TIMEOUT, self.ask(function, argument)).await.context(BUSY)?
+    }
+}

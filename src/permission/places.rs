@@ -1,0 +1,94 @@
+//! Which paths are free to read and to write, once symlinks are resolved.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    agent::Call,
+    config::paths::{StateDir, resolve},
+    id::Id,
+    library,
+    library::Skill,
+};
+
+/// What is written in these decides what runs later.
+const GUARDED: [&str; 2] = [".git", ".rouse"];
+
+pub struct Places<'a> {
+    pub project: PathBuf,
+    /// Where settings and extensions are loaded from.
+    pub settings: Vec<PathBuf>,
+    pub state: PathBuf,
+    /// Whether the files of a job or child are the agent's own.
+    pub owns: Box<dyn Fn(&Id) -> bool + 'a>,
+    /// Whether a file belongs to a skill, to rouse's manuals, or to the project that a worktree was made from.
+    pub is_reference: Box<dyn Fn(&Path) -> bool + 'a>,
+}
+
+/// Whether the file is a `.env` file, by name.
+pub fn is_secret(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name == ".env" || name == ".envrc" || name.starts_with(".env.") || name.ends_with(".env")
+}
+
+impl<'a> Places<'a> {
+    pub fn of(call: &'a Call, state: &StateDir) -> Self {
+        let (config, header) = (&call.agent_env.config, &call.agent.header);
+        let loaded =
+            [library::extensions(config), call.agent.root().settings().extensions, vec![config.dir.clone()]];
+        let is_reference = |file: &Path| {
+            let skills =
+                Skill::all(config).into_iter().flatten().map(|skill| resolve(&skill.file.with_file_name("")));
+            let origin = header
+                .worktree()
+                .map(|_| header.project.clone())
+                .filter(|_| !file.starts_with(config.state.root()));
+            skills.chain([config.state.manuals()]).chain(origin).any(|dir| file.starts_with(dir))
+        };
+        Self {
+            is_reference: Box::new(is_reference),
+            project: header.worktree().unwrap_or(&header.project).to_owned(),
+            settings: loaded.iter().flatten().map(|path| resolve(path)).collect(),
+            state: state.root().to_owned(),
+            owns: Box::new(|id| call.agent.subtree().iter().any(|(_, work)| work.id == *id)),
+        }
+    }
+
+    /// The error says why the path is not free.
+    pub fn read(&self, path: &Path) -> Result<(), String> {
+        let real = resolve(path);
+        let own_record = || {
+            let name = real.strip_prefix(&self.state).ok()?.iter().nth(1)?;
+            Id::parse(Path::new(name).file_stem()?.to_str()?).filter(&self.owns)
+        };
+        let is_offered = || !is_secret(&real) && (own_record().is_some() || (self.is_reference)(&real));
+        self.reach(path, &real).or_else(|why| if is_offered() { Ok(()) } else { Err(why) })
+    }
+
+    pub fn write(&self, path: &Path) -> Result<(), String> {
+        let real = resolve(path);
+        self.reach(path, &real)?;
+        let parts =
+            [path, &real].into_iter().flat_map(|path| path.strip_prefix(&self.project).unwrap_or(path));
+        match parts
+            .into_iter()
+            .find_map(|part| GUARDED.iter().find(|guarded| part.eq_ignore_ascii_case(guarded)))
+        {
+            Some(guarded) => Err(format!("it may write to {guarded}/")),
+            None if self.settings.iter().any(|path| real.starts_with(path)) => {
+                Err("it may change rouse's own settings".into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn reach(&self, written: &Path, real: &Path) -> Result<(), String> {
+        let is_state = real.starts_with(&self.state) && !self.project.starts_with(&self.state);
+        if !real.starts_with(&self.project) || is_state {
+            Err(format!("{} is outside the project", real.display()))
+        } else if is_secret(written) || is_secret(real) {
+            Err(format!("{} may hold secrets", real.strip_prefix(&self.project).unwrap_or(real).display()))
+        } else {
+            Ok(())
+        }
+    }
+}

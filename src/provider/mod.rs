@@ -1,0 +1,71 @@
+//! Talking to models: three wire formats behind one request and one reply.
+
+mod catalog;
+mod client;
+mod endpoint;
+mod error;
+pub mod listing;
+mod registry;
+pub mod setup;
+pub mod usage;
+mod wire;
+
+use std::borrow::Cow;
+
+pub use catalog::known_models;
+pub use client::{is_healthy, stream};
+pub use endpoint::{AgentEnv, Endpoint, Model};
+pub use error::{Failure, Remedy};
+pub use registry::{Access, CHATGPT, Provider, Providers, SERVER};
+use serde_json::Value;
+
+use crate::{
+    config::Thinking,
+    journal::{Image, Reply, ToolCall},
+    rpc::Channel,
+};
+
+/// Everything a model is shown.
+pub struct Prompt<'a> {
+    pub system: &'a str,
+    pub tools: &'a [&'a ToolSpec],
+    pub exchanges: &'a [Exchange<'a>],
+    pub thinking: Option<Thinking>,
+    /// Lets the provider route a conversation's requests to the same cache.
+    pub cache_key: &'a str,
+}
+
+#[derive(Clone, Debug)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// A JSON Schema.
+    pub parameters: Value,
+}
+
+pub enum Exchange<'a> {
+    User(Vec<Content<'a>>),
+    /// A reply with one result for each of its calls, in order. `native` is given if it may be replayed.
+    Model {
+        reply: &'a Reply,
+        native: Option<&'a Value>,
+        results: Vec<CallResult<'a>>,
+    },
+}
+
+pub enum Content<'a> {
+    /// Never blank.
+    Text(Cow<'a, str>),
+    Image(&'a Image),
+}
+
+pub struct CallResult<'a> {
+    pub call: &'a ToolCall,
+    /// Never blank.
+    pub text: &'a str,
+    pub image: Option<&'a Image>,
+    pub is_error: bool,
+}
+
+/// Receives a reply's text as it arrives.
+pub type OnDelta<'a> = &'a mut (dyn FnMut(Channel, &str) + Send);

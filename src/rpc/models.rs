@@ -1,0 +1,48 @@
+//! The models that a user can pick from, and the ways to set up more.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    /// `provider/model`.
+    pub model: String,
+    pub context: Option<u64>,
+    /// Dollars per million tokens.
+    pub input: Option<f64>,
+    pub output: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SetupChoices {
+    pub ways: Vec<LabelledWay>,
+    /// The providers that take an API key.
+    pub key_providers: Vec<String>,
+    /// The address to suggest for a local server.
+    pub server: String,
+    /// The model to suggest for running locally, and the size of its download.
+    pub local_model: String,
+    pub local_size: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LabelledWay {
+    pub way: SetupWay,
+    pub label: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SetupWay {
+    SignIn,
+    Key,
+    Server,
+    Local,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Picked {
+    /// The name under which the model was stored.
+    pub model: Option<String>,
+    /// Says so if the settings name another model, which new conversations will use instead.
+    pub warning: Option<String>,
+}

@@ -1,0 +1,134 @@
+//! The present state of one agent or job, as lists and statuslines show it.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{Approval, Thinking},
+    id::Id,
+    journal::{State, Usage},
+};
+
+/// How many ended jobs, and how many ended agents, stay listed.
+pub const MOST_ENDED: usize = 200;
+pub const LISTED_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub id: Id,
+    pub name: String,
+    pub state: State,
+    pub owner: Option<Id>,
+    pub project: PathBuf,
+    /// The first line of its task or command.
+    pub title: String,
+    pub started: Timestamp,
+    pub ended: Option<Timestamp>,
+    #[serde(flatten)]
+    pub detail: Detail,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Detail {
+    Agent(Box<AgentDetail>),
+    Job(JobDetail),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AgentDetail {
+    pub cwd: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<PathBuf>,
+    pub model: String,
+    pub thinking: Option<Thinking>,
+    pub approval: Approval,
+    /// Its own and its children's, over the whole conversation.
+    pub usage: Usage,
+    pub context_tokens: u64,
+    pub context_window: Option<u64>,
+    /// Tool calls in the current task.
+    pub tools: u32,
+    /// Its latest tool call.
+    pub activity: Option<String>,
+    pub error: Option<String>,
+    pub retry: Option<Retry>,
+    /// What holds up its next request: a local model that is loading, or a compaction.
+    pub progress: Option<String>,
+    pub questions: Vec<Question>,
+    /// The first lines of messages that the model has not seen yet.
+    pub queued: Vec<String>,
+    /// Its extensions' text for the statusline.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub segments: BTreeMap<String, String>,
+    /// Whether the host holds it in memory.
+    pub loaded: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobDetail {
+    pub log: PathBuf,
+    pub pid: Option<u32>,
+    pub worker_pid: Option<u32>,
+    pub code: Option<i32>,
+    pub signal: Option<String>,
+    pub service: bool,
+}
+
+/// A request that failed and will be made again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retry {
+    /// Unix time.
+    pub at: i64,
+    pub attempt: u32,
+    /// Whether it waits for a plan's window to reset.
+    #[serde(default)]
+    pub plan_limit: bool,
+    pub reason: String,
+}
+
+/// A tool call that waits for a person's approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub id: u32,
+    /// What would be done, such as `run` or `edit`, followed by the whole command or path.
+    pub action: String,
+    /// Why it is not free.
+    pub reason: String,
+    pub diff: Option<String>,
+    /// The command prefixes that `always` would allow. With none, `always` is not on offer.
+    pub always: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "choice", rename_all = "snake_case")]
+pub enum Answer {
+    Once,
+    Always,
+    No { reason: Option<String> },
+}
+
+impl Row {
+    pub fn agent(&self) -> Option<&AgentDetail> {
+        match &self.detail {
+            Detail::Agent(agent) => Some(agent),
+            Detail::Job(_) => None,
+        }
+    }
+
+    pub fn job(&self) -> Option<&JobDetail> {
+        match &self.detail {
+            Detail::Job(job) => Some(job),
+            Detail::Agent(_) => None,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        match &self.detail {
+            Detail::Agent(_) => self.state == State::Done,
+            Detail::Job(job) => self.state == State::Exited && job.code == Some(0),
+        }
+    }
+}
