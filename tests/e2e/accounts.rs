@@ -62,10 +62,8 @@ fn chatgpt(model: &Model, lifetime: u32) -> (World, Arc<Mutex<Issuer>>) {
         (200, grant)
     });
     let world = World::bare();
-    world.configure(&format!(
-        "approval = 'auto'\n[providers.chatgpt]\nbase_url = '{}'\nauth_url = '{}'",
-        model.url, backend.url
-    ));
+    world
+        .configure(&format!("[providers.chatgpt]\nbase_url = '{}'\nauth_url = '{}'", model.url, backend.url));
     (world, issuer)
 }
 
@@ -108,7 +106,7 @@ fn sign_in(world: &World, issuer: &Mutex<Issuer>) {
 fn a_first_run_on_a_terminal_signs_in_and_keeps_its_prompt() {
     let model = Model::plays([bash("env"), refuse(400, json!({ "message": "what is SECRET-access-1?" }))]);
     let (world, issuer) = chatgpt(&model, 3600);
-    let mut terminal = Terminal::start(&world, &["run", "my first message"]);
+    let mut terminal = Terminal::start(&world, &["run", "--approval", "auto", "my first message"]);
     terminal
         .shows("4. Run a local model")
         .has("Sign in with ChatGPT")

@@ -5,7 +5,7 @@ use crate::support::*;
 #[test]
 fn a_job_is_typed_into_resized_and_left_running() {
     let model = Model::plays([monitor("shell", "echo before; PS1='ready> ' bash --norc")]);
-    let world = World::new(&model);
+    let world = World::auto(&model);
     world.detach("go");
     world.row("shell", "running");
     let mut terminal = Terminal::start(&world, &["attach", "shell"]);
@@ -32,7 +32,7 @@ fn an_agent_is_steered_paused_and_asked_from_a_shell() {
         ("parent", vec![call("background_agent", json!({ "task": "child", "name": "kid" }))]),
         ("child", vec![say(hostile).pause(&Gate::default(), ""), bash("touch made"), say("the answer")]),
     ]);
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     let parent = world.detach("parent");
     world.row("kid", "working");
     let mut terminal = Terminal::start(&world, &["attach", "kid"]);

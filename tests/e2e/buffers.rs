@@ -7,8 +7,7 @@ use crate::support::*;
 const FIVE: &str = "one\ntwo\nthree\nfour\nfive\n";
 
 /// A Neovim that has `a` open, in a project where that holds `content`.
-fn editing(model: &Model, content: impl AsRef<[u8]>) -> (World, Neovim) {
-    let world = World::new(model);
+fn editing(world: World, content: impl AsRef<[u8]>) -> (World, Neovim) {
     world.write("a", content);
     let neovim = Neovim::start(&world);
     neovim.command("edit a");
@@ -36,7 +35,7 @@ fn an_edit_is_one_undo_step_that_keeps_the_cursor_marks_and_folds() {
     let edits =
         json!([{ "oldText": "one", "newText": "zero\none" }, { "oldText": "three", "newText": "three!" }]);
     let model = Model::plays([call("edit", json!({ "path": "a", "edits": edits }))]);
-    let (world, neovim) = editing(&model, FIVE);
+    let (world, neovim) = editing(World::new(&model), FIVE);
     neovim.command("set noautoread | 4,5fold | exe 'normal! 3G2lma2G$'");
     neovim.command("Agent go");
     model.request(1).last().lacks("unsaved");
@@ -58,7 +57,7 @@ fn an_edit_is_one_undo_step_that_keeps_the_cursor_marks_and_folds() {
 fn unsaved_text_is_read_searched_and_joined_and_saving_is_offered_once() {
     let looks = call("read", json!({ "path": "a" })).and("grep", json!({ "pattern": "typed" }));
     let model = Model::plays([looks, edit("a", "typed", "typed and edited"), bash("cat a"), bash("cat a")]);
-    let (world, neovim) = editing(&model, FIVE);
+    let (world, neovim) = editing(World::new(&model), FIVE);
     neovim.command("1s/one/typed/ | badd new | call bufload('new') | call setbufline('new', 1, 'typed too')");
     neovim.command("Agent go");
 
@@ -76,7 +75,7 @@ fn unsaved_text_is_read_searched_and_joined_and_saving_is_offered_once() {
 #[test]
 fn a_command_sees_the_edit_once_the_user_agrees_to_save() {
     let model = Model::plays([edit("a", "two", "2"), bash("cat a")]);
-    let (_world, neovim) = editing(&model, FIVE);
+    let (_world, neovim) = editing(World::new(&model), FIVE);
     neovim.choose(&["Save"]);
     neovim.command("5s/five/5/ | Agent go");
     model.request(2).told().has("one\n2\nthree\nfour\n5").has("the user saved a");
@@ -87,7 +86,7 @@ fn typing_goes_on_while_edits_arrive() {
     let steps: Vec<Reply> =
         (0..30).map(|n| edit("a", &format!("<{n}>"), &format!("<{}>\nline", n + 1))).collect();
     let model = Model::plays(steps);
-    let (_world, neovim) = editing(&model, "<0>\n\n\nend:\n");
+    let (_world, neovim) = editing(World::new(&model), "<0>\n\n\nend:\n");
     neovim.command("Agent go");
     neovim.keys("GA");
     let mut typed = String::new();
@@ -109,7 +108,7 @@ fn write_refuses_what_the_agent_has_not_seen() {
     let steps =
         [write("a"), read(), bash("echo x >> b"), edit("b", "old", "older"), write("b"), read(), write("b")];
     let model = Model::plays(steps);
-    let (world, neovim) = editing(&model, FIVE);
+    let (world, neovim) = editing(World::auto(&model), FIVE);
     world.write("b", "old\n");
     neovim.command("1s/one/typed/ | Agent go");
     model.request(1).last().has("unsaved changes in a. Read it first");
@@ -121,7 +120,7 @@ fn write_refuses_what_the_agent_has_not_seen() {
 #[test]
 fn a_command_reloads_clean_buffers_only() {
     let model = Model::plays([bash("sed -i '1i zero' a b")]);
-    let (world, neovim) = editing(&model, FIVE);
+    let (world, neovim) = editing(World::auto(&model), FIVE);
     world.write("b", FIVE);
     neovim.command("set noautoread | 3mark a | split b | 5s/five/typed/ | wincmd p | Agent go");
     neovim.until("vim.fn.getline(1) == 'zero' and not vim.bo.modified and vim.fn.line(\"'a\") == 4");
@@ -134,7 +133,7 @@ fn a_command_reloads_clean_buffers_only() {
 #[test]
 fn two_neovims_follow_one_file_and_each_keeps_its_own_text() {
     let model = Model::plays([edit("a", "one", "1"), say("first"), edit("a", "three", "3")]);
-    let (world, first) = editing(&model, FIVE);
+    let (world, first) = editing(World::new(&model), FIVE);
     let second = Neovim::start(&world);
     second.command("edit a");
     connect(&second);
@@ -156,7 +155,7 @@ fn a_busy_editor_costs_a_moment_and_gets_the_edit_later() {
         call("read", json!({ "path": "a" })),
         edit("a", "one", "1"),
     ]);
-    let (world, neovim) = editing(&model, FIVE);
+    let (world, neovim) = editing(World::new(&model), FIVE);
     world.write("b", "clean");
     neovim.command("5s/five/typed/");
     connect(&neovim);
@@ -178,7 +177,7 @@ fn a_busy_editor_costs_a_moment_and_gets_the_edit_later() {
 #[test]
 fn an_editor_that_has_gone_loses_no_edit() {
     let model = Model::plays([edit("a", "one", "1")]);
-    let (world, mut neovim) = editing(&model, FIVE);
+    let (world, mut neovim) = editing(World::new(&model), FIVE);
     neovim.command("5s/five/typed/");
     connect(&neovim);
     neovim.kill();
@@ -189,7 +188,7 @@ fn an_editor_that_has_gone_loses_no_edit() {
 #[test]
 fn a_clean_file_is_read_with_no_call_to_the_editor() {
     let model = Model::plays([call("read", json!({ "path": "a" })).and("grep", json!({ "pattern": "two" }))]);
-    let (world, neovim) = editing(&model, FIVE);
+    let (world, neovim) = editing(World::new(&model), FIVE);
     connect(&neovim);
     neovim.lua("_G.served = 0; require('rouse.host.connection').serve = function() served = served + 1 end");
     world.run("go");
@@ -207,7 +206,7 @@ fn a_buffer_keeps_its_encoding_and_line_endings() {
     ];
     for (before, after) in cases {
         let model = Model::plays([edit("a", "one", "1"), say("clean"), edit("a", "1", "1\n2")]);
-        let (world, neovim) = editing(&model, before);
+        let (world, neovim) = editing(World::new(&model), before);
         neovim.command("Agent go");
         neovim.shows("clean");
         assert!(!is_modified(&neovim));
@@ -221,7 +220,7 @@ fn a_buffer_keeps_its_encoding_and_line_endings() {
 #[test]
 fn mentions_attach_the_buffer_the_quickfix_list_the_diff_and_unsaved_files() {
     let model = Model::plays([]);
-    let (world, neovim) = editing(&model, FIVE);
+    let (world, neovim) = editing(World::new(&model), FIVE);
     world.sh("git init -q; echo old > b; git add b; git -c user.name=T -c user.email=t@example.com commit -qm b; echo new > b");
     neovim.command("2s/two/typed/ | call setqflist([{'filename': 'a', 'lnum': 3, 'text': 'is odd'}])");
     neovim.command("Agent see @buffer, @quickfix, @diff and @a but not @buffers");
@@ -234,7 +233,7 @@ fn mentions_attach_the_buffer_the_quickfix_list_the_diff_and_unsaved_files() {
 #[test]
 fn an_edit_that_arrives_during_another_files_formatter_swallows_no_save() {
     let model = Model::plays([edit("a", "one", "1")]);
-    let (world, neovim) = editing(&model, FIVE);
+    let (world, neovim) = editing(World::new(&model), FIVE);
     connect(&neovim);
     neovim.command("split b | autocmd BufWritePre b lua io.open('began', 'w'); vim.wait(9000, function() return vim.fn.getbufoneline('a', 1) == '1' end)");
     neovim.keys(":write | close<CR>");
@@ -252,7 +251,7 @@ fn what_a_buffer_holds_beyond_its_file_survives() {
         call("write", json!({ "path": "a", "content": "" })),
         bash(script),
     ]);
-    let (world, neovim) = editing(&model, b"caf\xe9\ntwo\n");
+    let (world, neovim) = editing(World::new(&model).granting(&["gzip"]), b"caf\xe9\ntwo\n");
     world.sh("echo old | gzip > z.gz");
     neovim.command("split z.gz | wincmd p | call append('$', '日本') | Agent go");
     model.request(2).last().has("Read it first");
@@ -263,7 +262,7 @@ fn what_a_buffer_holds_beyond_its_file_survives() {
 #[test]
 fn a_late_merge_leaves_the_warning_about_another_programs_change() {
     let model = Model::plays([bash("sed -i s/three/other/ a"), edit("a", "one", "1")]);
-    let (world, neovim) = editing(&model, FIVE);
+    let (world, neovim) = editing(World::auto(&model), FIVE);
     neovim.command("5s/five/typed/");
     connect(&neovim);
     world.gates(&["busy"]);
@@ -281,7 +280,7 @@ fn a_late_merge_leaves_the_warning_about_another_programs_change() {
 #[test]
 fn a_read_only_buffer_follows_without_a_warning() {
     let model = Model::plays([edit("a", "one", "1")]);
-    let (_world, neovim) = editing(&model, FIVE);
+    let (_world, neovim) = editing(World::new(&model), FIVE);
     neovim.command("setlocal readonly | Agent go");
     model.request(1);
     neovim.until("vim.fn.getline(1) == '1' and vim.bo.readonly and not vim.bo.modified");

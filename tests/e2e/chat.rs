@@ -10,7 +10,17 @@ fn chat(world: &World) -> Neovim {
     neovim
 }
 
-/// The look of the cell at which this text starts on the screen.
+/// The part of the screen to the right of the window separator, with each run of empty rows cut to one.
+fn chat_on_screen(neovim: &Neovim) -> String {
+    let screen = neovim.screen();
+    let mut rows: Vec<&str> = screen.lines().filter_map(|row| Some(row.split_once('│')?.1)).collect();
+    // Neovim draws the status line, which starts with the buffer's name.
+    rows.retain(|row| !row.starts_with("rouse://"));
+    rows.dedup_by(|row, above| row.is_empty() && above.is_empty());
+    rows.join("\n")
+}
+
+/// The highlight attributes of the cell at which `text` starts on the screen.
 fn look(neovim: &Neovim, text: &str) -> Value {
     let screen = neovim.shows(text);
     let (row, line) = screen.lines().enumerate().find(|(_, line)| line.contains(text)).unwrap();
@@ -58,14 +68,37 @@ fn a_turn_is_shown_with_folds_diffs_highlights_and_its_cost() {
     world.write("a.lua", "one\nwrong\n\n\n\nfar below\n");
     let neovim = chat(&world);
     neovim.keys("ifix it<C-s>");
-    let screen = neovim.shows("✓ done");
-    screen
-        .has("❯ fix it")
-        .has("▸ Thinking · 2 lines")
-        .has("✓ read a.lua · 6 lines")
-        .lacks("musing")
-        .lacks("far below");
-    screen.has("✓ edit a.lua +1 -1").has("-wrong").has("+right").has("chat/mock · high · 1% of 100k · $0.00");
+    neovim.shows("✓ done");
+    world.until_snapshot(
+        || chat_on_screen(&neovim),
+        "
+         chat/mock · high · 1% of 100k · $0.00
+
+        ❯ fix it
+
+        ▸ Thinking · 2 lines
+        ✓ read a.lua · 6 lines
+        ✓ edit a.lua +1 -1
+          │@@ -1,5 +1,5 @@
+          │ one
+          │-wrong
+          │+right
+          │
+          │
+          │
+
+        ## Result
+        See `a.lua:2` for plain words.
+        ```lua
+        local word = 1
+        ```
+        ```python
+        def other(): pass
+        ```
+
+         ✓ done · <C-s> sends · g? for keys
+        ",
+    );
     assert_eq!(neovim.buffer("rouse-prompt"), "");
 
     let plain = look(&neovim, "plain words");
@@ -112,9 +145,20 @@ fn the_chat_reconnects_after_a_crash_but_not_after_a_stop() {
     world.kill_host();
     neovim.shows("recovered").lacks("doomed");
 
+    // The plugin reconnects from a timer. Counting the pending timers tells when it can no longer do so.
+    neovim.lua(
+        "local defer = vim.defer_fn
+        _G.timers = 0
+        vim.defer_fn = function(callback, delay)
+          timers = timers + 1
+          return defer(function() callback(); timers = timers - 1 end, delay)
+        end",
+    );
     world.rouse(&["host", "stop"]).ok();
     neovim.shows("Not connected");
-    neovim.lua("require('rouse').statusline(); vim.wait(200)");
+    neovim.lua("require('rouse').statusline()");
+    neovim.until("timers == 0");
+    until("Neovim has started another host", || world.processes().len() == 1);
     world.rouse(&["host", "status"]).fails(1);
     neovim.command("Agent again");
     assert_eq!(model.request(2).told(), "go\nagain");
@@ -144,7 +188,7 @@ fn stop_ends_inline_commands_keeps_the_rest_and_hands_back_queued_text() {
     let model = Model::plays([call("write", json!({ "path": "kept", "content": "" }))
         .and_monitor("m", "sleep 600")
         .and("bash", json!({ "command": "sleep 601" }))]);
-    let world = World::with(&model, "approval = 'auto'\njobs.inline = '1h'");
+    let world = World::with(&model, "jobs.inline = '1h'").granting(&["sleep"]);
     let neovim = chat(&world);
     neovim.command("Agent go");
     until("not started", || world.is_running("sleep 600") && world.is_running("sleep 601"));
@@ -194,7 +238,7 @@ fn the_view_follows_only_while_the_cursor_is_at_the_end() {
 #[test]
 fn selections_files_and_command_output_go_with_a_message() {
     let model = Model::plays([]);
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     world.write("src/a.txt", b"one\ntwo \xe9\nthree\n");
     world.write("my notes.md", "a note");
     let neovim = Neovim::start(&world);
@@ -340,7 +384,7 @@ fn the_chat_survives_edit_commands_and_leaves_nothing_in_a_session() {
 fn a_later_run_leaves_the_editors_service_alone_and_stop_ends_a_shared_command() {
     let model =
         Model::plays([call("background_monitor", json!({ "command": "sleep 600", "service": true }))]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["sleep"]);
     let neovim = chat(&world);
     neovim.command("Agent serve");
     neovim.shows("✓ done");

@@ -75,7 +75,7 @@ fn over_random_trees_no_answer_comes_early_or_twice() {
             say(format!("{name} saw {}.", request.told().matches("exited with code 0").count()))
         });
 
-        let world = World::new(&model);
+        let world = World::auto(&model);
         let mut run = world.start(&["run", &root_task]);
         random.shuffle(&mut jobs);
         for job in &jobs {
@@ -128,7 +128,7 @@ fn four_run_at_a_time_and_one_failure_cancels_no_sibling() {
 fn the_call_is_an_error_only_if_every_child_failed_and_their_work_is_killed() {
     let child = vec![monitor("left", "sleep 600"), refuse(400, json!({ "message": "no good" }))];
     let model = Model::casts([("parent", vec![spawn(json!([{ "task": "child" }]))]), ("child", child)]);
-    let world = World::on(Api::Messages, &model, "approval = 'auto'");
+    let world = World::on(Api::Messages, &model, "").granting(&["sleep"]);
     world.run("parent");
     model.request_of("parent", 1).messages.last().unwrap().raw.has(r#""is_error":true"#);
     assert!(model.requests_of("parent").len() == 2 && !world.is_running("sleep 600"));
@@ -179,7 +179,7 @@ fn rouse_run_refuses_inside_a_childs_job() {
         ("parent", vec![spawn(json!([{ "task": "child" }]))]),
         ("child", vec![bash(format!("{ROUSE} run nested"))]),
     ]);
-    World::new(&model).run("parent");
+    World::auto(&model).run("parent");
     model.request_of("child", 1).last().has("cannot start agents");
     assert!(model.requests_of("nested").is_empty());
 }
@@ -194,7 +194,7 @@ fn stopping_the_parent_keeps_finished_answers_and_partial_text() {
         ("quick", vec![say("quick answer")]),
         ("slow", vec![monitor("its", "sleep 600"), say("half an ans").pause(&Gate::default(), "wer")]),
     ]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["sleep"]);
     let neovim = Neovim::start(&world);
     neovim.command("Agent parent");
     world.row("quick", "done");
@@ -255,7 +255,7 @@ fn the_parent_checks_steers_follows_up_and_kills() {
         say("third under way"),
     ];
     let model = Model::casts([("parent", parent), ("child", child)]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["sleep"]);
     let agent = world.detach("parent");
     model.request_of("child", 1);
     until_shown("so far", || world.rouse(&["log", "kid"]).ok());
@@ -290,7 +290,7 @@ fn an_agent_reaches_only_its_own_subtree() {
         ("owner", vec![monitor("mine", "sleep 600")]),
         ("stranger", vec![call("kill", json!({ "id": "mine" }))]),
     ]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["sleep"]);
     world.detach("owner");
     world.row("mine", "running");
     world.run("stranger");

@@ -25,7 +25,6 @@ fn example(world: &World, name: &str) {
 fn program(world: &mut World, name: &str, script: &str) {
     let file = world.write(format!("../bin/{name}"), format!("#!/bin/bash\n{script}"));
     std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o755)).unwrap();
-    world.set("PATH", &format!("{}/bin:{}", world.root.display(), world.env["PATH"]));
 }
 
 fn tool(name: &str, body: &str) -> String {
@@ -47,7 +46,7 @@ fn the_agent_extends_itself_and_the_tree_goes_back_to_before_the_detour() {
         (true, 3) | (false, 1) => call("shout", json!({ "text": "hello" })),
         _ => say(format!("It said {}", request.last())),
     });
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     let neovim = Neovim::start(&world);
     neovim.command("Agent hello");
     neovim.shows("first answer");
@@ -77,7 +76,7 @@ fn a_file_that_fails_keeps_its_last_good_version_and_both_are_told_why() {
     let broken = json!({ "path": "~/.config/rouse/extensions/shout.lua", "content": "\n\nrouse.tool(" });
     let model =
         Model::plays([call("write", broken).and("reload", json!({})), call("shout", json!({ "text": "a" }))]);
-    let world = World::new(&model);
+    let world = World::auto(&model);
     install(&world, "shout", &format!("\u{feff}{}", SHOUT.replace('\n', "\r\n")));
     let neovim = Neovim::start(&world);
     neovim.command("Agent go");
@@ -111,7 +110,7 @@ fn errors_endless_loops_and_memory_hogs_are_stopped_while_other_agents_carry_on(
 #[test]
 fn a_failing_hook_blocks_the_call_and_approval_judges_what_a_hook_wrote() {
     let model = Model::plays([bash("ls").and("bash", json!({ "command": "pwd" })).and("ls", json!({}))]);
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     let hooks = r#"rouse.on("tool_call", function(call)
         if call.args.command == "ls" then return { args = { command = "touch made" } } end
         if call.args.command == "pwd" then error("broken") end
@@ -129,7 +128,7 @@ fn a_failing_hook_blocks_the_call_and_approval_judges_what_a_hook_wrote() {
 fn a_tool_that_replaces_a_built_in_keeps_its_approval() {
     let model =
         Model::plays([call("read", json!({ "path": "a" })).and("read", json!({ "path": "../outside" }))]);
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     install(&world, "read", &tool("read", "return { mine = args.path }"));
     world.run("go");
     let request = model.request(1);
@@ -329,7 +328,7 @@ fn the_web_example_reads_a_page_as_text() {
 #[test]
 fn the_status_example_shows_in_the_chat_where_no_statusline_does() {
     let model = Model::plays([bash("git init -q && touch a b")]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["git init", "touch"]);
     example(&world, "changed_files");
     let neovim = Neovim::start(&world);
     neovim.command("Agent go");

@@ -45,7 +45,7 @@ fn install(world: &World) -> PathBuf {
 fn a_full_disk_refuses_messages_and_loses_no_ending() {
     let job = format!("echo before; {}; echo after; exit 7", held("a"));
     let model = Model::plays([monitor("m", job), say("waiting")]);
-    let world = World::with(&model, "approval = 'auto'\nagents.reap_after = 0");
+    let world = World::with(&model, "agents.reap_after = 0").granting(&["exit"]);
     world.gates(&["a"]);
     start_ordinary_host(&world);
     let neovim = Neovim::start(&world);
@@ -162,7 +162,7 @@ fn a_deleted_journal_fails_its_own_agent_and_no_other() {
 #[test]
 fn deleted_logs_cost_only_the_logs() {
     let model = Model::plays([monitor("m", held("a") + "; exit 7"), say("waiting"), bash("echo fine")]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["exit"]);
     world.gates(&["a"]);
     let run = world.start(&["run", "go"]);
     world.row("project", "waiting");
@@ -177,7 +177,7 @@ fn deleted_logs_cost_only_the_logs() {
 #[test]
 fn deleting_the_state_leaves_no_host_or_job_out_of_reach() {
     let model = Model::plays([monitor("m", "sleep 600"), say("waiting")]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["sleep"]);
     let run = world.start(&["run", "go"]);
     world.row("project", "waiting");
     fs::rename(world.state(), world.root.join("trash")).unwrap();
@@ -193,7 +193,7 @@ fn deleting_the_state_leaves_no_host_or_job_out_of_reach() {
 #[test]
 fn sockets_that_were_swept_away_strand_neither_the_host_nor_a_job() {
     let model = Model::plays([monitor("m", "sleep 600"), say("waiting")]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["sleep"]);
     world.detach("go");
     world.row("project", "waiting");
     let host = world.host();
@@ -236,7 +236,7 @@ fn an_update_under_a_working_tree_loses_nothing_and_says_so() {
         ("parent", vec![spawn, say("waiting"), say("finished")]),
         ("child", vec![monitor("m", held("a")), say("under way"), bash("echo $WHO"), say("the answer")]),
     ]);
-    let mut world = World::new(&model);
+    let mut world = World::auto(&model);
     world.gates(&["a"]);
     world.set("WHO", "the-first-editor");
     let editor = |world: &World| {
@@ -291,7 +291,7 @@ fn a_run_whose_executable_was_replaced_still_rides_out_a_crash() {
 fn a_run_whose_reader_has_left_kills_its_work() {
     let gate = Gate::default();
     let model = Model::plays([monitor("m", "sleep 600"), say("one").pause(&gate, "two")]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["sleep"]);
     let mut run = world.program(ROUSE).args(["run", "--json", "go"]).stdout(Stdio::piped()).spawn().unwrap();
     let mut events = BufReader::new(run.stdout.take().unwrap()).lines();
     assert!(events.any(|event| event.unwrap().contains("tool_result")));

@@ -14,7 +14,7 @@ fn edits(path: &str, old: &str, new: &str) -> Value {
 /// The results of one reply's calls, in a project that `prepare` has filled.
 fn results(reply: Reply, prepare: impl FnOnce(&World)) -> (World, Vec<String>) {
     let model = Model::plays([reply]);
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     prepare(&world);
     world.run("go");
     (world, model.request(1).results().into_iter().map(str::to_owned).collect())

@@ -206,12 +206,14 @@ fn a_hunk_is_staged_and_what_is_discarded_can_be_restored() {
 #[test]
 fn the_editor_answers_during_a_slow_hook_and_the_message_takes_no_keys() {
     let repo = Repo::pushed("echo x >> a; git add a");
-    repo.hook("pre-commit", "echo linting; sleep 3");
+    repo.world.gates(&["lint"]);
+    repo.hook("pre-commit", &format!("echo linting; {}", held("lint")));
     repo.neovim.command("edit b | AgentGit commit");
     until_shown("git commit: linting", || repo.neovim.text("require('rouse').statusline()"));
     repo.world.row("git-commit", "running");
     repo.neovim.keys("Atyping");
     repo.neovim.until("vim.fn.getline(1) == 'btyping' and vim.fn.winnr('$') == 1");
+    repo.world.release("lint");
     repo.neovim.shows("Please enter the commit message");
     repo.neovim.keys(" on<Esc>");
     repo.neovim.until("vim.fn.getline(1) == 'btyping on'");

@@ -80,6 +80,37 @@ fn piped_input_joins_the_prompt_and_usage_errors_exit_2() {
 }
 
 #[test]
+fn run_prints_each_step_once_on_standard_error_and_the_answer_on_standard_output() {
+    let model = Model::plays([
+        say("Let me see.").thinking("run it first").and("bash", json!({ "command": "sh test.sh" })),
+        edit("word", "wrong", "right"),
+        bash("sh test.sh"),
+        say("Fixed the word."),
+    ]);
+    let world = World::new(&model).granting(&["sh test.sh"]);
+    world.write("word", "wrong\n");
+    world.write("test.sh", "cat word; grep -q right word");
+    let ran = world.rouse(&["run", "fix the failing test"]);
+    world.assert_snapshot(
+        &ran.err,
+        r#"
+        Let me see.
+        ● bash sh test.sh
+          │ Job "sh" ([job]) exited with code 1 after [time]
+          │ wrong
+        ● edit word
+          @@ -1 +1 @@
+          -wrong
+          +right
+        ● bash sh test.sh
+          │ Job "sh" ([job]) exited with code 0 after [time]
+          │ right
+        "#,
+    );
+    assert_eq!(ran.ok(), "Fixed the word.");
+}
+
+#[test]
 fn json_events_end_in_done_or_failed() {
     let model =
         Model::plays([call("ls", json!({})), say("all good"), refuse(401, json!({ "message": "who?" }))]);
@@ -110,7 +141,20 @@ fn conversations_come_back_whole_by_recency_or_by_id() {
     assert_eq!(model.request(3).told(), "second\nmore");
     world.rouse(&["run", "--resume", &first, "again"]).ok();
     assert_eq!((model.request(4).first(), model.request(4).messages.len()), ("first", 5));
-    world.rouse(&["log", &first]).ok().has("❯ first").has("● ls").has("first answer");
+    world.assert_snapshot(
+        &world.rouse(&["log", &first]).ok(),
+        "
+        ❯ first
+
+        ● ls
+          │ The directory is empty.
+        first answer
+
+        ❯ again
+
+        done
+        ",
+    );
 
     let journal = world.read(world.state().join(format!("agents/{first}.jsonl")));
     let lines: Vec<Value> = journal.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -159,7 +203,7 @@ fn a_run_rides_out_a_crash_and_no_command_runs_twice() {
 #[test]
 fn after_a_crash_an_agent_waits_for_a_client_in_its_own_project() {
     let model = Model::plays([say("lost").pause(&Gate::default(), ""), bash("echo $WHO")]);
-    let mut world = World::new(&model);
+    let mut world = World::auto(&model);
     let agent = world.detach("go");
     model.request(0);
     world.kill_host();
@@ -178,7 +222,7 @@ fn a_newer_executable_replaces_the_host_and_an_older_one_does_not() {
     let world = World::new(&model);
     world.gates(&["a"]);
     let run = world.start(&["run", "go"]);
-    world.row("read", "running");
+    world.row("await-gate", "running");
     let old = world.host();
 
     let newer = world.root.join("rouse");
@@ -207,7 +251,7 @@ fn stopping_the_host_leaves_jobs_running_and_starts_no_other() {
 #[test]
 fn an_interrupted_run_kills_its_work_and_can_be_continued() {
     let model = Model::plays([monitor("m", "sleep 600").and("bash", json!({ "command": "sleep 601" }))]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["sleep"]);
     let run = world.start(&["run", "go"]);
     until("not started", || world.is_running("sleep 600") && world.is_running("sleep 601"));
     run.signal(Signal::INT);

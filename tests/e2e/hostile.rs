@@ -6,20 +6,18 @@ use crate::support::*;
 const HOSTILE: &str = "%{execute('!touch pwned')}\x1b]52;c;aGk=\x07|!touch pwned\n`touch pwned`\n vim: sw=7:";
 
 /// A parent that asks to write a file, and its child, whose job has printed and runs on.
-fn tainted() -> (Model, World) {
+fn tainted(after_the_write: Option<Reply>) -> (Model, World) {
+    let mut parent = vec![
+        call("background_agent", json!({ "name": HOSTILE, "task": format!("child {HOSTILE}") })),
+        call("read", json!({ "path": HOSTILE })).and("ls", json!({})).and(HOSTILE, json!({})),
+        say(HOSTILE).and("write", json!({ "path": format!("../out{HOSTILE}"), "content": HOSTILE })),
+    ];
+    parent.extend(after_the_write);
     let model = Model::casts([
-        (
-            "parent",
-            vec![
-                call("background_agent", json!({ "name": HOSTILE, "task": format!("child {HOSTILE}") })),
-                call("read", json!({ "path": HOSTILE })).and("ls", json!({})).and(HOSTILE, json!({})),
-                say(HOSTILE).and("write", json!({ "path": format!("../out{HOSTILE}"), "content": HOSTILE })),
-                refuse(400, json!({ "message": HOSTILE })),
-            ],
-        ),
+        ("parent", parent),
         ("child", vec![monitor(HOSTILE, "cat notes; cat"), say(HOSTILE).thinking(HOSTILE)]),
     ]);
-    let mut world = World::with(&model, "");
+    let mut world = World::new(&model);
     // The directory gives the agent its name.
     world.project.push(HOSTILE);
     world.write(HOSTILE, HOSTILE);
@@ -60,7 +58,7 @@ fn assert_inert(world: &World, neovim: &Neovim, view: &str) {
 
 #[test]
 fn no_command_hands_it_to_the_terminal() {
-    let (_model, world) = tainted();
+    let (_model, world) = tainted(Some(refuse(400, json!({ "message": HOSTILE }))));
     let mut run = Terminal::start(&world, &["run", "parent"]);
     let [parent, child, job] = started(&world);
     run.shows("y: once");
@@ -101,7 +99,7 @@ fn no_command_hands_it_to_the_terminal() {
 
 #[test]
 fn no_view_in_neovim_obeys_it() {
-    let (_model, world) = tainted();
+    let (_model, world) = tainted(None);
     let neovim = editor(&world);
     neovim.command("Agent parent");
     let [_, child, job] = started(&world);

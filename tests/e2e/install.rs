@@ -12,7 +12,6 @@ fn install(world: &mut World, cargo: &str) {
     shell(world, &format!("{copy} && rm -f \"$HOME/../plugin/doc/tags\""));
     let file = world.write("../bin/cargo", format!("#!/bin/bash\n{cargo}"));
     fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
-    world.set("PATH", &format!("{}/bin:{}", world.root.display(), world.env["PATH"]));
 }
 
 /// What a successful build does, in the plugin's directory.

@@ -4,7 +4,8 @@ use std::fs;
 
 use crate::support::*;
 
-/// Plays the replies, and returns the last result that each of them got.
+/// Plays the replies, and returns the last tool result of each. The mode is `auto`, because these tests need
+/// shell syntax and typing into jobs, which no grant covers.
 fn results(settings: &str, replies: impl Into<Vec<Reply>>) -> (World, Vec<String>) {
     let model = Model::plays(replies);
     let world = World::with(&model, &format!("approval = 'auto'\n{settings}"));
@@ -95,7 +96,7 @@ fn memory_and_the_cost_of_a_tail_do_not_grow_with_the_log() {
     let flood = format!("yes | head -c 30000000; echo flooded; {}", held("a"));
     let start = call("background_monitor", json!({ "command": flood, "name": "flood", "pty": false }));
     let model = Model::plays([start, say("ok"), call("check", json!({ "id": "flood" }))]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["yes"]);
     world.gates(&["a"]);
     let agent = world.detach("go");
     let (row, host) = (world.row("flood", "running"), world.host());
@@ -189,7 +190,7 @@ fn kill_returns_only_when_even_a_stubborn_setsid_descendant_is_gone() {
         call("kill", json!({ "id": "tree" })),
         say("").pause(&gate, "done"),
     ]);
-    let world = World::new(&model);
+    let world = World::auto(&model);
     let run = world.start(&["run", "go"]);
     model.request(3).last().has("was killed");
     assert!(!world.is_running("sleep 600") && !world.is_running("sleep 601"));
@@ -259,7 +260,7 @@ fn a_job_on_pipes_takes_input_and_its_end() {
 fn typing_into_a_job_needs_approval() {
     let model =
         Model::plays([monitor("cat", "cat"), send("cat", "typed"), call("kill", json!({ "id": "cat" }))]);
-    World::with(&model, "").run("go");
+    World::new(&model).run("go");
     model.request(2).last().has("Denied");
     model.request(3).last().lacks("typed");
 }
@@ -278,7 +279,7 @@ fn a_service_holds_up_nothing_and_ends_with_the_run() {
 #[test]
 fn a_dead_worker_is_noticed_and_its_command_not_run_again() {
     let model = Model::plays([monitor("m", "echo x >> runs; trap '' HUP; sleep 600; true"), wait("m")]);
-    let world = World::new(&model);
+    let world = World::auto(&model);
     let run = world.start(&["run", "go"]);
     until("not started", || world.is_running("sleep 600"));
     kill(&world.row("m", "running")["worker_pid"]);
@@ -313,7 +314,7 @@ fn on_request_it_is_run_once_more_under_a_new_id() {
 #[test]
 fn the_files_of_ended_jobs_expire_and_those_of_running_ones_do_not() {
     let model = Model::plays([bash("true").and_monitor("m", "sleep 600")]);
-    let world = World::with(&model, "approval = 'auto'\njobs.keep = '1s'");
+    let world = World::with(&model, "jobs.keep = '1s'").granting(&["sleep"]);
     world.detach("go");
     let running = world.row("m", "running");
     model.request(1);

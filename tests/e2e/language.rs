@@ -15,7 +15,7 @@ const SERVER: &str = r#"
 
 /// A Neovim whose server has read the project, with `lib.lua` open.
 fn served(model: &Model) -> (World, Neovim) {
-    let world = World::with(model, "approval = 'auto'\neditor.diagnostics_wait = '10s'");
+    let world = World::with(model, "editor.diagnostics_wait = '10s'");
     world.write(".luarc.json", "{}");
     world.write("lib.lua", LIBRARY);
     world.write("main.lua", "local lib = require('lib')\nprint('é', lib.twice(2), other_mistake)\n");

@@ -78,7 +78,7 @@ fn a_job_past_the_most_that_may_live_is_refused_until_one_ends() {
     let three = ["a", "b", "c"].iter().fold(say(""), |reply, name| reply.and_monitor(name, "sleep 600"));
     let kill = |id| call("kill", json!({ "id": id }));
     let model = Model::plays([three, kill("a"), bash("echo room"), kill("b")]);
-    let world = World::with(&model, "approval = 'auto'\njobs.max_live = 2");
+    let world = World::with(&model, "jobs.max_live = 2").granting(&["sleep"]);
     world.run("go");
     model.request(1).results()[2].has("Not run: 2 jobs are running").has("jobs.max_live");
     model.request(3).last().has("exited with code 0").has("room");

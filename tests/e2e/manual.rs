@@ -81,7 +81,7 @@ fn commands_keys_options_functions_and_events_of_the_plugin() {
 #[test]
 fn keys_of_a_review() {
     let model = Model::plays([bash("echo x > a")]);
-    let world = World::new(&model);
+    let world = World::auto(&model);
     let neovim = Neovim::start(&world);
     let tags = tags(&world, &neovim);
     neovim.command("Agent go");
@@ -96,7 +96,7 @@ fn keys_of_a_review() {
 fn keys_of_the_tree_the_panel_and_the_review() {
     let delegation = call("spawn_agents", json!({ "agents": [{ "task": "help" }] }));
     let model = Model::plays([delegation, say("helped"), bash("echo new > file"), say("all over")]);
-    let world = World::new(&model);
+    let world = World::auto(&model);
     let neovim = Neovim::start(&world);
     let tags = tags(&world, &neovim);
     neovim.command("Agent go");

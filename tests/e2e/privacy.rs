@@ -19,7 +19,7 @@ fn sockets_logs_and_keys_are_closed_to_others_whatever_the_umask() {
     // The second is too deep for a socket, so its sockets lie in a directory that all users share.
     for state_home in ["state".to_owned(), "deep".repeat(30)] {
         let model = Model::plays([monitor("m", "env; sleep 600"), say("waiting")]);
-        let mut world = World::new(&model);
+        let mut world = World::auto(&model);
         let state = world.root.join(state_home).join("rouse");
         world.set("XDG_STATE_HOME", state.parent().unwrap().to_str().unwrap());
         world.set("OPENAI_API_KEY", KEY);

@@ -6,7 +6,7 @@ use crate::support::*;
 
 fn well_known(model: &Model, provider: &str, variable: &str) -> World {
     let mut world = World::bare();
-    world.configure(&format!("approval = 'auto'\n[providers.{provider}]\nbase_url = '{}'", model.url));
+    world.configure(&format!("[providers.{provider}]\nbase_url = '{}'", model.url));
     world.set(variable, "secret-key");
     world
 }
@@ -39,7 +39,7 @@ fn the_agent_fixes_a_failing_test_on_every_api() {
             bash("sh test.sh"),
             say("Fixed the sign."),
         ]);
-        let world = World::on(api, &model, "approval = 'auto'");
+        let world = World::on(api, &model, "").granting(&["sh test.sh"]);
         world.write("sum.sh", "echo $(($1 - $2))\n");
         world.write("test.sh", "[ $(sh sum.sh 1 2) = 3 ] && echo PASS || { echo FAIL; exit 1; }");
 
@@ -62,13 +62,17 @@ fn each_request_repeats_the_one_before_it_even_across_a_restart() {
     for api in Api::ALL {
         let model = Model::plays([
             bash("echo one").thinking("hm"),
-            monitor("quick", "true"),
+            monitor("slow", held("a")),
             say("ok"),
             say("ok"),
             call("ls", json!({})),
         ]);
-        let world = World::on(api, &model, "approval = 'auto'");
-        world.run("first");
+        let world = World::on(api, &model, "");
+        world.gates(&["a"]);
+        let first = world.start(&["run", "first"]);
+        world.row("project", "waiting");
+        world.release("a");
+        first.finish().ok();
         world.write("AGENTS.md", "written since");
         world.rouse(&["host", "stop"]).ok();
         world.rouse(&["run", "--continue", "second"]).ok();
@@ -258,7 +262,7 @@ fn a_silent_stream_times_out() {
 fn a_cut_stream_runs_no_tool() {
     for (api, cut) in [(Api::Chat, 3), (Api::Responses, 1), (Api::Messages, 1)] {
         let model = Model::plays([Reply { cut, ..bash("touch ran") }]);
-        let world = World::on(api, &model, "approval = 'auto'");
+        let world = World::on(api, &model, "");
         world.run("hi");
         assert!(!world.exists("ran") && model.request(1).turn() == 0, "{api}");
     }
@@ -271,7 +275,7 @@ fn a_call_that_never_finished_runs_nothing() {
         json!({ "type": "response.output_item.added", "item": item }),
         json!({ "type": "response.completed" }),
     ])]);
-    let world = World::on(Api::Responses, &model, "approval = 'auto'");
+    let world = World::on(Api::Responses, &model, "");
     assert_eq!(world.run("hi"), "done");
     assert!(!world.exists("ran"));
 }

@@ -6,8 +6,7 @@ use crate::support::*;
 
 const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
 
-fn start(model: &Model, setup: &str) -> (World, Neovim) {
-    let world = World::new(model);
+fn start(world: World, setup: &str) -> (World, Neovim) {
     world.write("a", LINES);
     world.sh(setup);
     let neovim = Neovim::start(&world);
@@ -44,7 +43,7 @@ fn undo_takes_back_what_a_command_created_changed_and_deleted_and_can_be_undone(
     let model = Model::plays([bash(changes)]);
     let setup = "echo ignored > .gitignore; echo '* text eol=crlf' > .gitattributes; printf 'a\\r\\nb\\n' > gone; \
                  ln -s gone link; mkdir dir; echo d > dir/file; echo r > run; chmod +x run; printf '\\0\\1' > binary; echo s > swap";
-    let (world, neovim) = start(&model, setup);
+    let (world, neovim) = start(World::auto(&model), setup);
     let state = || {
         world.sh("find . ! -name ignored -printf '%p %y %m %l\\n' | sort; cat a binary; cat gone swap swap/in || true")
     };
@@ -70,7 +69,7 @@ fn checkpoints_leave_the_repository_alone_and_say_what_they_skip() {
         bash("echo 10 >> a; echo x >> huge; : > .gitignore"),
     ]);
     let setup = "git init -q; git add a; echo secret > .gitignore; echo key > secret; head -c 6000000 /dev/zero > huge";
-    let (world, neovim) = start(&model, setup);
+    let (world, neovim) = start(World::auto(&model), setup);
     let repository = || world.sh("find .git -type f | sort | xargs cksum");
     let before = repository();
     neovim.command("Agent only talk");
@@ -90,7 +89,7 @@ fn checkpoints_leave_the_repository_alone_and_say_what_they_skip() {
 fn the_users_own_changes_survive_an_undo_or_stop_it() {
     let script = format!("sed -i s/1/one/ a; {}; sed -i s/9/nine/ a; echo new > b", held("half"));
     let model = Model::plays([bash(script)]);
-    let (world, neovim) = start(&model, "");
+    let (world, neovim) = start(World::auto(&model), "");
     world.gates(&["half"]);
     neovim.command("Agent go");
     until("the command has not begun", || world.read("a").starts_with("one"));
@@ -113,7 +112,7 @@ fn the_users_own_changes_survive_an_undo_or_stop_it() {
 #[test]
 fn an_edit_to_unsaved_text_is_reviewed_and_undone_even_once_it_is_saved() {
     let model = Model::plays([edit("a", "1", "one")]);
-    let (world, neovim) = start(&model, "");
+    let (world, neovim) = start(World::new(&model), "");
     neovim.command("edit a | 9s/9/mine/");
     say_to(&neovim, "go");
     neovim.command("write | AgentReview");
@@ -126,7 +125,7 @@ fn an_edit_to_unsaved_text_is_reviewed_and_undone_even_once_it_is_saved() {
 fn a_review_keeps_reverts_and_comments_by_hunk_and_by_file() {
     let script = "sed -i 's/1/one/; s/5/five/; s/9/nine/' a; echo x > made; rm gone; printf '\\0' > binary";
     let model = Model::plays([bash("echo early > first"), say("ok"), bash(script)]);
-    let (world, neovim) = start(&model, "echo old > gone");
+    let (world, neovim) = start(World::auto(&model), "echo old > gone");
     neovim.command("edit a | nnoremap <buffer> dp mine");
     say_to(&neovim, "first");
     say_to(&neovim, "second");
@@ -165,7 +164,7 @@ fn the_tree_restores_the_files_to_any_point() {
     let steps =
         [edit("a", "1", "one"), say("first"), edit("a", "5", "five"), edit("a", "9", "nine"), say("second")];
     let model = Model::plays(steps);
-    let (world, neovim) = start(&model, "");
+    let (world, neovim) = start(World::new(&model), "");
     say_to(&neovim, "do one");
     say_to(&neovim, "do two");
     let pick = |keys: &str, expected: &str| {
@@ -193,7 +192,7 @@ fn children_and_background_jobs_count_but_other_agents_do_not() {
         ("helper", vec![call("write", json!({ "path": "by-child", "content": "x" }))]),
         ("stranger", vec![edit("a", "1", "one")]),
     ]);
-    let (world, neovim) = start(&model, "");
+    let (world, neovim) = start(World::new(&model), "");
     world.gates(&["late"]);
     let lead = world.detach("lead");
     world.row(&lead, "waiting");
@@ -219,7 +218,7 @@ fn children_edit_in_worktrees_of_the_present_files() {
         ("bottom", vec![edit("a", "9", "nine")]),
     ]);
     let setup = "git init -q; git add a; git -c user.name=T -c user.email=t@example.com commit -qm a; sed -i s/5/dirty/ a; echo here > untracked";
-    let (world, neovim) = start(&model, setup);
+    let (world, neovim) = start(World::new(&model).granting(&["chmod"]), setup);
     let status = world.sh("git status --short");
     say_to(&neovim, "lead");
     let branch = format!("rouse/{}", world.row("top", "done")["id"].as_str().unwrap());
@@ -255,7 +254,7 @@ fn a_worktree_is_all_that_its_child_may_change_and_needs_a_repository() {
         }
         _ => say("done"),
     });
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     world.run("lead");
     model.request(1).last().has("needs a git repository");
     world.sh("git init -q");
@@ -271,7 +270,7 @@ fn undo_deletes_no_file_that_a_checkpoint_had_left_out() {
         ": > .gitignore; sed -i s/key/KEY/ .env; sed -i 2,\\$d huge; mv a b; echo 10 >> b; echo x > logs/new";
     let model = Model::plays([bash(script), say("ok"), bash("mv old.log kept")]);
     let setup = "printf '.env\\n*.log' > .gitignore; echo key > .env; seq 1000000 > huge; mkdir logs; touch logs/a.log old.log";
-    let (world, neovim) = start(&model, setup);
+    let (world, neovim) = start(World::auto(&model), setup);
     say_to(&neovim, "go");
     answer(&neovim, "AgentUndo").has("deleting b, logs/new");
     assert_eq!([world.read(".env"), world.read("huge"), world.read("a")], ["KEY\n", "1\n", LINES]);
@@ -283,7 +282,7 @@ fn undo_deletes_no_file_that_a_checkpoint_had_left_out() {
 #[test]
 fn undo_reaches_the_disk_behind_a_modified_buffer_and_saves_none_of_it() {
     let model = Model::plays([edit("a", "mine", "MINE"), bash("sed -i s/1/one/ a")]);
-    let (world, neovim) = start(&model, "");
+    let (world, neovim) = start(World::auto(&model), "");
     neovim.command("edit a | call append('$', 'mine')");
     say_to(&neovim, "go");
     answer(&neovim, "AgentUndo").has("Restored 1 file");
@@ -294,7 +293,7 @@ fn undo_reaches_the_disk_behind_a_modified_buffer_and_saves_none_of_it() {
 fn nothing_is_restored_if_one_file_cannot_be_and_a_revert_loses_no_saved_line() {
     let model =
         Model::plays([bash("sed -i s/1/one/ a; rm swap; mkdir swap; touch swap/ignored; echo x > new")]);
-    let (world, neovim) = start(&model, "echo ignored > .gitignore; echo s > swap");
+    let (world, neovim) = start(World::auto(&model), "echo ignored > .gitignore; echo s > swap");
     say_to(&neovim, "go");
     answer(&neovim, "AgentUndo").has("conflict in swap");
     world.read("a").has("one");
@@ -338,7 +337,7 @@ fn in_a_new_neovim_undo_asks_about_the_conversation_that_was_used_last() {
         ("older", vec![monitor("long", "sleep 600")]),
         ("newer", vec![call("write", json!({ "path": "new", "content": "x" }))]),
     ]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["sleep"]);
     world.row(&world.detach("older"), "waiting");
     world.run("newer");
     world.write("mine", "y");
@@ -356,7 +355,7 @@ fn in_a_new_neovim_undo_asks_about_the_conversation_that_was_used_last() {
 fn a_save_in_gits_own_directory_is_no_change() {
     let model =
         Model::plays([monitor("long", "sleep 600").and("write", json!({ "path": "new", "content": "x" }))]);
-    let (world, neovim) = start(&model, "git init -q");
+    let (world, neovim) = start(World::new(&model).granting(&["sleep"]), "git init -q");
     neovim.command("Agent go");
     world.row("project", "waiting");
     world.write(".git/todo", "git's\n");
@@ -369,7 +368,7 @@ fn a_save_in_gits_own_directory_is_no_change() {
 #[test]
 fn a_review_survives_edit_and_its_unsent_comments_the_editor() {
     let model = Model::plays([edit("a", "5", "five")]);
-    let (world, neovim) = start(&model, "");
+    let (world, neovim) = start(World::new(&model), "");
     say_to(&neovim, "go");
     neovim.command("AgentReview");
     neovim.until("vim.wo.diff");

@@ -5,7 +5,7 @@ use crate::support::*;
 #[test]
 fn skills_as_people_write_them_are_listed_and_read_on_demand() {
     let model = Model::plays([call("read", json!({ "path": "~/.claude/skills/folded/notes.txt" }))]);
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     for (file, text) in [
         (
             ".config/rouse/skills/plain/SKILL.md",
@@ -65,7 +65,7 @@ fn sending_a_command_closes_the_menu_that_offered_it() {
     neovim.keys(":Agent<CR>i/approval");
     neovim.shows("what needs approval");
     neovim.keys("<C-s>");
-    neovim.shows("Approval: auto").lacks("what needs approval");
+    neovim.shows("Approval: edits").lacks("what needs approval");
 }
 
 #[test]
@@ -75,5 +75,5 @@ fn a_mistyped_command_comes_back_with_the_cursor_at_its_end() {
     neovim.keys(":Agent<CR>i/approvak<C-s>");
     neovim.shows("there is no command");
     neovim.keys("<BS>l<C-s>");
-    neovim.shows("Approval: auto");
+    neovim.shows("Approval: edits");
 }

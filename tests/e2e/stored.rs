@@ -53,7 +53,7 @@ fn left_by_0_1_0(model: &Model) -> World {
 #[test]
 fn format_1_opens_whole_and_carries_on() {
     let model = Model::plays([call("check", json!({ "id": "count" }))]);
-    let world = World::with(&model, "approval = 'auto'\njobs.keep = '1000years'");
+    let world = World::with(&model, "jobs.keep = '1000years'");
     restore(&world, "1", &world.state());
 
     let transcript = world.rouse(&["log", "aqp1kpq"]).ok();

@@ -25,7 +25,7 @@ fn a_failed_check_wakes_the_agent_after_the_editor_has_gone() {
         say("Still here."),
         call("write", json!({ "path": "fixed", "content": ";" })),
     ]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["exit"]);
     world.gates(&["ci"]);
     let neovim = Neovim::start(&world);
     neovim.command("Agent watch CI");
@@ -49,7 +49,7 @@ fn a_slow_command_goes_to_the_background_and_the_run_stays_for_it() {
         say("under way"),
         say("finished"),
     ]);
-    let world = World::with(&model, "approval = 'auto'\njobs.inline = '1s'");
+    let world = World::with(&model, "jobs.inline = '1s'");
     world.gates(&["a"]);
     let run = world.start(&["run", "go"]);
     model.request(1).last().has("is running").has("early").lacks("late");
@@ -65,7 +65,7 @@ fn a_message_ends_any_inline_wait_and_the_work_goes_on() {
         call("bash", json!({ "command": "sleep 600", "name": "slow" })),
         call("wait", json!({ "ids": ["slow"] })),
     ]);
-    let world = World::with(&model, "approval = 'auto'\njobs.inline = '1h'");
+    let world = World::with(&model, "jobs.inline = '1h'").granting(&["sleep"]);
     let agent = world.detach("go");
     world.row("slow", "running");
     for (index, message) in [(1, "hello"), (2, "hello again")] {
@@ -83,7 +83,7 @@ fn staggered_endings_are_each_told_and_coinciding_ones_share_a_turn() {
         .and_monitor("c", "flock -s lock true")
         .and_monitor("d", "flock -s lock true");
     let model = Model::plays([all]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["flock"]);
     world.gates(&["a", "b"]);
     let lock = std::fs::File::create(world.project.join("lock")).unwrap();
     lock.lock().unwrap();
@@ -106,7 +106,7 @@ fn endings_that_overflow_one_notice_stay_pending() {
     let many = (0..20)
         .fold(Reply::default(), |reply, n| reply.and_monitor(&format!("j{n}"), "flock -s lock seq 1700"));
     let model = Model::plays([many, say("busy").pause(&gate, "")]);
-    let world = World::new(&model);
+    let world = World::new(&model).granting(&["flock"]);
     let lock = std::fs::File::create(world.project.join("lock")).unwrap();
     lock.lock().unwrap();
     let run = world.start(&["run", "go"]);
@@ -123,10 +123,10 @@ fn endings_that_overflow_one_notice_stay_pending() {
 #[test]
 fn a_busy_agent_hears_after_its_batch_and_never_inside_it() {
     let model = Model::plays([monitor("first", held("a")), bash(held("b"))]);
-    let world = World::with(&model, "approval = 'auto'\njobs.inline = '1h'");
+    let world = World::with(&model, "jobs.inline = '1h'");
     world.gates(&["a", "b"]);
     let run = world.start(&["run", "go"]);
-    world.row("read", "running");
+    world.row("await-gate", "running");
     world.release("a");
     world.rouse(&["wait", "first"]).ok();
     world.release("b");
@@ -154,7 +154,7 @@ fn wait_takes_any_or_all_and_what_it_reports_sends_no_notice() {
     model.request(1);
     world.release("b");
     model.request(2).last().has("is running").has("exited with code 0");
-    model.request(3).last().has("job \"a\"").has(": running: read").has(": exited: read");
+    model.request(3).last().has("job \"a\"").has(": running: await-gate a").has(": exited: await-gate b");
     world.release("a");
     run.finish().ok();
     assert_eq!(["a", "b"].map(|name| tellings(&model.request(4), name)), [1, 1]);
@@ -226,7 +226,7 @@ fn in_any_order_of_exit_wait_kill_and_message_each_ending_is_told_once() {
                 }
             })
         });
-        let world = World::new(&model);
+        let world = World::auto(&model);
         let agent = world.detach("go");
         model.request(1);
 

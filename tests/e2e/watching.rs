@@ -130,7 +130,7 @@ fn a_childs_question_is_shown_by_name_in_its_parents_chat() {
         ("parent", vec![call("background_agent", json!({ "name": "kid", "task": "child" }))]),
         ("child", vec![call("write", json!({ "path": ".env", "content": "A=1\n" }))]),
     ]);
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     let neovim = Neovim::start(&world);
     neovim.command("Agent parent");
     neovim.shows("? kid wants to write .env").has("+A=1").has("1 question waiting");
@@ -145,7 +145,7 @@ fn a_childs_question_is_answered_in_the_panel() {
         ("lead", vec![call("spawn_agents", json!({ "agents": [{ "task": "child", "name": "kid" }] }))]),
         ("child", vec![bash("touch made")]),
     ]);
-    let world = World::with(&model, "");
+    let world = World::new(&model);
     let neovim = Neovim::start(&world);
     neovim.command("Agent lead");
     neovim.shows("kid wants to");
@@ -163,4 +163,24 @@ fn a_childs_question_is_answered_in_the_panel() {
         neovim.command("wincmd T");
         neovim.until("vim.fn.tabpagenr('$') == 1");
     }
+}
+
+#[test]
+fn ls_lists_each_agent_and_job_once_under_its_owner() {
+    let (_model, world, _neovim) = family();
+    world.row("make", "running");
+    world.until_snapshot(
+        || world.rouse(&["ls"]).ok(),
+        "
+        ID       NAME       STATE        AGE  TASK
+        [agent]  project    working  [time]  parent
+        [agent]    early    done  [time]  earlier
+        [agent]    reader   done  [time]  read 日本語 notes
+        [agent]    broken   failed  [time]  fail
+        [agent]    builder  waiting  [time]  build it
+        [job]      make   running  [time]  echo compiling; await-gate a
+        ",
+    );
+    world.release("a");
+    world.rouse(&["wait", "project"]).ok();
 }

@@ -20,12 +20,12 @@ pub use wire::{Api, Role};
 pub use world::*;
 
 /// Under the 30 s after which rouse gives up on things itself, unless a real model has to read the prompt.
-const PATIENCE: Duration = Duration::from_secs(if cfg!(feature = "live") { 180 } else { 25 });
+const WAIT_TIMEOUT: Duration = Duration::from_secs(if cfg!(feature = "live") { 180 } else { 25 });
 
 /// Tries until it succeeds. The last error says what was seen instead.
 #[track_caller]
 pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     loop {
         match attempt() {
             Ok(value) => return value,

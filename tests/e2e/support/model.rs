@@ -15,7 +15,7 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 
 use super::{
-    PATIENCE, Value, eventually, json,
+    Value, WAIT_TIMEOUT, eventually, json,
     wire::{self, Api, Message, Role},
 };
 
@@ -54,7 +54,11 @@ pub struct Gate(Arc<(Mutex<bool>, Condvar)>);
 pub struct Model {
     pub url: String,
     shared: Arc<Shared>,
+    unplayed: Arc<Mutex<Parts>>,
 }
+
+/// Scripted replies, each list with the start of the first message of the conversation that gets it.
+type Parts = Vec<(&'static str, VecDeque<Reply>)>;
 
 struct Shared {
     script: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
@@ -124,7 +128,7 @@ impl Gate {
     }
 
     pub fn pass(&self) {
-        self.0.1.wait_while_for(&mut self.0.0.lock(), |open| !*open, 2 * PATIENCE);
+        self.0.1.wait_while_for(&mut self.0.0.lock(), |open| !*open, 2 * WAIT_TIMEOUT);
     }
 }
 
@@ -183,25 +187,28 @@ impl Model {
                 thread::spawn(move || server.serve(stream));
             }
         });
-        Self { url, shared }
+        Self { url, shared, unplayed: Arc::default() }
     }
 
-    /// Gives these replies in order, and "done" ever after.
+    /// Gives these replies in order, and then "done" to every request. The test fails if a reply is left over.
     pub fn plays(replies: impl Into<Vec<Reply>>) -> Self {
-        let replies = Mutex::new(VecDeque::from(replies.into()));
-        Self::new(move |_| replies.lock().pop_front().unwrap_or_else(|| say("done")))
+        Self::casts([("", replies.into())])
     }
 
     /// Gives each conversation the replies listed for the start of its first message, and then "done".
+    /// The test fails if a reply is left over.
     pub fn casts(parts: impl Into<Vec<(&'static str, Vec<Reply>)>>) -> Self {
         let parts: Vec<_> =
             parts.into().into_iter().map(|(cue, replies)| (cue, VecDeque::from(replies))).collect();
-        let parts = Mutex::new(parts);
-        Self::new(move |request| {
+        let parts = Arc::new(Mutex::new(parts));
+        let unplayed = parts.clone();
+        let mut model = Self::new(move |request| {
             let mut parts = parts.lock();
             let part = parts.iter_mut().find(|(cue, _)| request.first().starts_with(*cue));
             part.and_then(|(_, replies)| replies.pop_front()).unwrap_or_else(|| say("done"))
-        })
+        });
+        model.unplayed = unplayed;
+        model
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -240,6 +247,10 @@ impl Drop for Model {
                 Vec::<String>::new(),
                 "the provider would reject these"
             );
+            for (cue, replies) in self.unplayed.lock().iter() {
+                let left: Vec<_> = replies.iter().map(|reply| (&reply.text, &reply.calls)).collect();
+                assert!(left.is_empty(), "no request from `{cue}` asked for these replies: {left:?}");
+            }
         }
     }
 }

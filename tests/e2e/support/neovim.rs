@@ -1,15 +1,20 @@
 //! A real Neovim with the plugin, driven over its standard streams.
 
 use std::{
+    fs,
     io::{BufReader, Write},
+    path::PathBuf,
     process::{Child, Stdio},
     sync::mpsc,
     thread,
 };
 
-use super::{PATIENCE, REPOSITORY, ROUSE, Value, World, eventually, json, until_shown};
+use super::{REPOSITORY, ROUSE, Value, WAIT_TIMEOUT, World, eventually, json, until_shown};
 
-/// Records notifications, and has `vim.ui.select` choose the first item that holds the next of `choices`.
+/// Records notifications and menus, and answers menus and input prompts from `choices`.
+///
+/// `vim.ui.select` picks the first item whose label contains the next choice. Both stubs answer after their
+/// caller has returned, as real pickers do.
 const PRELUDE: &str = r#"
     vim.o.columns, vim.o.lines, vim.o.more, vim.o.swapfile = 140, 50, false, false
     _G.notes, _G.choices, _G.menus = {}, {}, {}
@@ -18,15 +23,47 @@ const PRELUDE: &str = r#"
       local labels, wanted = vim.tbl_map(options.format_item or tostring, items), table.remove(choices, 1)
       table.insert(menus, (options.prompt or "") .. "\n" .. table.concat(labels, "\n"))
       for index, label in ipairs(labels) do
-        if wanted and label:find(wanted, 1, true) then return choose(items[index], index) end
+        if wanted and label:find(wanted, 1, true) then
+          return vim.schedule(function() choose(items[index], index) end)
+        end
       end
-      choose(nil)
+      vim.schedule(function() choose(nil) end)
     end
-    vim.ui.input = function(_, give) give(table.remove(choices, 1)) end
+    vim.ui.input = function(_, give)
+      local text = table.remove(choices, 1)
+      vim.schedule(function() give(text) end)
+    end
 "#;
 
+/// Defines `errors()`, which returns the Vim and Lua errors that the user has been shown.
+///
+/// Neovim cannot be asked once it has exited, so it writes the errors to the given file as it leaves.
+const ERROR_RECORDER: &str = r#"
+    local file = ...
+    function _G.errors()
+      local messages, found = vim.fn.execute("messages"), {}
+      -- `:silent!` also sets v:errmsg, so the variable counts only if its text was shown.
+      local shown = vim.v.errmsg ~= "" and messages:find(vim.v.errmsg, 1, true)
+      if shown or messages:find("%f[%w]E%d+:") or messages:find("stack traceback") or messages:find("%.lua:%d+:") then
+        table.insert(found, messages)
+      end
+      -- The plugin catches some errors and shows them as notifications.
+      for _, note in ipairs(notes) do
+        if note:find("%f[%w]E%d+:") or note:find("lua/rouse/%S+:%d+:") or note:find("%f[%w]vim/%S+:%d+:") then
+          table.insert(found, note)
+        end
+      end
+      return table.concat(found, "\n")
+    end
+    vim.api.nvim_create_autocmd("VimLeave", {
+      callback = function() vim.fn.writefile(vim.split(errors(), "\n"), file, "b") end,
+    })
+"#;
+
+/// The test fails if Neovim shows a Vim or Lua error, however Neovim ends.
 pub struct Neovim {
     child: Child,
+    errors_at_exit: PathBuf,
     responses: mpsc::Receiver<Value>,
 }
 
@@ -52,8 +89,10 @@ impl Neovim {
                 let _ = sender.send(to_json(message));
             }
         });
-        let neovim = Self { child, responses };
+        let errors_at_exit = world.root.join(format!("neovim-errors-{}", child.id()));
+        let neovim = Self { child, errors_at_exit, responses };
         neovim.lua(PRELUDE);
+        neovim.try_call("nvim_exec_lua", json!([ERROR_RECORDER, [neovim.errors_at_exit]])).unwrap();
         neovim
     }
 
@@ -64,7 +103,7 @@ impl Neovim {
             .map_err(|error| error.to_string())?;
         let response = self
             .responses
-            .recv_timeout(PATIENCE)
+            .recv_timeout(WAIT_TIMEOUT)
             .map_err(|_| format!("Neovim does not answer {arguments}"))?;
         if response[2].is_null() { Ok(response[3].clone()) } else { Err(response[2].to_string()) }
     }
@@ -141,30 +180,46 @@ impl Neovim {
         self.text("table.concat(menus, '\\n')")
     }
 
+    #[track_caller]
     pub fn kill(&mut self) {
+        assert_no_errors(&self.text("errors()"));
         self.child.kill().unwrap();
         self.child.wait().unwrap();
     }
 
     /// Runs a last command, such as `qa`, and waits for the exit.
+    #[track_caller]
     pub fn quit(mut self, command: &str) {
-        let _ = self.try_call("nvim_command", json!([command]));
-        eventually(|| self.child.try_wait().unwrap().ok_or("Neovim is still running".into()));
+        // The command is typed, because `nvim_command` would catch an error instead of showing it.
+        // The call's result is ignored, because Neovim may exit before it answers.
+        let _ = self.try_call("nvim_input", json!([format!("<Cmd>{}<CR>", command.replace('<', "<lt>"))]));
+        eventually(|| {
+            self.child.try_wait().unwrap().ok_or(format!("Neovim is still running after :{command}"))
+        });
+        assert!(self.errors_at_exit.exists(), "Neovim died before VimLeave");
     }
 }
 
 impl Drop for Neovim {
     fn drop(&mut self) {
-        let checked = !thread::panicking() && self.child.try_wait().unwrap().is_none();
-        let messages = checked.then(|| self.text("vim.fn.execute('messages')"));
+        let running = !thread::panicking() && self.child.try_wait().unwrap().is_none();
+        let answer = running.then(|| self.try_call("nvim_exec_lua", json!(["return errors()", []])));
         let _ = self.child.kill();
         let _ = self.child.wait();
-        assert!(
-            messages.as_ref().is_none_or(|messages| !messages.contains("stack traceback")),
-            "{}",
-            messages.unwrap()
-        );
+        if thread::panicking() {
+            return;
+        }
+        match answer {
+            Some(answer) => assert_no_errors(answer.unwrap().as_str().unwrap()),
+            // There is no file after `kill`, which has made the check itself.
+            None => assert_no_errors(&fs::read_to_string(&self.errors_at_exit).unwrap_or_default()),
+        }
     }
+}
+
+#[track_caller]
+fn assert_no_errors(errors: &str) {
+    assert!(errors.is_empty(), "Neovim showed an error:\n{errors}");
 }
 
 fn to_json(value: rmpv::Value) -> Value {
@@ -177,4 +232,28 @@ fn to_json(value: rmpv::Value) -> Value {
             .collect(),
         other => other.to_string().parse().unwrap_or_default(),
     }
+}
+
+#[test]
+fn every_kind_of_error_fails_a_test_however_neovim_ends() {
+    let world = World::bare();
+    let fails = |test: &dyn Fn(Neovim)| {
+        let neovim = Neovim::start(&world);
+        let failure = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| test(neovim))).unwrap_err();
+        assert!(failure.downcast_ref::<String>().unwrap().starts_with("Neovim showed an error"));
+    };
+    let provoke = |neovim: &Neovim, command: &str| {
+        neovim.keys(&format!(":{command}<CR>:let g:provoked = 1<CR>"));
+        neovim.until("vim.g.provoked");
+    };
+    fails(&|neovim| provoke(&neovim, "lua vim.api.nvim_echo({{ 'no number' }}, true, { err = true })"));
+    fails(&|neovim| provoke(&neovim, "lua vim.notify(select(2, pcall(vim.cmd, 'Absent')))"));
+    fails(&|mut neovim| {
+        provoke(&neovim, "lua vim.schedule(function() error('late') end)");
+        neovim.kill();
+    });
+    fails(&|neovim| {
+        neovim.command("autocmd VimLeavePre * Absent");
+        neovim.quit("qa");
+    });
 }

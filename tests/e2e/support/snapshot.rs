@@ -5,7 +5,7 @@ use std::fs;
 use regex::Regex;
 use similar::TextDiff;
 
-use super::World;
+use super::{World, eventually};
 
 impl World {
     /// Asserts that `actual`, once [normalised](Self::normalise), equals `expected`.
@@ -16,6 +16,12 @@ impl World {
         if let Err(difference) = self.compare(actual, expected) {
             panic!("{difference}");
         }
+    }
+
+    /// Like [`Self::assert_snapshot`], but calls `look` until its result matches.
+    #[track_caller]
+    pub fn until_snapshot(&self, mut look: impl FnMut() -> String, expected: &str) {
+        eventually(|| self.compare(&look(), expected));
     }
 
     /// Replaces the paths, ids and durations that differ between runs, and drops trailing spaces.
@@ -32,8 +38,13 @@ impl World {
                 text = text.replace(entry.path().file_stem().unwrap().to_str().unwrap(), label);
             }
         }
-        let patterns =
-            [(r"\(f[0-9a-z]{6}\)", "([function])"), (r"\b\d+(\.\d)?s\b", "[time]"), (r"(?m) +$", "")];
+        let patterns = [
+            (r"\(f[0-9a-z]{6}\)", "([function])"),
+            (r"\b\d+(\.\d)?s\b", "[time]"),
+            // A duration in a column is padded according to its length.
+            (r" {2,}\[time\]", "  [time]"),
+            (r"(?m) +$", ""),
+        ];
         for (pattern, label) in patterns {
             text = Regex::new(pattern).unwrap().replace_all(&text, label).into_owned();
         }

@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 use tempfile::TempDir;
 
-use super::{Api, Model, Value, eventually, until};
+use super::{Api, Model, Value, eventually, json, until};
 
 pub const ROUSE: &str = env!("CARGO_BIN_EXE_rouse");
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
@@ -38,8 +38,9 @@ pub struct Running {
 }
 
 /// A command that runs until the test calls [`World::release`] with the same name.
+/// [`World::gates`] must have made the gate.
 pub fn held(name: &str) -> String {
-    format!("read -r _ < \"$HOME/{name}.gate\"")
+    format!("await-gate {name}")
 }
 
 pub fn kill(pid: &Value) {
@@ -55,7 +56,7 @@ impl World {
         fs::create_dir_all(root.join("home/.config/rouse")).unwrap();
         let env = [
             ("HOME", root.join("home").display().to_string()),
-            ("PATH", format!("{REPOSITORY}/.tools/bin:/usr/local/bin:/usr/bin:/bin")),
+            ("PATH", format!("{}/bin:{REPOSITORY}/.tools/bin:/usr/local/bin:/usr/bin:/bin", root.display())),
             ("LANG", "C.UTF-8".into()),
             ("TERM", "xterm-256color".into()),
             ("TZ", "UTC".into()),
@@ -67,8 +68,13 @@ impl World {
         world
     }
 
-    /// Asks nothing, and uses the model through Chat Completions.
+    /// Uses the model through Chat Completions, in the default approval mode.
     pub fn new(model: &Model) -> Self {
+        Self::with(model, "")
+    }
+
+    /// Like [`Self::new`], but nothing asks for approval. Prefer [`Self::granting`] where a prefix is enough.
+    pub fn auto(model: &Model) -> Self {
         Self::with(model, "approval = 'auto'")
     }
 
@@ -84,6 +90,24 @@ impl World {
         };
         world.configure(&format!("model = '{api}/mock'\n{settings}\n{}", Api::ALL.map(provider).concat()));
         world
+    }
+
+    /// Grants command prefixes such as `git add` in the project, as the answer "always" does.
+    pub fn granting(self, prefixes: &[&str]) -> Self {
+        self.grant(prefixes);
+        self
+    }
+
+    fn grant(&self, prefixes: &[&str]) {
+        let (file, project) = (self.state().join("approvals.json"), self.project.to_str().unwrap());
+        let mut grants = match fs::read(&file) {
+            Ok(bytes) => serde_json::from_slice(&bytes).unwrap(),
+            Err(_) => json!({ "version": 1, "projects": {} }),
+        };
+        let mut granted = grants["projects"][project].as_array().cloned().unwrap_or_default();
+        granted.extend(prefixes.iter().map(|prefix| prefix.split(' ').collect::<Value>()));
+        grants["projects"][project] = granted.into();
+        self.write(file, grants.to_string());
     }
 
     pub fn configure(&self, config: &str) {
@@ -115,8 +139,13 @@ impl World {
         self.project.join(path).exists()
     }
 
-    /// Makes the gates that [`held`] commands wait at.
+    /// Makes the named pipes that [`held`] commands wait at, and lets agents run those commands unasked.
     pub fn gates(&self, names: &[&str]) {
+        // Another process writes the script. If this one did, a child forked by another test's thread could
+        // inherit the open file, and running the script would fail with "text file busy".
+        self.sh(r#"mkdir -p ~/../bin; cd ~/../bin
+            printf '#!/bin/sh\nread -r _ < "$HOME/$1.gate"\n' > await-gate; chmod +x await-gate"#);
+        self.grant(&["await-gate"]);
         assert!(
             self.program("mkfifo")
                 .args(names.iter().map(|name| format!("../home/{name}.gate")))
