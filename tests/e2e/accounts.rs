@@ -19,12 +19,12 @@ use crate::support::*;
 /// An authorisation server that checks PKCE, and takes each refresh token once.
 #[derive(Default)]
 struct Issuer {
-    /// The parameters of the page that the user agreed on.
+    /// The query parameters of the authorisation page that the user approved.
     asked: HashMap<String, String>,
     generation: u32,
     lifetime: u32,
     refreshes: u32,
-    /// Holds back the answer to a refresh.
+    /// Delays the answer to the next token request until the gate opens.
     slow: Option<Gate>,
 }
 
@@ -67,7 +67,7 @@ fn chatgpt(model: &Model, lifetime: u32) -> (World, Arc<Mutex<Issuer>>) {
     (world, issuer)
 }
 
-/// Agrees on the page that `text` names, and returns where the browser is sent next.
+/// Approves the authorisation URL found in `text`, and returns the URL that the browser is redirected to.
 fn agree(text: &str, issuer: &Mutex<Issuer>) -> Url {
     let page =
         Url::parse(text.split_whitespace().find(|word| word.contains("/api/accounts/authorize")).unwrap())
@@ -91,7 +91,7 @@ fn visit(url: &Url) {
     browser.read_to_end(&mut Vec::new()).unwrap();
 }
 
-/// Signs in as over SSH, by pasting the address.
+/// Signs in by pasting the redirect URL, as a user does over SSH.
 fn sign_in(world: &World, issuer: &Mutex<Issuer>) {
     let mut login = world.launch(world.program(ROUSE).args(["login", "chatgpt"]).stdin(Stdio::piped()));
     let back = agree(&until_shown("paste the address", || login.stderr()), issuer);

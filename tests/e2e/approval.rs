@@ -1,4 +1,4 @@
-//! What asks, who may answer, and what jobs are kept from.
+//! Which calls ask for approval, who may answer, and what is hidden from jobs.
 
 use std::os::unix::fs::symlink;
 

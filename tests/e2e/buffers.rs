@@ -6,7 +6,7 @@ use crate::support::*;
 
 const FIVE: &str = "one\ntwo\nthree\nfour\nfive\n";
 
-/// A Neovim that has `a` open, in a project where that holds `content`.
+/// Writes `content` to the file `a`, and opens that file in a new Neovim.
 fn editing(world: World, content: impl AsRef<[u8]>) -> (World, Neovim) {
     world.write("a", content);
     let neovim = Neovim::start(&world);
@@ -22,7 +22,7 @@ fn is_modified(neovim: &Neovim) -> bool {
     neovim.lua("return vim.bo[vim.fn.bufnr('a')].modified") == true
 }
 
-/// Returns once the host knows all that this Neovim has told it.
+/// Connects Neovim, and waits until the host has handled every message that Neovim has sent.
 fn connect(neovim: &Neovim) {
     neovim.lua(
         "_G.known = false; require('rouse.host.connection').call('status', {}, function() known = true end)",
@@ -48,7 +48,8 @@ fn an_edit_is_one_undo_step_that_keeps_the_cursor_marks_and_folds() {
     let places =
         "return { vim.api.nvim_win_get_cursor(0), vim.api.nvim_buf_get_mark(0, 'a'), vim.fn.foldclosed(6) }";
     assert_eq!(neovim.lua(places), json!([[3, 2], [4, 2], 5]));
-    // Either of these would stop at a question if Neovim took the file to have changed.
+    // `:checktime` and `:write` would each ask a question if Neovim thought that the file had changed on
+    // disk.
     neovim.command("checktime | undo | write");
     assert_eq!(world.read("a"), FIVE);
 }

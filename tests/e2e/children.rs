@@ -1,4 +1,4 @@
-//! Delegation, and a "done" that is true.
+//! Delegation to children, and that an agent is done only when all of its work is.
 
 use crate::support::*;
 
@@ -46,7 +46,7 @@ fn a_child_is_done_only_after_both_its_monitors_and_its_last_turn() {
 fn over_random_trees_no_answer_comes_early_or_twice() {
     for seed in 0..8 {
         let mut random = fastrand::Rng::with_seed(seed);
-        // Each agent's task lists the jobs that it starts, and it answers with how many have ended.
+        // Each agent's task lists the jobs to start. The agent answers with how many of its jobs have ended.
         let mut jobs = Vec::new();
         let mut task = |owner: &str, random: &mut fastrand::Rng| {
             let own: Vec<String> = (0..random.usize(..3)).map(|n| format!("{owner}-{n}")).collect();

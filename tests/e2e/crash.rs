@@ -1,7 +1,7 @@
 //! Killing the host, workers and Neovim at random points, while a parent runs children and jobs.
 //!
 //! `ROUSE_CRASH_ROUNDS` says how many rounds to play, and `ROUSE_CRASH_SEED` with which seed to begin.
-//! A seed fixes the steps and the pauses between them, though not how far the host gets in a pause.
+//! A seed fixes the steps and the pauses between them, but not how far the host gets during a pause.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -20,7 +20,7 @@ use crate::support::*;
 const AGENTS: [&str; 4] = ["parent", "ann", "bob", "cy"];
 /// Each agent has a job of each of these kinds that runs until its gate is opened.
 const HELD: [&str; 2] = ["monitor", "inline"];
-/// Neovim stops restarting a host that keeps dying.
+/// Host kills are limited, because Neovim stops restarting a host that keeps dying.
 const MOST_HOST_KILLS: usize = 3;
 
 #[test]
@@ -43,7 +43,8 @@ fn play(seed: u64) {
 
     let mut round = Round::begin(&world, &model, seed.is_multiple_of(2));
     for step in steps(&gates, &mut random) {
-        // This waits for nothing: it moves the step to another point in whatever the last one set off.
+        // No assertion depends on this pause. It makes each step land at a random point in the work that the
+        // previous step started.
         let longest = random.choice([2_000, 20_000, 100_000]).unwrap();
         thread::sleep(Duration::from_micros(random.u64(..longest)));
         round.take(step, &mut random);
@@ -57,7 +58,7 @@ fn script(request: &Request) -> Reply {
     let job = |kind: &str| {
         let name = format!("{agent}-{kind}");
         let wait = if HELD.contains(&kind) { held(&name) } else { ":".into() };
-        // Deaf to the hangup, so that it outlives a worker that is killed.
+        // The job ignores SIGHUP, so that it keeps running when its worker is killed.
         let command = format!("trap '' HUP; echo {name} >> runs; ({wait}); echo end of {name}");
         json!({ "name": name, "command": command, "pty": agent != "bob" })
     };
@@ -101,7 +102,7 @@ struct Round<'a> {
     world: &'a World,
     model: &'a Model,
     client: Client,
-    /// Held open, so that a gate can be opened before its job has come to it.
+    /// The named pipes stay open, so that a gate can be released before its job starts to read.
     gates: Vec<File>,
     messages: Vec<(String, Running)>,
     /// The command lines of the workers that were killed.
@@ -161,7 +162,8 @@ impl<'a> Round<'a> {
         let Self { world, model, client, messages, killed, gates: _gates } = self;
         let messages: Vec<(String, Ran)> =
             messages.into_iter().map(|(text, sent)| (text, sent.finish())).collect();
-        // The round's own client has to see the turn through, before any other comes to help.
+        // The client that began the round must finish the turn alone. A second client could restart the host
+        // and hide a failure to recover.
         let (events, _neovim) = match client {
             Client::Run(run) => (run.finish().ok(), None),
             Client::Editor(neovim) => {
@@ -184,7 +186,7 @@ impl<'a> Round<'a> {
     }
 }
 
-/// All that each agent was told. Whatever one request held, every later one must hold unchanged.
+/// Returns everything that each agent was told, and asserts that no request changes what an earlier one held.
 fn conversations(model: &Model) -> BTreeMap<&'static str, String> {
     let whole = |agent| {
         let mut requests = model.requests_of(agent);
@@ -200,7 +202,8 @@ fn conversations(model: &Model) -> BTreeMap<&'static str, String> {
     AGENTS.into_iter().filter_map(whole).collect()
 }
 
-/// A message whose acknowledgement was lost may have arrived or not, and its sender must be told so.
+/// If a crash loses a message's acknowledgement, the message may or may not have arrived, and `rouse send`
+/// must say so.
 fn check_messages(messages: &[(String, Ran)], told: &str) {
     for (text, sent) in messages {
         let arrivals = told.matches(text).count();

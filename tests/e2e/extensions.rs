@@ -21,7 +21,7 @@ fn example(world: &World, name: &str) {
     install(world, name, &world.read(format!("{REPOSITORY}/examples/{name}.lua")));
 }
 
-/// Stands in for a program that would call a remote service, or that this machine need not have.
+/// Puts a script on the PATH in place of a program that calls a remote service or may not be installed.
 fn program(world: &mut World, name: &str, script: &str) {
     let file = world.write(format!("../bin/{name}"), format!("#!/bin/bash\n{script}"));
     std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o755)).unwrap();
@@ -244,7 +244,8 @@ fn a_project_runs_no_code_and_redirects_nothing_until_it_is_trusted() {
     model.request(0).body.to_string().lacks("shout").lacks("Their skill");
     assert!(other.requests().is_empty());
 
-    // These stay trusted throughout, and must not speak for the agent that gives the trust up.
+    // These three agents stay trusted throughout. Their trust must not carry over to the agent that later
+    // runs `/trust off`.
     (0..3).for_each(|_| drop(world.rouse(&["run", "--trust", "go"]).ok()));
     other.request(0).body.to_string().has("shout").has("Their skill");
     let id = world.detach("go");

@@ -1,4 +1,5 @@
-//! What the machine may do to rouse: a full disk, directories that close or vanish, an update under its feet.
+//! Faults of the machine: a full disk, unwritable or deleted directories, an executable replaced while it
+//! runs.
 
 use std::{
     fs,
@@ -11,14 +12,15 @@ use std::{
 
 use crate::support::*;
 
-/// A host that is bound by permissions even under root, and that outlives a write which is over its quota.
+/// Starts a host that obeys file permissions even as root, and that survives a write over its file size
+/// limit.
 fn start_ordinary_host(world: &World) {
     let unprivileged = if rustix::process::geteuid().is_root() { "setpriv --bounding-set=-all" } else { "" };
     let start = format!("trap '' XFSZ; {unprivileged} \"$0\" host start");
     world.launch(world.program("sh").args(["-c", &start, ROUSE])).finish().ok();
 }
 
-/// A quota of nothing fails each write as a full disk does, and needs no file system to be mounted.
+/// Limits the size of the files that a process writes. A limit of zero imitates a full disk without a mount.
 #[cfg(target_os = "linux")]
 fn set_quota(pid: &Value, bytes: Option<u64>) {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
@@ -33,7 +35,8 @@ fn set_mode(path: impl AsRef<Path>, mode: u32) {
 /// Puts a newer build at the same path, as cargo does.
 fn install(world: &World) -> PathBuf {
     let (fresh, path) = (world.root.join("fresh"), world.root.join("rouse"));
-    // By another process, since a file that any thread here has open for writing cannot be run.
+    // `cp` writes the file, because an executable cannot be run while a thread of this process has it open
+    // for writing.
     assert!(world.program("cp").arg(ROUSE).arg(&fresh).status().unwrap().success());
     fs::File::open(&fresh).unwrap().set_modified(SystemTime::now()).unwrap();
     fs::rename(fresh, &path).unwrap();
@@ -182,7 +185,7 @@ fn deleting_the_state_leaves_no_host_or_job_out_of_reach() {
     world.row("project", "waiting");
     fs::rename(world.state(), world.root.join("trash")).unwrap();
     fs::remove_dir_all(world.root.join("trash")).unwrap();
-    // A new host takes the place before the old one has noticed.
+    // A new host starts before the old host has noticed that its state is gone.
     assert_eq!(world.run("afresh"), "done");
     let new = world.host();
     run.finish().fails(1).has("state/rouse was deleted");

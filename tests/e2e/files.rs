@@ -11,7 +11,7 @@ fn edits(path: &str, old: &str, new: &str) -> Value {
     json!({ "path": path, "edits": [{ "oldText": old, "newText": new }] })
 }
 
-/// The results of one reply's calls, in a project that `prepare` has filled.
+/// Lets `prepare` fill the project, plays one reply, and returns the results of that reply's calls.
 fn results(reply: Reply, prepare: impl FnOnce(&World)) -> (World, Vec<String>) {
     let model = Model::plays([reply]);
     let world = World::new(&model);
@@ -155,7 +155,7 @@ fn instructions_come_from_the_user_down_to_the_directory() {
 fn the_system_prompt_and_tools_fit_in_ten_kilobytes() {
     let model = Model::plays([]);
     let world = World::new(&model);
-    // From an editor, whose agents have every tool.
+    // The message comes from Neovim, because only an agent started there has every tool.
     let neovim = Neovim::start(&world);
     neovim.command("Agent hi");
     let request = model.request(0);

@@ -9,7 +9,7 @@ use std::{
 use crate::support::*;
 
 struct Repo {
-    // Dropped in this order.
+    // Fields drop in order, and Neovim must be checked for errors before the world kills it.
     neovim: Neovim,
     world: World,
 }
@@ -27,7 +27,7 @@ impl Repo {
         Self { neovim, world }
     }
 
-    /// With `a` and `b` committed and pushed to a bare remote.
+    /// A repository in which `a` and `b` are committed and pushed to a bare remote.
     fn pushed(setup: &str) -> Self {
         Self::new(&format!("{PUSHED}\n{setup}"))
     }
@@ -50,7 +50,7 @@ impl Repo {
         fs::set_permissions(hook, fs::Permissions::from_mode(0o755)).unwrap();
     }
 
-    /// Runs a command to its end.
+    /// Runs an `:AgentGit` command, and waits for it to end.
     #[track_caller]
     fn git(&self, arguments: &str) {
         let before = self.neovim.text("ended");
@@ -70,7 +70,7 @@ impl Repo {
         until_shown(wanted, || self.neovim.buffer("rouse-git"))
     }
 
-    /// Presses keys on the first line that matches.
+    /// Moves to the first line that matches the pattern, and presses the keys there.
     fn on(&self, pattern: &str, keys: &str) {
         self.neovim.keys(&format!(":call cursor(1, 1) | call search('{pattern}')<CR>{keys}"));
     }
@@ -158,7 +158,7 @@ fn random_ranges_of_lines_are_staged_and_unstaged_exactly() {
         let first = random.choice(changes).unwrap();
         let last = random.usize(first..shown.len());
 
-        // Every line is unique, so the full diff says independently what the index should hold.
+        // Every line is unique, so the expected index can be worked out from the full diff alone.
         let full = repo.sh("git -c color.ui=never diff HEAD -U99 | sed 1,5d");
         let full: Vec<&str> = full.split('\n').filter(|line| !line.is_empty()).collect();
         let mut expected = String::new();

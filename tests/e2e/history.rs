@@ -6,7 +6,7 @@ fn is_summary(request: &Request) -> bool {
     request.system.starts_with("You summarise")
 }
 
-/// Answers summary requests with `summary`, and the others as the inner script does.
+/// A model that answers compaction requests with `summary`, and all other requests with `script`.
 fn summarising(summary: Reply, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Model {
     Model::new(move |request| if is_summary(request) { summary.clone() } else { script(request) })
 }

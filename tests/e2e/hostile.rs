@@ -2,10 +2,11 @@
 
 use crate::support::*;
 
-/// Would run in a statusline, on a command line, in a shell, or set the clipboard. It is a valid file name.
+/// A valid file name that would run code in a statusline, an Ex command or a shell, and would set the
+/// clipboard in a terminal.
 const HOSTILE: &str = "%{execute('!touch pwned')}\x1b]52;c;aGk=\x07|!touch pwned\n`touch pwned`\n vim: sw=7:";
 
-/// A parent that asks to write a file, and its child, whose job has printed and runs on.
+/// Scripts a parent that asks to write a file, and a child whose job prints and keeps running.
 fn tainted(after_the_write: Option<Reply>) -> (Model, World) {
     let mut parent = vec![
         call("background_agent", json!({ "name": HOSTILE, "task": format!("child {HOSTILE}") })),
@@ -18,7 +19,7 @@ fn tainted(after_the_write: Option<Reply>) -> (Model, World) {
         ("child", vec![monitor(HOSTILE, "cat notes; cat"), say(HOSTILE).thinking(HOSTILE)]),
     ]);
     let mut world = World::new(&model);
-    // The directory gives the agent its name.
+    // An agent is named after its project directory, so this makes the name hostile too.
     world.project.push(HOSTILE);
     world.write(HOSTILE, HOSTILE);
     world.write("notes", format!("{HOSTILE}\n"));
@@ -38,7 +39,7 @@ fn started(world: &World) -> [String; 3] {
     })
 }
 
-/// Root's Neovim has modelines off.
+/// Starts Neovim with modelines on, which are off by default for root.
 fn editor(world: &World) -> Neovim {
     let neovim = Neovim::start(world);
     neovim.lua("vim.o.modeline, vim.o.statusline = true, '%f %{%v:lua.require(\"rouse\").statusline()%}'");

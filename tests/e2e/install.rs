@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 
 use crate::support::*;
 
-/// Copies the plugin, and stands in for cargo, whose real build takes minutes.
+/// Copies the plugin, and replaces cargo with a script, because a real build takes minutes.
 fn install(world: &mut World, cargo: &str) {
     let copy = format!(
         "mkdir ../plugin && cd '{REPOSITORY}' && cp -R Cargo.* build.lua doc lua plugin src \"$HOME/../plugin\""
@@ -14,7 +14,7 @@ fn install(world: &mut World, cargo: &str) {
     fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
-/// What a successful build does, in the plugin's directory.
+/// A script that imitates a successful build when run in the plugin's directory.
 fn build() -> String {
     format!("mkdir -p target/release && cp '{ROUSE}' target/new && mv target/new target/release/rouse")
 }
@@ -23,7 +23,7 @@ fn shell(world: &World, script: &str) -> String {
     world.launch(world.program("bash").args(["-ec", script])).finish().ok()
 }
 
-/// With the copy in the checkout's place, and no `binary` option.
+/// Starts Neovim with the copied plugin on its runtimepath, and without the `binary` option.
 fn neovim(world: &World) -> Neovim {
     let neovim = Neovim::start(world);
     neovim.command(&format!("set runtimepath-={REPOSITORY} runtimepath^={}/plugin", world.root.display()));
@@ -82,7 +82,7 @@ fn a_failed_build_says_why_keeps_the_message_and_is_not_offered_again() {
 fn a_stale_executable_is_offered_a_build_although_the_statusline_came_first() {
     let model = Model::plays([say("an answer")]);
     let mut world = World::new(&model);
-    // As when the change is to a file that the executable does not depend on.
+    // This cargo builds nothing, as happens when the changed file does not affect the executable.
     install(&mut world, "true");
     shell(&world, &format!("cd ../plugin; {}; touch -t 202001010000 target/release/rouse", build()));
     let neovim = neovim(&world);

@@ -10,7 +10,7 @@ const MIB: usize = 1 << 20;
 fn a_message_may_have_4_mib() {
     let model = Model::plays([]);
     let world = World::new(&model);
-    // No window, so that the size of the message is all that counts.
+    // The model gets no context window, so that only the size limit can refuse the message.
     world.configure(&world.read("../home/.config/rouse/config.toml").replace("context_window = 100000", ""));
     let piped = |input: File| world.launch(world.program(ROUSE).arg("run").stdin(input)).finish();
     piped(File::open(world.write("input", "x".repeat(4 * MIB))).unwrap()).ok();
@@ -55,7 +55,7 @@ fn an_image_is_refused_if_its_file_or_its_pixels_are_too_large() {
     let world = World::new(&model);
     let heavy = File::options().write(true).open(world.write("heavy.png", b"\x89PNG\r\n\x1a\n")).unwrap();
     heavy.set_len(32 * MIB as u64 + 1).unwrap();
-    // One pixel, on a canvas of 65535 by 65535.
+    // This GIF holds one pixel, but declares a canvas of 65535 by 65535.
     world.write(
         "vast.gif",
         b"GIF89a\xff\xff\xff\xff\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;",

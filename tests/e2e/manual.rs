@@ -1,4 +1,4 @@
-//! The manual has a help tag for everything. What there is, the product itself is asked.
+//! The manual has a help tag for every command, key, tool and setting. The lists come from the product.
 
 use std::{collections::BTreeSet, fs};
 
@@ -17,7 +17,7 @@ rouse.command({ name = "members", run = function(_, ctx)
   return table.concat(names, ", ")
 end })"#;
 
-/// The tags that Neovim finds in a copy of `doc/`. It refuses one that is there twice.
+/// The tags that `:helptags` finds in a copy of `doc/`. A duplicate tag makes that command fail.
 fn tags(world: &World, neovim: &Neovim) -> BTreeSet<String> {
     assert!(world.program("cp").args(["-R", &format!("{REPOSITORY}/doc"), "."]).status().unwrap().success());
     neovim.command("helptags doc");
@@ -51,7 +51,7 @@ fn sources(pattern: &str) -> String {
     files.map(|file| fs::read_to_string(file.unwrap()).unwrap()).collect()
 }
 
-/// The keys that a table of `config.toml` takes, going by the complaint about one that it does not.
+/// The keys that a table of `config.toml` accepts, read from the error message for an unknown key.
 fn settings_in(world: &World, table: &str) -> Vec<String> {
     world.write("../home/.config/rouse/config.toml", format!("{table}none = 1"));
     let complaint = world.rouse(&["run", "go"]).err;
@@ -105,7 +105,8 @@ fn keys_of_the_tree_the_panel_and_the_review() {
         neovim.command(command);
         neovim.until("vim.api.nvim_win_get_config(0).relative ~= ''");
         let mut keys = mapped_keys(&neovim);
-        // These have the tags of their actions, and the digits share one.
+        // The named keys are tagged by their actions, and the digits share one tag, so none needs a tag of
+        // its own.
         keys.retain(|key| {
             !["g?", "<M-a>", "gy", "ga", "gn"].contains(&key.as_str()) && !matches!(key.parse(), Ok(2..=8))
         });
@@ -125,7 +126,7 @@ fn tools_slash_commands_subcommands_and_the_extension_api() {
     let world = World::new(&model);
     let neovim = Neovim::start(&world);
     let tags = tags(&world, &neovim);
-    // From an editor, whose agents have every tool.
+    // The message comes from Neovim, because only an agent started there has every tool.
     neovim.command("Agent go");
     assert_tagged(&tags, "rouse-tool-", model.request(0).tools().into_iter().map(String::from).collect());
     assert_tagged(&tags, "rouse-", captures(r"(?m)^(/\w+)", &world.run("/help")));

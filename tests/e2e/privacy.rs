@@ -16,14 +16,15 @@ fn mode(path: &Path) -> u32 {
 
 #[test]
 fn sockets_logs_and_keys_are_closed_to_others_whatever_the_umask() {
-    // The second is too deep for a socket, so its sockets lie in a directory that all users share.
+    // The second path is too long for a socket, so rouse puts the sockets under `/tmp`, which all users
+    // share.
     for state_home in ["state".to_owned(), "deep".repeat(30)] {
         let model = Model::plays([monitor("m", "env; sleep 600"), say("waiting")]);
         let mut world = World::auto(&model);
         let state = world.root.join(state_home).join("rouse");
         world.set("XDG_STATE_HOME", state.parent().unwrap().to_str().unwrap());
         world.set("OPENAI_API_KEY", KEY);
-        // As a backup may have restored it.
+        // The state directory starts out open to everyone, as it might after a restore from backup.
         fs::create_dir_all(&state).unwrap();
         fs::set_permissions(&state, fs::Permissions::from_mode(0o777)).unwrap();
 
@@ -39,7 +40,7 @@ fn sockets_logs_and_keys_are_closed_to_others_whatever_the_umask() {
         assert_eq!(fs::read_dir(sockets).unwrap().count(), 2, "the job's socket must be beside the host's");
         Path::new(world.row("m", "running")["log"].as_str().unwrap()).strip_prefix(&state).unwrap();
 
-        // Anyone can list command lines.
+        // Any user can list command lines, so no command line may hold the key.
         assert!(world.processes().iter().all(|(_, line)| !line.contains("sk-")));
         let search = world.launch(world.program("grep").args(["-rlD", "skip", KEY]).arg(&state)).finish();
         assert_eq!((search.code, search.out.as_str()), (Some(1), ""));

@@ -18,7 +18,8 @@ fn window(used: u32, minutes: u32, reset_at: i64) -> Value {
     json!({ "used_percent": used, "limit_window_seconds": minutes * 60, "reset_after_seconds": 60, "reset_at": reset_at })
 }
 
-/// Signs the real Codex in to a backend that reports the two windows. Its every other route leads there too.
+/// Signs the real Codex in to a loopback backend that reports the two usage windows. All other traffic from
+/// Codex is sent to that backend too.
 fn codex(world: &mut World, windows: [Value; 2]) -> Arc<Mutex<[Value; 2]>> {
     let windows = Arc::new(Mutex::new(windows));
     let current = windows.clone();

@@ -1,4 +1,4 @@
-//! Endings: each reaches the agent exactly once, and nothing blocks the conversation.
+//! The end of each job or child reaches the agent exactly once, and nothing blocks the conversation.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::support::*;
 
-/// How often the conversation tells that the job has ended, with its output.
+/// How many times the conversation reports the job's end together with its output.
 fn tellings(request: &Request, name: &str) -> usize {
     let told = request.told();
     let reports = told.split("Job \"").filter(|report| report.starts_with(&format!("{name}\" (")));
@@ -236,7 +236,7 @@ fn in_any_order_of_exit_wait_kill_and_message_each_ending_is_told_once() {
             .collect();
         steps.extend([vec!["send", &agent, "hello"], vec!["send", &agent, "again"]]);
         random.shuffle(&mut steps);
-        // A step may find its job ended already, which is part of the race.
+        // A job may have ended before its step runs. That is one of the orders under test.
         for together in steps.chunks(random.usize(1..4)) {
             let started: Vec<_> = together.iter().map(|step| world.start(step)).collect();
             started.into_iter().for_each(|step| drop(step.finish()));

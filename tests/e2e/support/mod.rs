@@ -19,10 +19,11 @@ pub use terminal::Terminal;
 pub use wire::{Api, Role};
 pub use world::*;
 
-/// Under the 30 s after which rouse gives up on things itself, unless a real model has to read the prompt.
+/// Shorter than rouse's own 30 s timeouts, so that none of them can end a hang unnoticed. A real model needs
+/// longer to read the prompt.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(if cfg!(feature = "live") { 180 } else { 25 });
 
-/// Tries until it succeeds. The last error says what was seen instead.
+/// Calls `attempt` until it succeeds. On a timeout, panics with the last error, which says what was seen.
 #[track_caller]
 pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
     let deadline = Instant::now() + WAIT_TIMEOUT;

@@ -34,7 +34,7 @@ pub struct Request {
 pub struct Reply {
     pub text: String,
     pub thinking: Option<String>,
-    /// Names and arguments.
+    /// The tool calls, each as a name and JSON arguments.
     pub calls: Vec<(String, String)>,
     pub truncated: bool,
     /// An HTTP error's status and body.
@@ -44,7 +44,7 @@ pub struct Reply {
     pub events: Option<Vec<Value>>,
     /// How many events to leave off the end.
     pub cut: usize,
-    /// Holds the reply back after its text, until opened. Then the second text follows.
+    /// Pauses the stream after `text` until the gate opens, and then sends this string as further text.
     pub pause: Option<(Gate, String)>,
 }
 
@@ -64,7 +64,8 @@ struct Shared {
     script: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
     requests: Mutex<Vec<Request>>,
     rejections: Mutex<Vec<String>>,
-    /// For each call made while thinking: the model that made it, and the proof it must be sent back with.
+    /// For each call made while thinking: the model that made the call, and the signature that later requests
+    /// must send back with it.
     signed: Mutex<HashMap<String, (String, String)>>,
     closed: AtomicBool,
 }
@@ -146,7 +147,7 @@ impl Request {
         self.messages.iter().filter(|message| message.role == Role::Assistant).count()
     }
 
-    /// The results since the last reply.
+    /// The tool results that follow the model's last reply.
     pub fn results(&self) -> Vec<&str> {
         let start = self.messages.iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0);
         self.messages[start..]
@@ -156,7 +157,7 @@ impl Request {
             .collect()
     }
 
-    /// Everything that the model is told.
+    /// The text of every message except the model's own replies.
     pub fn told(&self) -> String {
         let told = self.messages.iter().filter(|message| message.role != Role::Assistant);
         told.map(|message| message.text.as_str()).collect::<Vec<_>>().join("\n")

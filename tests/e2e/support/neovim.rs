@@ -128,7 +128,7 @@ impl Neovim {
         self.try_call("nvim_input", json!([keys])).unwrap();
     }
 
-    /// Sets what the next menus and input prompts are answered with.
+    /// Sets the answers to the next menus and input prompts, in order.
     pub fn choose(&self, choices: &[&str]) {
         self.try_call("nvim_exec_lua", json!(["_G.choices = ...", [choices]])).unwrap();
     }
@@ -163,7 +163,7 @@ impl Neovim {
         until_shown(wanted, || self.screen())
     }
 
-    /// The text of this tab page's buffer with that filetype.
+    /// The text of the buffer in the current tab page that has `filetype`.
     pub fn buffer(&self, filetype: &str) -> String {
         self.text(&format!(
             "vim.iter(vim.fn.tabpagebuflist()):map(function(buf)

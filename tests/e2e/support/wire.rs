@@ -23,9 +23,9 @@ pub enum Role {
 pub struct Message {
     pub role: Role,
     pub text: String,
-    /// The calls that it makes, or the one that it answers.
+    /// The ids of the calls that the message makes, or of the call that it answers.
     pub calls: Vec<String>,
-    /// All of it as JSON, reasoning included.
+    /// The whole message as JSON, reasoning included.
     pub raw: String,
 }
 
@@ -141,7 +141,7 @@ pub fn check(request: &Request, signed: &Signed) -> Result<(), String> {
     }
 }
 
-/// A reply's events. A null marks where it may pause.
+/// The stream events of a reply. A null marks the point where `Reply::pause` holds the stream.
 pub fn events(request: &Request, reply: &Reply, signed: &mut Signed) -> Vec<Value> {
     let serial = fastrand::u32(..);
     let calls: Vec<_> = reply

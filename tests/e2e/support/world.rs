@@ -82,7 +82,7 @@ impl World {
         Self::on(Api::Chat, model, settings)
     }
 
-    /// Each API is a provider of its name.
+    /// Uses the model through `api`. Every API is configured as a provider with the name of that API.
     pub fn on(api: Api, model: &Model, settings: &str) -> Self {
         let world = Self::bare();
         let provider = |api: Api| {
@@ -111,7 +111,8 @@ impl World {
     }
 
     pub fn configure(&self, config: &str) {
-        // Codex is on the PATH, and runs only in the tests that have set up its guards.
+        // The real Codex is on the PATH. It is turned off unless the test has pointed it at a loopback
+        // backend.
         let usage = if config.contains("usage") { "" } else { "\n[usage]\ncodex = false\n" };
         self.write("../home/.config/rouse/config.toml", format!("{config}{usage}"));
     }
@@ -178,7 +179,7 @@ impl World {
         Running { child: child.unwrap(), out, err }
     }
 
-    /// Runs a script in the project, and returns what it prints.
+    /// Runs a script in the project, and returns the script's standard output.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         let ran =
@@ -211,7 +212,7 @@ impl World {
         serde_json::from_str(&self.rouse(&["ls", "--json"]).ok()).unwrap()
     }
 
-    /// Waits until the newest work with this id or name is in the state.
+    /// Waits until the newest agent or job with this id or name is in `state`, and returns its row.
     #[track_caller]
     pub fn row(&self, target: &str, state: &str) -> Value {
         eventually(|| {
@@ -263,7 +264,7 @@ impl Drop for World {
         if std::thread::panicking() {
             eprintln!("Running: {:#?}\nThe host's log:\n{}", self.processes(), self.host_log());
         }
-        // Again and again, because an editor may be starting a new host.
+        // The killing is repeated, because a Neovim may start a new host before it dies.
         for _ in 0..100 {
             let left = self.processes();
             if left.is_empty() {
@@ -309,7 +310,7 @@ impl Ran {
         self.out.trim_end().to_owned()
     }
 
-    /// Returns what it said on standard error.
+    /// Asserts the exit code, and returns the standard error.
     #[track_caller]
     pub fn fails(self, code: i32) -> String {
         assert_eq!(self.code, Some(code), "{self:#?}");
