@@ -28,8 +28,8 @@ local M = {}
 
 ---@type table<string, rouse.Command>
 local COMMANDS = {
-  Agent = { run = chats.talk, complete = context.complete },
-  AgentNew = { run = chats.start, complete = context.complete },
+  Agent = { run = chats.open, complete = context.complete },
+  AgentNew = { run = chats.new, complete = context.complete },
   AgentResume = { run = chats.resume, complete = picker.complete_agents },
   AgentStop = { run = chats.stop },
   AgentReload = { run = chats.reload },

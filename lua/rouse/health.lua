@@ -1,19 +1,19 @@
 --- `:checkhealth rouse`.
 local M = {}
 
-local PATIENCE_MS = 20000
+local HOST_TIMEOUT_MS = 20000
 
 --- It waits for the host: a health check cannot be asynchronous.
 ---@param method string
 ---@param params table
 ---@return any result
 ---@return string? problem
-local function ask(method, params)
+local function call_and_wait(method, params)
   local answer
   require("rouse.host.connection").call(method, params, function(result, problem)
     answer = { result, problem }
   end)
-  vim.wait(PATIENCE_MS, function()
+  vim.wait(HOST_TIMEOUT_MS, function()
     return answer ~= nil
   end, 10)
   answer = answer or { nil, "the host does not answer" }
@@ -44,7 +44,7 @@ end
 
 local function check_host()
   local connection = require("rouse.host.connection")
-  local health, problem = ask("health", { origin = connection.origin() })
+  local health, problem = call_and_wait("health", { origin = connection.origin() })
   if not health then
     return vim.health.error(problem or "", "Run `rouse host stop`, then try again.")
   end
@@ -55,7 +55,7 @@ local function check_host()
   else
     vim.health.error(health.problem, "See :help rouse-models.")
   end
-  local usage, failure = ask("usage", {})
+  local usage, failure = call_and_wait("usage", {})
   if usage and not usage.codex_problem then
     vim.health.ok("Codex reports its plan's usage")
   else

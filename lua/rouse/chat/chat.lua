@@ -16,7 +16,7 @@ local status = require("rouse.chat.status")
 ---@field prompt integer The buffer.
 ---@field selection? rouse.Selection Goes with the next message.
 ---@field was_opened? boolean
----@field remark? rouse.Line[] What the last submission answered, shown until the next.
+---@field footer_message? rouse.Line[] What the last submission answered, shown until the next.
 ---@field private steps fun(done: fun())[] Run one at a time, since each may settle which agent the next is for.
 ---@field private changed fun()
 local Chat = {}
@@ -82,7 +82,7 @@ end
 
 ---@private
 ---@param step fun(done: fun())
-function Chat:in_turn(step)
+function Chat:enqueue(step)
   local function done()
     table.remove(self.steps, 1)
     self.changed()
@@ -100,10 +100,10 @@ end
 ---@param agent? string
 function Chat:set_agent(agent)
   if agent then
-    announce.ours[agent] = true
+    announce.opened_here[agent] = true
   end
   if agent ~= self.agent then
-    self.agent, self.remark = agent, nil
+    self.agent, self.footer_message = agent, nil
     self:make_buffers()
     self.transcript:follow(agent)
   end
@@ -112,18 +112,18 @@ end
 --- With no agent, the next message starts one.
 ---@param agent? string
 function Chat:switch(agent)
-  self:in_turn(function(done)
+  self:enqueue(function(done)
     self:set_agent(agent)
     done()
   end)
 end
 
 ---@param only_abandoned boolean
-function Chat:take_up(only_abandoned)
-  self:in_turn(function(done)
+function Chat:resume_latest(only_abandoned)
+  self:enqueue(function(done)
     connection.call("latest", { cwd = vim.fn.getcwd(), abandoned = only_abandoned }, function(agent, problem)
       self:set_agent(agent)
-      self.remark = problem and status.failure(problem)
+      self.footer_message = problem and status.failure(problem)
       done()
     end)
   end)
@@ -138,14 +138,14 @@ function Chat:send(text, delivery, verbatim)
     return vim.cmd.AgentTree()
   end
   local selection, origin, mentioned = self.selection, connection.origin(), context.gather(text)
-  self.selection, self.remark = nil, nil
-  self:in_turn(function(done)
+  self.selection, self.footer_message = nil, nil
+  self:enqueue(function(done)
     local params = { target = self.agent, text = text, verbatim = verbatim, selection = selection, delivery = delivery }
     params = vim.tbl_extend("error", params, { origin = origin, context = mentioned, typed = true, task_bound = false })
     connection.call("send", params, function(sent, problem)
       if problem then
-        self:hand_back({ text })
-        self.selection, self.remark = self.selection or selection, status.failure(problem)
+        self:return_to_prompt({ text })
+        self.selection, self.footer_message = self.selection or selection, status.failure(problem)
         if vim.startswith(problem, "no model is available") then
           models.offer(function()
             -- What was handed back, unless the user has done something else with it since.
@@ -157,7 +157,7 @@ function Chat:send(text, delivery, verbatim)
           notify.error(problem)
         end
       else
-        self:take(sent)
+        self:on_sent(sent)
       end
       done()
     end)
@@ -169,23 +169,23 @@ end
 
 ---@private
 ---@param sent rouse.Sent
-function Chat:take(sent)
+function Chat:on_sent(sent)
   self:set_agent(sent.id)
-  self.remark = sent.output and status.output(sent.output)
-  self:hand_back({ sent.draft })
+  self.footer_message = sent.output and status.output(sent.output)
+  self:return_to_prompt({ sent.draft })
 end
 
 --- Runs a slash command that was not typed, starting a conversation if need be.
 ---@param text string
 ---@param thinking? string A level to change to as well.
 function Chat:command(text, thinking)
-  self:in_turn(function(done)
+  self:enqueue(function(done)
     local params = { target = self.agent, text = text, thinking = thinking, typed = true, origin = connection.origin() }
     connection.call("send", params, function(sent, problem)
       if problem then
-        self.remark = status.failure(problem)
+        self.footer_message = status.failure(problem)
       else
-        self:take(sent)
+        self:on_sent(sent)
       end
       done()
     end)
@@ -195,7 +195,7 @@ end
 --- Calls back once all that was asked before is settled, if the chat then has an agent.
 ---@param callback fun(chat: rouse.Chat)
 function Chat:with_agent(callback)
-  self:in_turn(function(done)
+  self:enqueue(function(done)
     if self.agent then
       callback(self)
     else
@@ -216,7 +216,7 @@ end
 
 ---@private
 ---@param texts string[]
-function Chat:hand_back(texts)
+function Chat:return_to_prompt(texts)
   self:make_buffers()
   prompt.prepend(self.prompt, table.concat(texts, "\n\n"))
 end
@@ -225,7 +225,7 @@ end
 function Chat:stop(with_work)
   self:with_agent(function()
     connection.request("stop", { agent = self.agent, work = with_work }, function(unseen)
-      self:hand_back(unseen)
+      self:return_to_prompt(unseen)
     end)
   end)
 end

@@ -12,7 +12,7 @@ end
 --- Adds to what is kept already.
 ---@param dir string
 ---@param text string
-function M.keep(dir, text)
+function M.save(dir, text)
   if text ~= "" then
     vim.fn.mkdir(vim.fn.stdpath("state"), "p")
     vim.uv.fs_mkdir(vim.fs.dirname(path(dir)), PRIVATE)

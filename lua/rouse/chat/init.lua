@@ -19,7 +19,7 @@ function M.existing()
   return chats[vim.api.nvim_get_current_tabpage()]
 end
 
-local redraw = ticker.drive(function()
+local redraw = ticker.register(function()
   local chat = M.existing()
   return chat and chat:redraw()
 end)
@@ -34,9 +34,9 @@ end
 --- Takes up what an earlier Neovim left. With a message to send, only an agent that is still under way.
 ---@param chat rouse.Chat
 ---@param has_message boolean
-local function take_up(chat, has_message)
+local function resume_on_first_use(chat, has_message)
   if is_first and not chat.agent then
-    chat:take_up(has_message)
+    chat:resume_latest(has_message)
   end
   is_first = false
 end
@@ -58,10 +58,10 @@ end
 
 --- `:Agent`.
 ---@param arguments rouse.Arguments
-function M.talk(arguments)
+function M.open(arguments)
   local chat, has_message = current(), arguments.args ~= ""
   chat.selection = selection(arguments) or chat.selection
-  take_up(chat, has_message)
+  resume_on_first_use(chat, has_message)
   chat:open()
   if has_message then
     chat:send(arguments.args, "steer")
@@ -74,11 +74,11 @@ end
 
 --- `:AgentNew`.
 ---@param arguments rouse.Arguments
-function M.start(arguments)
+function M.new(arguments)
   is_first = false
   current():switch(nil)
   current().selection = nil
-  M.talk(arguments)
+  M.open(arguments)
 end
 
 --- Makes an agent this tab page's.
@@ -134,16 +134,16 @@ end
 ---@param callback fun(chat: rouse.Chat)
 function M.with_agent(callback)
   local chat = current()
-  take_up(chat, false)
+  resume_on_first_use(chat, false)
   chat:with_agent(callback)
 end
 
 --- Gives the agent a task, with text from elsewhere that must stay text.
 ---@param text string
 ---@param verbatim string
-function M.hand_over(text, verbatim)
+function M.send_task(text, verbatim)
   local chat = current()
-  take_up(chat, true)
+  resume_on_first_use(chat, true)
   chat:open()
   chat:send(text, "steer", verbatim)
 end
@@ -163,7 +163,7 @@ end
 ---@param arguments rouse.Arguments
 function M.stop(arguments)
   local chat = current()
-  take_up(chat, true)
+  resume_on_first_use(chat, true)
   chat:stop(arguments.bang)
 end
 
@@ -187,7 +187,7 @@ function M.send(text, options)
     is_first = false
     chat:switch(nil)
   end
-  take_up(chat, true)
+  resume_on_first_use(chat, true)
   if options.open ~= false then
     chat:open()
   end

@@ -5,7 +5,7 @@ local windows = require("rouse.ui.windows")
 
 local M = {}
 
-local NARROWEST = 44
+local MIN_WIDTH = 44
 
 ---@param chat rouse.Chat
 function M.close(chat)
@@ -69,15 +69,15 @@ end
 local function reserve(win)
   local own = vim.api.nvim_win_get_buf(win)
   local function evict()
-    local guest = vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win)
-    if guest and guest ~= own and vim.api.nvim_buf_is_loaded(own) then
+    local intruder = vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win)
+    if intruder and intruder ~= own and vim.api.nvim_buf_is_loaded(own) then
       -- The jump list leads from one of the chat's buffers to the other.
-      if vim.list_contains({ "rouse", "rouse-prompt" }, vim.bo[guest].filetype) then
+      if vim.list_contains({ "rouse", "rouse-prompt" }, vim.bo[intruder].filetype) then
         return vim.api.nvim_win_set_buf(win, own)
       end
       local cursor, has_focus = vim.api.nvim_win_get_cursor(win), vim.api.nvim_get_current_win() == win
       local home = windows.for_file(win)
-      vim.api.nvim_win_set_buf(home, guest)
+      vim.api.nvim_win_set_buf(home, intruder)
       vim.api.nvim_win_set_cursor(home, cursor)
       vim.api.nvim_win_set_buf(win, own)
       vim.api.nvim_set_current_win(has_focus and home or vim.api.nvim_get_current_win())
@@ -101,18 +101,18 @@ function M.open(chat)
   local options, document = config.get(), chat.transcript.document
   local transcript, prompt = vim.fn.bufwinid(document.buf), vim.fn.bufwinid(chat.prompt)
   if transcript == -1 then
-    local width = options.width > 1 and options.width or math.max(vim.o.columns * options.width, NARROWEST)
+    local width = options.width > 1 and options.width or math.max(vim.o.columns * options.width, MIN_WIDTH)
     local place = prompt ~= -1 and { split = "above", win = prompt }
       or { split = "right", win = -1, width = math.floor(width) }
     transcript = vim.api.nvim_open_win(document.buf, false, place)
-    document:dress(transcript)
+    document:setup_window(transcript)
     reserve(transcript)
     vim.wo[transcript][0].winfixwidth = true
   end
   if prompt == -1 then
     prompt = vim.api.nvim_open_win(chat.prompt, false, { split = "below", win = transcript })
     reserve(prompt)
-    scratch.dress(
+    scratch.set_window_options(
       prompt,
       { wrap = true, linebreak = true, winfixheight = true, fillchars = "eob: ", winbar = " ", virtualedit = "none" }
     )

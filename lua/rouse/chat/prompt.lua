@@ -8,7 +8,7 @@ local M = {}
 --- Gives the buffer the project's draft, and keeps what it holds when it goes.
 ---@param buf integer
 ---@param dir string
-local function hold_draft(buf, dir)
+local function persist_draft(buf, dir)
   -- A copy, since a Neovim that loses its terminal empties the buffer before it tells anybody.
   local text = ""
   vim.api.nvim_buf_attach(buf, false, {
@@ -18,12 +18,12 @@ local function hold_draft(buf, dir)
   })
   M.prepend(buf, draft.take(dir))
   local group = vim.api.nvim_create_augroup("rouse.draft." .. buf, {})
-  local function keep()
+  local function save()
     vim.api.nvim_del_augroup_by_id(group)
-    draft.keep(dir, text)
+    draft.save(dir, text)
   end
-  vim.api.nvim_create_autocmd("BufUnload", { group = group, buffer = buf, callback = keep })
-  vim.api.nvim_create_autocmd("VimLeavePre", { group = group, callback = keep })
+  vim.api.nvim_create_autocmd("BufUnload", { group = group, buffer = buf, callback = save })
+  vim.api.nvim_create_autocmd("VimLeavePre", { group = group, callback = save })
 end
 
 ---@return integer
@@ -32,7 +32,7 @@ function M.create()
   vim.bo[buf].modifiable = true
   vim.bo[buf].undolevels = vim.go.undolevels
   local function load()
-    hold_draft(buf, dir)
+    persist_draft(buf, dir)
     vim.api.nvim_create_autocmd("InsertEnter", {
       buffer = buf,
       once = true,

@@ -118,7 +118,7 @@ function M.footer(chat, width)
     local countdown = ("Retry %d in %s: "):format(row.retry.attempt, format.duration(row.retry.at - os.time()))
     vim.list_extend(footer, lines.hanging("↻ ", countdown .. row.retry.reason, "RouseQuestion"))
   end
-  vim.list_extend(footer, chat.remark or {})
+  vim.list_extend(footer, chat.footer_message or {})
   vim.list_extend(footer, #waiting > 0 and questions.lines(waiting) or {})
   return #footer > 0 and vim.list_extend({ { text = "" } }, footer) or footer
 end

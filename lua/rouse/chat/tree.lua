@@ -10,9 +10,9 @@ local M = {}
 --- Restores an agent's files to a point of its conversation, and calls back on success.
 ---@alias rouse.Restore fun(agent: string, point: integer, on_restored?: fun())
 
-local WIDEST = 110
+local MAX_WIDTH = 110
 local NAMESPACE = vim.api.nvim_create_namespace("rouse.tree")
-local LOOKS = {
+local STYLES = {
   message = { "❯ ", "RouseUser" },
   answer = { "  ", "Normal" },
   calls = { "  · ", "RouseTool" },
@@ -24,8 +24,8 @@ local LOOKS = {
 local function line(point)
   local branches = ("│ "):rep(point.depth - (point.starts_branch and 1 or 0))
     .. (point.starts_branch and "├ " or "")
-  local text = (point.is_current and "● " or "  ") .. branches .. LOOKS[point.kind][1] .. point.text
-  return format.fit(text, float.centred(WIDEST, 1).width)
+  local text = (point.is_current and "● " or "  ") .. branches .. STYLES[point.kind][1] .. point.text
+  return format.fit(text, float.centred(MAX_WIDTH, 1).width)
 end
 
 ---@param chat rouse.Chat
@@ -36,7 +36,7 @@ local function show(chat, points, restore)
   local win = vim.api.nvim_get_current_win()
   vim.wo[win].cursorline = true
   for index, point in ipairs(points) do
-    local group = point.on_branch and LOOKS[point.kind][2] or "RouseDim"
+    local group = point.on_branch and STYLES[point.kind][2] or "RouseDim"
     if group ~= "Normal" then
       vim.api.nvim_buf_set_extmark(buf, NAMESPACE, index - 1, 0, { end_row = index, hl_group = group })
     end

@@ -22,7 +22,7 @@ end
 --- The targets under the cursor or in the selection, which this ends.
 ---@param view rouse.StatusView
 ---@return table[]
-local function chosen(view)
+local function selected_targets(view)
   local cursor, other = vim.fn.line("."), vim.fn.line("v")
   if vim.fn.mode() == "n" then
     return listing.targets(view.rows, cursor)
@@ -51,7 +51,7 @@ end
 ---@return rouse.Act
 local function changing(action)
   return function(view)
-    local targets = chosen(view)
+    local targets = selected_targets(view)
     change(view, action or (targets[1] and targets[1].section == "staged" and "unstage" or "stage"), targets)
   end
 end
@@ -60,7 +60,7 @@ end
 ---@return rouse.Act
 local function expanding(wanted)
   return function(view)
-    for _, target in ipairs(chosen(view)) do
+    for _, target in ipairs(selected_targets(view)) do
       local key = target.section .. target.path
       local expand = wanted or (wanted == nil and not view.expanded[key])
       view.expanded[key] = expand and { section = target.section, path = target.path } or nil
@@ -150,7 +150,7 @@ end
 --- Goes from hunk to hunk, showing each file's diff on the way.
 ---@param step 1|-1
 ---@return rouse.Act
-local function hunking(step)
+local function moving_by_hunk(step)
   return function(view, row)
     local function is_closed(each)
       return each.item and each.item.path and not view.expanded[each.section .. each.item.path]
@@ -186,7 +186,7 @@ end
 --- Starts a command line, to be finished by the user.
 ---@param before string
 ---@param after? string
-local function propose(before, after)
+local function start_command_line(before, after)
   after = after or ""
   vim.api.nvim_feedkeys(
     ":AgentGit " .. before .. after .. vim.keycode("<Left>"):rep(vim.fn.strchars(after)),
@@ -200,7 +200,7 @@ local function fixup(view, row)
   if row.item and row.item.hash then
     git(view, "commit --fixup=" .. row.item.hash)
   else
-    propose("commit --fixup=")
+    start_command_line("commit --fixup=")
   end
 end
 
@@ -208,19 +208,19 @@ end
 local function complete_line(_, row)
   local subject = row.item and (row.item.path and "./" .. row.item.path or row.item.hash)
   -- A control character would act as a key.
-  propose("", subject and not subject:find("%c") and " " .. vim.fn.shellescape(subject) or "")
+  start_command_line("", subject and not subject:find("%c") and " " .. vim.fn.shellescape(subject) or "")
 end
 
 ---@type rouse.Act
-local function hand_over(view, row)
+local function send_to_agent(view, row)
   local failure = run.failures[view.place.dir]
   if failure then
     failure()
   elseif row.section == "conflicted" then
     local paths = vim.tbl_map(function(target)
       return "- " .. target.path
-    end, chosen(view))
-    chats.hand_over("Resolve these conflicts.", ("In %s:\n%s"):format(view.place.dir, table.concat(paths, "\n")))
+    end, selected_targets(view))
+    chats.send_task("Resolve these conflicts.", ("In %s:\n%s"):format(view.place.dir, table.concat(paths, "\n")))
   else
     notify.info("nothing has failed")
   end
@@ -271,8 +271,8 @@ local ACTIONS = {
   { "O", "Open in a tab page", opening("tabedit") },
   { ")", "Next file, hunk or commit", moving(1, is_item) },
   { "(", "Previous file, hunk or commit", moving(-1, is_item) },
-  { "]c", "Next hunk", hunking(1) },
-  { "[c", "Previous hunk", hunking(-1) },
+  { "]c", "Next hunk", moving_by_hunk(1) },
+  { "[c", "Previous hunk", moving_by_hunk(-1) },
   { "]]", "Next section", moving(1, is_heading) },
   { "[[", "Previous section", moving(-1, is_heading) },
   { "gu", "Go to the untracked or unstaged files", jumping("untracked", "unstaged") },
@@ -295,7 +295,7 @@ local ACTIONS = {
   { "rr", "Continue the rebase", running("rebase --continue") },
   { "ra", "Abort the rebase", running("rebase --abort") },
   { ".", "Start a command line with this file", complete_line },
-  { "ga", "Hand the last failure or this conflict to the agent", hand_over },
+  { "ga", "Hand the last failure or this conflict to the agent", send_to_agent },
 }
 
 ---@param view rouse.StatusView

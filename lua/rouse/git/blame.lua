@@ -10,7 +10,7 @@ local text = require("rouse.editor.buffers.text")
 local M = {}
 
 --- Lines stay level only without wrapping and folds.
-local BOUND = { scrollbind = true, cursorbind = true, wrap = false, foldenable = false }
+local SCROLL_OPTIONS = { scrollbind = true, cursorbind = true, wrap = false, foldenable = false }
 
 ---@param labels? integer A buffer, which may be gone.
 local function close(labels)
@@ -42,7 +42,7 @@ end
 --- 'scrollbind' alone lets two windows drift apart when they are resized, or scrolled with the mouse.
 ---@param labels integer
 ---@param source integer
-local function keep_level(labels, source)
+local function sync_scrolling(labels, source)
   vim.api.nvim_create_autocmd("WinScrolled", {
     callback = function()
       if not (vim.api.nvim_win_is_valid(labels) and vim.api.nvim_win_is_valid(source)) then
@@ -77,20 +77,24 @@ function M.open(place)
     close(vim.w[source].rouse_blame)
     vim.w[source].rouse_blame = buf
     local before = {}
-    for name, value in pairs(BOUND) do
+    for name, value in pairs(SCROLL_OPTIONS) do
       before[name], vim.wo[source][0][name] = vim.wo[source][name], value
     end
     local view = vim.api.nvim_win_call(source, vim.fn.winsaveview)
     local width = vim.api.nvim_strwidth(blame.labels[1] or "") + 1
     local win = vim.api.nvim_open_win(buf, false, { split = "left", win = source, width = width })
-    scratch.dress(
+    scratch.set_window_options(
       win,
-      vim.tbl_extend("error", BOUND, { winfixwidth = true, winbar = vim.wo[source].winbar ~= "" and " " or "" })
+      vim.tbl_extend(
+        "error",
+        SCROLL_OPTIONS,
+        { winfixwidth = true, winbar = vim.wo[source].winbar ~= "" and " " or "" }
+      )
     )
     vim.api.nvim_win_call(win, function()
       vim.fn.winrestview({ topline = view.topline, lnum = view.lnum })
     end)
-    keep_level(win, source)
+    sync_scrolling(win, source)
     keys.bind(buf, { run.open_commit, output.close })
     vim.bo[buf].filetype = "rouse-git"
     vim.api.nvim_create_autocmd("BufWipeout", {

@@ -5,7 +5,7 @@ local places = require("rouse.git.place")
 local M = {}
 
 --- What is offered before git has answered, and rouse's own subcommands.
-local USUAL =
+local DEFAULT_SUBCOMMANDS =
   "add blame branch checkout cherry-pick commit diff diffsplit fetch log merge pull push read rebase reset restore revert show stash status switch tag worktree write"
 
 ---@type table<string, { top: string, commands: string[], refs: string[], flags: string[] }>
@@ -13,14 +13,14 @@ local known = {}
 
 ---@param line string
 ---@return string key, string? command
-local function subject(line)
+local function cache_key(line)
   local command = line:match("^%s*%S+%s+(%S+)%s")
   return places.here().dir .. "\0" .. (command or ""), command
 end
 
 ---@param line string The command line so far.
 function M.prepare(line)
-  local key, command = subject(line)
+  local key, command = cache_key(line)
   if install.ready() then
     places.call(places.here(), { op = "words", command = command }, function(words)
       known[key] = words
@@ -45,14 +45,15 @@ end
 ---@param line string
 ---@return string[]
 function M.complete(lead, line)
-  local key, command = subject(line)
+  local key, command = cache_key(line)
   local words = known[key] or known[places.here().dir .. "\0"]
   if not known[key] then
     M.prepare(line)
   end
   local candidates
   if not command then
-    candidates = vim.fn.uniq(vim.fn.sort(vim.list_extend(vim.split(USUAL, " "), words and words.commands or {})))
+    candidates =
+      vim.fn.uniq(vim.fn.sort(vim.list_extend(vim.split(DEFAULT_SUBCOMMANDS, " "), words and words.commands or {})))
   elseif words and vim.startswith(lead, "-") then
     candidates = words.flags
   else

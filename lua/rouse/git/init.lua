@@ -11,7 +11,7 @@ local versions = require("rouse.git.versions")
 local M = {}
 
 --- With these, `log` has a shape or a length of the user's own, so it is shown as git prints it.
-local OWN_LOG_SHAPE = {
+local CUSTOM_LOG_OPTIONS = {
   "^%-[pnuL%d]",
   "^%-%-patch",
   "^%-%-%a*stat",
@@ -30,7 +30,7 @@ local OWN_LOG_SHAPE = {
 ---@return boolean
 local function is_plain_log(words)
   return not vim.iter(words):any(function(word)
-    return vim.iter(OWN_LOG_SHAPE):any(function(pattern)
+    return vim.iter(CUSTOM_LOG_OPTIONS):any(function(pattern)
       return word:find(pattern) ~= nil
     end)
   end)

@@ -20,7 +20,7 @@ local SECTIONS = {
 --- A name may hold a line break, which a line cannot.
 ---@param path string
 ---@return string
-local function shown(path)
+local function escape_newlines(path)
   return path:find("\n", 1, true) and path:gsub("\n", "\\n") or path
 end
 
@@ -46,8 +46,8 @@ function M.render(status)
       add(("%s (%d)"):format(section[2], #items), { section = name })
     end
     for _, item in ipairs(items) do
-      local renamed = item.old_path and shown(item.old_path) .. " -> " or ""
-      add(item.label or item.status .. " " .. renamed .. shown(item.path), { section = name, item = item })
+      local renamed = item.old_path and escape_newlines(item.old_path) .. " -> " or ""
+      add(item.label or item.status .. " " .. renamed .. escape_newlines(item.path), { section = name, item = item })
       for number, line in ipairs(item.diff and item.diff.hunks or blank) do
         add(line, { section = name, item = item, number = number })
       end
@@ -67,7 +67,7 @@ end
 ---@param line integer
 ---@param after rouse.GitRow[]
 ---@return integer
-function M.follow(before, line, after)
+function M.cursor_after_redraw(before, line, after)
   local was = before[line]
   if not was or not was.section then
     return math.min(line, #after)
@@ -129,7 +129,7 @@ end
 function M.targets(rows, first, last)
   local targets, by_item, headings = {}, {}, {}
   ---@param row rouse.GitRow
-  local function take(row)
+  local function add_target(row)
     local item = row.item
     if item and item.path and not by_item[item] then
       by_item[item] = { section = row.section, path = item.path, old_path = item.old_path }
@@ -139,7 +139,7 @@ function M.targets(rows, first, last)
   end
   for line = first, last or first do
     local row = rows[line] or {}
-    local target = take(row)
+    local target = add_target(row)
     if target and row.number then
       local from, to = row.number, row.number
       if not last then
@@ -152,7 +152,7 @@ function M.targets(rows, first, last)
   end
   for _, row in ipairs(next(headings) and rows or {}) do
     if headings[row.section] then
-      take(row)
+      add_target(row)
     end
   end
   return targets

@@ -36,7 +36,7 @@ function M.open(place, line)
     local buf = output.buffer("git log " .. line, place)
     scratch.set_lines(buf, 0, -1, labels(first))
     local win = vim.api.nvim_open_win(buf, is_awaited(), { split = "above", win = -1 })
-    scratch.dress(win, { wrap = false, cursorline = true, scrollbind = false, cursorbind = false })
+    scratch.set_window_options(win, { wrap = false, cursorline = true, scrollbind = false, cursorbind = false })
     keys.bind(buf, { run.open_commit, output.close })
     vim.bo[buf].filetype = "rouse-git"
 

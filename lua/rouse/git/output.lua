@@ -50,7 +50,10 @@ function M.show(options)
   M.fill(buf, options.lines)
   local height = math.min(#options.lines + 1, math.floor(vim.o.lines / 2))
   local win = vim.api.nvim_open_win(buf, options.focus, { split = "below", win = -1, height = height })
-  scratch.dress(win, { scrollbind = false, cursorbind = false, diff = false, foldenable = false, winbar = "" })
+  scratch.set_window_options(
+    win,
+    { scrollbind = false, cursorbind = false, diff = false, foldenable = false, winbar = "" }
+  )
   keys.bind(buf, vim.list_extend({ M.close }, options.bindings or {}))
   vim.bo[buf].filetype = options.filetype or "rouse-output"
   return win

@@ -10,9 +10,9 @@ local statusline = require("rouse.work.statusline")
 local M = {}
 
 local MESSAGE_LINES = 5
-local HANDED_OVER_LINES = 150
+local FAILURE_TAIL_LINES = 150
 
----@alias rouse.Ran { top: string, code?: integer, lines: string[], filetype?: string, job?: string, log?: string }
+---@alias rouse.GitResult { top: string, code?: integer, lines: string[], filetype?: string, job?: string, log?: string }
 
 --- The commands under way, by the key that the host knows them by.
 ---@type table<integer, { name: string, is_awaited: fun(): boolean }>
@@ -60,52 +60,52 @@ function M.wants_terminal(update)
 end
 
 ---@param line string
----@param ran rouse.Ran
-local function hand_over(line, ran)
-  local tail = table.concat(ran.lines, "\n", math.max(#ran.lines - HANDED_OVER_LINES, 1))
-  local failure = ("`git %s` failed in %s.\n\n````\n%s\n````\nLog: %s"):format(line, ran.top, tail, ran.log)
-  chats.hand_over("Find the cause of this, and fix it.", failure)
+---@param result rouse.GitResult
+local function send_failure_to_agent(line, result)
+  local tail = table.concat(result.lines, "\n", math.max(#result.lines - FAILURE_TAIL_LINES, 1))
+  local failure = ("`git %s` failed in %s.\n\n````\n%s\n````\nLog: %s"):format(line, result.top, tail, result.log)
+  chats.send_task("Find the cause of this, and fix it.", failure)
 end
 
 ---@param line string
----@param ran rouse.Ran
+---@param result rouse.GitResult
 ---@param is_awaited fun(): boolean
-local function present(line, ran, is_awaited)
-  local failed, name = ran.code ~= 0, "git " .. line:match("%S*")
-  local text = table.concat(vim.tbl_map(vim.trim, vim.list_slice(ran.lines, 1, MESSAGE_LINES)), " · ")
+local function present(line, result, is_awaited)
+  local failed, name = result.code ~= 0, "git " .. line:match("%S*")
+  local text = table.concat(vim.tbl_map(vim.trim, vim.list_slice(result.lines, 1, MESSAGE_LINES)), " · ")
   local fits = vim.api.nvim_strwidth(format.printable(text)) + #"rouse: " <= vim.v.echospace
   local bindings
-  if ran.job then
-    M.failures[ran.top] = failed and function()
-      hand_over(line, ran)
+  if result.job then
+    M.failures[result.top] = failed and function()
+      send_failure_to_agent(line, result)
     end or nil
-    bindings = failed and { { keys = { "ga" }, desc = "Hand this failure to the agent", run = M.failures[ran.top] } }
+    bindings = failed and { { keys = { "ga" }, desc = "Hand this failure to the agent", run = M.failures[result.top] } }
       or nil
   end
 
   -- A read is asked for its output, and a failed job offers a key, so these are seldom mere messages.
-  local longest = ran.job and (failed and 0 or MESSAGE_LINES) or 1
-  if #ran.lines == 0 then
+  local longest = result.job and (failed and 0 or MESSAGE_LINES) or 1
+  if #result.lines == 0 then
     return (failed and notify.warn or notify.info)(name .. (failed and " failed" or ": done"))
-  elseif #ran.lines <= longest and (fits or ran.job) then
+  elseif #result.lines <= longest and (fits or result.job) then
     return (failed and notify.error or notify.info)(text)
   end
   attention.when(function()
     return true
   end, function()
-    local focus = is_awaited() and (failed or not ran.job)
+    local focus = is_awaited() and (failed or not result.job)
     local win = output.show({
       name = "git " .. line,
-      top = ran.top,
-      lines = ran.lines,
-      filetype = ran.filetype,
+      top = result.top,
+      lines = result.lines,
+      filetype = result.filetype,
       focus = focus,
       bindings = vim.list_extend({ M.open_commit }, bindings or {}),
     })
     if bindings then
       vim.wo[win][0].winbar =
         format.bar((" %s failed · ga hands it to the agent · gq closes"):format(name), "RouseError")
-      notify.warn(("%s failed: %s"):format(name, ran.lines[#ran.lines]))
+      notify.warn(("%s failed: %s"):format(name, result.lines[#result.lines]))
     end
   end)
 end
@@ -117,19 +117,20 @@ function M.run(place, line)
   next_key = key + 1
   M.running[key] = { name = "git " .. line:match("%S*"), is_awaited = attention.mark() }
   statusline.set("git" .. key, M.running[key].name .. "…")
-  places.call(place, { op = "run", line = line, file = place.file, key = key }, function(ran, problem)
+  places.call(place, { op = "run", line = line, file = place.file, key = key }, function(result, problem)
     local is_awaited = M.running[key].is_awaited
     M.running[key] = nil
     statusline.set("git" .. key, nil)
     if problem then
       notify.error(problem)
     else
-      if ran.job then
+      if result.job then
         places.changed()
       end
-      present(line, ran, is_awaited)
+      present(line, result, is_awaited)
     end
-    local data = { args = line, code = ran and ran.code or -1, top = ran and ran.top, job = ran and ran.job }
+    local data =
+      { args = line, code = result and result.code or -1, top = result and result.top, job = result and result.job }
     vim.api.nvim_exec_autocmds("User", { pattern = "RouseGitDone", data = data, modeline = false })
   end)
 end

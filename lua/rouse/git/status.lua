@@ -31,7 +31,7 @@ local function draw(view, status)
   local cursors = {}
   for _, win in ipairs(vim.fn.win_findbuf(view.buf)) do
     local line, column = unpack(vim.api.nvim_win_get_cursor(win))
-    cursors[win] = { listing.follow(view.rows, line, rows), column }
+    cursors[win] = { listing.cursor_after_redraw(view.rows, line, rows), column }
   end
   local same = 0
   while lines[same + 1] and lines[same + 1] == view.lines[same + 1] do
@@ -119,7 +119,7 @@ function M.open(place)
     local win = vim.fn.bufwinid(view.buf)
     if win == -1 then
       win = vim.api.nvim_open_win(view.buf, false, { split = "above", win = -1 })
-      scratch.dress(
+      scratch.set_window_options(
         win,
         { wrap = false, cursorline = true, foldenable = false, diff = false, scrollbind = false, cursorbind = false }
       )

@@ -59,7 +59,7 @@ function M.diffsplit(place, revisions, vertical)
         vim.api.nvim_win_set_buf(source, buf)
       else
         table.insert(windows, vim.api.nvim_open_win(buf, false, { split = sides[index], win = source }))
-        scratch.dress(windows[#windows], { number = vim.wo[source].number })
+        scratch.set_window_options(windows[#windows], { number = vim.wo[source].number })
       end
     end
     for _, win in ipairs(windows) do

@@ -9,11 +9,11 @@ local sync = require("rouse.host.sync")
 local M = {}
 
 local RETRY_DELAYS = { 50, 500, 2000, 5000 }
---- A connection that lasted this long earns a fresh set of retries.
+--- A connection that uptime_ms this long earns a fresh set of retries.
 local STABLE_MS = 5000
 local EXIT_WAIT_MS = 3000
 --- The host would refuse more, but only after a long time spent on reading it.
-local LARGEST_MESSAGE = 4 * 2 ^ 20
+local MAX_MESSAGE_BYTES = 4 * 2 ^ 20
 
 ---@alias rouse.Callback fun(result: any, error?: string)
 ---@alias rouse.PendingCall { method: string, params: table, callback: rouse.Callback, sent?: boolean }
@@ -52,11 +52,11 @@ local function tickets()
 end
 
 ---@param problem string
----@param doomed fun(call: rouse.PendingCall): boolean?
-local function fail_calls(problem, doomed)
+---@param should_fail fun(call: rouse.PendingCall): boolean?
+local function fail_calls(problem, should_fail)
   for _, ticket in ipairs(tickets()) do
     local call = calls[ticket]
-    if doomed(call) then
+    if should_fail(call) then
       calls[ticket] = nil
       call.callback(nil, problem)
     end
@@ -74,15 +74,15 @@ end
 ---@type fun(path?: string, problem?: string)
 local connect
 
----@param lasted number
-local function on_lost(lasted)
+---@param uptime_ms number
+local function on_lost(uptime_ms)
   pcall(vim.fn.chanclose, channel)
   channel, M.host, phase = nil, nil, "connecting"
   store.disconnect()
   fail_calls("lost the connection to the host", function(call)
     return call.sent
   end)
-  retries = lasted > STABLE_MS and 1 or retries + 1
+  retries = uptime_ms > STABLE_MS and 1 or retries + 1
   if stopped or vim.v.exiting ~= vim.NIL then
     give_up("the host was stopped")
   elseif RETRY_DELAYS[retries] then
@@ -102,7 +102,7 @@ local function open(host)
   local ok, result = pcall(vim.fn.sockconnect, "pipe", host.socket, { rpc = true })
   channel = ok and result or nil
   -- Neovim does not say when an RPC channel closes, so a second, silent connection watches for that.
-  local lifeline = ok
+  local is_watched = ok
     and pcall(vim.fn.sockconnect, "pipe", host.socket, {
       data_buffered = true,
       on_data = vim.schedule_wrap(function(id)
@@ -110,7 +110,7 @@ local function open(host)
         on_lost(vim.uv.now() - opened_at)
       end),
     })
-  if not lifeline then
+  if not is_watched then
     return on_lost(0)
   end
 
@@ -155,7 +155,7 @@ function M.call(method, params, callback)
     end
   end
   local selected = vim.tbl_get(params, "selection", "text") or ""
-  if method == "send" and #(params.text or "") + #selected > LARGEST_MESSAGE then
+  if method == "send" and #(params.text or "") + #selected > MAX_MESSAGE_BYTES then
     return vim.schedule_wrap(callback)(nil, "the message is over 4 MiB; save it to a file and name that instead")
   end
   local ticket = next_ticket

@@ -2,7 +2,7 @@
 local M = {}
 
 --- Ended jobs are only of use in lists, and there is one for every command.
-local MOST_ENDED_JOBS = 200
+local MAX_ENDED_JOBS = 200
 
 ---@alias rouse.Listener fun(events: rouse.Event[])
 ---@alias rouse.Change { row: rouse.Row, before?: rouse.Row }
@@ -75,12 +75,12 @@ end
 --- Whether the row is of the project that this window's directory lies in.
 ---@param row rouse.Row
 ---@return boolean
-function M.is_here(row)
+function M.is_in_current_project(row)
   return vim.startswith(vim.fn.getcwd() .. "/", row.project .. "/")
 end
 
 ---@param changes rouse.Change[]
-local function announce(changes)
+local function publish(changes)
   for _, observer in ipairs(observers) do
     observer(changes)
   end
@@ -89,13 +89,13 @@ end
 
 ---@param row rouse.Row
 ---@param changes rouse.Change[]
-local function keep(row, changes)
+local function update_row(row, changes)
   local before = M.rows[row.id]
   M.rows[row.id] = row
   table.insert(changes, { row = row, before = before })
   if row.kind == "job" and row.ended and not (before and before.ended) then
     table.insert(ended_jobs, row.id)
-    if #ended_jobs > MOST_ENDED_JOBS then
+    if #ended_jobs > MAX_ENDED_JOBS then
       M.rows[table.remove(ended_jobs, 1)] = nil
     end
   end
@@ -105,11 +105,11 @@ end
 function M.apply(events)
   ---@type rouse.Change[], table<string, rouse.Event[]>
   local changes, by_agent = {}, {}
-  local measured = false
+  local limits_changed = false
   for _, event in ipairs(events) do
     local listed = {}
     for _, row in ipairs(event.rows or { event.row }) do
-      keep(row, changes)
+      update_row(row, changes)
       listed[row.id] = true
     end
     for id in pairs(event.rows and M.rows or {}) do
@@ -119,7 +119,7 @@ function M.apply(events)
       M.rows[event.id] = nil
     end
     if event.limits then
-      M.limits[event.limits.source], measured = event.limits, true
+      M.limits[event.limits.source], limits_changed = event.limits, true
     end
     local agent = event.type == "transcript" and event.row.id or event.agent
     if agent then
@@ -132,10 +132,10 @@ function M.apply(events)
       listener(own)
     end
   end
-  if #changes > 0 or measured then
-    announce(changes)
+  if #changes > 0 or limits_changed then
+    publish(changes)
   end
-  if measured then
+  if limits_changed then
     vim.api.nvim_exec_autocmds("User", { pattern = "RouseUsage", modeline = false })
   end
 end
@@ -143,7 +143,7 @@ end
 --- Without a host, nothing is known to be running.
 function M.disconnect()
   M.rows, ended_jobs = {}, {}
-  announce({})
+  publish({})
 end
 
 return M

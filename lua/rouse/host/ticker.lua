@@ -6,7 +6,7 @@ local M = {}
 --- Returns a function that redraws now. `redraw` says whether it shows anything that time changes.
 ---@param redraw fun(): boolean?
 ---@return fun()
-function M.drive(redraw)
+function M.register(redraw)
   local timer = assert(vim.uv.new_timer())
   local function tick()
     if not redraw() then

@@ -62,7 +62,7 @@ local function bindings(review, refresh)
       whole_file("revert")
     elseif copy_hunk(review.right) then
       if was_clean then
-        report.write_plainly(buf)
+        report.write_noautocmd(buf)
       end
       report.now(buf)
       review:request({ op = "reverted", path = target(review).path }, refresh)
@@ -85,7 +85,7 @@ local function bindings(review, refresh)
       review:close()
     end)
   end
-  local function widen()
+  local function toggle_scope()
     review.whole = not review.whole
     refresh()
   end
@@ -98,7 +98,7 @@ local function bindings(review, refresh)
     { keys = { "gs" }, desc = "Send the comments to the agent", run = send },
     { keys = { "]f" }, desc = "Next file", run = with(step, 1) },
     { keys = { "[f" }, desc = "Previous file", run = with(step, -1) },
-    { keys = { "gw" }, desc = "The whole conversation, or only the last message", run = widen },
+    { keys = { "gw" }, desc = "The whole conversation, or only the last message", run = toggle_scope },
     { keys = { "gq" }, desc = "Close the review", run = with(review.close, review) },
   }
 end

@@ -8,7 +8,7 @@ local text = require("rouse.editor.buffers.text")
 local M = {}
 
 local NAMESPACE = vim.api.nvim_create_namespace("rouse.review")
-local MOST_QUOTED = 40
+local MAX_QUOTED_LINES = 40
 
 --- By agent.
 ---@type table<string, { text: string, project: string, buf: integer, mark: integer }[]>
@@ -28,11 +28,11 @@ local function quote(old, new, line)
     end
   end
   local lines = {}
-  for row = nearest[1], nearest[1] + math.min(nearest[2], MOST_QUOTED) - 1 do
+  for row = nearest[1], nearest[1] + math.min(nearest[2], MAX_QUOTED_LINES) - 1 do
     table.insert(lines, "-" .. old[row])
   end
-  local first = math.max(nearest[3], math.min(line - MOST_QUOTED / 2, nearest[3] + nearest[4] - MOST_QUOTED))
-  for row = first, first + math.min(nearest[4], MOST_QUOTED) - 1 do
+  local first = math.max(nearest[3], math.min(line - MAX_QUOTED_LINES / 2, nearest[3] + nearest[4] - MAX_QUOTED_LINES))
+  for row = first, first + math.min(nearest[4], MAX_QUOTED_LINES) - 1 do
     table.insert(lines, "+" .. new[row])
   end
   return table.concat(lines, "\n")
@@ -104,7 +104,7 @@ vim.api.nvim_create_autocmd("VimLeavePre", {
   callback = function()
     for _, comments in pairs(unsent) do
       for _, comment in ipairs(comments) do
-        draft.keep(comment.project, comment.text)
+        draft.save(comment.project, comment.text)
       end
     end
   end,

@@ -42,7 +42,7 @@ function M.refresh_all()
       elseif problem then
         notify.warn(problem)
       elseif review:is_open() and #listing.files > 0 then
-        review:take(listing)
+        review:set_listing(listing)
       elseif review:is_open() then
         review:close()
         notify.info("nothing is left to review")
@@ -70,7 +70,7 @@ local function open(agent, whole)
         actions.bind(review, M.refresh_all)
       end,
     })
-    current:take(listing)
+    current:set_listing(listing)
     vim.bo[vim.api.nvim_win_get_buf(current.list)].filetype = "rouse-review"
   end)
 end

@@ -4,7 +4,7 @@ local format = require("rouse.ui.format")
 local scratch = require("rouse.ui.scratch")
 local text = require("rouse.editor.buffers.text")
 
-local TALLEST_LIST = 8
+local MAX_LIST_HEIGHT = 8
 
 ---@alias rouse.Reviewed { path: string, status: "A"|"M"|"D", added: integer, removed: integer, is_text: boolean }
 
@@ -20,14 +20,14 @@ local TALLEST_LIST = 8
 ---@field right integer
 ---@field on_show fun(review: rouse.Review) Called when the windows have other buffers.
 ---@field private buf? integer That of the file, unless the user has gone to another.
----@field private asked integer Only the latest answer is drawn.
+---@field private last_request integer Only the latest answer is drawn.
 local Review = {}
 Review.__index = Review
 
 ---@param name string
 ---@param lines string[]
 ---@return integer
-local function side(name, lines)
+local function scratch_buffer(name, lines)
   local buf = scratch.create((name:gsub("%c", " ")))
   scratch.set_lines(buf, 0, -1, lines)
   scratch.survive_edit(buf)
@@ -38,13 +38,13 @@ end
 ---@param fields { agent: string, whole: boolean, on_show: fun(review: rouse.Review) }
 ---@return rouse.Review
 function Review.new(fields)
-  local self = setmetatable(vim.tbl_extend("error", fields, { files = {}, asked = 0 }), Review)
-  vim.cmd("tab sbuffer " .. side("now", {}))
+  local self = setmetatable(vim.tbl_extend("error", fields, { files = {}, last_request = 0 }), Review)
+  vim.cmd("tab sbuffer " .. scratch_buffer("now", {}))
   self.tab, self.right = vim.api.nvim_get_current_tabpage(), vim.api.nvim_get_current_win()
   vim.cmd("setlocal winbar< winfixwidth< winfixheight< foldmethod< foldexpr<")
-  self.left = vim.api.nvim_open_win(side("before", {}), false, { split = "left", win = self.right })
-  self.list = vim.api.nvim_open_win(side("review", {}), false, { split = "above", win = -1, height = 2 })
-  scratch.dress(self.list, { wrap = false, cursorline = true, winfixheight = true, foldenable = false })
+  self.left = vim.api.nvim_open_win(scratch_buffer("before", {}), false, { split = "left", win = self.right })
+  self.list = vim.api.nvim_open_win(scratch_buffer("review", {}), false, { split = "above", win = -1, height = 2 })
+  scratch.set_window_options(self.list, { wrap = false, cursorline = true, winfixheight = true, foldenable = false })
   return self
 end
 
@@ -85,7 +85,7 @@ end
 
 ---@param win integer
 ---@param buf integer
-local function put(win, buf)
+local function set_buffer(win, buf)
   if vim.api.nvim_win_get_buf(win) ~= buf then
     vim.api.nvim_win_call(win, function()
       vim.cmd.diffoff()
@@ -104,16 +104,16 @@ function Review:draw(file, base)
   self.file = file
   list_if_modified(self.buf)
   if not file.is_text then
-    put(self.left, side("before/" .. file.path, { "(Not text. It is kept or reverted whole.)" }))
-    put(self.right, side("now/" .. file.path, {}))
+    set_buffer(self.left, scratch_buffer("before/" .. file.path, { "(Not text. It is kept or reverted whole.)" }))
+    set_buffer(self.right, scratch_buffer("now/" .. file.path, {}))
     return self:on_show()
   end
   if not is_same then
-    local buf = file.status == "D" and side("deleted/" .. file.path, {})
+    local buf = file.status == "D" and scratch_buffer("deleted/" .. file.path, {})
       or vim.fn.bufadd(self.project .. "/" .. file.path)
-    put(self.right, buf)
+    set_buffer(self.right, buf)
     self.buf = buf
-    put(self.left, side("before/" .. file.path, {}))
+    set_buffer(self.left, scratch_buffer("before/" .. file.path, {}))
   end
   local before, now = vim.api.nvim_win_get_buf(self.left), vim.api.nvim_win_get_buf(self.right)
   vim.bo[before].modifiable = true
@@ -133,14 +133,14 @@ end
 
 ---@param file rouse.Reviewed
 function Review:show(file)
-  self.asked = self.asked + 1
-  local asked = self.asked
+  self.last_request = self.last_request + 1
+  local request = self.last_request
   vim.api.nvim_win_set_cursor(self.list, { self:index(file.path) or 1, 0 })
   if not file.is_text then
     return self:draw(file)
   end
   self:request({ op = "base", path = file.path }, function(base)
-    if asked == self.asked then
+    if request == self.last_request then
       self:draw(file, base)
     end
   end)
@@ -156,7 +156,7 @@ end
 
 --- Shows the same file as before, or else the one that took its place. The listing must not be empty.
 ---@param listing { project: string, files: rouse.Reviewed[] }
-function Review:take(listing)
+function Review:set_listing(listing)
   local path = self.file and self.file.path
   local place, had_files = self:index(path) or 1, #self.files > 0
   self.project, self.files = listing.project, listing.files
@@ -170,7 +170,7 @@ function Review:take(listing)
     ("Changed %s"):format(self.whole and "in this conversation" or "since the last message"),
     "RouseUser"
   ) .. format.bar("  dp keep · do revert · dc comment · g? keys", "RouseDim")
-  vim.api.nvim_win_set_height(self.list, math.min(#lines, TALLEST_LIST) + 1)
+  vim.api.nvim_win_set_height(self.list, math.min(#lines, MAX_LIST_HEIGHT) + 1)
   self:show(self.files[self:index(path) or math.min(place, #self.files)])
   if had_files and vim.api.nvim_get_current_win() == self.list then
     vim.api.nvim_win_set_cursor(self.list, { math.min(cursor[1], #lines), 0 })

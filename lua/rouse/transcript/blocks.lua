@@ -18,7 +18,7 @@ local TIMELINE_RESULT_LINES = 10
 ---@field live? boolean Whether it is still streaming.
 ---@field stream? rouse.Markdown
 ---@field gap? boolean Whether a blank line comes first.
----@field span? rouse.Span
+---@field range? rouse.LineRange
 
 ---@class rouse.Style
 ---@field timeline boolean Results are cut short instead of folded, and thinking is left out.
@@ -97,15 +97,15 @@ function renderers.tool_call(block, style)
   local texts = lines.split(result.text)
   local first = texts[1] or ""
   -- A job's result starts with its state and the path of its log.
-  local remark = first:match('^Job ".*" %(%w+%) (.*)') or (result.is_error and first) or format.count(#texts, "line")
-  remark = remark:gsub("^exited with code 0 after ", ""):gsub("^exited with code (%d+) after", "exit %1 ·")
-  if remark:find("^is running") then
+  local summary = first:match('^Job ".*" %(%w+%) (.*)') or (result.is_error and first) or format.count(#texts, "line")
+  summary = summary:gsub("^exited with code 0 after ", ""):gsub("^exited with code (%d+) after", "exit %1 ·")
+  if summary:find("^is running") then
     local outcome = block.outcome
     glyph, group = format.glyph(outcome and (outcome.succeeded and "done" or "failed") or "waiting")
-    remark = (outcome and format.duration(outcome.seconds) .. " " or "") .. "in the background"
+    summary = (outcome and format.duration(outcome.seconds) .. " " or "") .. "in the background"
   end
   return collapsed(
-    heading({ " · " .. remark, result.is_error and "RouseError" or "RouseDim" }),
+    heading({ " · " .. summary, result.is_error and "RouseError" or "RouseDim" }),
     lines.quoted(texts),
     style
   )

@@ -10,21 +10,21 @@ local scratch = require("rouse.ui.scratch")
 ---@field index? integer Its place in `fence`.
 ---@field fold? integer How many lines, from this one on, start out folded.
 
----@class rouse.Span
+---@class rouse.LineRange
 ---@field first integer How many lines come before it.
 ---@field count integer
 
 ---@class rouse.Document
 ---@field buf integer
 ---@field lines rouse.Line[]
----@field spans rouse.Span[]
+---@field ranges rouse.LineRange[]
 local Document = {}
 Document.__index = Document
 
 ---@param name string
 ---@return rouse.Document
 function Document.new(name)
-  local self = setmetatable({ buf = scratch.create(name), lines = {}, spans = {} }, Document)
+  local self = setmetatable({ buf = scratch.create(name), lines = {}, ranges = {} }, Document)
   highlight.attach(self)
   return self
 end
@@ -67,8 +67,8 @@ end
 
 --- Sets a window up to show the document, scrolled to its end.
 ---@param win integer
-function Document:dress(win)
-  scratch.dress(win, {
+function Document:setup_window(win)
+  scratch.set_window_options(win, {
     wrap = true,
     linebreak = true,
     breakindent = true,
@@ -113,13 +113,13 @@ function Document:edit(change)
   end
 end
 
---- Replaces everything, in one write, and returns a span for each block.
+--- Replaces everything, in one write, and returns a range for each block.
 ---@param blocks rouse.Line[][]
----@return rouse.Span[]
+---@return rouse.LineRange[]
 function Document:reset(blocks)
-  self.lines, self.spans = {}, {}
+  self.lines, self.ranges = {}, {}
   for index, lines in ipairs(blocks) do
-    self.spans[index] = { first = #self.lines, count = #lines }
+    self.ranges[index] = { first = #self.lines, count = #lines }
     vim.list_extend(self.lines, lines)
   end
   local views = {}
@@ -137,41 +137,41 @@ function Document:reset(blocks)
       end
     end)
   end
-  return vim.list_slice(self.spans)
+  return vim.list_slice(self.ranges)
 end
 
 --- Searches from the end, where nearly all changes are.
----@param span rouse.Span
+---@param range rouse.LineRange
 ---@return integer
-function Document:index(span)
-  local index = #self.spans
-  while self.spans[index] ~= span do
+function Document:index(range)
+  local index = #self.ranges
+  while self.ranges[index] ~= range do
     index = index - 1
   end
   return index
 end
 
---- Adds an empty span in front of another.
----@param successor rouse.Span
----@return rouse.Span
+--- Adds an empty range in front of another.
+---@param successor rouse.LineRange
+---@return rouse.LineRange
 function Document:insert(successor)
-  local span = { first = successor.first, count = 0 }
-  table.insert(self.spans, self:index(successor), span)
-  return span
+  local range = { first = successor.first, count = 0 }
+  table.insert(self.ranges, self:index(successor), range)
+  return range
 end
 
----@param span rouse.Span
-function Document:remove(span)
-  self:set(span, {})
-  table.remove(self.spans, self:index(span))
+---@param range rouse.LineRange
+function Document:remove(range)
+  self:set(range, {})
+  table.remove(self.ranges, self:index(range))
 end
 
---- Replaces a span's lines after the first `kept`.
----@param span rouse.Span
+--- Replaces a range's lines after the first `kept`.
+---@param range rouse.LineRange
 ---@param lines rouse.Line[]
 ---@param kept? integer
-function Document:set(span, lines, kept)
-  local start, old_end = span.first + (kept or 0), span.first + span.count
+function Document:set(range, lines, kept)
+  local start, old_end = range.first + (kept or 0), range.first + range.count
   local same = 0
   while same < math.min(#lines, old_end - start) do
     local old, new = self.lines[start + same + 1], lines[same + 1]
@@ -186,9 +186,9 @@ function Document:set(span, lines, kept)
     self.lines[number] = nil
   end
   vim.list_extend(vim.list_extend(self.lines, lines), after)
-  span.count = span.count + growth
-  for index = self:index(span) + 1, #self.spans do
-    self.spans[index].first = self.spans[index].first + growth
+  range.count = range.count + growth
+  for index = self:index(range) + 1, #self.ranges do
+    self.ranges[index].first = self.ranges[index].first + growth
   end
 
   if same < #lines or growth ~= 0 then

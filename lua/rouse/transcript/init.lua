@@ -12,7 +12,7 @@ local markdown = require("rouse.transcript.markdown")
 ---@field delegations rouse.Block[] The tool calls that started children, oldest first.
 ---@field private timeline boolean
 ---@field private footer fun(width: integer): rouse.Line[]
----@field private footer_span rouse.Span
+---@field private footer_range rouse.LineRange
 ---@field private last? rouse.Block The last block that is not live.
 ---@field private live rouse.Block[] The reply in progress.
 ---@field private calls table<string, rouse.Block>
@@ -33,7 +33,7 @@ function Transcript.new(options)
   vim.api.nvim_create_autocmd("BufUnload", {
     buffer = self.document.buf,
     callback = function()
-      self:let_go()
+      self:stop_watching()
     end,
   })
   vim.api.nvim_create_autocmd("BufReadCmd", {
@@ -47,7 +47,7 @@ function Transcript.new(options)
 end
 
 ---@package
-function Transcript:let_go()
+function Transcript:stop_watching()
   if self.unwatch then
     self.unwatch()
     self.unwatch = nil
@@ -57,7 +57,7 @@ end
 --- Shows another agent, or none.
 ---@param agent? string
 function Transcript:follow(agent)
-  self:let_go()
+  self:stop_watching()
   self.agent = agent
   self:load({})
   self.unwatch = agent and connection.watch(agent, function(events)
@@ -80,7 +80,7 @@ end
 ---@param item rouse.Item
 ---@param style rouse.Style
 ---@return rouse.Block?
-function Transcript:absorb(item, style)
+function Transcript:add_item(item, style)
   local work = item.work
   if blocks.is_shown(item, style) then
     local block = { item = item, gap = blocks.needs_gap(self.last, item) }
@@ -131,7 +131,7 @@ function Transcript:load(entries)
   local style, all = self:style(), {}
   for _, entry in ipairs(entries) do
     for _, item in ipairs(entry.items) do
-      self:absorb(item, style)
+      self:add_item(item, style)
       all[#all + 1] = self.last ~= all[#all] and self.last or nil
     end
   end
@@ -141,11 +141,11 @@ function Transcript:load(entries)
     rendered[index + 1] = blocks.render(block, style)
   end
   table.insert(rendered, self.footer(style.width))
-  local spans = self.document:reset(rendered)
+  local ranges = self.document:reset(rendered)
   for index, block in ipairs(all) do
-    block.span = spans[index + 1]
+    block.range = ranges[index + 1]
   end
-  self.footer_span = spans[#spans]
+  self.footer_range = ranges[#ranges]
 end
 
 ---@private
@@ -161,16 +161,16 @@ function Transcript:stream(channel, text, style)
     end
     local gap = blocks.needs_gap(block or self.last, item)
     block =
-      { item = item, live = true, gap = gap, span = self.document:insert(self.footer_span), stream = markdown.new() }
-    self.document:set(block.span, gap and { { text = "" } } or {})
+      { item = item, live = true, gap = gap, range = self.document:insert(self.footer_range), stream = markdown.new() }
+    self.document:set(block.range, gap and { { text = "" } } or {})
     table.insert(self.live, block)
   end
   if channel == "text" then
     local lines, complete = block.stream:feed(text)
-    self.document:set(block.span, lines, complete + (block.gap and 1 or 0))
+    self.document:set(block.range, lines, complete + (block.gap and 1 or 0))
   else
     block.item.text = block.item.text:sub(-400) .. text
-    self.document:set(block.span, blocks.render(block, style))
+    self.document:set(block.range, blocks.render(block, style))
   end
 end
 
@@ -179,19 +179,19 @@ end
 ---@param entry rouse.Entry
 ---@param ended rouse.Block[]
 ---@param style rouse.Style
-function Transcript:add(entry, ended, style)
+function Transcript:add_entry(entry, ended, style)
   for _, item in ipairs(entry.items) do
-    local block = self:absorb(item, style)
-    if block and not block.span then
+    local block = self:add_item(item, style)
+    if block and not block.range then
       local successor = ended[1] or self.live[1]
       if ended[1] and ended[1].item.type == item.type then
-        block.span = table.remove(ended, 1).span
+        block.range = table.remove(ended, 1).range
       else
-        block.span = self.document:insert(successor and successor.span or self.footer_span)
+        block.range = self.document:insert(successor and successor.range or self.footer_range)
       end
     end
     if block then
-      self.document:set(block.span, blocks.render(block, style))
+      self.document:set(block.range, blocks.render(block, style))
     end
   end
 end
@@ -202,13 +202,13 @@ function Transcript:apply(events)
   local style, ended = self:style(), {}
   local function discard_ended()
     while #ended > 0 do
-      self.document:remove(table.remove(ended).span)
+      self.document:remove(table.remove(ended).range)
     end
   end
   self.document:edit(function()
     for _, event in ipairs(events) do
       if event.type == "entry" then
-        self:add(event.entry, ended, style)
+        self:add_entry(event.entry, ended, style)
       end
       discard_ended()
       if event.type == "delta" then
@@ -232,9 +232,9 @@ function Transcript:refresh()
   local style, running = self:style(), vim.tbl_filter(delegation.is_running, self.delegations)
   self.document:edit(function()
     for _, block in ipairs(running) do
-      self.document:set(block.span, blocks.render(block, style))
+      self.document:set(block.range, blocks.render(block, style))
     end
-    self.document:set(self.footer_span, self.footer(style.width))
+    self.document:set(self.footer_range, self.footer(style.width))
   end)
   return #running > 0
 end

@@ -76,7 +76,7 @@ local INLINE = {
   { "%[[^]]+%]%([^)]+%)", "RouseLink" },
 }
 --- Past this, a line is data and not prose.
-local LONGEST_STYLED = 4000
+local MAX_STYLED_BYTES = 4000
 
 --- The highlights of one line of prose.
 ---@param text string
@@ -89,7 +89,7 @@ function M.marks(text)
   end
   local bullet = text:match("^%s*[-*+]%s") or text:match("^%s*%d+[.)]%s")
   local marks = { bullet and { 0, #bullet, "RouseBullet" } }
-  text = text:sub(1, LONGEST_STYLED)
+  text = text:sub(1, MAX_STYLED_BYTES)
   for _, style in ipairs(INLINE) do
     -- Each match is blanked out, so that a `*` in code starts no emphasis.
     text = text:gsub("()(" .. style[1] .. ")", function(at, match)

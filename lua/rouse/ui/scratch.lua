@@ -51,7 +51,7 @@ end
 --- Sets window options for as long as the window shows its present buffer.
 ---@param win integer
 ---@param options table<string, any>
-function M.dress(win, options)
+function M.set_window_options(win, options)
   local plain = {
     number = false,
     relativenumber = false,

@@ -4,8 +4,8 @@ local M = {}
 ---@param win integer
 ---@return boolean
 function M.is_for_files(win)
-  local is_ours = vim.startswith(vim.bo[vim.api.nvim_win_get_buf(win)].filetype, "rouse")
-  return not is_ours and vim.api.nvim_win_get_config(win).relative == ""
+  local is_rouse_view = vim.startswith(vim.bo[vim.api.nvim_win_get_buf(win)].filetype, "rouse")
+  return not is_rouse_view and vim.api.nvim_win_get_config(win).relative == ""
 end
 
 --- The window for files that is in use, or was last, or else any.

@@ -9,7 +9,7 @@ local QUESTION_DELAY_MS = 150
 
 --- The agents that this Neovim has talked to. Others' endings are none of its business.
 ---@type table<string, true>
-M.ours = {}
+M.opened_here = {}
 
 --- Views that show an agent set `b:rouse_agent` to its id.
 ---@param row rouse.Row
@@ -44,7 +44,7 @@ local function announce(change)
   end
 
   if row.kind == "agent" and not row.owner and row.ended and before and not before.ended then
-    if M.ours[row.id] and not is_visible(row) then
+    if M.opened_here[row.id] and not is_visible(row) then
       local tell = row.error and notify.warn or notify.info
       tell(("%s: %s"):format(row.state, row.error or row.title))
     end

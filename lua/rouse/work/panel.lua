@@ -13,8 +13,8 @@ local ticker = require("rouse.host.ticker")
 
 local M = {}
 
-local WIDEST = 140
-local WIDEST_TAB_NAME = 20
+local MAX_WIDTH = 140
+local MAX_TAB_NAME_WIDTH = 20
 
 ---@class rouse.Panel
 ---@field win integer
@@ -46,7 +46,7 @@ local function tab_bar(open, width)
     local bar, used = "", #position
     for index, child in ipairs(children(open)) do
       local row, chosen = store.rows[child.work.id], index == open.tab
-      local room = chosen and WIDEST_TAB_NAME or room_for_others
+      local room = chosen and MAX_TAB_NAME_WIDTH or room_for_others
       local name = room > 0 and " " .. format.fit(child.work.name, room) or ""
       local label = (" %d %s%s "):format(
         index,
@@ -58,7 +58,7 @@ local function tab_bar(open, width)
     end
     return bar, used
   end
-  local bar, used = tabs(WIDEST_TAB_NAME)
+  local bar, used = tabs(MAX_TAB_NAME_WIDTH)
   if used > width then
     bar, used = tabs(0)
   end
@@ -78,7 +78,7 @@ local function footer()
   return vim.list_extend(state, #waiting > 0 and questions.lines(waiting) or {})
 end
 
-local redraw = ticker.drive(function()
+local redraw = ticker.register(function()
   if not panel then
     return false
   end
@@ -166,8 +166,8 @@ function M.toggle(source)
   local buf = transcript.document.buf
   vim.bo[buf].bufhidden = "wipe"
   vim.cmd.stopinsert()
-  local win = vim.api.nvim_open_win(buf, true, float.centred(WIDEST, vim.o.lines))
-  transcript.document:dress(win)
+  local win = vim.api.nvim_open_win(buf, true, float.centred(MAX_WIDTH, vim.o.lines))
+  transcript.document:setup_window(win)
   vim.wo[win].winfixbuf = true
   local open = { win = win, transcript = transcript, source = source, call = 0, tab = 0 }
   panel = open
@@ -185,7 +185,7 @@ function M.toggle(source)
   vim.api.nvim_create_autocmd("VimResized", {
     buffer = buf,
     callback = function()
-      local place = float.centred(WIDEST, vim.o.lines)
+      local place = float.centred(MAX_WIDTH, vim.o.lines)
       -- Naming the style again would reset the window's options.
       place.style = nil
       vim.api.nvim_win_set_config(win, place)

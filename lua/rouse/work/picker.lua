@@ -11,7 +11,7 @@ local M = {}
 
 --- Every command is a job, so only an agent's last few ended ones are listed.
 local ENDED_JOBS = 3
-local WIDEST_NAME = 24
+local MAX_NAME_WIDTH = 24
 
 ---@alias rouse.Branch { row: rouse.Row, label: string }
 
@@ -37,17 +37,17 @@ local function tree(rows)
       if owner ~= "" then
         table.insert(owned[owner], 1, row)
       else
-        table.insert(store.is_here(row) and here or elsewhere, row)
+        table.insert(store.is_in_current_project(row) and here or elsewhere, row)
       end
     end
   end
 
   local branches = {}
   ---@param row rouse.Row
-  ---@param twig string
+  ---@param prefix string
   ---@param indent string
-  local function add(row, twig, indent)
-    table.insert(branches, { row = row, label = twig .. format.glyph(row.state, row.code) .. " " .. row.name })
+  local function add(row, prefix, indent)
+    table.insert(branches, { row = row, label = prefix .. format.glyph(row.state, row.code) .. " " .. row.name })
     for index, work in ipairs(owned[row.id]) do
       local last = index == #owned[row.id]
       add(work, indent .. (last and "└ " or "├ "), indent .. (last and "  " or "│ "))
@@ -68,7 +68,7 @@ function M.pick(prompt, on_pick)
       return notify.info("there are no agents or jobs")
     end
     for _, branch in ipairs(branches) do
-      widest = math.min(math.max(widest, vim.api.nvim_strwidth(branch.label)), WIDEST_NAME)
+      widest = math.min(math.max(widest, vim.api.nvim_strwidth(branch.label)), MAX_NAME_WIDTH)
     end
     vim.ui.select(branches, {
       prompt = prompt,

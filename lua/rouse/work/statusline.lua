@@ -14,8 +14,8 @@ local NARROW = 60
 local cached
 --- The plugin's own, such as git's progress.
 ---@type table<string, string>
-local own = {}
-local minute = assert(vim.uv.new_timer())
+local plugin_segments = {}
+local minute_timer = assert(vim.uv.new_timer())
 
 --- Parts such as `2 jobs`, `1 agent working` and `1 idle`, escaped.
 ---@param rows rouse.Row[]
@@ -64,12 +64,12 @@ end
 ---@return { full: string, short: string }
 local function compose()
   local parts = M.counts(store.list(function(row)
-    return row.owner and store.is_here(row)
+    return row.owner and store.is_in_current_project(row)
   end))
-  for _, text in vim.spairs(own) do
+  for _, text in vim.spairs(plugin_segments) do
     table.insert(parts, format.bar(text))
   end
-  vim.list_extend(parts, M.segments(store.list(store.is_here)))
+  vim.list_extend(parts, M.segments(store.list(store.is_in_current_project)))
   parts[#parts + 1] = M.questions(store.list())
   ---@param figures? string
   local function with(figures)
@@ -98,8 +98,8 @@ local function invalidate()
     vim.cmd.redrawstatus({ bang = true })
   end
   -- Figures grow stale, and "today" ends, without any event.
-  if next(store.limits) and not minute:is_active() then
-    minute:start(60000, 0, vim.schedule_wrap(invalidate))
+  if next(store.limits) and not minute_timer:is_active() then
+    minute_timer:start(60000, 0, vim.schedule_wrap(invalidate))
   end
 end
 
@@ -107,7 +107,7 @@ end
 ---@param key string
 ---@param text? string
 function M.set(key, text)
-  own[key] = text
+  plugin_segments[key] = text
   invalidate()
 end
 

@@ -6,7 +6,7 @@ local M = {}
 local DEBOUNCE_MS = 30
 local RETRY_MS = 500
 --- Neovim reloads a larger file itself. Checkpoints leave it out too.
-local LARGEST_FILE = 5 * 2 ^ 20
+local MAX_FILE_BYTES = 5 * 2 ^ 20
 
 local timer = assert(vim.uv.new_timer())
 ---@type fun()[]
@@ -34,7 +34,7 @@ end
 ---@return string?
 function M.read(path)
   local stat = vim.uv.fs_stat(path)
-  local file = stat and stat.type == "file" and stat.size <= LARGEST_FILE and io.open(path, "rb")
+  local file = stat and stat.type == "file" and stat.size <= MAX_FILE_BYTES and io.open(path, "rb")
   if not file then
     return nil
   end
@@ -55,8 +55,8 @@ end
 --- Only a write does that, so this is a write that writes nothing.
 ---@param buf integer
 ---@param modified boolean
-function M.adopt(buf, modified)
-  local group = vim.api.nvim_create_augroup("rouse.adopt", {})
+function M.mark_in_sync(buf, modified)
+  local group = vim.api.nvim_create_augroup("rouse.mark_in_sync", {})
   local function write()
     local ignored, ignored_here = vim.o.eventignore, vim.wo.eventignorewin
     vim.o.eventignore, vim.wo.eventignorewin = "", ""
@@ -78,14 +78,14 @@ function M.adopt(buf, modified)
       vim.api.nvim_buf_call(buf, write)
     end,
   })
-  vim.api.nvim_exec_autocmds("User", { group = group, pattern = "rouse.adopt", modeline = false })
+  vim.api.nvim_exec_autocmds("User", { group = group, pattern = "rouse.mark_in_sync", modeline = false })
   vim.api.nvim_del_augroup_by_id(group)
   vim.bo[buf].modified = modified
 end
 
 --- Some servers, such as rust-analyzer, check a file only when it is saved.
 ---@param buf integer
-local function tell_servers(buf)
+local function send_did_save(buf)
   for _, client in ipairs(vim.lsp.get_clients({ bufnr = buf, method = "textDocument/didSave" })) do
     client:notify("textDocument/didSave", { textDocument = { uri = vim.uri_from_bufnr(buf) } })
   end
@@ -113,22 +113,22 @@ end
 ---@param name string
 ---@return boolean
 local function is_filtered(name)
-  return vim.iter(vim.api.nvim_get_autocmds({ event = { "BufReadCmd", "BufReadPre" } })):any(function(it)
-    return it.pattern ~= "*" and vim.fn.match(name, vim.fn.glob2regpat(it.pattern)) >= 0
+  return vim.iter(vim.api.nvim_get_autocmds({ event = { "BufReadCmd", "BufReadPre" } })):any(function(autocmd)
+    return autocmd.pattern ~= "*" and vim.fn.match(name, vim.fn.glob2regpat(autocmd.pattern)) >= 0
   end)
 end
 
 --- Gives a clean buffer its file's text, keeping the marks and folds that a reload would lose.
 ---@param buf integer
-function M.follow(buf)
+function M.reload_buffer(buf)
   local name = vim.api.nvim_buf_get_name(buf)
   local contents = not is_filtered(name) and M.read(name)
   if contents then
     text.fill(buf, contents)
   end
   if contents == text.contents(buf) then
-    M.adopt(buf, false)
-    return package.loaded["vim.lsp"] and tell_servers(buf)
+    M.mark_in_sync(buf, false)
+    return package.loaded["vim.lsp"] and send_did_save(buf)
   end
   -- It is large or filtered, or has changed its encoding.
   vim.api.nvim_buf_call(buf, function()
@@ -146,7 +146,7 @@ function M.reload()
   for _, buf in ipairs(vim.api.nvim_list_bufs()) do
     local is_clean = M.is_file(buf) and not vim.bo[buf].modified
     if is_clean and vim.uv.fs_stat(vim.api.nvim_buf_get_name(buf)) and M.has_changed(buf) then
-      M.follow(buf)
+      M.reload_buffer(buf)
     end
   end
   for _, observer in ipairs(observers) do

@@ -18,7 +18,7 @@ end
 
 ---@param state rouse.BufferState
 ---@return string
-local function shown(state)
+local function short_name(state)
   return vim.fn.fnamemodify(state.name, ":~:.")
 end
 
@@ -51,7 +51,7 @@ function M.follow(state, done)
   local buf = find(state)
   if buf and not vim.bo[buf].modified then
     if vim.uv.fs_stat(state.name) then
-      disk.follow(buf)
+      disk.reload_buffer(buf)
     elseif #vim.fn.win_findbuf(buf) == 0 then
       vim.api.nvim_buf_delete(buf, {})
     end
@@ -66,7 +66,7 @@ function M.merged(merge)
   if buf and disk.stamps[buf] == before then
     disk.stamps[buf] = after
     if disk.stamp(buf) == after then
-      disk.adopt(buf, text.contents(buf) ~= disk.read(merge[1].name))
+      disk.mark_in_sync(buf, text.contents(buf) ~= disk.read(merge[1].name))
       report.now(buf)
     end
   end
@@ -74,13 +74,15 @@ end
 
 ---@param state rouse.BufferState
 function M.clashed(state)
-  notify.warn(("%s changed on disk, in lines that you have changed too"):format(shown(state)))
+  notify.warn(("%s changed on disk, in lines that you have changed too"):format(short_name(state)))
 end
 
 ---@param states rouse.BufferState[]
 ---@param done fun(saved: string[])
 function M.offer_save(states, done)
-  local prompt = ("The agent's command will not see its edits to %s"):format(vim.iter(states):map(shown):join(", "))
+  local prompt = ("The agent's command will not see its edits to %s"):format(
+    vim.iter(states):map(short_name):join(", ")
+  )
   dialog.select({ prompt = prompt, offered = { "Save", "Run it without saving" } }, function(choice)
     local saved = {}
     for _, state in ipairs(choice == "Save" and states or {}) do
@@ -88,7 +90,7 @@ function M.offer_save(states, done)
         vim.cmd("silent update")
       end)
       if ok then
-        table.insert(saved, shown(state))
+        table.insert(saved, short_name(state))
       else
         notify.error(tostring(problem))
       end

@@ -84,7 +84,7 @@ end
 
 --- Writes a buffer without the user's autocommands, which might reformat it.
 ---@param buf integer
-function M.write_plainly(buf)
+function M.write_noautocmd(buf)
   before_write(vim.api.nvim_buf_get_name(buf))
   vim.api.nvim_buf_call(buf, function()
     local fixes = vim.bo.fixendofline

@@ -4,7 +4,7 @@ local M = {}
 local BOM = "\239\187\191"
 local ENDINGS = { unix = "\n", dos = "\r\n", mac = "\r" }
 --- In a longer hunk, pairing lines up costs more than their marks are worth.
-local MOST_PAIRED = 500
+local MAX_PAIRED_LINES = 500
 
 local diff = vim.text.diff or vim.diff ---@diagnostic disable-line: deprecated
 
@@ -73,7 +73,7 @@ local function set_lines(buf, new)
   for hunk in vim.iter(M.hunks(#comparable == #old and comparable or old, new, 60)):rev() do
     local old_count, new_first, new_count = hunk[2], hunk[3], hunk[4]
     local row = old_count == 0 and hunk[1] or hunk[1] - 1
-    local paired = math.min(old_count, new_count, MOST_PAIRED)
+    local paired = math.min(old_count, new_count, MAX_PAIRED_LINES)
     if paired < math.max(old_count, new_count) then
       local rest = vim.list_slice(new, new_first + paired, new_first + new_count - 1)
       vim.api.nvim_buf_set_lines(buf, row + paired, row + old_count, false, rest)

@@ -5,7 +5,7 @@ local M = {}
 
 --- Servers often publish in instalments, and one may still be speaking of the text before.
 local QUIET_MS = 400
-local MOST_SHOWN = 50
+local MAX_SHOWN = 50
 
 --- By buffer: when its diagnostics were last set, and its 'changedtick' then.
 ---@type table<integer, { at: number, tick: integer }>
@@ -57,18 +57,18 @@ function M.describe(diagnostics, cwd)
     end
     return a.bufnr ~= b.bufnr and a.bufnr < b.bufnr or a.bufnr == b.bufnr and a.lnum < b.lnum
   end)
-  local lines = vim.tbl_map(function(it)
+  local lines = vim.tbl_map(function(diagnostic)
     return ("%s:%d:%d: %s: %s%s"):format(
-      servers.relative(vim.api.nvim_buf_get_name(it.bufnr), cwd),
-      it.lnum + 1,
-      it.col + 1,
-      it.severity == vim.diagnostic.severity.ERROR and "error" or "warning",
-      vim.fn.strcharpart((it.message:gsub("[%s%z]+", " ")), 0, 400),
-      it.code and (" [%s]"):format(it.code) or ""
+      servers.relative(vim.api.nvim_buf_get_name(diagnostic.bufnr), cwd),
+      diagnostic.lnum + 1,
+      diagnostic.col + 1,
+      diagnostic.severity == vim.diagnostic.severity.ERROR and "error" or "warning",
+      vim.fn.strcharpart((diagnostic.message:gsub("[%s%z]+", " ")), 0, 400),
+      diagnostic.code and (" [%s]"):format(diagnostic.code) or ""
     )
-  end, vim.list_slice(diagnostics, 1, MOST_SHOWN))
-  if #diagnostics > MOST_SHOWN then
-    table.insert(lines, ("[And %d more.]"):format(#diagnostics - MOST_SHOWN))
+  end, vim.list_slice(diagnostics, 1, MAX_SHOWN))
+  if #diagnostics > MAX_SHOWN then
+    table.insert(lines, ("[And %d more.]"):format(#diagnostics - MAX_SHOWN))
   end
   return table.concat(lines, "\n")
 end

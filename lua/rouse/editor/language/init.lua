@@ -6,9 +6,9 @@ local servers = require("rouse.editor.language.servers")
 local M = {}
 
 --- How long a server that the file's type has just started may take to attach.
-local ATTACH_MS = 3000
+local ATTACH_TIMEOUT_MS = 3000
 --- A watch whose edit failed is never asked about.
-local MOST_WATCHES = 50
+local MAX_WATCHES = 50
 
 --- By number, the diagnostics before an edit, counted by what they say: an edit moves them about.
 ---@type table<integer, { buf: integer, wait: integer, known: table<string, integer> }>
@@ -29,15 +29,15 @@ function M.watch(request, done)
   if #(buf and servers.clients({ bufnr = buf }) or servers.serving(request.path)) == 0 then
     return done()
   end
-  local has_past = not buf and vim.uv.fs_stat(request.path)
+  local needs_baseline = not buf and vim.uv.fs_stat(request.path)
   buf = buf or servers.load(request.path)
-  diagnostics.await(buf, has_past and #diagnostics.get(buf) == 0 and request.wait or 0, function()
+  diagnostics.await(buf, needs_baseline and #diagnostics.get(buf) == 0 and request.wait or 0, function()
     local known = {}
     for _, diagnostic in ipairs(diagnostics.get()) do
       known[identity(diagnostic)] = (known[identity(diagnostic)] or 0) + 1
     end
     last_number = last_number + 1
-    watches[last_number], watches[last_number - MOST_WATCHES] = { buf = buf, wait = request.wait, known = known }, nil
+    watches[last_number], watches[last_number - MAX_WATCHES] = { buf = buf, wait = request.wait, known = known }, nil
     done(last_number)
   end)
 end
@@ -69,7 +69,7 @@ function M.query(request, done)
     end
     done(#found > 0 and diagnostics.describe(found, request.cwd) or "No errors or warnings.")
   end
-  servers.await(buf and not open and ATTACH_MS or 0, function()
+  servers.await(buf and not open and ATTACH_TIMEOUT_MS or 0, function()
     return #servers.clients({ bufnr = buf }) > 0
   end, function()
     request.limit = request.limit - (vim.uv.now() - started)

@@ -3,7 +3,7 @@ local servers = require("rouse.editor.language.servers")
 
 local M = {}
 
-local MOST_LINES = 100
+local MAX_LINES = 100
 
 ---@class rouse.Query
 ---@field action "diagnostics"|"definition"|"references"|"hover"|"symbols"
@@ -121,8 +121,8 @@ function M.ask(query, buf, done)
     if #lines == 0 and (unanswered > 0 or #problems > 0) then
       return done(nil, problems[1] or "The language server did not answer in time.")
     end
-    local more = #lines > MOST_LINES and ("\n[And %d more lines.]"):format(#lines - MOST_LINES) or ""
-    done(#lines == 0 and "Nothing was found." or table.concat(lines, "\n", 1, math.min(#lines, MOST_LINES)) .. more)
+    local more = #lines > MAX_LINES and ("\n[And %d more lines.]"):format(#lines - MAX_LINES) or ""
+    done(#lines == 0 and "Nothing was found." or table.concat(lines, "\n", 1, math.min(#lines, MAX_LINES)) .. more)
   end)
 end
 

@@ -4,7 +4,7 @@ local report = require("rouse.editor.buffers.report")
 local M = {}
 
 local POLL_MS = 25
-local MOST_HIDDEN = 20
+local MAX_HIDDEN = 20
 
 --- The buffers that were loaded only for this, oldest first.
 ---@type integer[]
@@ -16,13 +16,13 @@ local hidden = {}
 ---@param callback fun()
 function M.await(ms, condition, callback)
   local deadline = vim.uv.now() + ms
-  local function look()
+  local function poll()
     if condition() or vim.uv.now() >= deadline then
       return callback()
     end
-    vim.defer_fn(look, POLL_MS)
+    vim.defer_fn(poll, POLL_MS)
   end
-  look()
+  poll()
 end
 
 ---@param filter? vim.lsp.get_clients.Filter
@@ -60,8 +60,8 @@ function M.find(path)
   end)
 end
 
-local function forget_oldest()
-  local buf = #hidden > MOST_HIDDEN and table.remove(hidden, 1)
+local function delete_oldest_hidden()
+  local buf = #hidden > MAX_HIDDEN and table.remove(hidden, 1)
   local is_untouched = buf and vim.api.nvim_buf_is_valid(buf) and not vim.bo[buf].buflisted and not vim.bo[buf].modified
   if is_untouched and #vim.fn.win_findbuf(buf) == 0 then
     vim.api.nvim_buf_delete(buf, {})
@@ -92,7 +92,7 @@ function M.load(path)
   })
   report.now(buf)
   table.insert(hidden, buf)
-  forget_oldest()
+  delete_oldest_hidden()
   return buf
 end
 
