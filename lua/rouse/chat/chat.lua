@@ -1,4 +1,5 @@
 --- One tab page's conversation: which agent it is, and what is said to it.
+local Queue = require("rouse.ui.queue")
 local Transcript = require("rouse.transcript")
 local announce = require("rouse.work.announce")
 local connection = require("rouse.host.connection")
@@ -17,7 +18,7 @@ local status = require("rouse.chat.status")
 ---@field selection? rouse.Selection Goes with the next message.
 ---@field was_opened? boolean
 ---@field footer_message? rouse.Line[] What the last submission answered, shown until the next.
----@field private steps fun(done: fun())[] Run one at a time, since each may settle which agent the next is for.
+---@field private queue rouse.Queue Requests run in order, because each may decide which agent the next is for.
 ---@field private changed fun()
 local Chat = {}
 Chat.__index = Chat
@@ -25,7 +26,7 @@ Chat.__index = Chat
 ---@param changed fun() Asks for a redraw.
 ---@return rouse.Chat
 function Chat.new(changed)
-  local self = setmetatable({ steps = {}, changed = changed }, Chat)
+  local self = setmetatable({ queue = Queue.new(), changed = changed }, Chat)
   self:make_buffers()
   return self
 end
@@ -81,19 +82,14 @@ function Chat:redraw()
 end
 
 ---@private
----@param step fun(done: fun())
+---@param step rouse.Step
 function Chat:enqueue(step)
-  local function done()
-    table.remove(self.steps, 1)
-    self.changed()
-    if self.steps[1] then
-      self.steps[1](done)
-    end
-  end
-  table.insert(self.steps, step)
-  if #self.steps == 1 then
-    step(done)
-  end
+  self.queue:push(function(done)
+    step(function()
+      self.changed()
+      done()
+    end)
+  end)
 end
 
 ---@private

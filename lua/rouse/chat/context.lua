@@ -11,7 +11,7 @@ M.NAMES = { "buffer", "diagnostics", "diff", "quickfix" }
 local SOURCES = {}
 
 function SOURCES.buffer()
-  local win = windows.last_for_file()
+  local win = windows.file_windows()[1]
   if not win then
     return ""
   end

@@ -10,7 +10,7 @@ local MIN_WIDTH = 44
 ---@param chat rouse.Chat
 function M.close(chat)
   if not vim.iter(vim.api.nvim_tabpage_list_wins(0)):any(windows.is_for_files) then
-    windows.for_file()
+    windows.new_file_window()
   end
   for _, buf in ipairs({ chat.prompt, chat.transcript.document.buf }) do
     pcall(vim.api.nvim_win_close, vim.fn.bufwinid(buf), true)
@@ -76,8 +76,7 @@ local function reserve(win)
         return vim.api.nvim_win_set_buf(win, own)
       end
       local cursor, has_focus = vim.api.nvim_win_get_cursor(win), vim.api.nvim_get_current_win() == win
-      local home = windows.for_file(win)
-      vim.api.nvim_win_set_buf(home, intruder)
+      local home = windows.show_buffer(intruder, win)
       vim.api.nvim_win_set_cursor(home, cursor)
       vim.api.nvim_win_set_buf(win, own)
       vim.api.nvim_set_current_win(has_focus and home or vim.api.nvim_get_current_win())

@@ -23,14 +23,7 @@ local function open_path(chat)
   end
   local from = math.max(vim.fn.col(".") - #written, 1)
   local line = tonumber(vim.api.nvim_get_current_line():match(vim.pesc(written) .. ":(%d+)", from))
-  vim.api.nvim_set_current_win(windows.for_file())
-  -- Not `:edit`, which would run a name such as `+quit` as a command.
-  local buf = vim.fn.bufadd(vim.fn.fnamemodify(path, ":."))
-  vim.bo[buf].buflisted = true
-  vim.cmd.buffer(buf)
-  if line then
-    vim.fn.cursor(line, 1)
-  end
+  windows.open_file(path, line and math.floor(line))
 end
 
 ---@param chat rouse.Chat

@@ -42,7 +42,7 @@ function M.create()
     })
   end
   load()
-  vim.api.nvim_create_autocmd("BufReadCmd", { buffer = buf, callback = load })
+  scratch.on_edit(buf, load)
   return buf
 end
 

@@ -72,31 +72,24 @@ end
 --- Opens the file or commit, and returns the file's path if it was one.
 ---@param view rouse.StatusView
 ---@param row rouse.GitRow
----@param command "edit"|"split"|"vsplit"|"tabedit"
+---@param split? "split"|"vsplit"|"tab split"
 ---@return string?
-local function open(view, row, command)
+local function open(view, row, split)
   local item = row.item
   if item and item.hash then
     run.show_commit(view.place, item.hash)
   elseif item then
     local path = vim.fs.joinpath(view.place.dir, item.path)
-    vim.api.nvim_set_current_win(windows.for_file())
-    if command ~= "edit" then
-      vim.cmd(command == "tabedit" and "tab split" or command)
-    end
-    local buf = vim.fn.bufadd(path)
-    vim.bo[buf].buflisted = true
-    vim.api.nvim_set_current_buf(buf)
-    vim.fn.cursor(listing.line_in_file(row) or vim.fn.line("."), 0)
+    windows.open_file(path, listing.line_in_file(row), split)
     return path
   end
 end
 
----@param command "edit"|"split"|"vsplit"|"tabedit"
+---@param split? "split"|"vsplit"|"tab split"
 ---@return rouse.Act
-local function opening(command)
+local function opening(split)
   return function(view, row)
-    open(view, row, command)
+    open(view, row, split)
   end
 end
 
@@ -111,7 +104,7 @@ local function comparing(vertical)
         end
       end
       vim.cmd.diffoff({ bang = true })
-      local path = open(view, row, "edit")
+      local path = open(view, row)
       versions.diffsplit(
         { dir = view.place.dir, file = path },
         row.section == "staged" and { "HEAD", ":0" } or {},
@@ -265,10 +258,10 @@ local ACTIONS = {
   { "<lt>", "Hide the diff", expanding(false), true },
   { "dd dv", "Compare side by side", comparing(true) },
   { "ds", "Compare one above the other", comparing(false) },
-  { "<CR>", "Open", opening("edit") },
+  { "<CR>", "Open", opening() },
   { "o", "Open in a split", opening("split") },
   { "gO", "Open in a vertical split", opening("vsplit") },
-  { "O", "Open in a tab page", opening("tabedit") },
+  { "O", "Open in a tab page", opening("tab split") },
   { ")", "Next file, hunk or commit", moving(1, is_item) },
   { "(", "Previous file, hunk or commit", moving(-1, is_item) },
   { "]c", "Next hunk", moving_by_hunk(1) },

@@ -12,7 +12,7 @@ local LINES_AT_ONCE = 5000
 ---@param place rouse.Place
 ---@return integer
 function M.buffer(name, place)
-  local buf = scratch.create((name:gsub("%c", " ")))
+  local buf = scratch.create(name)
   vim.bo[buf].bufhidden = "wipe"
   vim.b[buf].rouse_git = place
   scratch.survive_edit(buf)

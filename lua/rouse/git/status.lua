@@ -6,6 +6,7 @@ local listing = require("rouse.git.listing")
 local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
+local refresh = require("rouse.ui.refresh")
 local scratch = require("rouse.ui.scratch")
 
 local M = {}
@@ -17,7 +18,6 @@ local M = {}
 ---@field lines string[]
 ---@field expanded table<string, { section: string, path: string }>
 ---@field refresh fun() Reads the status again, and redraws.
----@field reading? "once"|"again"
 
 --- By the top of the worktree.
 ---@type table<string, rouse.StatusView>
@@ -46,42 +46,27 @@ local function draw(view, status)
   end
 end
 
---- Reads the status again. Requests that come meanwhile share one more reading.
 ---@param view rouse.StatusView
-function M.refresh(view)
-  if view.reading then
-    view.reading = "again"
-    return
-  end
-  view.reading = "once"
+---@param done fun(): boolean
+local function read_status(view, done)
   places.call(view.place, { op = "status", expanded = vim.tbl_values(view.expanded) }, function(status, problem)
-    local again = view.reading == "again"
-    view.reading = nil
+    done()
     if views[view.place.dir] ~= view then
       return
     elseif problem then
       notify.warn(problem)
     elseif vim.api.nvim_get_current_buf() == view.buf and vim.fn.mode():find("[vV\22]") then
       -- Lines must not move under a selection.
-      vim.api.nvim_create_autocmd("ModeChanged", {
-        pattern = "*:n",
-        once = true,
-        callback = function()
-          M.refresh(view)
-        end,
-      })
+      vim.api.nvim_create_autocmd("ModeChanged", { pattern = "*:n", once = true, callback = view.refresh })
     else
       draw(view, status)
-    end
-    if again then
-      M.refresh(view)
     end
   end)
 end
 
-function M.refresh_all()
+local function refresh_all()
   for _, view in pairs(views) do
-    M.refresh(view)
+    view.refresh()
   end
 end
 
@@ -90,9 +75,9 @@ end
 local function create(top)
   local place = { dir = top }
   local view = { buf = output.buffer("git status", place), place = place, rows = {}, lines = {}, expanded = {} }
-  function view.refresh()
-    M.refresh(view)
-  end
+  view.refresh = refresh.coalesce(function(done)
+    read_status(view, done)
+  end)
   views[top] = view
   actions.bind(view)
   vim.api.nvim_create_autocmd("BufWipeout", {
@@ -101,12 +86,7 @@ local function create(top)
       views[top] = nil
     end,
   })
-  vim.api.nvim_create_autocmd("BufReadCmd", {
-    buffer = view.buf,
-    callback = function()
-      M.refresh(view)
-    end,
-  })
+  scratch.on_edit(view.buf, view.refresh)
   return view
 end
 
@@ -125,7 +105,7 @@ function M.open(place)
       )
     end
     if known then
-      M.refresh(view)
+      view.refresh()
     else
       draw(view, status)
       vim.bo[view.buf].filetype = "rouse-git"
@@ -136,15 +116,15 @@ function M.open(place)
   end)
 end
 
-disk.observe(M.refresh_all)
+disk.observe(refresh_all)
 local group = vim.api.nvim_create_augroup("rouse.git.status", {})
 vim.api.nvim_create_autocmd(
   { "BufWritePost", "FocusGained", "ShellCmdPost", "TermLeave" },
-  { group = group, callback = M.refresh_all }
+  { group = group, callback = refresh_all }
 )
 vim.api.nvim_create_autocmd(
   "User",
-  { group = group, pattern = { "FugitiveChanged", "GitSignsChanged" }, callback = M.refresh_all }
+  { group = group, pattern = { "FugitiveChanged", "GitSignsChanged" }, callback = refresh_all }
 )
 
 return M

@@ -7,6 +7,7 @@ local connection = require("rouse.host.connection")
 local disk = require("rouse.editor.buffers.disk")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
+local refresh = require("rouse.ui.refresh")
 local worktree = require("rouse.review.worktree")
 
 local M = {}
@@ -14,43 +15,35 @@ local M = {}
 --- There is one at a time.
 ---@type rouse.Review?
 local current
---- While a listing is under way, further reasons to refresh share one more.
----@type "once"|"again"|nil
-local refreshing
 
 ---@return rouse.Review?
 local function visible()
   return current and current:is_open() and current.tab == vim.api.nvim_get_current_tabpage() and current or nil
 end
 
---- A review in another tab page waits until it is entered.
-function M.refresh_all()
+--- Lists the changes again if the review is in the current tab page. A hidden review refreshes on `TabEnter`.
+local refresh_visible = refresh.coalesce(function(done)
   local review = visible()
-  if not review or refreshing then
-    refreshing = refreshing and "again"
+  if not review then
+    done()
     return
   end
-  refreshing = "once"
-  connection.call(
-    "review",
-    { target = review.agent, op = { op = "list", whole = review.whole } },
-    function(listing, problem)
-      local again = refreshing == "again"
-      refreshing = nil
-      if again then
-        M.refresh_all()
-      elseif problem then
-        notify.warn(problem)
-      elseif review:is_open() and #listing.files > 0 then
-        review:set_listing(listing)
-      elseif review:is_open() then
-        review:close()
-        notify.info("nothing is left to review")
-        comments.offer(review.agent)
-      end
+  local params = { target = review.agent, op = { op = "list", whole = review.whole } }
+  connection.call("review", params, function(listing, problem)
+    local is_stale = done()
+    if is_stale then
+      return
+    elseif problem then
+      notify.warn(problem)
+    elseif review:is_open() and #listing.files > 0 then
+      review:set_listing(listing)
+    elseif review:is_open() then
+      review:close()
+      notify.info("nothing is left to review")
+      comments.offer(review.agent)
     end
-  )
-end
+  end)
+end)
 
 ---@param agent string
 ---@param whole boolean
@@ -67,7 +60,7 @@ local function open(agent, whole)
       agent = agent,
       whole = whole,
       on_show = function(review)
-        actions.bind(review, M.refresh_all)
+        actions.bind(review, refresh_visible)
       end,
     })
     current:set_listing(listing)
@@ -148,10 +141,10 @@ function M.undo()
   end)
 end
 
-disk.observe(M.refresh_all)
+disk.observe(refresh_visible)
 local group = vim.api.nvim_create_augroup("rouse.review", {})
 vim.api.nvim_create_autocmd("TabLeave", { group = group, callback = actions.unbind })
-vim.api.nvim_create_autocmd({ "TabEnter", "BufWritePost" }, { group = group, callback = M.refresh_all })
+vim.api.nvim_create_autocmd({ "TabEnter", "BufWritePost" }, { group = group, callback = refresh_visible })
 vim.api.nvim_create_autocmd("WinClosed", {
   group = group,
   callback = vim.schedule_wrap(function()

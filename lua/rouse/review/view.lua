@@ -28,7 +28,7 @@ Review.__index = Review
 ---@param lines string[]
 ---@return integer
 local function scratch_buffer(name, lines)
-  local buf = scratch.create((name:gsub("%c", " ")))
+  local buf = scratch.create(name)
   scratch.set_lines(buf, 0, -1, lines)
   scratch.survive_edit(buf)
   vim.bo[buf].bufhidden = "wipe"

@@ -5,6 +5,7 @@ local connection = require("rouse.host.connection")
 local delegation = require("rouse.transcript.delegation")
 local highlight = require("rouse.transcript.highlight")
 local markdown = require("rouse.transcript.markdown")
+local scratch = require("rouse.ui.scratch")
 
 ---@class rouse.Transcript
 ---@field document rouse.Document
@@ -36,13 +37,10 @@ function Transcript.new(options)
       self:stop_watching()
     end,
   })
-  vim.api.nvim_create_autocmd("BufReadCmd", {
-    buffer = self.document.buf,
-    callback = function()
-      highlight.attach(self.document)
-      self:follow(self.agent)
-    end,
-  })
+  scratch.on_edit(self.document.buf, function()
+    highlight.attach(self.document)
+    self:follow(self.agent)
+  end)
   return self
 end
 

@@ -1,11 +1,11 @@
 --- Questions that the host puts to the user. Each waits for a pause, so that it never takes a key meant for a file.
+local Queue = require("rouse.ui.queue")
 local attention = require("rouse.ui.attention")
 local format = require("rouse.ui.format")
 
 local M = {}
 
----@type fun()[]
-local waiting = {}
+local queue = Queue.new()
 
 ---@return boolean
 local function is_at_empty_prompt()
@@ -15,15 +15,13 @@ end
 --- One at a time, since a picker closes the one before it.
 ---@param show fun(answered: fun(answer: any))
 ---@param done fun(answer: any)
-local function in_turn(show, done)
-  local function answered(answer)
-    table.remove(waiting, 1)
-    done(answer)
-    if waiting[1] then
-      vim.schedule(waiting[1])
+local function enqueue(show, done)
+  queue:push(function(show_next)
+    ---@param answer any
+    local function answered(answer)
+      done(answer)
+      vim.schedule(show_next)
     end
-  end
-  table.insert(waiting, function()
     attention.when(is_at_empty_prompt, function()
       -- CTRL-C at Neovim's own prompt is an error.
       if not pcall(show, answered) then
@@ -31,15 +29,12 @@ local function in_turn(show, done)
       end
     end)
   end)
-  if #waiting == 1 then
-    waiting[1]()
-  end
 end
 
 ---@param question { prompt: string, offered: string[] }
 ---@param done fun(choice?: string)
 function M.select(question, done)
-  in_turn(function(answered)
+  enqueue(function(answered)
     local options = { prompt = format.printable(question.prompt), format_item = format.printable }
     vim.ui.select(question.offered, options, answered)
   end, done)
@@ -48,7 +43,7 @@ end
 ---@param question { prompt: string, offered: any }
 ---@param done fun(text?: string)
 function M.input(question, done)
-  in_turn(function(answered)
+  enqueue(function(answered)
     local default = type(question.offered) == "string" and question.offered or nil
     vim.ui.input({ prompt = vim.trim(format.printable(question.prompt)) .. " ", default = default }, answered)
   end, done)

@@ -65,17 +65,24 @@ function M.duration(seconds)
   return ("%dd"):format(seconds / 86400)
 end
 
---- Seconds from one of the host's UTC timestamps to another, or to now.
+local TIMESTAMP = "%Y-%m-%dT%H:%M:%S"
+
+--- Seconds on a clock with no daylight saving time. Only differences between results are meaningful, because
+--- `strptime()` reads the UTC timestamp as local time.
+---@param timestamp string
+---@return integer
+local function seconds_of(timestamp)
+  local date = os.date("*t", vim.fn.strptime(TIMESTAMP, timestamp)) --[[@as osdateparam]]
+  date.isdst = false
+  return os.time(date)
+end
+
+--- The seconds between two RFC 3339 timestamps in UTC.
 ---@param from string
----@param to? string
+---@param to? string The default is now.
 ---@return number
 function M.elapsed(from, to)
-  ---@param stamp string
-  local function seconds(stamp)
-    local year, month, day, hour, min, sec = stamp:match("(%d+)-(%d+)-(%d+)T(%d+):(%d+):(%d+)")
-    return os.time({ year = year, month = month, day = day, hour = hour, min = min, sec = sec, isdst = false })
-  end
-  return seconds(to or tostring(os.date("!%Y-%m-%dT%H:%M:%S"))) - seconds(from)
+  return seconds_of(to or tostring(os.date("!" .. TIMESTAMP))) - seconds_of(from)
 end
 
 --- A Unix time on the local clock, with the weekday unless it is today.

@@ -1,4 +1,6 @@
 --- Buffers that show text from elsewhere, which must never act as a file or a modeline.
+local format = require("rouse.ui.format")
+
 local M = {}
 
 ---@param name? string Made unique by the buffer's number.
@@ -10,12 +12,25 @@ function M.create(name)
   vim.bo[buf].modifiable = false
   vim.bo[buf].undolevels = -1
   if name then
-    vim.api.nvim_buf_set_name(buf, ("rouse://%d/%s"):format(buf, name))
+    vim.api.nvim_buf_set_name(buf, ("rouse://%d/%s"):format(buf, format.printable(name)))
   end
   return buf
 end
 
---- Has `:edit` leave the buffer as it was, where Neovim would empty it.
+--- Calls `load` to fill the buffer again after `:edit`, which empties a buffer that has no file to read.
+---@param buf integer
+---@param load fun()
+function M.on_edit(buf, load)
+  vim.api.nvim_create_autocmd("BufReadCmd", {
+    buffer = buf,
+    -- The result of `load` is dropped, because a true result would delete the autocommand.
+    callback = function()
+      load()
+    end,
+  })
+end
+
+--- Restores the buffer's lines after `:edit`.
 ---@param buf integer
 function M.survive_edit(buf)
   local lines, modified = {}, false
@@ -25,16 +40,13 @@ function M.survive_edit(buf)
       lines, modified = vim.api.nvim_buf_get_lines(buf, 0, -1, false), vim.bo[buf].modified
     end,
   })
-  vim.api.nvim_create_autocmd("BufReadCmd", {
-    buffer = buf,
-    callback = function()
-      local options = vim.bo[buf]
-      local modifiable = options.modifiable
-      M.set_lines(buf, 0, -1, lines)
-      -- Setting the filetype brings the highlighting back.
-      options.modifiable, options.modified, options.filetype = modifiable, modified, options.filetype
-    end,
-  })
+  M.on_edit(buf, function()
+    local options = vim.bo[buf]
+    local modifiable = options.modifiable
+    M.set_lines(buf, 0, -1, lines)
+    -- Setting the filetype brings the highlighting back.
+    options.modifiable, options.modified, options.filetype = modifiable, modified, options.filetype
+  end)
 end
 
 --- Like `nvim_buf_set_lines`, for a buffer that the user cannot edit.

@@ -1,6 +1,7 @@
---- Finding a window for a file, among rouse's own.
+--- Choosing the window in which a file is shown.
 local M = {}
 
+--- Whether a window is neither floating nor one of rouse's views.
 ---@param win integer
 ---@return boolean
 function M.is_for_files(win)
@@ -8,23 +9,58 @@ function M.is_for_files(win)
   return not is_rouse_view and vim.api.nvim_win_get_config(win).relative == ""
 end
 
---- The window for files that is in use, or was last, or else any.
----@param except? integer
----@return integer?
-function M.last_for_file(except)
+--- The windows of this tab page that show an ordinary buffer, starting with the current and the previous window.
+---@return integer[]
+function M.file_windows()
   local candidates =
     { vim.fn.win_getid(), vim.fn.win_getid(vim.fn.winnr("#")), unpack(vim.api.nvim_tabpage_list_wins(0)) }
-  return vim.iter(candidates):find(function(win)
-    return win ~= 0 and win ~= except and M.is_for_files(win) and vim.bo[vim.api.nvim_win_get_buf(win)].buftype == ""
-  end)
+  return vim.tbl_filter(function(win)
+    return win ~= 0 and M.is_for_files(win) and vim.bo[vim.api.nvim_win_get_buf(win)].buftype == ""
+  end, candidates)
 end
 
---- The same, or a new one.
----@param except? integer
----@return integer
-function M.for_file(except)
-  return M.last_for_file(except)
-    or vim.api.nvim_open_win(vim.api.nvim_create_buf(true, false), false, { split = "left", win = -1 })
+--- Opens a window for files at the left edge, without entering the window.
+---@param buf? integer The default is a new, empty buffer.
+---@return integer win
+function M.new_file_window(buf)
+  return vim.api.nvim_open_win(buf or vim.api.nvim_create_buf(true, false), false, { split = "left", win = -1 })
+end
+
+--- Shows a buffer in the most recently used file window that accepts the buffer, or else in a new window.
+--- A window with 'winfixbuf' accepts only the buffer that it already shows.
+---@param buf integer
+---@param except? integer A window that must not be chosen.
+---@return integer win
+function M.show_buffer(buf, except)
+  for _, win in ipairs(M.file_windows()) do
+    if win ~= except and vim.api.nvim_win_get_buf(win) == buf then
+      return win
+    elseif win ~= except and not vim.wo[win].winfixbuf then
+      vim.api.nvim_win_set_buf(win, buf)
+      return win
+    end
+  end
+  return M.new_file_window(buf)
+end
+
+--- Opens a file in a file window, and enters that window.
+---@param path string
+---@param line? integer
+---@param split? "split"|"vsplit"|"tab split" Opens the file in a window that this command splits off.
+function M.open_file(path, line, split)
+  -- `:edit` would run a name such as `+quit` as a command.
+  local buf = vim.fn.bufadd(vim.fn.fnamemodify(path, ":."))
+  vim.bo[buf].buflisted = true
+  if split then
+    vim.api.nvim_set_current_win(M.file_windows()[1] or M.new_file_window())
+    vim.cmd(split)
+    vim.api.nvim_set_current_buf(buf)
+  else
+    vim.api.nvim_set_current_win(M.show_buffer(buf))
+  end
+  if line then
+    vim.fn.cursor(line, 1)
+  end
 end
 
 return M
