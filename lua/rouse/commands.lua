@@ -58,7 +58,7 @@ local COMMANDS = {
     run = function(arguments)
       ---@param row rouse.Row
       local function open(row)
-        attach.open(row)
+        attach.open(row, arguments.smods)
       end
       if arguments.args == "" then
         picker.pick("Attach to", open)

@@ -13,6 +13,7 @@ local defaults = {
   clock = 12,
   width = 0.4,
   prompt_height = 5,
+  -- The actions of the chat have bare names, and those of other views start with the view's name.
   keys = {
     send = { "<CR>", "<C-s>" },
     follow_up = "<M-CR>",
@@ -20,11 +21,79 @@ local defaults = {
     allow = "gy",
     always = "ga",
     deny = "gn",
+    write = { "i", "a" },
     panel = "<M-a>",
     open_path = "gf",
     toggle_fold = "<CR>",
     close = "gq",
     help = "g?",
+
+    float_close = { "q", "<Esc>" },
+    attach_detach = [[<C-\><C-\>]],
+
+    tree_go_back = "<CR>",
+    tree_undo = "u",
+    tree_undo_files = "U",
+    tree_fork = "f",
+
+    panel_next = { "<Right>", "<Tab>" },
+    panel_prev = { "<Left>", "<S-Tab>" },
+    panel_child = { "1", "2", "3", "4", "5", "6", "7", "8" },
+    panel_next_call = "]",
+    panel_prev_call = "[",
+    panel_attach = "<CR>",
+    panel_close = { "q", "<Esc>" },
+
+    review_keep_hunk = "dp",
+    review_revert_hunk = "do",
+    review_keep_file = "dP",
+    review_revert_file = "dO",
+    review_comment = "dc",
+    review_send = "gs",
+    review_next_file = "]f",
+    review_prev_file = "[f",
+    review_open = "<CR>",
+    review_toggle_scope = "gw",
+    review_close = "gq",
+
+    git_stage = "s",
+    git_unstage = "u",
+    git_toggle_stage = "-",
+    git_unstage_all = "U",
+    git_discard = "X",
+    git_toggle_diff = "=",
+    git_show_diff = ">",
+    git_hide_diff = "<lt>",
+    git_vdiffsplit = { "dd", "dv" },
+    git_diffsplit = "ds",
+    git_open = "<CR>",
+    git_split = "o",
+    git_vsplit = "gO",
+    git_tab = "O",
+    git_next_item = ")",
+    git_prev_item = "(",
+    git_next_hunk = "]c",
+    git_prev_hunk = "[c",
+    git_next_section = "]]",
+    git_prev_section = "[[",
+    git_untracked = "gu",
+    git_unstaged = "gU",
+    git_staged = "gs",
+    git_commit = "cc",
+    git_amend = "ca",
+    git_amend_no_edit = "ce",
+    git_reword = "cw",
+    git_fixup = "cf",
+    git_stash = "czz",
+    git_stash_pop = "czp",
+    git_rebase = "ri",
+    git_rebase_continue = "rr",
+    git_rebase_abort = "ra",
+    git_cmdline = ".",
+    git_ask_agent = "ga",
+    git_open_commit = { "<CR>", "o" },
+    git_draft = "ga",
+    git_close = "gq",
   },
 }
 
@@ -74,6 +143,7 @@ end
 ---@return string[]
 function M.keys(action)
   local keys = M.get().keys[action]
+  assert(keys ~= nil, "there is no action " .. action)
   if type(keys) == "string" then
     return { keys }
   end

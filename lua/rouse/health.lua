@@ -71,6 +71,9 @@ function M.check()
   if vim.fn.executable("bash") == 0 then
     vim.health.error("bash is not on the PATH", "Install it: every command runs in bash.")
   end
+  if vim.fn.executable("git") == 0 then
+    vim.health.error("git is not on the PATH", "Install it: :AgentGit, :AgentReview and :AgentUndo need git.")
+  end
   check_options()
   if check_binary() then
     check_host()

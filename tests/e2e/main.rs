@@ -17,6 +17,7 @@ mod host;
 mod hostile;
 mod install;
 mod jobs;
+mod keys;
 mod language;
 mod layers;
 mod limits;

@@ -54,10 +54,11 @@ function Chat:make_buffers()
   vim.b[self.prompt].rouse_agent = self.agent
 end
 
-function Chat:open()
+---@param modifiers? rouse.Modifiers
+function Chat:open(modifiers)
   self.was_opened = true
   self:make_buffers()
-  layout.open(self)
+  layout.open(self, modifiers)
   self.changed()
 end
 

@@ -4,6 +4,7 @@ local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
+local split = require("rouse.ui.split")
 local ticker = require("rouse.host.ticker")
 
 local M = {}
@@ -56,13 +57,30 @@ local function selection(arguments)
   }
 end
 
---- `:Agent`.
+--- Opens a new tab page that holds only a chat, which shows the same agent as the chat of the previous tab page.
+---@param modifiers rouse.Modifiers
+---@return rouse.Chat
+local function open_in_new_tab(modifiers)
+  local previous, chat = M.existing(), Chat.new(redraw)
+  chat:open(modifiers)
+  chats[vim.api.nvim_get_current_tabpage()] = chat
+  chat:switch(previous and previous.agent)
+  chat:focus()
+  return chat
+end
+
 ---@param arguments rouse.Arguments
-function M.open(arguments)
-  local chat, has_message = current(), arguments.args ~= ""
-  chat.selection = selection(arguments) or chat.selection
+---@param is_new boolean Whether to start a new conversation.
+local function open(arguments, is_new)
+  local selected, has_message = selection(arguments), arguments.args ~= ""
+  local chat = split.wants_tab(arguments.smods) and open_in_new_tab(arguments.smods) or current()
+  if is_new then
+    is_first, chat.selection = false, nil
+    chat:switch(nil)
+  end
+  chat.selection = selected or chat.selection
   resume_on_first_use(chat, has_message)
-  chat:open()
+  chat:open(arguments.smods)
   if has_message then
     chat:send(arguments.args, "steer")
   else
@@ -72,13 +90,16 @@ function M.open(arguments)
   end
 end
 
+--- `:Agent`.
+---@param arguments rouse.Arguments
+function M.open(arguments)
+  open(arguments, false)
+end
+
 --- `:AgentNew`.
 ---@param arguments rouse.Arguments
 function M.new(arguments)
-  is_first = false
-  current():switch(nil)
-  current().selection = nil
-  M.open(arguments)
+  open(arguments, true)
 end
 
 --- Makes an agent this tab page's.

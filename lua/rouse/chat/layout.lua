@@ -1,6 +1,7 @@
 --- The chat's two windows: the transcript at the side, and the prompt below it.
 local config = require("rouse.config")
 local scratch = require("rouse.ui.scratch")
+local split = require("rouse.ui.split")
 local windows = require("rouse.ui.windows")
 
 local M = {}
@@ -91,25 +92,29 @@ local function reserve(win)
   })
 end
 
---- Opens whichever window is missing, without moving the cursor.
+--- Opens whichever of the two windows is missing. The cursor stays where it is, unless `:tab` opens a tab page.
 ---@param chat rouse.Chat
-function M.open(chat)
+---@param modifiers? rouse.Modifiers
+function M.open(chat, modifiers)
   if is_open(chat) then
     return
   end
   local options, document = config.get(), chat.transcript.document
   local transcript, prompt = vim.fn.bufwinid(document.buf), vim.fn.bufwinid(chat.prompt)
   if transcript == -1 then
-    local width = options.width > 1 and options.width or math.max(vim.o.columns * options.width, MIN_WIDTH)
-    local place = prompt ~= -1 and { split = "above", win = prompt }
-      or { split = "right", win = -1, width = math.floor(width) }
-    transcript = vim.api.nvim_open_win(document.buf, false, place)
+    if prompt == -1 then
+      local width = options.width > 1 and options.width or math.max(vim.o.columns * options.width, MIN_WIDTH)
+      local placement = { side = "right", width = math.floor(width), enter = split.wants_tab(modifiers) }
+      transcript = split.open(document.buf, placement, modifiers)
+    else
+      transcript = split.open(document.buf, { side = "above", win = prompt })
+    end
     document:setup_window(transcript)
     reserve(transcript)
     vim.wo[transcript][0].winfixwidth = true
   end
   if prompt == -1 then
-    prompt = vim.api.nvim_open_win(chat.prompt, false, { split = "below", win = transcript })
+    prompt = split.open(chat.prompt, { side = "below", win = transcript })
     reserve(prompt)
     scratch.set_window_options(
       prompt,

@@ -57,7 +57,8 @@ function M.prompt(chat)
       keys.action("follow_up", "Send when the turn ends", function()
         chat:submit("follow_up")
       end),
-    }, shared(chat))
+    }, shared(chat)),
+    { insert_chords = true }
   )
 end
 
@@ -74,7 +75,7 @@ function M.transcript(chat)
       keys.action("toggle_fold", "Open or close a fold", function()
         vim.cmd("silent! normal! za")
       end),
-      { keys = { "i", "a" }, desc = "Write a message", run = write },
+      keys.action("write", "Write a message", write),
     }, shared(chat))
   )
 end

@@ -2,6 +2,7 @@
 local format = require("rouse.ui.format")
 local install = require("rouse.host.install")
 local notify = require("rouse.ui.notify")
+local split = require("rouse.ui.split")
 
 local M = {}
 
@@ -104,8 +105,8 @@ end
 --- In a terminal, where the address can be read, copied and pasted back.
 ---@param on_ready fun()
 local function sign_in(on_ready)
-  vim.cmd("botright new")
-  local buf = vim.api.nvim_get_current_buf()
+  local buf = vim.api.nvim_create_buf(true, false)
+  split.open(buf, { side = "below", enter = true })
   vim.fn.jobstart({ install.find(), "login", "chatgpt" }, {
     term = true,
     on_exit = function(_, code)

@@ -32,7 +32,13 @@ end
 ---@param points rouse.Point[]
 ---@param restore rouse.Restore
 local function show(chat, points, restore)
-  local buf = float.show("<CR> go back · u with the files · f fork · g? keys", vim.tbl_map(line, points))
+  local title = keys.hints(
+    { "tree_go_back", "go back" },
+    { "tree_undo", "with the files" },
+    { "tree_fork", "fork" },
+    { "help", "keys" }
+  )
+  local buf = float.show(title, vim.tbl_map(line, points))
   local win = vim.api.nvim_get_current_win()
   vim.wo[win].cursorline = true
   for index, point in ipairs(points) do
@@ -65,10 +71,10 @@ local function show(chat, points, restore)
     end
   end
   keys.bind(buf, {
-    { keys = { "<CR>" }, desc = "Go back to this point; a message is reopened for editing", run = at_point("tree") },
-    { keys = { "u" }, desc = "Go back to this point, and restore the files too", run = at_point("tree", true) },
-    { keys = { "U" }, desc = "Restore only the files to this point", run = at_point(nil, true) },
-    { keys = { "f" }, desc = "Carry on from this point in a new agent", run = at_point("fork") },
+    keys.action("tree_go_back", "Go back to this point; a message is reopened for editing", at_point("tree")),
+    keys.action("tree_undo", "Go back to this point, and restore the files too", at_point("tree", true)),
+    keys.action("tree_undo_files", "Restore only the files to this point", at_point(nil, true)),
+    keys.action("tree_fork", "Carry on from this point in a new agent", at_point("fork")),
   })
   vim.bo[buf].filetype = "rouse-tree"
 end

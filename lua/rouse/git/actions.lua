@@ -230,14 +230,15 @@ local function pop_stash(view, row)
   )
 end
 
---- Keys, what they do, how, and whether they work on a selection too.
+--- Each entry has the action's name in `vim.g.rouse.keys`, its description, its function, and whether the action
+--- also works on a Visual selection.
 ---@type [string, string, rouse.Act, boolean?][]
 local ACTIONS = {
-  { "s", "Stage", changing("stage"), true },
-  { "u", "Unstage", changing("unstage"), true },
-  { "-", "Stage or unstage", changing(), true },
+  { "git_stage", "Stage", changing("stage"), true },
+  { "git_unstage", "Unstage", changing("unstage"), true },
+  { "git_toggle_stage", "Stage or unstage", changing(), true },
   {
-    "U",
+    "git_unstage_all",
     "Unstage everything",
     function(view)
       change(
@@ -252,57 +253,54 @@ local ACTIONS = {
       )
     end,
   },
-  { "X", "Discard, and say how to get it back", changing("discard"), true },
-  { "=", "Show or hide the diff", expanding(), true },
-  { ">", "Show the diff", expanding(true), true },
-  { "<lt>", "Hide the diff", expanding(false), true },
-  { "dd dv", "Compare side by side", comparing(true) },
-  { "ds", "Compare one above the other", comparing(false) },
-  { "<CR>", "Open", opening() },
-  { "o", "Open in a split", opening("split") },
-  { "gO", "Open in a vertical split", opening("vsplit") },
-  { "O", "Open in a tab page", opening("tab split") },
-  { ")", "Next file, hunk or commit", moving(1, is_item) },
-  { "(", "Previous file, hunk or commit", moving(-1, is_item) },
-  { "]c", "Next hunk", moving_by_hunk(1) },
-  { "[c", "Previous hunk", moving_by_hunk(-1) },
-  { "]]", "Next section", moving(1, is_heading) },
-  { "[[", "Previous section", moving(-1, is_heading) },
-  { "gu", "Go to the untracked or unstaged files", jumping("untracked", "unstaged") },
-  { "gU", "Go to the unstaged files", jumping("unstaged") },
-  { "gs", "Go to the staged files", jumping("staged") },
-  { "cc", "Commit", running("commit") },
-  { "ca", "Amend", running("commit --amend") },
-  { "ce", "Amend, keeping the message", running("commit --amend --no-edit") },
-  { "cw", "Reword the last commit", running("commit --amend --only") },
-  { "cf", "Commit as a fixup of this commit", fixup },
-  { "czz", "Stash", running("stash push") },
-  { "czp", "Pop this stash, or the newest", pop_stash },
+  { "git_discard", "Discard, and say how to get it back", changing("discard"), true },
+  { "git_toggle_diff", "Show or hide the diff", expanding(), true },
+  { "git_show_diff", "Show the diff", expanding(true), true },
+  { "git_hide_diff", "Hide the diff", expanding(false), true },
+  { "git_vdiffsplit", "Compare side by side", comparing(true) },
+  { "git_diffsplit", "Compare one above the other", comparing(false) },
+  { "git_open", "Open", opening() },
+  { "git_split", "Open in a split", opening("split") },
+  { "git_vsplit", "Open in a vertical split", opening("vsplit") },
+  { "git_tab", "Open in a tab page", opening("tab split") },
+  { "git_next_item", "Next file, hunk or commit", moving(1, is_item) },
+  { "git_prev_item", "Previous file, hunk or commit", moving(-1, is_item) },
+  { "git_next_hunk", "Next hunk", moving_by_hunk(1) },
+  { "git_prev_hunk", "Previous hunk", moving_by_hunk(-1) },
+  { "git_next_section", "Next section", moving(1, is_heading) },
+  { "git_prev_section", "Previous section", moving(-1, is_heading) },
+  { "git_untracked", "Go to the untracked or unstaged files", jumping("untracked", "unstaged") },
+  { "git_unstaged", "Go to the unstaged files", jumping("unstaged") },
+  { "git_staged", "Go to the staged files", jumping("staged") },
+  { "git_commit", "Commit", running("commit") },
+  { "git_amend", "Amend", running("commit --amend") },
+  { "git_amend_no_edit", "Amend, keeping the message", running("commit --amend --no-edit") },
+  { "git_reword", "Reword the last commit", running("commit --amend --only") },
+  { "git_fixup", "Commit as a fixup of this commit", fixup },
+  { "git_stash", "Stash", running("stash push") },
+  { "git_stash_pop", "Pop this stash, or the newest", pop_stash },
   {
-    "ri",
+    "git_rebase",
     "Rebase from this commit, or the upstream",
     function(view, row)
       git(view, "rebase --interactive " .. (row.item and row.item.hash and row.item.hash .. "^" or ""))
     end,
   },
-  { "rr", "Continue the rebase", running("rebase --continue") },
-  { "ra", "Abort the rebase", running("rebase --abort") },
-  { ".", "Start a command line with this file", complete_line },
-  { "ga", "Hand the last failure or this conflict to the agent", send_to_agent },
+  { "git_rebase_continue", "Continue the rebase", running("rebase --continue") },
+  { "git_rebase_abort", "Abort the rebase", running("rebase --abort") },
+  { "git_cmdline", "Start a command line with this file", complete_line },
+  { "git_ask_agent", "Hand the last failure or this conflict to the agent", send_to_agent },
 }
 
 ---@param view rouse.StatusView
 function M.bind(view)
-  local bindings = { output.close }
+  local bindings = { output.close_binding() }
   for _, action in ipairs(ACTIONS) do
-    table.insert(bindings, {
-      keys = vim.split(action[1], " "),
-      desc = action[2],
-      modes = action[4] and { "n", "x" } or nil,
-      run = function()
-        action[3](view, view.rows[vim.fn.line(".")] or {})
-      end,
-    })
+    local name, desc, act, is_visual = unpack(action)
+    local function at_cursor()
+      act(view, view.rows[vim.fn.line(".")] or {})
+    end
+    table.insert(bindings, keys.action(name, desc, at_cursor, is_visual and { "n", "x" } or nil))
   end
   keys.bind(view.buf, bindings)
 end

@@ -5,6 +5,7 @@ local output = require("rouse.git.output")
 local places = require("rouse.git.place")
 local run = require("rouse.git.run")
 local scratch = require("rouse.ui.scratch")
+local split = require("rouse.ui.split")
 local text = require("rouse.editor.buffers.text")
 
 local M = {}
@@ -82,7 +83,7 @@ function M.open(place)
     end
     local view = vim.api.nvim_win_call(source, vim.fn.winsaveview)
     local width = vim.api.nvim_strwidth(blame.labels[1] or "") + 1
-    local win = vim.api.nvim_open_win(buf, false, { split = "left", win = source, width = width })
+    local win = split.open(buf, { side = "left", win = source, width = width })
     scratch.set_window_options(
       win,
       vim.tbl_extend(
@@ -95,7 +96,7 @@ function M.open(place)
       vim.fn.winrestview({ topline = view.topline, lnum = view.lnum })
     end)
     sync_scrolling(win, source)
-    keys.bind(buf, { run.open_commit, output.close })
+    keys.bind(buf, { run.open_commit_binding(), output.close_binding() })
     vim.bo[buf].filetype = "rouse-git"
     vim.api.nvim_create_autocmd("BufWipeout", {
       buffer = buf,

@@ -42,11 +42,11 @@ function M.command(arguments)
   local name, rest = arguments.args:match("^(%S*)%s*(.*)$")
   local revision = rest ~= "" and rest or nil
   if name == "" then
-    status.open(place)
+    status.open(place, arguments.smods)
   elseif name == "blame" and rest == "" then
     blame.open(place)
   elseif name == "log" and is_plain_log(arguments.fargs) then
-    log.open(place, rest)
+    log.open(place, rest, arguments.smods)
   elseif name == "diffsplit" then
     versions.diffsplit(place, { revision }, not arguments.smods.horizontal)
   elseif name == "read" then
@@ -54,7 +54,7 @@ function M.command(arguments)
   elseif name == "write" then
     versions.write(place)
   else
-    run.run(place, arguments.args)
+    run.run(place, arguments.args, arguments.smods)
   end
 end
 

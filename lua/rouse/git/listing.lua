@@ -1,4 +1,6 @@
 --- The status as lines, each of which knows what it stands for.
+local keys = require("rouse.ui.keys")
+
 local M = {}
 
 ---@alias rouse.Diff { header: string, hunks: string[] }
@@ -34,7 +36,11 @@ function M.render(status)
     lines[#lines + 1], rows[#rows + 1] = text, row
   end
   add("Head: " .. status.head, blank)
-  for _, header in ipairs({ { "Upstream: ", status.upstream }, { "Under way: ", status.operation }, { "Help: ", "g?" } }) do
+  for _, header in ipairs({
+    { "Upstream: ", status.upstream },
+    { "Under way: ", status.operation },
+    { "Help: ", keys.name("help") },
+  }) do
     if header[2] then
       add(header[1] .. header[2], blank)
     end

@@ -6,6 +6,7 @@ local output = require("rouse.git.output")
 local places = require("rouse.git.place")
 local run = require("rouse.git.run")
 local scratch = require("rouse.ui.scratch")
+local split = require("rouse.ui.split")
 
 local M = {}
 
@@ -21,7 +22,8 @@ end
 
 ---@param place rouse.Place
 ---@param line string The arguments of `log`.
-function M.open(place, line)
+---@param modifiers rouse.Modifiers
+function M.open(place, line, modifiers)
   local is_awaited = attention.mark()
   ---@param skip integer
   ---@param on_page fun(commits: { label: string }[])
@@ -35,9 +37,9 @@ function M.open(place, line)
     end
     local buf = output.buffer("git log " .. line, place)
     scratch.set_lines(buf, 0, -1, labels(first))
-    local win = vim.api.nvim_open_win(buf, is_awaited(), { split = "above", win = -1 })
+    local win = split.open(buf, { side = "above", enter = is_awaited() }, modifiers)
     scratch.set_window_options(win, { wrap = false, cursorline = true, scrollbind = false, cursorbind = false })
-    keys.bind(buf, { run.open_commit, output.close })
+    keys.bind(buf, { run.open_commit_binding(), output.close_binding() })
     vim.bo[buf].filetype = "rouse-git"
 
     local may_fetch = #first == PAGE

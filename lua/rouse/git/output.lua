@@ -1,6 +1,7 @@
 --- Buffers for what git prints.
 local keys = require("rouse.ui.keys")
 local scratch = require("rouse.ui.scratch")
+local split = require("rouse.ui.split")
 
 local M = {}
 
@@ -34,27 +35,34 @@ function M.fill(buf, lines, from)
   end
 end
 
----@type rouse.Binding
-M.close = {
-  keys = { "gq" },
-  desc = "Close",
-  run = function()
+---@return rouse.Binding
+function M.close_binding()
+  return keys.action("git_close", "Close", function()
     vim.api.nvim_buf_delete(0, { force = true })
-  end,
-}
+  end)
+end
 
----@param options { name: string, top: string, lines: string[], filetype?: string, focus: boolean, bindings?: rouse.Binding[] }
+---@class rouse.GitOutput
+---@field name string
+---@field top string The top of the worktree.
+---@field lines string[]
+---@field filetype? string
+---@field focus boolean
+---@field bindings? rouse.Binding[]
+---@field modifiers? rouse.Modifiers
+
+---@param options rouse.GitOutput
 ---@return integer win
 function M.show(options)
   local buf = M.buffer(options.name, { dir = options.top })
   M.fill(buf, options.lines)
   local height = math.min(#options.lines + 1, math.floor(vim.o.lines / 2))
-  local win = vim.api.nvim_open_win(buf, options.focus, { split = "below", win = -1, height = height })
+  local win = split.open(buf, { side = "below", height = height, enter = options.focus }, options.modifiers)
   scratch.set_window_options(
     win,
     { scrollbind = false, cursorbind = false, diff = false, foldenable = false, winbar = "" }
   )
-  keys.bind(buf, vim.list_extend({ M.close }, options.bindings or {}))
+  keys.bind(buf, vim.list_extend({ M.close_binding() }, options.bindings or {}))
   vim.bo[buf].filetype = options.filetype or "rouse-output"
   return win
 end

@@ -5,6 +5,7 @@ local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
 local places = require("rouse.git.place")
 local run = require("rouse.git.run")
+local split = require("rouse.ui.split")
 
 local M = {}
 
@@ -50,7 +51,8 @@ function M.edit(request, done)
     local buf = vim.fn.bufadd(request.file)
     vim.bo[buf].swapfile = false
     vim.bo[buf].modeline = false
-    local win = vim.api.nvim_open_win(buf, focus, { split = "above", win = -1 })
+    local modifiers = vim.tbl_get(run.running, request.key, "modifiers")
+    local win = split.open(buf, { side = "above", enter = focus }, modifiers)
     vim.bo[buf].bufhidden = "wipe"
     vim.b[buf].rouse_git = { dir = request.top }
     -- Not in the file, so that `:q!` commits none of it.
@@ -60,15 +62,12 @@ function M.edit(request, done)
     vim.api.nvim_win_set_cursor(win, { 1, 0 })
     if vim.endswith(request.file, "COMMIT_EDITMSG") then
       keys.bind(buf, {
-        {
-          keys = { "ga" },
-          desc = "Have the agent draft the message",
-          run = function()
-            draft(buf)
-          end,
-        },
+        keys.action("git_draft", "Have the agent draft the message", function()
+          draft(buf)
+        end),
       })
-      vim.wo[win][0].winbar = format.bar(" :wq commits · ga drafts a message", "RouseDim")
+      local hints = keys.hints({ "git_draft", "drafts a message" })
+      vim.wo[win][0].winbar = format.bar(" :wq commits" .. (hints ~= "" and " · " .. hints or ""), "RouseDim")
     end
     local is_done = false
     -- `:edit` unloads the buffer too, and leaving Neovim does not wipe it out.
@@ -83,7 +82,7 @@ function M.edit(request, done)
       end,
     })
     if not focus then
-      notify.info(("git waits for %s, in the window above"):format(vim.fs.basename(request.file)))
+      notify.info(("git waits for %s, in a new window"):format(vim.fs.basename(request.file)))
     end
   end)
 end

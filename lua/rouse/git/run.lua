@@ -2,6 +2,7 @@
 local attention = require("rouse.ui.attention")
 local chats = require("rouse.chat")
 local format = require("rouse.ui.format")
+local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
@@ -14,8 +15,13 @@ local FAILURE_TAIL_LINES = 150
 
 ---@alias rouse.GitResult { top: string, code?: integer, lines: string[], filetype?: string, job?: string, log?: string }
 
---- The commands under way, by the key that the host knows them by.
----@type table<integer, { name: string, is_awaited: fun(): boolean }>
+---@class rouse.GitCommand
+---@field name string
+---@field is_awaited fun(): boolean Whether the user has done nothing else since starting the command.
+---@field modifiers? rouse.Modifiers Where the command's output, or its message to edit, opens.
+
+--- The running commands, by the key that the host uses for them.
+---@type table<integer, rouse.GitCommand>
 M.running = {}
 
 --- Each repository's last command, if that failed.
@@ -25,17 +31,15 @@ M.failures = {}
 local next_key = 1
 
 --- The key that shows the commit whose hash is the first on the cursor's line.
----@type rouse.Binding
-M.open_commit = {
-  keys = { "<CR>", "o" },
-  desc = "Open the commit",
-  run = function()
+---@return rouse.Binding
+function M.open_commit_binding()
+  return keys.action("git_open_commit", "Open the commit", function()
     local hash = vim.api.nvim_get_current_line():match("%f[%w]%x%x%x%x%x%x%x+%f[%W]")
     if hash and not hash:find("^0+$") then
       M.show_commit(vim.b.rouse_git, hash)
     end
-  end,
-}
+  end)
+end
 
 --- Called by the host.
 ---@param update { key: integer, line: string }
@@ -69,18 +73,19 @@ end
 
 ---@param line string
 ---@param result rouse.GitResult
----@param is_awaited fun(): boolean
-local function present(line, result, is_awaited)
-  local failed, name = result.code ~= 0, "git " .. line:match("%S*")
+---@param command rouse.GitCommand
+local function present(line, result, command)
+  local failed, name = result.code ~= 0, command.name
   local text = table.concat(vim.tbl_map(vim.trim, vim.list_slice(result.lines, 1, MESSAGE_LINES)), " · ")
   local fits = vim.api.nvim_strwidth(format.printable(text)) + #"rouse: " <= vim.v.echospace
-  local bindings
+  local bindings = { M.open_commit_binding() }
   if result.job then
     M.failures[result.top] = failed and function()
       send_failure_to_agent(line, result)
     end or nil
-    bindings = failed and { { keys = { "ga" }, desc = "Hand this failure to the agent", run = M.failures[result.top] } }
-      or nil
+    if failed then
+      table.insert(bindings, keys.action("git_ask_agent", "Hand this failure to the agent", M.failures[result.top]))
+    end
   end
 
   -- A read is asked for its output, and a failed job offers a key, so these are seldom mere messages.
@@ -93,18 +98,19 @@ local function present(line, result, is_awaited)
   attention.when(function()
     return true
   end, function()
-    local focus = is_awaited() and (failed or not result.job)
+    local focus = command.is_awaited() and (failed or not result.job)
     local win = output.show({
       name = "git " .. line,
       top = result.top,
       lines = result.lines,
       filetype = result.filetype,
       focus = focus,
-      bindings = vim.list_extend({ M.open_commit }, bindings or {}),
+      bindings = bindings,
+      modifiers = command.modifiers,
     })
-    if bindings then
-      vim.wo[win][0].winbar =
-        format.bar((" %s failed · ga hands it to the agent · gq closes"):format(name), "RouseError")
+    if failed and result.job then
+      local hints = keys.hints({ "git_ask_agent", "hands it to the agent" }, { "git_close", "closes" })
+      vim.wo[win][0].winbar = format.bar((" %s failed · %s"):format(name, hints), "RouseError")
       notify.warn(("%s failed: %s"):format(name, result.lines[#result.lines]))
     end
   end)
@@ -112,13 +118,14 @@ end
 
 ---@param place rouse.Place
 ---@param line string
-function M.run(place, line)
+---@param modifiers? rouse.Modifiers
+function M.run(place, line, modifiers)
   local key = next_key
   next_key = key + 1
-  M.running[key] = { name = "git " .. line:match("%S*"), is_awaited = attention.mark() }
+  M.running[key] = { name = "git " .. line:match("%S*"), is_awaited = attention.mark(), modifiers = modifiers }
   statusline.set("git" .. key, M.running[key].name .. "…")
   places.call(place, { op = "run", line = line, file = place.file, key = key }, function(result, problem)
-    local is_awaited = M.running[key].is_awaited
+    local command = M.running[key]
     M.running[key] = nil
     statusline.set("git" .. key, nil)
     if problem then
@@ -127,7 +134,7 @@ function M.run(place, line)
       if result.job then
         places.changed()
       end
-      present(line, result, is_awaited)
+      present(line, result, command)
     end
     local data =
       { args = line, code = result and result.code or -1, top = result and result.top, job = result and result.job }

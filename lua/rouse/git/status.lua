@@ -8,6 +8,7 @@ local output = require("rouse.git.output")
 local places = require("rouse.git.place")
 local refresh = require("rouse.ui.refresh")
 local scratch = require("rouse.ui.scratch")
+local split = require("rouse.ui.split")
 
 local M = {}
 
@@ -91,14 +92,15 @@ local function create(top)
 end
 
 ---@param place rouse.Place
-function M.open(place)
+---@param modifiers rouse.Modifiers
+function M.open(place, modifiers)
   local is_awaited = attention.mark()
   places.request(place, { op = "status", expanded = {} }, function(status)
     local focus, known = is_awaited(), views[status.top]
     local view = known or create(status.top)
     local win = vim.fn.bufwinid(view.buf)
-    if win == -1 then
-      win = vim.api.nvim_open_win(view.buf, false, { split = "above", win = -1 })
+    if win == -1 or split.wants_tab(modifiers) then
+      win = split.open(view.buf, { side = "above" }, modifiers)
       scratch.set_window_options(
         win,
         { wrap = false, cursorline = true, foldenable = false, diff = false, scrollbind = false, cursorbind = false }

@@ -4,6 +4,7 @@ local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
 local places = require("rouse.git.place")
 local scratch = require("rouse.ui.scratch")
+local split = require("rouse.ui.split")
 local text = require("rouse.editor.buffers.text")
 
 local M = {}
@@ -33,7 +34,7 @@ local function version_buffer(place, version, source)
       end,
     })
   end
-  keys.bind(buf, { output.close })
+  keys.bind(buf, { output.close_binding() })
   vim.bo[buf].filetype = vim.bo[source].filetype
   return buf
 end
@@ -58,7 +59,7 @@ function M.diffsplit(place, revisions, vertical)
       if index == 2 and #revisions == 2 then
         vim.api.nvim_win_set_buf(source, buf)
       else
-        table.insert(windows, vim.api.nvim_open_win(buf, false, { split = sides[index], win = source }))
+        table.insert(windows, split.open(buf, { side = sides[index], win = source }))
         scratch.set_window_options(windows[#windows], { number = vim.wo[source].number })
       end
     end

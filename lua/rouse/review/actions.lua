@@ -7,9 +7,9 @@ local text = require("rouse.editor.buffers.text")
 
 local M = {}
 
---- Takes the lent keys out of a file's buffer, and gives back those that they hid.
+--- Removes the review's keys from the file's own buffer.
 ---@type fun()?
-local give_back
+local unbind_file
 
 --- In the list, the file under the cursor.
 ---@param review rouse.Review
@@ -90,43 +90,23 @@ local function bindings(review, refresh)
     refresh()
   end
   return {
-    { keys = { "dp" }, desc = "Keep this hunk", run = keep },
-    { keys = { "do" }, desc = "Revert this hunk", run = revert },
-    { keys = { "dP" }, desc = "Keep this file", run = with(whole_file, "keep") },
-    { keys = { "dO" }, desc = "Revert this file", run = with(whole_file, "revert") },
-    { keys = { "dc" }, desc = "Comment on this hunk", run = with(comments.add, review) },
-    { keys = { "gs" }, desc = "Send the comments to the agent", run = send },
-    { keys = { "]f" }, desc = "Next file", run = with(step, 1) },
-    { keys = { "[f" }, desc = "Previous file", run = with(step, -1) },
-    { keys = { "gw" }, desc = "The whole conversation, or only the last message", run = toggle_scope },
-    { keys = { "gq" }, desc = "Close the review", run = with(review.close, review) },
+    keys.action("review_keep_hunk", "Keep this hunk", keep),
+    keys.action("review_revert_hunk", "Revert this hunk", revert),
+    keys.action("review_keep_file", "Keep this file", with(whole_file, "keep")),
+    keys.action("review_revert_file", "Revert this file", with(whole_file, "revert")),
+    keys.action("review_comment", "Comment on this hunk", with(comments.add, review)),
+    keys.action("review_send", "Send the comments to the agent", send),
+    keys.action("review_next_file", "Next file", with(step, 1)),
+    keys.action("review_prev_file", "Previous file", with(step, -1)),
+    keys.action("review_toggle_scope", "The whole conversation, or only the last message", toggle_scope),
+    keys.action("review_close", "Close the review", with(review.close, review)),
   }
 end
 
 function M.unbind()
-  if give_back then
-    give_back()
-    give_back = nil
-  end
-end
-
----@param buf integer
----@param lent rouse.Binding[]
-local function lend(buf, lent)
-  local own = vim.api.nvim_buf_get_keymap(buf, "n")
-  keys.bind(buf, lent)
-  give_back = function()
-    if not vim.api.nvim_buf_is_valid(buf) then
-      return
-    end
-    for _, binding in ipairs(lent) do
-      for _, key in ipairs(binding.keys) do
-        pcall(vim.keymap.del, "n", key, { buffer = buf })
-      end
-    end
-    vim.api.nvim_buf_call(buf, function()
-      vim.iter(own):each(vim.fn.mapset)
-    end)
+  if unbind_file then
+    unbind_file()
+    unbind_file = nil
   end
 end
 
@@ -138,11 +118,11 @@ function M.bind(review, refresh)
     review:show(target(review))
     vim.api.nvim_set_current_win(review.right)
   end
-  local in_list = { { keys = { "<CR>" }, desc = "Show this file", run = open } }
+  local in_list = { keys.action("review_open", "Show this file", open) }
   keys.bind(vim.api.nvim_win_get_buf(review.list), vim.list_extend(in_list, bindings(review, refresh)))
   keys.bind(vim.api.nvim_win_get_buf(review.left), bindings(review, refresh))
   if vim.api.nvim_get_current_tabpage() == review.tab then
-    lend(vim.api.nvim_win_get_buf(review.right), bindings(review, refresh))
+    unbind_file = keys.bind_temporarily(vim.api.nvim_win_get_buf(review.right), bindings(review, refresh))
   end
 end
 

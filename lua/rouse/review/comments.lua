@@ -2,6 +2,7 @@
 local connection = require("rouse.host.connection")
 local draft = require("rouse.chat.draft")
 local format = require("rouse.ui.format")
+local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
 local text = require("rouse.editor.buffers.text")
 
@@ -57,7 +58,7 @@ function M.add(review)
       buf = buf,
       mark = mark,
     })
-    notify.info(("%s; gs sends"):format(format.count(#unsent[review.agent], "comment")))
+    notify.info(("%s; %s sends"):format(format.count(#unsent[review.agent], "comment"), keys.name("review_send")))
   end)
 end
 
@@ -66,7 +67,7 @@ end
 function M.send(agent, on_sent)
   local comments = unsent[agent]
   if not comments then
-    return notify.info("there is no comment to send; dc makes one")
+    return notify.info(("there is no comment to send; %s makes one"):format(keys.name("review_comment")))
   end
   unsent[agent] = nil
   local verbatim = vim.iter(comments):map(function(comment)

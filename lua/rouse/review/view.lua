@@ -1,7 +1,9 @@
 --- A review's tab page: the list of files, above the two sides of one of them.
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
+local keys = require("rouse.ui.keys")
 local scratch = require("rouse.ui.scratch")
+local split = require("rouse.ui.split")
 local text = require("rouse.editor.buffers.text")
 
 local MAX_LIST_HEIGHT = 8
@@ -39,11 +41,11 @@ end
 ---@return rouse.Review
 function Review.new(fields)
   local self = setmetatable(vim.tbl_extend("error", fields, { files = {}, last_request = 0 }), Review)
-  vim.cmd("tab sbuffer " .. scratch_buffer("now", {}))
-  self.tab, self.right = vim.api.nvim_get_current_tabpage(), vim.api.nvim_get_current_win()
+  self.right = split.open(scratch_buffer("now", {}), { side = "tab", enter = true })
+  self.tab = vim.api.nvim_get_current_tabpage()
   vim.cmd("setlocal winbar< winfixwidth< winfixheight< foldmethod< foldexpr<")
-  self.left = vim.api.nvim_open_win(scratch_buffer("before", {}), false, { split = "left", win = self.right })
-  self.list = vim.api.nvim_open_win(scratch_buffer("review", {}), false, { split = "above", win = -1, height = 2 })
+  self.left = split.open(scratch_buffer("before", {}), { side = "left", win = self.right })
+  self.list = split.open(scratch_buffer("review", {}), { side = "above", height = 2 })
   scratch.set_window_options(self.list, { wrap = false, cursorline = true, winfixheight = true, foldenable = false })
   return self
 end
@@ -166,10 +168,14 @@ function Review:set_listing(listing)
   end, self.files)
   local cursor = vim.api.nvim_win_get_cursor(self.list)
   scratch.set_lines(vim.api.nvim_win_get_buf(self.list), 0, -1, lines)
-  vim.wo[self.list][0].winbar = format.bar(
-    ("Changed %s"):format(self.whole and "in this conversation" or "since the last message"),
-    "RouseUser"
-  ) .. format.bar("  dp keep · do revert · dc comment · g? keys", "RouseDim")
+  local title = self.whole and "Changed in this conversation" or "Changed since the last message"
+  local hints = keys.hints(
+    { "review_keep_hunk", "keep" },
+    { "review_revert_hunk", "revert" },
+    { "review_comment", "comment" },
+    { "help", "keys" }
+  )
+  vim.wo[self.list][0].winbar = format.bar(title, "RouseUser") .. format.bar("  " .. hints, "RouseDim")
   vim.api.nvim_win_set_height(self.list, math.min(#lines, MAX_LIST_HEIGHT) + 1)
   self:show(self.files[self:index(path) or math.min(place, #self.files)])
   if had_files and vim.api.nvim_get_current_win() == self.list then

@@ -1,4 +1,5 @@
 --- Floating windows.
+local config = require("rouse.config")
 local format = require("rouse.ui.format")
 local scratch = require("rouse.ui.scratch")
 
@@ -46,7 +47,7 @@ function M.show(title, lines)
   local function close()
     pcall(vim.api.nvim_buf_delete, buf, { force = true })
   end
-  for _, key in ipairs({ "q", "<Esc>" }) do
+  for _, key in ipairs(config.keys("float_close")) do
     vim.keymap.set("n", key, close, { buffer = buf, nowait = true, desc = "Close" })
   end
   vim.api.nvim_create_autocmd("WinLeave", { buffer = buf, once = true, callback = vim.schedule_wrap(close) })

@@ -1,4 +1,5 @@
---- Buffer-local keys, and the `g?` window that lists them.
+--- Buffer-local keys, and the `g?` window that lists them. Views bind actions, and `rouse.config` says which keys
+--- each action has.
 local config = require("rouse.config")
 local float = require("rouse.ui.float")
 local format = require("rouse.ui.format")
@@ -8,16 +9,17 @@ local M = {}
 ---@class rouse.Binding
 ---@field keys string[]
 ---@field desc string
----@field run fun()
----@field modes? string[] Normal mode by default.
+---@field run fun(index: integer) Receives the position in `keys` of the key that was pressed.
+---@field modes? string[] The default is Normal mode.
 
---- A binding for one of the actions that `vim.g.rouse.keys` can move.
+--- A binding for an action in `vim.g.rouse.keys`.
 ---@param action string
 ---@param desc string
----@param run fun()
+---@param run fun(index: integer)
+---@param modes? string[]
 ---@return rouse.Binding
-function M.action(action, desc, run)
-  return { keys = config.keys(action), desc = desc, run = run }
+function M.action(action, desc, run, modes)
+  return { keys = config.keys(action), desc = desc, run = run, modes = modes }
 end
 
 ---@param key string
@@ -26,12 +28,25 @@ local function is_chord(key)
   return key:find("^<[CMADScmads]%-") ~= nil
 end
 
---- How to name an action's key in a hint: by a chord if it has one, since that works while typing too.
+--- The key to name in a hint for an action. A chord is preferred, because chords also work while typing a message.
 ---@param action string
 ---@return string
 function M.name(action)
   local keys = config.keys(action)
   return vim.iter(keys):find(is_chord) or keys[1] or "(no key)"
+end
+
+--- A line such as `dp keep · g? keys`. Actions whose keys are turned off are left out.
+---@param ... [string, string] An action and its label.
+---@return string
+function M.hints(...)
+  local hints = {}
+  for _, hint in ipairs({ ... }) do
+    if #config.keys(hint[1]) > 0 then
+      table.insert(hints, M.name(hint[1]) .. " " .. hint[2])
+    end
+  end
+  return table.concat(hints, " · ")
 end
 
 ---@param bindings rouse.Binding[]
@@ -48,21 +63,55 @@ local function show_help(bindings)
   float.show("Keys", lines)
 end
 
---- Where text is typed, chords such as `<C-s>` work in Insert mode too.
----@param buf integer
 ---@param bindings rouse.Binding[]
-function M.bind(buf, bindings)
+---@return rouse.Binding[]
+local function with_help(bindings)
+  local all = vim.list_slice(bindings)
   table.insert(
-    bindings,
+    all,
     M.action("help", "Show these keys", function()
-      show_help(bindings)
+      show_help(all)
     end)
   )
-  for _, binding in ipairs(bindings) do
-    for _, key in ipairs(binding.keys) do
-      local modes = binding.modes or (vim.bo[buf].modifiable and is_chord(key) and { "n", "i" } or { "n" })
-      vim.keymap.set(modes, key, binding.run, { buffer = buf, desc = binding.desc, nowait = true })
+  return all
+end
+
+--- Maps the bindings in a buffer, along with the key that lists them.
+---@param buf integer
+---@param bindings rouse.Binding[]
+---@param options? { insert_chords: boolean } With `insert_chords`, keys such as `<C-s>` work in Insert mode too.
+function M.bind(buf, bindings, options)
+  for _, binding in ipairs(with_help(bindings)) do
+    for index, key in ipairs(binding.keys) do
+      local modes = binding.modes or (options and options.insert_chords and is_chord(key) and { "n", "i" } or { "n" })
+      vim.keymap.set(modes, key, function()
+        binding.run(index)
+      end, { buffer = buf, desc = binding.desc, nowait = true })
     end
+  end
+end
+
+--- Maps Normal mode bindings in one of the user's own buffers.
+---@param buf integer
+---@param bindings rouse.Binding[]
+---@return fun() unbind Removes the keys, and restores the buffer's mappings that the keys replaced.
+function M.bind_temporarily(buf, bindings)
+  local saved, bound = vim.api.nvim_buf_get_keymap(buf, "n"), with_help(bindings)
+  M.bind(buf, bindings)
+  return function()
+    if not vim.api.nvim_buf_is_valid(buf) then
+      return
+    end
+    for _, binding in ipairs(bound) do
+      for _, key in ipairs(binding.keys) do
+        pcall(vim.keymap.del, "n", key, { buffer = buf })
+      end
+    end
+    vim.api.nvim_buf_call(buf, function()
+      for _, mapping in ipairs(saved) do
+        vim.fn.mapset(mapping)
+      end
+    end)
   end
 end
 

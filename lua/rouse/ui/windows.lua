@@ -1,4 +1,6 @@
 --- Choosing the window in which a file is shown.
+local split = require("rouse.ui.split")
+
 local M = {}
 
 --- Whether a window is neither floating nor one of rouse's views.
@@ -23,7 +25,7 @@ end
 ---@param buf? integer The default is a new, empty buffer.
 ---@return integer win
 function M.new_file_window(buf)
-  return vim.api.nvim_open_win(buf or vim.api.nvim_create_buf(true, false), false, { split = "left", win = -1 })
+  return split.open(buf or vim.api.nvim_create_buf(true, false), { side = "left" })
 end
 
 --- Shows a buffer in the most recently used file window that accepts the buffer, or else in a new window.
@@ -46,14 +48,14 @@ end
 --- Opens a file in a file window, and enters that window.
 ---@param path string
 ---@param line? integer
----@param split? "split"|"vsplit"|"tab split" Opens the file in a window that this command splits off.
-function M.open_file(path, line, split)
+---@param split_command? "split"|"vsplit"|"tab split" Opens the file in a window that this command splits off.
+function M.open_file(path, line, split_command)
   -- `:edit` would run a name such as `+quit` as a command.
   local buf = vim.fn.bufadd(vim.fn.fnamemodify(path, ":."))
   vim.bo[buf].buflisted = true
-  if split then
+  if split_command then
     vim.api.nvim_set_current_win(M.file_windows()[1] or M.new_file_window())
-    vim.cmd(split)
+    vim.cmd(split_command)
     vim.api.nvim_set_current_buf(buf)
   else
     vim.api.nvim_set_current_win(M.show_buffer(buf))

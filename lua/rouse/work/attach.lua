@@ -1,18 +1,21 @@
 --- `:AgentAttach`: `rouse attach` in a terminal buffer, on a tab page of its own.
 local install = require("rouse.host.install")
+local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
+local split = require("rouse.ui.split")
 local store = require("rouse.host.store")
 
 local M = {}
 
 ---@param row rouse.Row
-function M.open(row)
+---@param modifiers? rouse.Modifiers
+function M.open(row, modifiers)
   if vim.fn.getcmdwintype() ~= "" then
     return notify.warn("close the command-line window first")
   end
   local origin = vim.api.nvim_get_current_win()
-  vim.cmd.tabnew()
-  local buf = vim.api.nvim_get_current_buf()
+  local buf = vim.api.nvim_create_buf(true, false)
+  split.open(buf, { side = "tab", enter = true }, modifiers)
   vim.bo[buf].bufhidden = "wipe"
   vim.bo[buf].modeline = false
   vim.b[buf].rouse_agent = row.id
@@ -45,7 +48,7 @@ function M.open(row)
   })
   vim.api.nvim_buf_set_name(buf, ("rouse://%d/attach %s"):format(buf, row.name))
   -- Neovim keeps Ctrl-\ for itself, so the program never sees this chord.
-  vim.keymap.set({ "t", "n" }, [[<C-\><C-\>]], detach, { buffer = buf, desc = "Detach" })
+  keys.bind(buf, { keys.action("attach_detach", "Detach", detach, { "t", "n" }) })
   vim.cmd.startinsert()
 end
 

@@ -1,7 +1,6 @@
 --- `:AgentPanel`: the timeline of each child, a tab apiece.
 local Transcript = require("rouse.transcript")
 local attach = require("rouse.work.attach")
-local config = require("rouse.config")
 local float = require("rouse.ui.float")
 local format = require("rouse.ui.format")
 local keys = require("rouse.ui.keys")
@@ -122,33 +121,23 @@ local function bind(open)
       attach.open(row)
     end
   end
-  local buf = open.transcript.document.buf
-  keys.bind(buf, {
-    { keys = { "<Right>", "<Tab>" }, desc = "Next child (or 1-8)", run = step(1) },
-    { keys = { "<Left>", "<S-Tab>" }, desc = "Previous child", run = step(-1) },
-    {
-      keys = { "[" },
-      desc = "Earlier call",
-      run = function()
-        choose(open, open.call - 1, 1)
-      end,
-    },
-    {
-      keys = { "]" },
-      desc = "Later call",
-      run = function()
-        choose(open, open.call + 1, 1)
-      end,
-    },
-    { keys = { "<CR>" }, desc = "Attach to this child", run = attach_to_child },
-    { keys = vim.list_extend({ "<Esc>", "q" }, config.keys("panel")), desc = "Close", run = close },
+  keys.bind(open.transcript.document.buf, {
+    keys.action("panel_next", "Next child", step(1)),
+    keys.action("panel_prev", "Previous child", step(-1)),
+    keys.action("panel_child", "Show that child", function(tab)
+      choose(open, open.call, tab)
+    end),
+    keys.action("panel_prev_call", "Earlier call", function()
+      choose(open, open.call - 1, 1)
+    end),
+    keys.action("panel_next_call", "Later call", function()
+      choose(open, open.call + 1, 1)
+    end),
+    keys.action("panel_attach", "Attach to this child", attach_to_child),
+    keys.action("panel_close", "Close", close),
+    keys.action("panel", "Toggle the panel", close),
     unpack(questions.bindings(open.transcript)),
   })
-  for tab = 1, 8 do
-    vim.keymap.set("n", tostring(tab), function()
-      choose(open, open.call, tab)
-    end, { buffer = buf, desc = "Show child " .. tab })
-  end
 end
 
 ---@param source? rouse.Transcript The transcript of the agent whose children are shown.
