@@ -1,18 +1,36 @@
-//! The small JSON files that rouse keeps, and names for things that stay the same in every version.
+//! Reading and writing the small JSON files that rouse keeps, and deriving stable file names.
 
-use std::{fs, io, io::Write, path::Path};
+use std::{
+    fs, io,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-/// A short name that is the same for the same bytes, in every version.
+/// Why a versioned file could not be loaded.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("{} does not exist", .0.display())]
+    Missing(PathBuf),
+    /// The system refused to read the file, for example because the process has too many files open. This
+    /// says nothing about the file's content, and a later attempt may succeed.
+    #[error("cannot read {}", .0.display())]
+    Unreadable(PathBuf, #[source] io::Error),
+    #[error("cannot read {}", .0.display())]
+    Damaged(PathBuf, #[source] serde_json::Error),
+    #[error("{} was written by a newer rouse; update to open it", .0.display())]
+    Newer(PathBuf),
+}
+
+/// A short hash of `bytes`. Stored files are named by this hash, so the algorithm must never change.
 pub fn fingerprint(bytes: &[u8]) -> String {
     Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Replaces a private file in one step, so that readers never see half of it.
+/// Replaces a file atomically, so that no reader sees a partial write. Only the user can read the new file.
 pub fn save_json(path: &Path, data: &impl Serialize) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     file.write_all(&serde_json::to_vec(data)?)?;
@@ -24,14 +42,28 @@ pub fn load_json<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
     Ok(serde_json::from_slice(&fs::read(path)?)?)
 }
 
-/// A file that does not exist yet gives the default. A newer one is refused, since saving it would lose fields.
-pub fn load_versioned<T: DeserializeOwned + Default>(path: &Path, newest: u32) -> Result<T> {
-    let context = || format!("cannot read {}", path.display());
-    let file: Value = match load_json(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(T::default()),
-        loaded => loaded.with_context(context)?,
-    };
-    let is_known = file["version"].as_u64() <= Some(newest.into());
-    ensure!(is_known, "{} was written by a newer rouse; update to open it", path.display());
-    serde_json::from_value(file).with_context(context)
+/// Like [`load_existing`], but a file that does not exist yet gives the default value.
+pub fn load_versioned<T: DeserializeOwned + Default>(path: &Path, newest: u32) -> anyhow::Result<T> {
+    match load_existing(path, newest) {
+        Err(LoadError::Missing(_)) => Ok(T::default()),
+        loaded => Ok(loaded?),
+    }
+}
+
+/// Loads a JSON object whose `version` field is absent or at most `newest`.
+///
+/// A newer file is refused, because its fields may have changed meaning, and saving it again would drop the
+/// fields that this version does not know. The version is checked before the other fields are parsed, so a
+/// newer file of a different shape is not mistaken for a damaged one.
+pub fn load_existing<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T, LoadError> {
+    let bytes = fs::read(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => LoadError::Missing(path.to_owned()),
+        _ => LoadError::Unreadable(path.to_owned(), error),
+    })?;
+    let damaged = |error| LoadError::Damaged(path.to_owned(), error);
+    let file: Value = serde_json::from_slice(&bytes).map_err(damaged)?;
+    if file["version"].as_u64().is_some_and(|version| version > newest.into()) {
+        return Err(LoadError::Newer(path.to_owned()));
+    }
+    serde_json::from_value(file).map_err(damaged)
 }

@@ -1,4 +1,4 @@
-//! `rouse attach` on a job: its live screen, straight from its worker.
+//! `rouse attach` on a job: shows the job's live screen, which comes straight from the job's worker.
 
 use std::{
     io,
@@ -16,10 +16,11 @@ use tokio::{
 use super::{terminal, terminal::Modes};
 use crate::job::control::{Size, WorkerConnection, WorkerReply, WorkerRequest};
 
-/// Ctrl-\. Twice in a row, it detaches.
+/// Ctrl-\. Pressing this key twice in a row detaches.
 const ESCAPE: u8 = 0x1c;
 const ENTER_SCREEN: &str = "\x1b[?1049h";
-/// Also undoes the modes that the job may have set: colours, cursor, keypad, paste and mouse.
+/// Leaves the alternate screen, and resets the modes that the job may have set: colours, cursor, keypad,
+/// paste and mouse.
 const LEAVE_SCREEN: &str =
     "\x1b[m\x1b[?25h\x1b[?1l\x1b>\x1b[?2004l\x1b[?9;1000;1002;1003;1005;1006l\x1b[?1049l";
 
@@ -30,22 +31,22 @@ pub enum Parting {
 
 pub async fn view(socket: &Path) -> Result<Parting> {
     let modes = Modes::save()?;
-    let Ok(line) = WorkerConnection::open(socket, &WorkerRequest::Attach(size())).await else {
+    let Some(connection) = WorkerConnection::open(socket, &WorkerRequest::Attach(size())).await else {
         return Ok(Parting::JobEnded);
     };
     modes.make_raw()?;
     draw(ENTER_SCREEN)?;
-    let parting = relay(line).await;
+    let outcome = relay(connection).await;
     draw(LEAVE_SCREEN)?;
-    parting
+    outcome
 }
 
-async fn relay(mut line: WorkerConnection) -> Result<Parting> {
+async fn relay(mut connection: WorkerConnection) -> Result<Parting> {
     let mut resized = signal(SignalKind::window_change())?;
-    let mut keys = keyboard();
+    let mut keys = read_keyboard();
     loop {
-        let order = tokio::select! {
-            report = line.next() => match report {
+        let request = tokio::select! {
+            reply = connection.next() => match reply {
                 Some(WorkerReply::Draw(change)) => {
                     draw(&change)?;
                     continue;
@@ -59,13 +60,12 @@ async fn relay(mut line: WorkerConnection) -> Result<Parting> {
                 None => return Ok(Parting::Detached),
             },
         };
-        // If the worker is gone, reading tells.
-        let _ = line.send(&order).await;
+        connection.send(&request).await;
     }
 }
 
-/// What is typed, until the user detaches.
-fn keyboard() -> mpsc::Receiver<Vec<u8>> {
+/// Reads the user's keystrokes on a thread. The channel closes when the user detaches.
+fn read_keyboard() -> mpsc::Receiver<Vec<u8>> {
     let (sender, receiver) = mpsc::channel(16);
     thread::spawn(move || {
         let mut buffer = [0; 4096];
@@ -74,7 +74,10 @@ fn keyboard() -> mpsc::Receiver<Vec<u8>> {
             let mut keys = Vec::new();
             for &key in &buffer[..length] {
                 match (std::mem::take(&mut escaped), key) {
-                    (true, ESCAPE) => return drop(sender.blocking_send(keys)),
+                    (true, ESCAPE) => {
+                        let _ = sender.blocking_send(keys);
+                        return;
+                    }
                     (false, ESCAPE) => escaped = true,
                     (true, key) => keys.extend([ESCAPE, key]),
                     (false, key) => keys.push(key),

@@ -153,7 +153,7 @@ impl Host {
         let id = id.with_context(missing)?;
         Ok(match id.kind() {
             Kind::Agent => Subject::Agent(self.agents.load(&id)?),
-            Kind::Job | Kind::Function => Subject::Job(self.services.jobs.get(&id).with_context(missing)?),
+            Kind::Job | Kind::Function => Subject::Job(self.services.jobs.find(&id)?),
         })
     }
 }

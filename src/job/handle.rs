@@ -1,12 +1,13 @@
 //! The host's view of one job.
 
 use std::{
+    fs, future,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use regex::Regex;
@@ -21,16 +22,18 @@ use super::{
     keys, log,
     log::Scanner,
     processes::Processes,
-    record::{Cause, Exit, JobDir, Pids, Record},
+    record::{Cause, Exit, FORMAT, JobDir, Pids, Record},
+    retry,
     worker::new_parser,
 };
 use crate::{
     journal::{Role, State},
     rpc::{Detail, Event, JobDetail, Observer, Row},
-    storage::{load_json, save_json},
+    storage::save_json,
     text,
 };
 
+/// How long the processes of a dead worker get between SIGTERM and SIGKILL.
 const SURVIVOR_GRACE: Duration = Duration::from_millis(200);
 
 pub struct Job {
@@ -38,11 +41,12 @@ pub struct Job {
     dir: JobDir,
     socket: PathBuf,
     status: watch::Sender<Status>,
-    /// Heard by the connection that follows the worker, which holds even if its socket is deleted.
-    kill_wanted: Notify,
-    /// How much had been written when text was last typed, and that text.
+    /// Tells [`Job::listen`] to send `Kill` on its open connection, which works even if the socket's file has
+    /// been deleted.
+    kill_requested: Notify,
+    /// How many bytes the job had written when text was last typed into it, and the typed text.
     last_typed: Mutex<(u64, String)>,
-    /// How much had been written when the owner last saw the job's output.
+    /// How many bytes the job had written when its owner last saw the output.
     seen: Mutex<Option<u64>>,
 }
 
@@ -51,61 +55,112 @@ struct Status {
     pids: Option<Pids>,
     prompt: Option<Screen>,
     exit: Option<Exit>,
+    refusal: Option<String>,
 }
 
 impl Job {
     pub(super) fn new(record: Record, dir: JobDir, socket: PathBuf, exit: Option<Exit>) -> Arc<Self> {
-        let status = Status { pids: exit.as_ref().and_then(|exit| exit.pids), prompt: None, exit };
+        let status = Status { pids: exit.as_ref().and_then(|exit| exit.pids), exit, ..Status::default() };
         Arc::new(Self {
             record,
             dir,
             socket,
             status: watch::Sender::new(status),
-            kill_wanted: Notify::new(),
+            kill_requested: Notify::new(),
             last_typed: Mutex::default(),
             seen: Mutex::default(),
         })
     }
 
-    /// Stays connected to the worker until it is gone, however it goes.
+    /// Follows the worker until the job ends, and then publishes the ending.
     pub(super) async fn follow(self: Arc<Self>, observer: Arc<dyn Observer>) {
-        let exit = match self.listen(observer.as_ref()).await.or_else(|| load_json(&self.dir.exit()).ok()) {
-            Some(exit) => exit,
-            None => self.record_worker_death().await,
-        };
-        // The file marks a job whose end no host has seen, and leads to a worker that could not record it.
-        if self.dir.exit().exists() {
-            let _ = std::fs::remove_file(&self.socket);
-        }
-        observer.publish(Event::Row { row: self.row_with(Some(&exit)) });
-        self.status.send_modify(|status| status.exit = Some(exit));
-    }
-
-    /// Returns when the worker is gone, or with an exit record that it could not save.
-    async fn listen(&self, observer: &dyn Observer) -> Option<Exit> {
-        let mut line = WorkerConnection::open(&self.socket, &WorkerRequest::Follow).await.ok()?;
-        loop {
-            let report = tokio::select! {
-                report = line.next() => report?,
-                () = self.kill_wanted.notified() => {
-                    // A worker that is gone shows in the next read.
-                    let _ = line.send(&WorkerRequest::Kill).await;
-                    continue;
-                }
-            };
-            match report {
-                WorkerReply::Started { pids, .. } => {
-                    self.status.send_modify(|status| status.pids = Some(pids));
-                    observer.publish(Event::Row { row: self.row() });
-                }
-                WorkerReply::Prompt(screen) => self.status.send_modify(|status| status.prompt = Some(screen)),
-                WorkerReply::Unsaved(exit) => return Some(exit),
-                WorkerReply::Screen(_) | WorkerReply::Draw(_) | WorkerReply::Extent(_) => {}
+        match self.await_exit(observer.as_ref()).await {
+            Ok(exit) => {
+                self.remove_socket_if_recorded();
+                self.publish_exit(exit, observer.as_ref());
+            }
+            Err(error) => {
+                // The owner must not wait for an ending that this host cannot read, so the job ends here
+                // with the reason. That ending is never saved: a newer host will find the real one.
+                let reason = format!("{error:#}");
+                tracing::warn!(job = %self.record.id, "{reason}");
+                let exit = Exit::new(Cause::NotStarted(format!("{reason}; the command may have run anyway")));
+                self.status.send_modify(|status| status.refusal = Some(reason));
+                self.publish_exit(exit, observer.as_ref());
+                // The supervisor remembers a job, and so its refusal, only while a task holds the job.
+                future::pending().await
             }
         }
     }
 
-    /// Ends what a dead worker left behind, and writes the record that it could not.
+    /// Returns how the job ended. Fails if the worker or its exit record comes from a newer rouse.
+    async fn await_exit(&self, observer: &dyn Observer) -> Result<Exit> {
+        if let Some(unsaved) = self.listen(observer).await? {
+            return Ok(unsaved);
+        }
+        match retry::until_readable(|| self.dir.load_exit()).await? {
+            Some(exit) => Ok(exit),
+            None => Ok(self.record_worker_death().await),
+        }
+    }
+
+    /// Handles the worker's replies. Returns `None` when the worker is gone, or the exit record if the worker
+    /// reports that it cannot save the record.
+    async fn listen(&self, observer: &dyn Observer) -> Result<Option<Exit>> {
+        let Some(mut connection) = WorkerConnection::open(&self.socket, &WorkerRequest::Follow).await else {
+            return Ok(None);
+        };
+        let mut is_version_known = false;
+        loop {
+            let reply = tokio::select! {
+                reply = connection.next() => reply,
+                () = self.kill_requested.notified(), if is_version_known => {
+                    connection.send(&WorkerRequest::Kill).await;
+                    continue;
+                }
+            };
+            match reply {
+                None => return Ok(None),
+                Some(WorkerReply::Started { version, pids }) => {
+                    ensure!(
+                        version <= FORMAT,
+                        "job {} was started by a newer rouse; update to open it",
+                        self.record.id
+                    );
+                    is_version_known = true;
+                    self.status.send_modify(|status| status.pids = Some(pids));
+                    observer.publish(Event::Row { row: self.row() });
+                }
+                Some(WorkerReply::Prompt(screen)) => {
+                    self.status.send_modify(|status| status.prompt = Some(screen));
+                }
+                Some(WorkerReply::Unsaved(exit)) => return Ok(Some(exit)),
+                Some(WorkerReply::Screen(_) | WorkerReply::Draw(_) | WorkerReply::Extent(_)) => {}
+            }
+        }
+    }
+
+    fn publish_exit(&self, exit: Exit, observer: &dyn Observer) {
+        observer.publish(Event::Row { row: self.row_with(Some(&exit)) });
+        self.status.send_modify(|status| status.exit = Some(exit));
+    }
+
+    /// Removes the worker's socket, but only once `exit.json` says how the job ended.
+    ///
+    /// The next host finds unfinished jobs by their sockets, and may need to ask a worker that could not write
+    /// the file how its job ended.
+    pub(super) fn remove_socket_if_recorded(&self) {
+        if let Ok(Some(_)) = self.dir.load_exit() {
+            let _ = fs::remove_file(&self.socket);
+        }
+    }
+
+    /// Why this host stopped following the job, if the job turned out to belong to a newer rouse.
+    pub(super) fn refusal(&self) -> Option<String> {
+        self.status.borrow().refusal.clone()
+    }
+
+    /// Ends the processes that a dead worker left running, and writes `exit.json` in the worker's place.
     async fn record_worker_death(&self) -> Exit {
         let processes = Processes::orphaned(&self.dir);
         let leftovers = spawn_blocking(move || processes.end(SURVIVOR_GRACE)).await.unwrap_or_default();
@@ -159,10 +214,10 @@ impl Job {
         }
     }
 
-    async fn until<T>(&self, found: impl Fn(&Status) -> Option<T>) -> T {
+    async fn wait_for_status<T>(&self, select: impl Fn(&Status) -> Option<T>) -> T {
         let mut status = self.status.subscribe();
         loop {
-            if let Some(found) = found(&status.borrow_and_update()) {
+            if let Some(found) = select(&status.borrow_and_update()) {
                 return found;
             }
             status.changed().await.expect("the job holds the sender");
@@ -170,17 +225,17 @@ impl Job {
     }
 
     pub async fn started(&self) {
-        self.until(|status| (status.pids.is_some() || status.exit.is_some()).then_some(())).await;
+        self.wait_for_status(|status| (status.pids.is_some() || status.exit.is_some()).then_some(())).await;
     }
 
     pub async fn ended(&self) -> Exit {
-        self.until(|status| status.exit.clone()).await
+        self.wait_for_status(|status| status.exit.clone()).await
     }
 
-    /// The screen, the next time that the job sits at a prompt which its owner has not seen.
+    /// Waits until the job stops at a prompt that its owner has not seen, and returns the screen's text.
     pub async fn next_prompt(&self) -> String {
         loop {
-            let screen = self.until(|status| status.prompt.clone()).await;
+            let screen = self.wait_for_status(|status| status.prompt.clone()).await;
             self.status.send_modify(|status| status.prompt = None);
             if *self.seen.lock() < Some(screen.written) {
                 return screen.text;
@@ -195,11 +250,11 @@ impl Job {
 
     /// Returns once every process of the job is gone.
     pub async fn kill(&self) -> Exit {
-        self.kill_wanted.notify_one();
+        self.kill_requested.notify_one();
         self.ended().await
     }
 
-    /// Types `text` and then the named keys. Returns how much had been written before.
+    /// Types `text` and then the named keys. Returns how many bytes the job had written before the input.
     pub async fn type_in(&self, text: String, keys: Vec<String>) -> Result<u64> {
         for key in &keys {
             keys::encode(key, false)?;
@@ -213,7 +268,7 @@ impl Job {
         Ok(before.written)
     }
 
-    /// Waits until the job has written `bytes` in all. `None` if it ends first.
+    /// Waits until the job has written `bytes` in total. Returns `None` if the job ends first.
     pub async fn await_output(&self, bytes: u64) -> Option<Extent> {
         match self.ask(WorkerRequest::Await(bytes)).await? {
             WorkerReply::Extent(extent) => Some(extent),
@@ -221,7 +276,8 @@ impl Job {
         }
     }
 
-    /// Waits for `pattern` in the output since the last input. `None` if the job ends without it.
+    /// Waits for `pattern` in the output since the last input, and returns the output around the match.
+    /// Returns `None` if the job ends without a match.
     pub async fn expect(&self, pattern: Regex) -> Result<Option<String>> {
         let (position, echo) = self.last_typed.lock().clone();
         let mut scanner = Scanner::new(pattern, position, echo);
@@ -242,6 +298,7 @@ impl Job {
         }
     }
 
+    /// The text on the job's terminal. After the job has ended, the screen is rebuilt from the end of the log.
     pub async fn screen(&self) -> Result<String> {
         if !self.record.pty {
             return Ok(text::tail(&log::tail(&self.log())?.text, 4000).to_owned());
@@ -254,11 +311,16 @@ impl Job {
         Ok(parser.screen().contents())
     }
 
-    /// `None` if the job has ended.
-    async fn ask(&self, order: WorkerRequest) -> Option<WorkerReply> {
+    /// Sends one request on a new connection, and returns the reply, or `None` if the job has ended.
+    async fn ask(&self, request: WorkerRequest) -> Option<WorkerReply> {
+        // Waiting for `Started` keeps requests from a worker whose version has not been checked.
+        self.started().await;
+        if self.exit().is_some() {
+            return None;
+        }
         tokio::select! {
             biased;
-            report = async { WorkerConnection::open(&self.socket, &order).await.ok()?.next().await } => report,
+            reply = async { WorkerConnection::open(&self.socket, &request).await?.next().await } => reply,
             _ = self.ended() => None,
         }
     }

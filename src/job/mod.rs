@@ -1,4 +1,4 @@
-//! Supervised shell commands. Each runs under its own worker process, which outlives the host.
+//! Supervised shell commands. Each command runs under its own worker process, which outlives the host.
 
 pub mod control;
 mod handle;
@@ -7,16 +7,17 @@ pub mod log;
 mod processes;
 mod record;
 pub mod report;
+mod retry;
 mod supervisor;
 pub mod worker;
 
 pub use handle::Job;
-use record::FORMAT;
 pub use record::{Exit, Record};
 pub use supervisor::Supervisor;
 
-/// Holds a job's directory in every process that the job starts, which is how strays are found.
+/// The environment variable that holds a job's directory. Every process of the job inherits the variable, so
+/// the job's processes can be found even after their parents have died.
 pub const JOB_VARIABLE: &str = "ROUSE_JOB";
 
-/// A job's terminal until somebody attaches.
+/// The size of a job's terminal until a viewer attaches.
 const SCREEN: control::Size = control::Size { rows: 40, columns: 120 };

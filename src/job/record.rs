@@ -1,4 +1,4 @@
-//! A job's files. Hosts and workers of other versions read them too.
+//! The files in a job's directory. These are stored formats: other versions of rouse read them too.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -9,12 +9,13 @@ use crate::{
     config,
     id::{Id, Kind},
     journal::{Role, State},
+    storage::{LoadError, load_existing},
 };
 
-/// The format of a job's files and of its worker's protocol.
+/// The version of `job.json`, `exit.json` and the worker's protocol. A job of a later version is refused.
 pub const FORMAT: u32 = 1;
 
-/// `job.json`: what to run. The environment is left out, as it holds secrets.
+/// `job.json`: what to run. The command's environment is not stored, because it can hold secrets.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub version: u32,
@@ -23,29 +24,34 @@ pub struct Record {
     pub owner: Option<Id>,
     pub project: PathBuf,
     pub command: String,
-    /// What lists show in place of the command.
+    /// The text that lists of jobs show in place of the command.
     pub title: Option<String>,
     pub cwd: PathBuf,
     pub role: Role,
     pub pty: bool,
     pub timeout: Option<Duration>,
     pub idle_timeout: Option<Duration>,
+    /// How long the output must be quiet before the worker checks whether the job is waiting for input.
     pub prompt_after: Duration,
     pub log_limit: u64,
     pub retry_on_worker_death: bool,
-    /// Whether what outlives the shell may go on.
+    /// If true, processes that outlive the shell keep running. Otherwise the worker ends them.
     pub spare_leftovers: bool,
-    /// The job whose worker died, if this one is its rerun.
+    /// Set if this job repeats the command of an earlier job whose worker died.
     pub rerun_of: Option<Id>,
     pub started: Timestamp,
-    /// Whether git, if the command runs it, must refuse a bare repository that it merely finds itself in.
+    /// If true, any git that the command runs must refuse a bare repository that was not named explicitly.
     #[serde(default)]
     pub refuses_bare_repositories: bool,
 }
 
-/// `exit.json`: how it ended. Written only once none of its processes is left, unless they are spared.
+/// `exit.json`: how a job ended.
+///
+/// The file is written only after all the job's processes are gone, unless [`Record::spare_leftovers`] is set.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Exit {
+    #[serde(default = "first_version")]
+    pub version: u32,
     pub cause: Cause,
     pub code: Option<i32>,
     pub signal: Option<String>,
@@ -79,7 +85,7 @@ pub struct Pids {
 pub struct JobDir(pub PathBuf);
 
 impl Record {
-    /// A job on a terminal that nobody owns.
+    /// Describes a job that runs on a terminal and has no owner.
     pub fn new(command: String, cwd: PathBuf, settings: &config::Jobs) -> Self {
         Self {
             version: FORMAT,
@@ -106,6 +112,19 @@ impl Record {
 }
 
 impl JobDir {
+    pub fn load_record(&self) -> Result<Record, LoadError> {
+        load_existing(&self.record(), FORMAT)
+    }
+
+    /// Returns `None` if no ending is recorded. A damaged file, which a power cut can leave, records none.
+    pub fn load_exit(&self) -> Result<Option<Exit>, LoadError> {
+        match load_existing(&self.exit(), FORMAT) {
+            Ok(exit) => Ok(Some(exit)),
+            Err(LoadError::Missing(_) | LoadError::Damaged(..)) => Ok(None),
+            Err(error @ (LoadError::Unreadable(..) | LoadError::Newer(_))) => Err(error),
+        }
+    }
+
     pub fn record(&self) -> PathBuf {
         self.0.join("job.json")
     }
@@ -122,6 +141,7 @@ impl JobDir {
 impl Exit {
     pub fn new(cause: Cause) -> Self {
         Self {
+            version: FORMAT,
             cause,
             code: None,
             signal: None,
@@ -144,4 +164,9 @@ impl Exit {
     pub fn succeeded(&self) -> bool {
         self.cause == Cause::Exited && self.code == Some(0)
     }
+}
+
+/// The version of an `exit.json` that has no `version` field, as rouse 0.1.0 wrote it.
+fn first_version() -> u32 {
+    1
 }

@@ -1,4 +1,4 @@
-//! Starting workers, adopting those of an earlier host, and clearing away old jobs.
+//! Starting workers, adopting the workers of an earlier host, and removing old jobs.
 
 use std::{
     collections::HashMap,
@@ -11,27 +11,29 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 
 use super::{
     Job, Record,
     record::{Cause, Exit, JobDir},
+    retry,
 };
 use crate::{
     config,
     config::{Environment, paths::StateDir},
     id::Id,
     rpc::{Event, LISTED_FOR, MOST_ENDED, Observer},
-    storage::{load_json, save_json},
+    storage::{LoadError, save_json},
 };
 
 pub struct Supervisor {
     state: StateDir,
-    /// Found at start-up: after an update, the running executable has no path any more.
+    /// The path is looked up once, at start-up. After an update has replaced the file, the system no longer
+    /// reports a usable path for the running executable.
     executable: PathBuf,
     observer: Arc<dyn Observer>,
-    /// A running job is kept alive by the task that follows it.
+    /// The references are weak, so that ended jobs leave memory. [`Job::follow`] keeps a running job alive.
     jobs: Mutex<HashMap<Id, Weak<Job>>>,
 }
 
@@ -44,6 +46,7 @@ impl Supervisor {
         &self.executable
     }
 
+    /// Fails if `jobs.max_live` jobs are running already.
     pub fn check_room(&self, settings: &config::Jobs) -> Result<()> {
         let (live, most) = (self.running().len(), settings.max_live.get());
         ensure!(
@@ -53,12 +56,21 @@ impl Supervisor {
         Ok(())
     }
 
-    /// A job that cannot start is returned all the same, ended, with the reason.
+    /// Starts a job. A job that cannot start is returned as ended, with the reason in its [`Exit`].
     pub fn start(&self, record: Record, env: &Environment) -> Arc<Job> {
+        // The command line and the environment can hold secrets, so neither is logged.
+        tracing::debug!(
+            job = %record.id,
+            name = record.name,
+            owner = record.owner.as_ref().map(Id::as_str),
+            directory = %record.cwd.display(),
+            pty = record.pty,
+            "starting a job"
+        );
         let dir = self.dir(&record.id);
         let failure = self.spawn_worker(&record, &dir, env).err().map(|error| {
             let exit = Exit::new(Cause::NotStarted(format!("{error:#}")));
-            // The disk may be the very cause, and the owner is told in any case.
+            // Saving fails too if the disk caused the failure. The owner still gets the reason from memory.
             let _ = save_json(&dir.exit(), &exit);
             exit
         });
@@ -73,7 +85,8 @@ impl Supervisor {
         (fs::create_dir(&dir.0).and_then(|()| File::create(dir.log())))
             .and_then(|_| save_json(&dir.record(), record))
             .with_context(|| format!("cannot write to {}", dir.0.display()))?;
-        // Bound here and handed over, so that the host can connect without waiting for the worker.
+        // The host binds the socket and passes it to the worker as standard input, so the host can connect at
+        // once, and a refused connection always means that the worker has exited.
         let listener =
             UnixListener::bind(self.state.job_socket(&record.id)).context("cannot bind its socket")?;
         tokio::process::Command::new(&self.executable)
@@ -94,14 +107,32 @@ impl Supervisor {
         self.jobs.lock().values().filter_map(Weak::upgrade).filter(|job| job.exit().is_none()).collect()
     }
 
-    /// Any job whose files remain. One that is still running is adopted.
+    /// Like [`Self::find`], for callers that have no use for the reason of a failure.
     pub fn get(&self, id: &Id) -> Option<Arc<Job>> {
+        self.find(id).ok()
+    }
+
+    /// Returns any job whose files remain, and adopts the job if it is still running.
+    ///
+    /// An error does not mean that the job is gone: its files may be unreadable for the moment, or come from a
+    /// newer rouse.
+    pub fn find(&self, id: &Id) -> Result<Arc<Job>> {
+        explain(id, self.load(id))
+    }
+
+    /// Like [`Self::find`], but waits for as long as the job's files are unreadable. Use this where a failure
+    /// makes the caller give the job up.
+    pub async fn find_when_readable(&self, id: &Id) -> Result<Arc<Job>> {
+        explain(id, retry::until_readable(|| self.load(id)).await)
+    }
+
+    fn load(&self, id: &Id) -> Result<Arc<Job>, LoadError> {
         let mut jobs = self.jobs.lock();
         if let Some(job) = jobs.get(id).and_then(Weak::upgrade) {
-            return Some(job);
+            return Ok(job);
         }
         let dir = self.dir(id);
-        Some(self.track(&mut jobs, load_json(&dir.record()).ok()?, load_json(&dir.exit()).ok()))
+        Ok(self.track(&mut jobs, dir.load_record()?, dir.load_exit()?))
     }
 
     fn track(&self, jobs: &mut HashMap<Id, Weak<Job>>, record: Record, exit: Option<Exit>) -> Arc<Job> {
@@ -115,19 +146,45 @@ impl Supervisor {
         job
     }
 
-    /// Adopts the jobs whose end no host has seen, and returns them.
-    pub fn recover(&self) -> Vec<Arc<Job>> {
-        let unseen = ids_in(self.state.socket().with_file_name("")).filter_map(|id| {
-            let job = self.get(&id);
-            if job.as_ref().is_none_or(|job| job.exit().is_some()) {
-                let _ = fs::remove_file(self.state.job_socket(&id));
+    /// Adopts and returns the jobs whose ending no host has seen, which are those that still have a socket.
+    ///
+    /// A job whose files are unreadable is not returned. It is adopted in the background once they can be read.
+    pub fn recover(self: &Arc<Self>) -> Vec<Arc<Job>> {
+        let mut jobs = Vec::new();
+        for id in ids_in(self.state.socket().with_file_name("")) {
+            match self.load(&id) {
+                Ok(job) => {
+                    self.announce_recovered(&job);
+                    jobs.push(job);
+                }
+                Err(LoadError::Missing(_)) => {
+                    let _ = fs::remove_file(self.state.job_socket(&id));
+                }
+                Err(LoadError::Unreadable(..)) => {
+                    tokio::spawn(self.clone().recover_when_readable(id));
+                }
+                // The socket stays, because a live worker may be listening on it.
+                Err(error @ (LoadError::Damaged(..) | LoadError::Newer(_))) => {
+                    tracing::warn!(job = %id, "cannot recover: {:#}", anyhow::Error::from(error));
+                }
             }
-            job
-        });
-        unseen.inspect(|job| self.observer.publish(Event::Row { row: job.row() })).collect()
+        }
+        jobs
     }
 
-    /// Removes the files of jobs that ended more than `keep` ago, and lists those that ended lately.
+    async fn recover_when_readable(self: Arc<Self>, id: Id) {
+        match self.find_when_readable(&id).await {
+            Ok(job) => self.announce_recovered(&job),
+            Err(error) => tracing::warn!(job = %id, "cannot recover: {error:#}"),
+        }
+    }
+
+    fn announce_recovered(&self, job: &Job) {
+        job.remove_socket_if_recorded();
+        self.observer.publish(Event::Row { row: job.row() });
+    }
+
+    /// Removes the files of jobs that ended more than `keep` ago, and publishes the rows of recent jobs.
     pub fn tidy(&self, keep: Duration) {
         let age = |id: &Id| self.dir(id).exit().metadata().ok()?.modified().ok()?.elapsed().ok();
         let mut ended: Vec<_> = ids_in(self.state.jobs()).filter_map(|id| Some((age(&id)?, id))).collect();
@@ -137,12 +194,21 @@ impl Supervisor {
         for job in recent.filter_map(|(_, id)| self.get(id)) {
             self.observer.publish(Event::Row { row: job.row() });
         }
-        expired.iter().for_each(|(_, id)| self.discard(id));
+        for (_, id) in expired {
+            self.discard(id);
+        }
     }
 
-    /// Removes an ended job's files and row.
+    /// Removes an ended job's files and row, unless the job may belong to a newer rouse.
     pub fn discard(&self, id: &Id) {
-        if let Err(error) = fs::remove_dir_all(self.dir(id).0) {
+        let dir = self.dir(id);
+        let may_be_newer = matches!(dir.load_record(), Err(LoadError::Newer(_) | LoadError::Unreadable(..)))
+            || dir.load_exit().is_err()
+            || self.jobs.lock().get(id).and_then(Weak::upgrade).is_some_and(|job| job.refusal().is_some());
+        if may_be_newer {
+            return;
+        }
+        if let Err(error) = fs::remove_dir_all(dir.0) {
             tracing::warn!(%error, job = %id, "cannot remove an old job");
         }
         self.observer.publish(Event::Forgotten { id: id.clone() });
@@ -150,6 +216,20 @@ impl Supervisor {
 
     fn dir(&self, id: &Id) -> JobDir {
         JobDir(self.state.jobs().join(id.as_str()))
+    }
+}
+
+/// Words a failure to load a job for the user and the model. A job that was refused after loading fails too.
+fn explain(id: &Id, loaded: Result<Arc<Job>, LoadError>) -> Result<Arc<Job>> {
+    let job = match loaded {
+        Err(LoadError::Missing(_)) => {
+            bail!("the files of job {id} have been removed, or the host died before it could start the job")
+        }
+        loaded => loaded?,
+    };
+    match job.refusal() {
+        Some(reason) => bail!(reason),
+        None => Ok(job),
     }
 }
 

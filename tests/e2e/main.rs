@@ -33,3 +33,4 @@ mod support;
 mod usage;
 mod waking;
 mod watching;
+mod workers;

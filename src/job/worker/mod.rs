@@ -31,10 +31,7 @@ use super::{
     processes::Processes,
     record::{Cause, Exit, JobDir, Pids, Record},
 };
-use crate::{
-    journal::Role,
-    storage::{load_json, save_json},
-};
+use crate::{journal::Role, storage::save_json};
 
 const KILL_GRACE: Duration = Duration::from_secs(5);
 /// What the shell leaves behind gets this long to finish by itself, and as long again after SIGTERM.
@@ -82,7 +79,10 @@ struct State {
 /// Runs the job in `dir`. Standard input is the socket to listen on.
 pub fn run(dir: PathBuf) -> Result<()> {
     let dir = JobDir(dir);
-    let record: Record = load_json(&dir.record())?;
+    let record = match dir.load_record() {
+        Ok(record) => record,
+        Err(error) => return record_failure_to_start(&dir, &error.into()),
+    };
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::process::setsid()?;
     // Orphans come to this process instead of init, so none escapes by way of `setsid`.
@@ -92,9 +92,7 @@ pub fn run(dir: PathBuf) -> Result<()> {
     let log = Log::open(&dir.log(), record.log_limit)?;
     let (shell, terminal, output) = match process::spawn(&record, &dir) {
         Ok(spawned) => spawned,
-        Err(error) => {
-            return Ok(save_json(&dir.exit(), &Exit::new(Cause::NotStarted(format!("{error:#}"))))?);
-        }
+        Err(error) => return record_failure_to_start(&dir, &error),
     };
     let worker = Arc::new(Worker {
         pids: Pids { shell, worker: std::process::id() },
@@ -127,6 +125,11 @@ pub fn run(dir: PathBuf) -> Result<()> {
     worker.leave_record(&dir, &exit);
     worker.dismiss_viewers();
     Ok(())
+}
+
+/// Passes `error` to the host through `exit.json`, because nobody reads a worker's standard error.
+fn record_failure_to_start(dir: &JobDir, error: &anyhow::Error) -> Result<()> {
+    Ok(save_json(&dir.exit(), &Exit::new(Cause::NotStarted(format!("{error:#}"))))?)
 }
 
 impl Worker {

@@ -18,9 +18,9 @@ use sysinfo::Signal;
 
 use super::Worker;
 use crate::job::{
-    FORMAT,
     control::{Size, WorkerReply, WorkerRequest},
     keys,
+    record::FORMAT,
 };
 
 const FRAME: Duration = Duration::from_millis(16);

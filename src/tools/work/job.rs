@@ -75,10 +75,13 @@ pub fn start(
 }
 
 pub fn adopt(services: &Arc<ToolServices>, handle: WorkHandle) {
-    match services.jobs.get(&handle.work.id) {
-        Some(job) => drop(tokio::spawn(watch(services.clone(), job, handle))),
-        None => handle.lose("its files are gone, or the host died before it could start it"),
-    }
+    let services = services.clone();
+    tokio::spawn(async move {
+        match services.jobs.find_when_readable(&handle.work.id).await {
+            Ok(job) => watch(services, job, handle).await,
+            Err(error) => handle.lose(&format!("{error:#}")),
+        }
+    });
 }
 
 pub fn environment(agent: &Agent, AgentEnv { variables: env, config, providers }: &AgentEnv) -> Environment {

@@ -44,9 +44,7 @@ impl Target {
     fn find(name: &str, call: &Call, services: &ToolServices) -> Result<Self> {
         let (owner, work) = Self::name(name, call)?;
         let subject = match work.id.kind() {
-            Kind::Job => {
-                Subject::Job(services.jobs.get(&work.id).context("That job's files have been removed.")?)
-            }
+            Kind::Job => Subject::Job(services.jobs.find(&work.id)?),
             Kind::Function => Subject::Function,
             Kind::Agent => Subject::Child(call.agent.agents().load(&work.id)?),
         };
