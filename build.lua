@@ -1,4 +1,4 @@
--- lazy.nvim runs this in a coroutine after each install and update, and shows whatever it yields.
+-- lazy.nvim runs this file in a coroutine after each install and update, and shows each yielded message.
 local root = vim.fs.dirname(debug.getinfo(1, "S").source:sub(2))
 local cargo = dofile(vim.fs.joinpath(root, "lua/rouse/host/cargo.lua"))
 
@@ -11,9 +11,9 @@ end)
 
 local shown
 while not finished do
-  local news = progress ~= shown and progress or nil
+  local message = progress ~= shown and progress or nil
   shown = progress
-  coroutine.yield(news)
+  coroutine.yield(message)
 end
 if failure then
   error(failure, 0)

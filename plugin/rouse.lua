@@ -1,4 +1,4 @@
--- Nothing is loaded or started until a command is used.
+-- Every `require` here is inside a callback, so nothing is loaded or started until a command is used.
 if vim.g.loaded_rouse then
   return
 end
@@ -44,7 +44,7 @@ command("AgentBuild", { desc = "Build the rouse executable" })
 
 local group = vim.api.nvim_create_augroup("rouse", {})
 
--- Completion cannot wait for git, so what it needs is fetched while the command is being typed.
+-- Completion cannot wait for git, so the candidates are fetched while `:AgentGit` is being typed.
 vim.api.nvim_create_autocmd("CmdlineChanged", {
   group = group,
   pattern = ":",
@@ -55,7 +55,7 @@ vim.api.nvim_create_autocmd("CmdlineChanged", {
   end,
 })
 
--- A session restores the names of rouse's buffers, but not what was in them.
+-- A session restores the names of rouse's buffers but not their contents, so the restored buffers are deleted.
 vim.api.nvim_create_autocmd("SessionLoadPost", {
   group = group,
   pattern = "rouse://*",

@@ -1,4 +1,4 @@
---- `vim.g.rouse`, checked and laid over the defaults.
+--- Validates `vim.g.rouse`, and merges its values into the defaults.
 local M = {}
 
 ---@class rouse.Options
@@ -108,7 +108,7 @@ local function is_keys(value)
   return value == false or (type(value) == "string" and value ~= "")
 end
 
---- The options in force, and a sentence for each one that was ignored.
+--- Returns the options in force, and a message for each option that was ignored as invalid.
 ---@return { binary: string, clock: integer, width: number, prompt_height: integer, keys: table<string, string|string[]|false> }
 ---@return string[]
 function M.get()

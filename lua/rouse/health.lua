@@ -1,9 +1,10 @@
 --- `:checkhealth rouse`.
+--- Modules are required after the version check, because they may fail to load in an old Neovim.
 local M = {}
 
 local HOST_TIMEOUT_MS = 20000
 
---- It waits for the host: a health check cannot be asynchronous.
+--- Blocks until the host answers, because a health check cannot be asynchronous.
 ---@param method string
 ---@param params table
 ---@return any result

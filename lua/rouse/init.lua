@@ -2,24 +2,24 @@
 --- Each function requires its module when called, because a user's config loads this file during start-up.
 local M = {}
 
---- Optional: the same as setting `vim.g.rouse`.
+--- Merges options into `vim.g.rouse`. Calling `setup()` is optional.
 ---@param options? rouse.Options
 function M.setup(options)
   vim.g.rouse = vim.tbl_deep_extend("force", vim.g.rouse or {}, options or {})
 end
 
 ---@class rouse.StatuslineOptions
----@field narrow? integer In fewer columns than this, the form is shorter. The default is 60.
----@field reset? string What restores the highlight after a coloured part. The default is `%*`.
+---@field narrow? integer The width below which the short form is used. The default is 60.
+---@field reset? string The item that restores the highlight after a coloured part. The default is `%*`.
 
---- Text for 'statusline', already escaped. It never calls the host.
+--- Escaped text for 'statusline'. The text is cached, so a redraw never calls the host.
 ---@param options? rouse.StatuslineOptions
 ---@return string
 function M.statusline(options)
   return require("rouse.work.statusline").render(options or {})
 end
 
---- Completes the arguments of a command that stands for `:AgentGit`.
+--- Completes the arguments of a user command that wraps `:AgentGit`.
 ---@param lead string
 ---@param line string
 ---@return string[]
@@ -43,10 +43,10 @@ end
 ---@class rouse.SendOptions
 ---@field agent? string An id or name. The default is this tab page's agent.
 ---@field new? boolean Start a new conversation.
----@field follow_up? boolean Wait for the end of the turn instead of steering it.
+---@field follow_up? boolean Wait for the end of the turn instead of steering the turn.
 ---@field open? boolean Show the chat. The default is true, unless `agent` is given.
 
---- Sends a message, as if it had been typed in the prompt.
+--- Sends a message as if the user had typed the text in the prompt.
 ---@param text string
 ---@param options? rouse.SendOptions
 function M.send(text, options)

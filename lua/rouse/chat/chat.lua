@@ -1,4 +1,4 @@
---- One tab page's conversation: which agent it is, and what is said to it.
+--- One tab page's chat: its agent, its two buffers, and the sending of messages.
 local Queue = require("rouse.ui.queue")
 local Transcript = require("rouse.transcript")
 local announce = require("rouse.work.announce")
@@ -15,9 +15,9 @@ local status = require("rouse.chat.status")
 ---@field agent? string
 ---@field transcript rouse.Transcript
 ---@field prompt integer The buffer.
----@field selection? rouse.Selection Goes with the next message.
+---@field selection? rouse.Selection Attached to the next message.
 ---@field was_opened? boolean
----@field footer_message? rouse.Line[] What the last submission answered, shown until the next.
+---@field footer_message? rouse.Line[] The output or error of the last submission.
 ---@field private queue rouse.Queue Requests run in order, because each may decide which agent the next is for.
 ---@field private changed fun()
 local Chat = {}
@@ -31,7 +31,7 @@ function Chat.new(changed)
   return self
 end
 
---- Makes whichever buffer is missing: the user may delete them.
+--- Creates the transcript and prompt buffers if they are missing, which happens when the user deletes them.
 ---@private
 function Chat:make_buffers()
   if not (self.transcript and vim.api.nvim_buf_is_loaded(self.transcript.document.buf)) then
@@ -72,7 +72,7 @@ function Chat:discard()
   end
 end
 
---- Says whether it shows anything that time changes.
+--- Returns true if the chat shows a running clock.
 ---@return boolean
 function Chat:redraw()
   if vim.fn.bufwinid(self.transcript.document.buf) == -1 then
@@ -106,7 +106,7 @@ function Chat:set_agent(agent)
   end
 end
 
---- With no agent, the next message starts one.
+--- Switches to another agent. With nil, the next message starts a new agent.
 ---@param agent? string
 function Chat:switch(agent)
   self:enqueue(function(done)
@@ -126,10 +126,10 @@ function Chat:resume_latest(only_abandoned)
   end)
 end
 
---- If the host does not take the message, it goes back into the prompt.
+--- Sends a message. If sending fails, the text returns to the prompt.
 ---@param text string
 ---@param delivery "steer"|"follow_up"
----@param verbatim? string Goes along, with no mention looked up in it.
+---@param verbatim? string Appended to the message without expanding `@` mentions.
 function Chat:send(text, delivery, verbatim)
   if vim.trim(text) == "/tree" then
     return vim.cmd.AgentTree()
@@ -145,7 +145,7 @@ function Chat:send(text, delivery, verbatim)
         self.selection, self.footer_message = self.selection or selection, status.failure(problem)
         if vim.startswith(problem, "no model is available") then
           models.offer(function()
-            -- What was handed back, unless the user has done something else with it since.
+            -- Send the message again, unless the user has edited the prompt in the meantime.
             if prompt.text(self.prompt) == vim.trim(text) then
               self:submit(delivery)
             end
@@ -172,9 +172,9 @@ function Chat:on_sent(sent)
   self:return_to_prompt({ sent.draft })
 end
 
---- Runs a slash command that was not typed, starting a conversation if need be.
+--- Runs a slash command on the plugin's behalf, and starts a conversation if the chat has none.
 ---@param text string
----@param thinking? string A level to change to as well.
+---@param thinking? string A thinking level to set as well.
 function Chat:command(text, thinking)
   self:enqueue(function(done)
     local params = { target = self.agent, text = text, thinking = thinking, typed = true, origin = connection.origin() }
@@ -189,7 +189,7 @@ function Chat:command(text, thinking)
   end)
 end
 
---- Calls back once all that was asked before is settled, if the chat then has an agent.
+--- Calls back after the queued requests have finished, if the chat then has an agent.
 ---@param callback fun(chat: rouse.Chat)
 function Chat:with_agent(callback)
   self:enqueue(function(done)

@@ -28,7 +28,7 @@ local function paths(query, callback)
 end
 
 ---@param buf integer
----@param name? string The command whose argument is wanted.
+---@param name? string The command whose argument is being completed. With nil, command names are completed.
 ---@param callback fun(candidates: rouse.Candidate[])
 local function commands(buf, name, callback)
   connection.call("commands", { agent = vim.b[buf].rouse_agent, cwd = vim.fn.getcwd() }, function(found)
@@ -57,7 +57,7 @@ local function complete(params, respond)
   local word = before:match("%S*$")
   ---@param candidates rouse.Candidate[]
   local offer = vim.schedule_wrap(function(candidates)
-    -- They would replace whatever has taken the word's place.
+    -- Drop the candidates if the line has changed, because their edits would overwrite the new text.
     candidates = vim.api.nvim_buf_is_loaded(buf) and read_before() == before and candidates or {}
     local range = { start = { line = row, character = column - #word }, ["end"] = params.position }
     local items = {}
@@ -135,7 +135,8 @@ local function server(dispatchers)
   }
 end
 
---- Neovim's own autotrigger gives up if another key follows `@` at once, so the menu is opened from here.
+--- Opens Neovim's built-in completion menu as the user types. The built-in `autotrigger` is not used, because it
+--- gives up when another key follows `@` quickly.
 ---@param client vim.lsp.Client
 ---@param buf integer
 local function use_native_menu(client, buf)
@@ -149,7 +150,7 @@ local function use_native_menu(client, buf)
     end
   end)
   vim.api.nvim_create_autocmd("InsertCharPre", { buffer = buf, callback = offer })
-  -- For what was typed while the server started.
+  -- Complete the text that was typed while the server was starting.
   offer()
 end
 
@@ -159,7 +160,7 @@ function M.attach(buf)
     name = "rouse",
     cmd = server,
     on_attach = function(client, attached)
-      -- Neovim's own menu, unless an engine is there to show one.
+      -- Use the built-in menu only if no completion plugin is loaded.
       if not (package.loaded["cmp"] or package.loaded["blink.cmp"] or package.loaded["mini.completion"]) then
         use_native_menu(client, attached)
       end

@@ -1,10 +1,10 @@
---- What `@buffer`, `@diagnostics` and `@quickfix` stand for in a message.
+--- Supplies the text for the mentions `@buffer`, `@diagnostics` and `@quickfix`.
 local diagnostics = require("rouse.editor.language.diagnostics")
 local windows = require("rouse.ui.windows")
 
 local M = {}
 
---- With `@diff`, which the host fills in.
+--- The special mentions. The host supplies the text for `@diff`.
 M.NAMES = { "buffer", "diagnostics", "diff", "quickfix" }
 
 ---@type table<string, fun(): string>
@@ -37,7 +37,8 @@ function SOURCES.quickfix()
   return table.concat(lines, "\n")
 end
 
---- Pairs of a name and its text. The host decides which are really mentioned.
+--- Returns a name and its text for each special mention that may be in the message. The host parses the message, and
+--- ignores false matches.
 ---@param message string
 ---@return string[][]
 function M.gather(message)

@@ -9,7 +9,7 @@ local function path(dir)
   return vim.fs.joinpath(vim.fn.stdpath("state"), "rouse-drafts", vim.fn.sha256(vim.fs.root(dir, ".git") or dir))
 end
 
---- Adds to what is kept already.
+--- Appends text to the project's saved draft.
 ---@param dir string
 ---@param text string
 function M.save(dir, text)

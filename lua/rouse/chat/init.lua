@@ -1,4 +1,4 @@
---- The chat of each tab page, and the commands that act on it.
+--- The chat of each tab page, and the commands that act on a chat.
 local Chat = require("rouse.chat.chat")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
@@ -11,10 +11,10 @@ local M = {}
 
 ---@type table<integer, rouse.Chat>
 local chats = {}
---- Only the first chat of a Neovim looks for a conversation left by an earlier one.
+--- True until a chat is used. Only the first chat looks for a conversation from an earlier Neovim.
 local is_first = true
 
---- This tab page's chat, if it has one.
+--- The current tab page's chat, or nil if the tab page has no chat yet.
 ---@return rouse.Chat?
 function M.existing()
   return chats[vim.api.nvim_get_current_tabpage()]
@@ -32,7 +32,8 @@ local function current()
   return chats[tab]
 end
 
---- Takes up what an earlier Neovim left. With a message to send, only an agent that is still under way.
+--- On the first use of a chat in this Neovim, resumes the project's latest conversation. If there is a message to
+--- send, only an unfinished agent that no other client shows is resumed.
 ---@param chat rouse.Chat
 ---@param has_message boolean
 local function resume_on_first_use(chat, has_message)
@@ -84,7 +85,7 @@ local function open(arguments, is_new)
   if has_message then
     chat:send(arguments.args, "steer")
   else
-    -- Connects again, should the host have been stopped.
+    -- Any call reconnects, in case the host was stopped.
     connection.call("status", {}, function() end)
     chat:focus()
   end
@@ -102,7 +103,7 @@ function M.new(arguments)
   open(arguments, true)
 end
 
---- Makes an agent this tab page's.
+--- Shows an agent in the current tab page's chat.
 ---@param agent string An id.
 function M.show(agent)
   is_first = false
@@ -151,7 +152,7 @@ function M.use_model(model, thinking)
   current():command("/model " .. model, thinking)
 end
 
---- Calls back with this tab page's chat, if it has an agent or can take one up.
+--- Calls back with the current tab page's chat, if the chat has an agent or can resume an agent.
 ---@param callback fun(chat: rouse.Chat)
 function M.with_agent(callback)
   local chat = current()
@@ -159,7 +160,7 @@ function M.with_agent(callback)
   chat:with_agent(callback)
 end
 
---- Gives the agent a task, with text from elsewhere that must stay text.
+--- Sends the agent a task. `verbatim` is appended without expanding `@` mentions, because it comes from a program.
 ---@param text string
 ---@param verbatim string
 function M.send_task(text, verbatim)

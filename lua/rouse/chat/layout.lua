@@ -24,7 +24,7 @@ local function is_open(chat)
   return vim.fn.bufwinid(chat.transcript.document.buf) ~= -1 and vim.fn.bufwinid(chat.prompt) ~= -1
 end
 
---- Neither window is of use without the other.
+--- Closes each of the chat's two windows when the other window closes.
 ---@param chat rouse.Chat
 ---@param a integer
 ---@param b integer
@@ -40,7 +40,7 @@ local function close_together(chat, a, b)
     if is_open(chat) then
       return
     elseif is_quitting then
-      -- In the last window, this leaves Neovim as `:quit` in the other one meant to.
+      -- Repeat the user's `:quit`, so that Neovim exits if the chat had the last two windows.
       return vim.cmd("silent! quit")
     end
     M.close(chat)
@@ -56,7 +56,7 @@ local function close_together(chat, a, b)
         if not vim.api.nvim_win_is_valid(other) or vim.api.nvim_win_get_buf(other) ~= buffers[other] then
           return
         elseif is_from_other and vim.fn.winlayout()[2] == other then
-          -- After `:only`, the chat has the tab page to itself.
+          -- The user ran `:only`. Reopen the closed window, so that the chat fills the tab page.
           return chat:open()
         end
         vim.api.nvim_win_call(other, close_other)
@@ -65,14 +65,14 @@ local function close_together(chat, a, b)
   })
 end
 
---- A file that is opened in one of the chat's windows moves to a window for files.
+--- Keeps a chat window for its own buffer. A file that is opened there moves to a file window.
 ---@param win integer
 local function reserve(win)
   local own = vim.api.nvim_win_get_buf(win)
   local function evict()
     local intruder = vim.api.nvim_win_is_valid(win) and vim.api.nvim_win_get_buf(win)
     if intruder and intruder ~= own and vim.api.nvim_buf_is_loaded(own) then
-      -- The jump list leads from one of the chat's buffers to the other.
+      -- CTRL-O can bring the chat's other buffer into this window. Undo the jump instead of moving that buffer.
       if vim.list_contains({ "rouse", "rouse-prompt" }, vim.bo[intruder].filetype) then
         return vim.api.nvim_win_set_buf(win, own)
       end

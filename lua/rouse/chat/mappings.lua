@@ -9,7 +9,7 @@ local windows = require("rouse.ui.windows")
 
 local M = {}
 
---- Opens the path under the cursor, at its line if it has one, beside the chat.
+--- Opens the `path` or `path:line` under the cursor in a file window.
 ---@param chat rouse.Chat
 local function open_path(chat)
   local written = vim.fn.expand("<cfile>"):gsub("%.+$", "")

@@ -1,4 +1,4 @@
---- `:AgentModel`, and the offer that a first run makes. The command line does the work.
+--- `:AgentModel`, and the setup that is offered when there is no model. Both run the `rouse` executable.
 local format = require("rouse.ui.format")
 local install = require("rouse.host.install")
 local notify = require("rouse.ui.notify")
@@ -50,7 +50,7 @@ local function list(arguments, callback)
   end)
 end
 
---- The models last listed. The first call asks for them.
+--- The names from the last listing of models. The first call starts a listing, and returns no names.
 ---@return string[]
 local function known_names()
   if not names and install.ready() then
@@ -102,7 +102,7 @@ local function describe(offer)
   )
 end
 
---- In a terminal, where the address can be read, copied and pasted back.
+--- Runs the sign-in in a terminal, where the user can copy the address and paste the redirect.
 ---@param on_ready fun()
 local function sign_in(on_ready)
   local buf = vim.api.nvim_create_buf(true, false)
@@ -154,7 +154,7 @@ local function run_locally(on_ready)
   )
 end
 
---- Offers the four ways to a model, and calls back once one is set up and remembered.
+--- Offers the ways to set up a model, and calls back once a model is saved.
 ---@param on_ready fun()
 function M.offer(on_ready)
   local ways = {

@@ -5,11 +5,11 @@ local scratch = require("rouse.ui.scratch")
 
 local M = {}
 
---- Gives the buffer the project's draft, and keeps what it holds when it goes.
+--- Loads the project's draft into the buffer, and saves the buffer's text as a draft when the buffer is unloaded.
 ---@param buf integer
 ---@param dir string
 local function persist_draft(buf, dir)
-  -- A copy, since a Neovim that loses its terminal empties the buffer before it tells anybody.
+  -- Keep a copy of the text. When Neovim loses its terminal, the buffer is emptied before any autocommand runs.
   local text = ""
   vim.api.nvim_buf_attach(buf, false, {
     on_lines = function()
@@ -46,7 +46,7 @@ function M.create()
   return buf
 end
 
---- Leading spaces are kept: they make `/word` and `!word` plain text.
+--- The message in the prompt. Leading spaces are kept, because they make `/word` and `!word` plain text.
 ---@param buf integer
 ---@return string
 function M.text(buf)
@@ -54,26 +54,26 @@ function M.text(buf)
   return text:find("%S") and text:match("^\n*(.*%S)") or ""
 end
 
---- `u` brings the text back.
+--- Empties the prompt as a separate undo step, so that `u` brings the message back.
 ---@param buf integer
 function M.clear(buf)
-  -- Neovim's menu would stay, and offer to complete words that are gone.
+  -- Close the completion menu, which would otherwise stay open over the empty prompt.
   if vim.api.nvim_get_current_buf() == buf and vim.fn.pumvisible() == 1 then
     vim.fn.complete(vim.fn.col("."), {})
   end
-  -- Setting the option ends the undo step, even in Insert mode.
+  -- Setting 'undolevels' ends the undo step, even in Insert mode.
   vim.bo[buf].undolevels = vim.bo[buf].undolevels
   vim.api.nvim_buf_set_lines(buf, 0, -1, false, {})
 end
 
---- Puts text in front of whatever has been typed since.
+--- Inserts text before the prompt's current contents.
 ---@param buf integer
 ---@param text string
 function M.prepend(buf, text)
   if text ~= "" then
     local is_empty = M.text(buf) == ""
     vim.api.nvim_buf_set_lines(buf, 0, is_empty and -1 or 0, false, vim.split(text .. (is_empty and "" or "\n"), "\n"))
-    -- What is typed next goes on from the text, unless the user is in the middle of something else.
+    -- If the prompt was empty, move the cursor after the text. Otherwise the user is typing, so the cursor stays.
     for _, win in ipairs(is_empty and vim.fn.win_findbuf(buf) or {}) do
       vim.api.nvim_win_set_cursor(win, { vim.api.nvim_buf_line_count(buf), vim.v.maxcol })
     end

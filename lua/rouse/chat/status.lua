@@ -1,4 +1,4 @@
---- What the chat shows of the present: its two bars, and the lines below the transcript.
+--- The chat's live status: the two winbars, and the footer below the transcript.
 local format = require("rouse.ui.format")
 local keys = require("rouse.ui.keys")
 local lines = require("rouse.transcript.lines")
@@ -15,7 +15,7 @@ local function row_of(chat)
   return chat.agent and store.rows[chat.agent]
 end
 
---- Model, thinking level, context used and cost. In a narrow window, the provider goes first.
+--- Shows the model, thinking level, context used and cost. A narrow window drops the provider's name first.
 ---@param row rouse.Row
 ---@param width integer
 ---@return string
@@ -59,7 +59,7 @@ local function prompt_bar(chat, width)
   local function with(last)
     return " " .. table.concat(vim.list_extend(vim.list_slice(parts), { last }), " · ")
   end
-  -- The first that fits. In the last, the glyph alone stands for the state.
+  -- Use the longest form that fits. The shortest form shows the state as a glyph only.
   local bars = { with(figures or #parts < 2 and hint or nil), with(usage.segment("short")), with() }
   bars[4] = row and (" %s %s%%<"):format(format.bar(format.glyph(row.state)), table.concat(parts, " · ", 2))
   return vim.iter(bars):find(function(bar)

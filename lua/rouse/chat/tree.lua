@@ -1,4 +1,4 @@
---- `:AgentTree`: the conversation's branches, to go back to or to fork from.
+--- `:AgentTree`: a popup with the conversation's branches, from which the user can go back or fork.
 local connection = require("rouse.host.connection")
 local float = require("rouse.ui.float")
 local format = require("rouse.ui.format")
@@ -52,7 +52,7 @@ local function show(chat, points, restore)
   end
 
   ---@param command? "tree"|"fork"
-  ---@param with_files? boolean The command then runs only if they could be restored.
+  ---@param with_files? boolean Restores the files first, and runs the command only if that succeeds.
   ---@return fun()
   local function at_point(command, with_files)
     return function()

@@ -1,4 +1,4 @@
---- Fugitive's keys, in the status buffer.
+--- The actions of the status buffer. Their default keys follow Fugitive.
 local chats = require("rouse.chat")
 local keys = require("rouse.ui.keys")
 local listing = require("rouse.git.listing")
@@ -19,7 +19,7 @@ local function git(view, line)
   run.run(view.place, line)
 end
 
---- The targets under the cursor or in the selection, which this ends.
+--- The files or hunks under the cursor or in the Visual selection. Leaves Visual mode.
 ---@param view rouse.StatusView
 ---@return table[]
 local function selected_targets(view)
@@ -47,7 +47,7 @@ local function change(view, action, targets)
   end
 end
 
----@param action? "stage"|"unstage"|"discard" With none, the opposite of what the file is.
+---@param action? "stage"|"unstage"|"discard" With nil, staged targets are unstaged and others are staged.
 ---@return rouse.Act
 local function changing(action)
   return function(view)
@@ -56,7 +56,7 @@ local function changing(action)
   end
 end
 
----@param wanted? boolean With none, it toggles.
+---@param wanted? boolean Whether to show the diff. With nil, the diff is toggled.
 ---@return rouse.Act
 local function expanding(wanted)
   return function(view)
@@ -69,7 +69,7 @@ local function expanding(wanted)
   end
 end
 
---- Opens the file or commit, and returns the file's path if it was one.
+--- Opens the row's file or commit. Returns the path if the row is a file.
 ---@param view rouse.StatusView
 ---@param row rouse.GitRow
 ---@param split? "split"|"vsplit"|"tab split"
@@ -140,7 +140,7 @@ local function is_heading(row)
   return row.section and not row.item
 end
 
---- Goes from hunk to hunk, showing each file's diff on the way.
+--- Moves to the next or previous hunk, and expands the diff of a file when the cursor reaches the file.
 ---@param step 1|-1
 ---@return rouse.Act
 local function moving_by_hunk(step)
@@ -176,7 +176,7 @@ local function running(line)
   end
 end
 
---- Starts a command line, to be finished by the user.
+--- Types an `:AgentGit` command for the user to finish, with the cursor between `before` and `after`.
 ---@param before string
 ---@param after? string
 local function start_command_line(before, after)
@@ -200,7 +200,7 @@ end
 ---@type rouse.Act
 local function complete_line(_, row)
   local subject = row.item and (row.item.path and "./" .. row.item.path or row.item.hash)
-  -- A control character would act as a key.
+  -- Leave out a name with a control character, which `nvim_feedkeys` would treat as a key.
   start_command_line("", subject and not subject:find("%c") and " " .. vim.fn.shellescape(subject) or "")
 end
 

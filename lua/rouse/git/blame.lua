@@ -10,17 +10,18 @@ local text = require("rouse.editor.buffers.text")
 
 local M = {}
 
---- Lines stay level only without wrapping and folds.
+--- Wrapping and folds are turned off, because they would misalign the two windows.
 local SCROLL_OPTIONS = { scrollbind = true, cursorbind = true, wrap = false, foldenable = false }
 
----@param labels? integer A buffer, which may be gone.
+---@param labels? integer The blame buffer, which may have been deleted.
 local function close(labels)
   if labels and vim.api.nvim_buf_is_valid(labels) then
     vim.api.nvim_buf_delete(labels, { force = true })
   end
 end
 
---- A buffer that has left its window takes the window's options along, and gets them back when next shown.
+--- Restores the file window's options. If the buffer has left the window, Neovim has stored the changed options with
+--- the buffer, so they are restored when the buffer is next shown.
 ---@param win integer
 ---@param buf integer
 ---@param options table<string, any>
@@ -40,7 +41,7 @@ local function restore(win, buf, options)
   end
 end
 
---- 'scrollbind' alone lets two windows drift apart when they are resized, or scrolled with the mouse.
+--- Keeps two windows on the same top line. With 'scrollbind' alone, they drift apart on a resize or a mouse scroll.
 ---@param labels integer
 ---@param source integer
 local function sync_scrolling(labels, source)

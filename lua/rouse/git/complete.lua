@@ -4,7 +4,7 @@ local places = require("rouse.git.place")
 
 local M = {}
 
---- What is offered before git has answered, and rouse's own subcommands.
+--- The subcommands that complete before git has answered, including those that rouse adds.
 local DEFAULT_SUBCOMMANDS =
   "add blame branch checkout cherry-pick commit diff diffsplit fetch log merge pull push read rebase reset restore revert show stash status switch tag worktree write"
 
@@ -28,7 +28,7 @@ function M.prepare(line)
   end
 end
 
---- Commands run at the top of the worktree, so paths are from there.
+--- Completes paths relative to the top of the worktree, where commands run.
 ---@param top string
 ---@param lead string
 ---@return string[]

@@ -10,7 +10,7 @@ local versions = require("rouse.git.versions")
 
 local M = {}
 
---- With these, `log` has a shape or a length of the user's own, so it is shown as git prints it.
+--- These options change the format or length of `git log`, so its output is shown as printed and not as a paged list.
 local CUSTOM_LOG_OPTIONS = {
   "^%-[pnuL%d]",
   "^%-%-patch",

@@ -1,4 +1,4 @@
---- The status as lines, each of which knows what it stands for.
+--- Renders the status as lines, with a row for each line that names its section, file or commit.
 local keys = require("rouse.ui.keys")
 
 local M = {}
@@ -6,7 +6,7 @@ local M = {}
 ---@alias rouse.Diff { header: string, hunks: string[] }
 ---@alias rouse.GitItem { status?: string, path?: string, old_path?: string, diff?: rouse.Diff, hash?: string, label?: string }
 
---- A heading has only a section; a line of a diff also has its number there.
+--- A heading's row has only `section`. For a line of a diff, `number` is the index in `item.diff.hunks`.
 ---@alias rouse.GitRow { section?: string, item?: rouse.GitItem, number?: integer }
 
 local SECTIONS = {
@@ -19,7 +19,7 @@ local SECTIONS = {
   { "stashes", "Stashes" },
 }
 
---- A name may hold a line break, which a line cannot.
+--- Escapes line breaks, which a file name may contain but a buffer line cannot.
 ---@param path string
 ---@return string
 local function escape_newlines(path)
@@ -68,7 +68,7 @@ local function identity(row)
   return row.item and (row.item.path or row.item.hash)
 end
 
---- Where the cursor belongs after a redraw: on the same thing, else on what took its place.
+--- The cursor's line after a redraw: the line of the same item, or else of the item that took its position.
 ---@param before rouse.GitRow[]
 ---@param line integer
 ---@param after rouse.GitRow[]
@@ -96,7 +96,7 @@ function M.cursor_after_redraw(before, line, after)
   return same or successor or math.min(line, #after)
 end
 
---- The first and last line of the hunk that a diff's line is in.
+--- The first and last index of the hunk that contains line `number` of a diff.
 ---@param hunks string[]
 ---@param number integer
 ---@return integer, integer
@@ -111,7 +111,7 @@ function M.hunk(hunks, number)
   return first, last
 end
 
---- The line of the file that a diff's line stands for.
+--- The line number in the file for a line of a diff.
 ---@param row rouse.GitRow
 ---@return integer?
 function M.line_in_file(row)
@@ -127,7 +127,8 @@ function M.line_in_file(row)
   return math.floor(line)
 end
 
---- What the lines stand for: whole files, or parts of diffs. With no `last`, a diff's line is its hunk.
+--- The files or parts of diffs that a range of lines selects. Without `last`, a line of a diff selects its whole
+--- hunk.
 ---@param rows rouse.GitRow[]
 ---@param first integer
 ---@param last? integer

@@ -1,4 +1,4 @@
---- `:AgentGit log`: a list of commits that grows as it is scrolled.
+--- `:AgentGit log`: a list of commits that loads more as the user scrolls.
 local attention = require("rouse.ui.attention")
 local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")

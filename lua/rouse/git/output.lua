@@ -1,14 +1,14 @@
---- Buffers for what git prints.
+--- Buffers for git's output.
 local keys = require("rouse.ui.keys")
 local scratch = require("rouse.ui.scratch")
 local split = require("rouse.ui.split")
 
 local M = {}
 
---- More lines than this are added over several turns of the main loop.
+--- Longer output is added over several turns of the main loop, so that the editor stays responsive.
 local LINES_AT_ONCE = 5000
 
---- A buffer that belongs to a repository, and goes when its window does.
+--- Creates a buffer for a repository. The buffer is wiped out when its last window closes.
 ---@param name string
 ---@param place rouse.Place
 ---@return integer

@@ -1,4 +1,4 @@
---- Which repository a command is for, and calls to the host about it.
+--- Finds the repository that a command is for, and calls the host about that repository.
 local connection = require("rouse.host.connection")
 local disk = require("rouse.editor.buffers.disk")
 local notify = require("rouse.ui.notify")
@@ -9,7 +9,7 @@ local M = {}
 ---@field dir string Any path in the repository.
 ---@field file? string
 
---- That of the current buffer. rouse's own buffers say theirs in `b:rouse_git`.
+--- The place of the current buffer. rouse's git buffers store their place in `b:rouse_git`.
 ---@return rouse.Place
 function M.here()
   local name = vim.api.nvim_buf_get_name(0)
@@ -24,7 +24,7 @@ function M.call(place, op, callback)
   connection.call("git", { dir = place.dir, op = op }, callback)
 end
 
---- Like `call`, but git's error is shown instead.
+--- Like `call`, but an error is shown to the user, and only a result reaches the callback.
 ---@param place rouse.Place
 ---@param op table
 ---@param on_result fun(result: any)
@@ -41,10 +41,10 @@ function M.has_file(place)
   return place.file ~= nil
 end
 
---- After git has changed something.
+--- Reloads buffers and refreshes views, after git has changed the repository.
 function M.changed()
   disk.reload()
-  -- With 0, Fugitive only marks its status as old; reading it again would hold the editor.
+  -- With 0, Fugitive only marks its status as outdated. Reloading the status would block the editor.
   if vim.fn.exists("*FugitiveDidChange") == 1 then
     vim.fn.FugitiveDidChange(0)
   end

@@ -1,4 +1,4 @@
---- What git asks of the user: a message or a todo to edit, or a password. The host calls these.
+--- Handlers for git's prompts: editing a commit message or rebase todo, and entering a password.
 local attention = require("rouse.ui.attention")
 local format = require("rouse.ui.format")
 local keys = require("rouse.ui.keys")
@@ -15,7 +15,7 @@ local function is_awaited(key)
   return run.running[key] ~= nil and run.running[key].is_awaited()
 end
 
---- What the user does to answer is no sign that they have stopped waiting.
+--- Counts the user as waiting for the command again, because typing an answer to git is not moving on to other work.
 ---@param key integer
 local function await_again(key)
   vim.schedule(function()
@@ -31,14 +31,14 @@ local function draft(buf)
   places.request(vim.b[buf].rouse_git, { op = "draft" }, function(message)
     if vim.api.nvim_buf_is_loaded(buf) then
       local is_blank = vim.api.nvim_buf_get_lines(buf, 0, 1, false)[1] == ""
-      -- Above whatever the user has written, never in its place.
+      -- Insert the draft above any text that the user has written, so that no text is lost.
       vim.api.nvim_buf_set_lines(buf, 0, is_blank and 1 or 0, false, vim.split(message .. "\n", "\r?\n"))
       notify.progress("drafted")
     end
   end)
 end
 
---- Git goes on when the buffer is closed, unless that is by `:cquit`.
+--- Opens a file for git. Git continues when the buffer is closed, and aborts after `:cquit`.
 ---@param request { key: integer, file: string, top: string, offered?: string }
 ---@param done fun()
 function M.edit(request, done)
@@ -46,7 +46,7 @@ function M.edit(request, done)
     return true
   end, function()
     local focus = is_awaited(request.key)
-    -- One that is left from an earlier commit holds old text.
+    -- Delete any buffer left from an earlier commit, which would hold the old text.
     pcall(vim.api.nvim_buf_delete, vim.fn.bufadd(request.file), { force = true })
     local buf = vim.fn.bufadd(request.file)
     vim.bo[buf].swapfile = false
@@ -55,7 +55,8 @@ function M.edit(request, done)
     local win = split.open(buf, { side = "above", enter = focus }, modifiers)
     vim.bo[buf].bufhidden = "wipe"
     vim.b[buf].rouse_git = { dir = request.top }
-    -- Not in the file, so that `:q!` commits none of it.
+    -- Put the message of the last failed commit in the buffer but not in the file, so that `:q!` discards the
+    -- message.
     if request.offered then
       vim.api.nvim_buf_set_lines(buf, 0, -1, false, vim.split(request.offered, "\n", { trimempty = true }))
     end
@@ -70,7 +71,8 @@ function M.edit(request, done)
       vim.wo[win][0].winbar = format.bar(" :wq commits" .. (hints ~= "" and " · " .. hints or ""), "RouseDim")
     end
     local is_done = false
-    -- `:edit` unloads the buffer too, and leaving Neovim does not wipe it out.
+    -- Normally `BufWipeout` marks the end, because `:edit` also fires `BufUnload`. When Neovim exits, only
+    -- `BufUnload` fires.
     vim.api.nvim_create_autocmd({ "BufWipeout", "BufUnload" }, {
       buffer = buf,
       callback = function(event)

@@ -1,4 +1,4 @@
---- Any git command: started at once, followed in the statusline, and shown when it is over.
+--- Runs any git command without blocking, shows its progress in the statusline, and shows its output at the end.
 local attention = require("rouse.ui.attention")
 local chats = require("rouse.chat")
 local format = require("rouse.ui.format")
@@ -24,7 +24,7 @@ local FAILURE_TAIL_LINES = 150
 ---@type table<integer, rouse.GitCommand>
 M.running = {}
 
---- Each repository's last command, if that failed.
+--- For each repository whose last job failed, a function that sends the failure to the agent.
 ---@type table<string, fun()>
 M.failures = {}
 
@@ -41,7 +41,7 @@ function M.open_commit_binding()
   end)
 end
 
---- Called by the host.
+--- Called by the host with the latest line of a running command's output.
 ---@param update { key: integer, line: string }
 function M.progress(update)
   local command = M.running[update.key]
@@ -54,7 +54,7 @@ function M.progress(update)
   end
 end
 
---- Called by the host.
+--- Called by the host when a command waits for input on its terminal.
 ---@param update { key: integer, job: string }
 function M.wants_terminal(update)
   local command = M.running[update.key]
@@ -88,7 +88,8 @@ local function present(line, result, command)
     end
   end
 
-  -- A read is asked for its output, and a failed job offers a key, so these are seldom mere messages.
+  -- Choose between a message and a buffer. A read-only command is run for its output, so more than one line gets a
+  -- buffer. A failed job always gets a buffer, which has the key that sends the failure to the agent.
   local longest = result.job and (failed and 0 or MESSAGE_LINES) or 1
   if #result.lines == 0 then
     return (failed and notify.warn or notify.info)(name .. (failed and " failed" or ": done"))

@@ -1,4 +1,4 @@
---- The status buffer of each worktree, and keeping it fresh.
+--- The status buffer of each worktree, which refreshes when files or the index change.
 local actions = require("rouse.git.actions")
 local attention = require("rouse.ui.attention")
 local disk = require("rouse.editor.buffers.disk")
@@ -15,16 +15,16 @@ local M = {}
 ---@class rouse.StatusView
 ---@field buf integer
 ---@field place rouse.Place Its `dir` is the top of the worktree.
----@field rows rouse.GitRow[] What is on the screen, which is what keys act on.
+---@field rows rouse.GitRow[] The rows as drawn. Keys act on these rows, even if the repository has changed since.
 ---@field lines string[]
 ---@field expanded table<string, { section: string, path: string }>
 ---@field refresh fun() Reads the status again, and redraws.
 
---- By the top of the worktree.
+--- The open views, by the top directory of their worktree.
 ---@type table<string, rouse.StatusView>
 local views = {}
 
---- Replaces only the lines that differ, so that marks and the view above them stay.
+--- Rewrites the buffer from the first line that differs, so that marks and the scroll position above that line stay.
 ---@param view rouse.StatusView
 ---@param status table
 local function draw(view, status)
@@ -57,7 +57,7 @@ local function read_status(view, done)
     elseif problem then
       notify.warn(problem)
     elseif vim.api.nvim_get_current_buf() == view.buf and vim.fn.mode():find("[vV\22]") then
-      -- Lines must not move under a selection.
+      -- Postpone the redraw until Visual mode ends, so that the selection keeps covering the same lines.
       vim.api.nvim_create_autocmd("ModeChanged", { pattern = "*:n", once = true, callback = view.refresh })
     else
       draw(view, status)

@@ -1,4 +1,4 @@
---- A buffer and the file's other versions: `diffsplit`, `read` and `write`.
+--- `:AgentGit diffsplit`, `read` and `write`, which move text between a buffer and the file's versions in git.
 local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
@@ -11,7 +11,8 @@ local M = {}
 
 ---@alias rouse.Version { revision: string, exists: boolean, contents: string }
 
---- Writing the index's buffer stages it, as in Fugitive.
+--- Creates a buffer for a version of a file. Writing the buffer of the index's version stages its text, as in
+--- Fugitive.
 ---@param place rouse.Place
 ---@param version rouse.Version
 ---@param source integer
@@ -39,8 +40,8 @@ local function version_buffer(place, version, source)
   return buf
 end
 
---- Compares the buffer with a revision, else with the index or both sides of a conflict.
---- Two revisions are compared with each other.
+--- Compares the buffer with one revision, or two revisions with each other. With no revision, compares the buffer
+--- with the index, or with both sides of a conflict.
 ---@param place rouse.Place
 ---@param revisions string[]
 ---@param vertical boolean
@@ -69,7 +70,7 @@ function M.diffsplit(place, revisions, vertical)
   end)
 end
 
---- Replaces the buffer's text with the index's or a revision's, as one change that can be undone.
+--- Replaces the buffer's text with the file's text in a revision or the index, as one undo step.
 ---@param place rouse.Place
 ---@param revision? string
 function M.read(place, revision)

@@ -1,4 +1,4 @@
---- Running cargo. It requires no other module, as `build.lua` loads it before the plugin is on the path.
+--- Runs cargo. This module depends on no other, because `build.lua` loads it before the plugin is on 'runtimepath'.
 local M = {}
 
 local KEPT_LINES = 20
@@ -15,7 +15,7 @@ function M.build(root, on_progress, on_finish)
   vim.system(command, {
     cwd = root,
     stderr = function(_, output)
-      -- Cargo writes a line in several pieces.
+      -- Output arrives in arbitrary chunks, so an unfinished line is kept for the next chunk.
       local text = unfinished .. (output or "\n")
       local whole = text:match("^.*\n") or ""
       unfinished = text:sub(#whole + 1)
@@ -28,7 +28,7 @@ function M.build(root, on_progress, on_finish)
     if result.code ~= 0 or result.signal ~= 0 then
       return on_finish("cargo could not build rouse:\n" .. table.concat(lines, "\n", math.max(1, #lines - KEPT_LINES)))
     end
-    -- Where cargo found nothing to do, the executable would go on looking older than its source.
+    -- Touch the executable. If cargo had nothing to rebuild, the executable would still look older than its source.
     vim.uv.fs_utime(root .. "/target/release/rouse", os.time(), os.time())
     on_finish()
   end)

@@ -1,4 +1,5 @@
---- The connection to the host. Calls are notifications with a ticket, so none of them holds the editor.
+--- The connection to the host. A call is sent as a notification with a ticket number, and the reply names the ticket,
+--- so no call blocks the editor.
 local handlers = require("rouse.host.handlers")
 local install = require("rouse.host.install")
 local launch = require("rouse.host.launch")
@@ -9,10 +10,10 @@ local sync = require("rouse.host.sync")
 local M = {}
 
 local RETRY_DELAYS = { 50, 500, 2000, 5000 }
---- A connection that uptime_ms this long earns a fresh set of retries.
+--- The count of retries starts again after a connection has stayed up this long.
 local STABLE_MS = 5000
 local EXIT_WAIT_MS = 3000
---- The host would refuse more, but only after a long time spent on reading it.
+--- Larger messages are refused here, because the host would spend a long time reading one before refusing it.
 local MAX_MESSAGE_BYTES = 4 * 2 ^ 20
 
 ---@alias rouse.Callback fun(result: any, error?: string)
@@ -31,7 +32,7 @@ local stopped, asked_to_connect = false, false
 ---@type rouse.Host?
 M.host = nil
 
---- Where this Neovim stands, which the agents that it starts take on.
+--- This Neovim's working directory and environment, which the agents started from here inherit.
 ---@return { cwd: string, env: table<string, string> }
 function M.origin()
   return { cwd = vim.fn.getcwd(), env = vim.fn.environ() }
@@ -40,7 +41,7 @@ end
 ---@param ticket integer
 local function transmit(ticket)
   local call = calls[ticket]
-  -- A failure means that the host is gone, which the lifeline is about to report.
+  -- Sending fails only if the host is gone. `on_lost` then reconnects, and the call is sent again.
   call.sent = pcall(vim.rpcnotify, channel, call.method, call.params, ticket)
 end
 
@@ -101,7 +102,8 @@ local function open(host)
   local opened_at = vim.uv.now()
   local ok, result = pcall(vim.fn.sockconnect, "pipe", host.socket, { rpc = true })
   channel = ok and result or nil
-  -- Neovim does not say when an RPC channel closes, so a second, silent connection watches for that.
+  -- Neovim does not report when an RPC channel closes. A second connection, which carries no data, detects the host's
+  -- exit.
   local is_watched = ok
     and pcall(vim.fn.sockconnect, "pipe", host.socket, {
       data_buffered = true,
@@ -144,7 +146,7 @@ function connect(path, problem)
   end)
 end
 
---- Calls the host, starting one if need be. An error with no callback to take it is shown.
+--- Calls the host, and starts a host first if none is running. Without a callback, an error is shown to the user.
 ---@param method string
 ---@param params table
 ---@param callback? rouse.Callback
@@ -169,7 +171,7 @@ function M.call(method, params, callback)
   end
 end
 
---- Tells the host, if there is one, and wants no answer.
+--- Sends a notification that has no reply. Does nothing while disconnected.
 ---@param method string
 ---@param params table
 function M.tell(method, params)
@@ -178,7 +180,7 @@ function M.tell(method, params)
   end
 end
 
---- Like `call`, for a callback that wants only results. Errors are shown.
+--- Like `call`, but an error is shown to the user, and only a result reaches the callback.
 ---@param method string
 ---@param params table
 ---@param on_result fun(result: any)
@@ -192,7 +194,8 @@ function M.request(method, params, on_result)
   end)
 end
 
---- Connects without a word, once, after start-up. It never builds, nor restarts a host that was stopped.
+--- Connects in the background after start-up, at most once, for features that the user did not invoke, such as the
+--- statusline. Never offers a build, and never restarts a host that the user stopped.
 function M.connect_soon()
   if asked_to_connect then
     return
@@ -206,7 +209,7 @@ function M.connect_soon()
   end, 0)
 end
 
---- Has the listener follow an agent's transcript until the returned function is called.
+--- Passes an agent's transcript events to the listener, until the returned function is called.
 ---@param agent string
 ---@param listener rouse.Listener
 ---@return fun()
@@ -220,7 +223,7 @@ function M.watch(agent, listener)
   end
 end
 
---- Called by the host.
+--- Called by the host, to deliver events and the replies to calls.
 ---@param events rouse.Event[]
 ---@param replies { ticket: integer, result: any, error?: string }[]
 function M.receive(events, replies)
@@ -241,7 +244,8 @@ function M.receive(events, replies)
   store.apply(events)
 end
 
---- Called by the host, to run `rouse.<name>`. With a ticket, it waits for the function to call `done`.
+--- Called by the host, to run a function in `rouse.host.handlers`. If there is a ticket, the host waits until the
+--- handler calls `done`.
 ---@param name string
 ---@param argument any
 ---@param ticket? integer
@@ -270,8 +274,8 @@ vim.api.nvim_create_autocmd("VimLeavePre", {
     if next(calls) == nil then
       return
     end
-    -- Calls are taken in order, so once this one is answered, the host has all that came before it.
-    -- Twice, since an answer may set off a call that was waiting for it.
+    -- The host handles calls in order, so a reply to `status` proves that every earlier call has arrived. The second
+    -- round covers calls that were queued behind a reply from the first round.
     for _ = 1, 2 do
       local answered = false
       M.call("status", {}, function()

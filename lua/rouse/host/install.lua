@@ -1,4 +1,4 @@
---- Finding the executable, and building it when it is missing or older than its source.
+--- Finds the executable, and builds it when it is missing or older than its source.
 local cargo = require("rouse.host.cargo")
 local config = require("rouse.config")
 local notify = require("rouse.ui.notify")
@@ -7,11 +7,11 @@ local M = {}
 
 local root = vim.fs.abspath(debug.getinfo(1, "S").source:sub(2)):match("^(.*)/lua/rouse/host/install%.lua$")
 local built = root .. "/target/release/rouse"
---- What goes into the executable from outside `src/`.
+--- The files outside `src/` that the executable is built from.
 local OTHER_SOURCES = { "Cargo.lock", "doc/rouse-extensions.txt", "doc/rouse-extensions.lua" }
 
 local offered = false
----@type fun()[]? Who waits for the build under way.
+---@type fun()[]? The callbacks that wait for the running build, or nil if no build is running.
 local waiting
 
 --- The `binary` option, else the plugin's own build, else `rouse` on the PATH.
@@ -38,7 +38,7 @@ local function is_stale()
   end)
 end
 
---- What is wrong with the executable, if anything.
+--- Describes why the executable is missing or out of date. Returns nil if the executable is fine.
 ---@return string?
 function M.problem()
   local path, chosen = M.find(), config.get().binary
@@ -51,14 +51,15 @@ function M.problem()
   return is_stale() and "rouse was updated since it was built" or nil
 end
 
---- The executable, for what the user did not ask for: none while an offer to build it is due or under way.
+--- The executable, for background work that the user did not ask for. Returns nil while a build is running or has yet
+--- to be offered, so that background work never starts an outdated host.
 ---@return string?
 function M.ready()
   return not waiting and (offered or not M.problem()) and M.find() or nil
 end
 
---- A warning, if the host comes from an executable that was installed apart from the plugin and left behind.
----@param version string The host's.
+--- Returns a warning if the host is older than the plugin, which happens when the executable is installed separately.
+---@param version string The host's version.
 ---@return string?
 function M.mismatch(version)
   local manifest = io.open(root .. "/Cargo.toml")
@@ -71,14 +72,14 @@ function M.mismatch(version)
     or nil
 end
 
---- Calls back when the build is over, whether or not it succeeded.
+--- Builds the executable, or joins the running build. Calls back when the build ends, even if the build failed.
 ---@param on_finish fun()
 function M.build(on_finish)
   if waiting then
     return table.insert(waiting, on_finish)
   end
   waiting = { on_finish }
-  -- Below what is left of Neovim's own menu, the message would bring up the hit-enter prompt.
+  -- Clear the text of the built-in `vim.ui.select` menu. A message below that text would cause a hit-enter prompt.
   vim.cmd.redraw()
   notify.info("building; the first time takes a few minutes")
   cargo.build(
@@ -88,7 +89,7 @@ function M.build(on_finish)
       if problem then
         notify.error(problem)
       else
-        -- No plugin manager does this for a plain package.
+        -- A plain package has no plugin manager to generate its help tags.
         pcall(vim.cmd.helptags, vim.fn.fnameescape(root .. "/doc"))
         notify.info("built")
       end
@@ -101,7 +102,8 @@ function M.build(on_finish)
   )
 end
 
---- Calls back with the executable, or else with why there is none. Offers, once, to build it.
+--- Calls back with the executable's path, or with the reason why there is no executable. The first time that the
+--- executable is missing or out of date, the user is offered a build.
 ---@param callback fun(path?: string, problem?: string)
 function M.ensure(callback)
   local function finish()

@@ -1,7 +1,7 @@
---- What this Neovim knows of the host's state. Every view reads it, and only events change it.
+--- This Neovim's copy of the host's state. Every view reads the store, and only the host's events change it.
 local M = {}
 
---- Ended jobs are only of use in lists, and there is one for every command.
+--- Every command leaves an ended job, and only lists show ended jobs, so the oldest are dropped.
 local MAX_ENDED_JOBS = 200
 
 ---@alias rouse.Listener fun(events: rouse.Event[])
@@ -10,7 +10,7 @@ local MAX_ENDED_JOBS = 200
 ---@type table<string, rouse.Row>
 M.rows = {}
 
---- By source. They outlive the connection, and grow stale.
+--- Usage limits by source. The limits are kept after a disconnection, and are then shown as stale.
 ---@type table<string, rouse.Limits>
 M.limits = {}
 
@@ -34,7 +34,7 @@ function M.listen(agent, listener)
   listeners[agent][listener] = true
 end
 
---- Says whether that was the agent's last listener.
+--- Removes a listener. Returns true if the agent has no listeners left.
 ---@param agent string
 ---@param listener rouse.Listener
 ---@return boolean
@@ -72,7 +72,7 @@ function M.root(row)
   return owner and M.root(owner) or row.owner or row.id
 end
 
---- Whether the row is of the project that this window's directory lies in.
+--- Whether the current window's working directory is inside the row's project.
 ---@param row rouse.Row
 ---@return boolean
 function M.is_in_current_project(row)
@@ -140,7 +140,7 @@ function M.apply(events)
   end
 end
 
---- Without a host, nothing is known to be running.
+--- Forgets every row, because the state of agents and jobs is unknown without a host.
 function M.disconnect()
   M.rows, ended_jobs = {}, {}
   publish({})

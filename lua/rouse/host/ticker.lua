@@ -1,9 +1,10 @@
---- Redrawing views when rows change, and each second for as long as one of them shows a clock.
+--- Redraws views when rows change, and once a second while a view shows a running clock.
 local store = require("rouse.host.store")
 
 local M = {}
 
---- Returns a function that redraws now. `redraw` says whether it shows anything that time changes.
+--- Registers a view, and returns a function that redraws the view at once. `redraw` returns true if the view shows a
+--- running clock.
 ---@param redraw fun(): boolean?
 ---@return fun()
 function M.register(redraw)

@@ -1,5 +1,5 @@
 ---@meta
---- The data that the host sends. `src/protocol/` defines it.
+--- The types of the data that the host sends, as defined in `src/protocol/`.
 
 ---@class rouse.Usage
 ---@field input integer

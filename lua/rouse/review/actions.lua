@@ -1,4 +1,4 @@
---- The keys of a review. A file's own buffer has them only while the review shows it.
+--- The keys of a review. A file's own buffer has the keys only while the review shows that file.
 local comments = require("rouse.review.comments")
 local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
@@ -11,14 +11,15 @@ local M = {}
 ---@type fun()?
 local unbind_file
 
---- In the list, the file under the cursor.
+--- The file that a key acts on: the file under the cursor in the list, and otherwise the file that is shown.
 ---@param review rouse.Review
 ---@return rouse.Reviewed
 local function target(review)
   return vim.api.nvim_get_current_win() == review.list and review.files[vim.fn.line(".")] or assert(review.file)
 end
 
---- Copies the hunk under the cursor into one of the two windows, from the other. Says whether there was one.
+--- Copies the hunk under the cursor into `win` from the other side of the diff. Returns false if the cursor is not on
+--- a hunk.
 ---@param win integer
 ---@return boolean
 local function copy_hunk(win)
@@ -41,7 +42,8 @@ local function bindings(review, refresh)
   local function whole_file(op)
     review:request({ op = op, path = target(review).path }, refresh)
   end
-  --- A new, deleted or binary file is one hunk, and so is a line of the list.
+  --- Whether the hunk keys act on a hunk. They act on the whole file in the list, and for a new, deleted or binary
+  --- file.
   ---@return boolean
   local function has_hunks()
     local file = target(review)

@@ -1,4 +1,4 @@
---- Comments on hunks. They outlast the review, and what is unsent when Neovim exits becomes a draft.
+--- Comments on hunks. Unsent comments survive closing the review, and are saved as a draft when Neovim exits.
 local connection = require("rouse.host.connection")
 local draft = require("rouse.chat.draft")
 local format = require("rouse.ui.format")
@@ -11,7 +11,7 @@ local M = {}
 local NAMESPACE = vim.api.nvim_create_namespace("rouse.review")
 local MAX_QUOTED_LINES = 40
 
---- By agent.
+--- The unsent comments, by agent.
 ---@type table<string, { text: string, project: string, buf: integer, mark: integer }[]>
 local unsent = {}
 
@@ -86,7 +86,8 @@ function M.send(agent, on_sent)
   end)
 end
 
---- For when there is no review left to send them from.
+--- Offers to send an agent's unsent comments. Used when nothing is left to review, so no review has a key to send
+--- them.
 ---@param agent string
 function M.offer(agent)
   if unsent[agent] then

@@ -12,7 +12,7 @@ local worktree = require("rouse.review.worktree")
 
 local M = {}
 
---- There is one at a time.
+--- Only one review is open at a time.
 ---@type rouse.Review?
 local current
 
@@ -68,7 +68,7 @@ local function open(agent, whole)
   end)
 end
 
---- The agent under review in this tab page, or else that of its chat.
+--- Calls back with the agent under review in the current tab page, or else with the agent of the tab page's chat.
 ---@param callback fun(agent: string)
 local function with_agent(callback)
   local review = visible()
@@ -80,7 +80,7 @@ local function with_agent(callback)
   end)
 end
 
---- A child's changes are its parent's, unless it has a worktree.
+--- Reviews an agent. A child's changes are reviewed with its parent's, unless the child has its own worktree.
 ---@param row rouse.Row
 ---@param whole boolean
 function M.open(row, whole)
@@ -110,7 +110,7 @@ function M.command(arguments)
   end
 end
 
---- Restores the files to a point of the conversation, or else to before its last message.
+--- Restores the files to a point of the conversation. With no point, restores them to before the last message.
 ---@param agent string
 ---@param point? integer
 ---@param on_restored? fun()
@@ -123,7 +123,8 @@ function M.restore(agent, point, on_restored)
   end)
 end
 
---- Asks first about a conversation that this tab page has not shown, as it may not be the one that is meant.
+--- `:AgentUndo`. Asks for confirmation if this tab page has not shown the conversation, because the user may mean
+--- another conversation.
 function M.undo()
   local chat = chats.existing()
   if visible() or (chat and chat.was_opened) then

@@ -1,4 +1,4 @@
---- A review's tab page: the list of files, above the two sides of one of them.
+--- A review's tab page: the list of changed files, above a side-by-side diff of one file.
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local keys = require("rouse.ui.keys")
@@ -12,17 +12,17 @@ local MAX_LIST_HEIGHT = 8
 
 ---@class rouse.Review
 ---@field agent string
----@field whole boolean Whether it covers the conversation, or only the last message.
+---@field whole boolean Whether the review covers the whole conversation, or only the last message.
 ---@field project string
 ---@field files rouse.Reviewed[]
----@field file? rouse.Reviewed The one that is shown.
+---@field file? rouse.Reviewed The file in the diff.
 ---@field tab integer
----@field list integer A window, as are the two sides.
----@field left integer
----@field right integer
----@field on_show fun(review: rouse.Review) Called when the windows have other buffers.
----@field private buf? integer That of the file, unless the user has gone to another.
----@field private last_request integer Only the latest answer is drawn.
+---@field list integer The window with the list of files.
+---@field left integer The window with the old text.
+---@field right integer The window with the current text.
+---@field on_show fun(review: rouse.Review) Called after a file is drawn, when the windows may have new buffers.
+---@field private buf? integer The buffer of `file`. The user may have put another buffer in the window since.
+---@field private last_request integer Counts requests for old text, so that only the latest reply is drawn.
 local Review = {}
 Review.__index = Review
 
@@ -55,7 +55,7 @@ function Review:is_open()
   return vim.iter({ self.list, self.left, self.right }):all(vim.api.nvim_win_is_valid)
 end
 
---- Only looking at a file does not put it in the buffer list, but changing it must.
+--- Adds a reviewed file to the buffer list if the user edited the file, so that unsaved changes are not hidden.
 ---@param buf? integer
 local function list_if_modified(buf)
   if buf and vim.api.nvim_buf_is_loaded(buf) and vim.bo[buf].modified then
@@ -63,7 +63,7 @@ local function list_if_modified(buf)
   end
 end
 
---- The file's buffer stays loaded, with whatever is unsaved in it.
+--- Closes the windows. The file's buffer stays loaded, with any unsaved changes.
 function Review:close()
   list_if_modified(self.buf)
   for _, win in ipairs({ self.list, self.left, self.right }) do
@@ -91,7 +91,7 @@ local function set_buffer(win, buf)
   if vim.api.nvim_win_get_buf(win) ~= buf then
     vim.api.nvim_win_call(win, function()
       vim.cmd.diffoff()
-      -- An answer to a question about a swap file may be an error.
+      -- Choosing Quit or Abort at the swap file prompt raises an error.
       pcall(vim.api.nvim_command, "hide buffer " .. buf)
     end)
   end
@@ -156,7 +156,8 @@ function Review:index(path)
   end))
 end
 
---- Shows the same file as before, or else the one that took its place. The listing must not be empty.
+--- Replaces the list of files, which must not be empty. The diff stays on the same file, or moves to the file that
+--- took its position.
 ---@param listing { project: string, files: rouse.Reviewed[] }
 function Review:set_listing(listing)
   local path = self.file and self.file.path

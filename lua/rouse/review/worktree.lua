@@ -1,4 +1,4 @@
---- What can be done with the changes in a child's worktree.
+--- The menu that applies, shows or deletes the changes in a child's worktree.
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")

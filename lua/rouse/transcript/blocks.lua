@@ -1,4 +1,4 @@
---- How each thing in a conversation looks.
+--- Renders each kind of item in a conversation.
 local delegation = require("rouse.transcript.delegation")
 local format = require("rouse.ui.format")
 local lines = require("rouse.transcript.lines")
@@ -12,10 +12,10 @@ local TIMELINE_RESULT_LINES = 10
 
 ---@class rouse.Block
 ---@field item rouse.Item
----@field result? rouse.Item A tool call's.
----@field children? rouse.Child[] Those that a tool call started.
----@field outcome? rouse.Outcome That of the job which a tool call started, or of a shared command.
----@field live? boolean Whether it is still streaming.
+---@field result? rouse.Item The result of a tool call.
+---@field children? rouse.Child[] The children that a tool call started.
+---@field outcome? rouse.Outcome The outcome of a tool call's job, or of the user's `!command`.
+---@field live? boolean Whether the block is still streaming.
 ---@field stream? rouse.Markdown
 ---@field gap? boolean Whether a blank line comes first.
 ---@field range? rouse.LineRange
@@ -24,7 +24,7 @@ local TIMELINE_RESULT_LINES = 10
 ---@field timeline boolean Results are cut short instead of folded, and thinking is left out.
 ---@field width integer
 
---- The first lines in view, and the rest folded or, in a timeline, left out.
+--- Shows the first `shown` lines. The rest are folded, or left out in a timeline.
 ---@param body rouse.Line[]
 ---@param shown integer
 ---@param style rouse.Style
@@ -143,7 +143,7 @@ function renderers.error(block)
   return lines.hanging("✗ ", block.item.text, "RouseError")
 end
 
---- Whether an item of this type is a block of its own. A newer host may send types that are not.
+--- Whether an item gets a block of its own. Unknown types, which a newer host may send, do not.
 ---@param item rouse.Item
 ---@param style rouse.Style
 ---@return boolean
@@ -154,7 +154,7 @@ function M.is_shown(item, style)
   return renderers[item.type] ~= nil and not (style.timeline and item.type == "thinking")
 end
 
---- Whether a blank line sets a block off from the one before.
+--- Whether a blank line separates the item from the previous block.
 ---@param before? rouse.Block
 ---@param item rouse.Item
 ---@return boolean

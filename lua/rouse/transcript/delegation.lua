@@ -7,7 +7,7 @@ local store = require("rouse.host.store")
 
 local M = {}
 
---- `outcome` and `text` are those of the task that the call gave it.
+--- `outcome` and `text` describe the task that this call gave the child, and not the child's later tasks.
 ---@alias rouse.Child { work: rouse.Work, outcome?: rouse.Outcome, text?: string }
 
 ---@param block rouse.Block

@@ -5,13 +5,13 @@ local scratch = require("rouse.ui.scratch")
 ---@class rouse.Line
 ---@field text string
 ---@field marks? [integer, integer, string][] Start, end and highlight group.
----@field prose? boolean Markdown, whose marks are worked out once it is on screen.
----@field fence? rouse.Fence The code block that it is in.
----@field index? integer Its place in `fence`.
----@field fold? integer How many lines, from this one on, start out folded.
+---@field prose? boolean Whether the line is Markdown, whose marks are computed when first drawn.
+---@field fence? rouse.Fence The code block that contains the line.
+---@field index? integer The line's position in `fence.lines`.
+---@field fold? integer The length of a closed fold that starts at this line.
 
 ---@class rouse.LineRange
----@field first integer How many lines come before it.
+---@field first integer The zero-based number of the first line.
 ---@field count integer
 
 ---@class rouse.Document
@@ -46,7 +46,8 @@ local function texts(lines, first, last)
   return list
 end
 
---- Folds are manual because Neovim does not update 'foldexpr' folds while the user is in Insert mode.
+--- Creates the folds that start between two lines. Folds are manual, because Neovim does not update 'foldexpr' folds
+--- in Insert mode.
 ---@param win integer
 ---@param first integer
 ---@param last integer
@@ -65,7 +66,7 @@ function Document:fold(win, first, last)
   end
 end
 
---- Sets a window up to show the document, scrolled to its end.
+--- Sets a window's options and folds for the document, and scrolls to the end.
 ---@param win integer
 function Document:setup_window(win)
   scratch.set_window_options(win, {
@@ -99,7 +100,7 @@ function Document:to_end(win)
   vim.api.nvim_win_set_cursor(win, { last, self.lines[last] and #self.lines[last].text or 0 })
 end
 
---- Makes changes, after which each window whose cursor was at the end is at the end again.
+--- Runs `change`. Each window whose cursor was on the last line then moves to the new last line.
 ---@param change fun()
 function Document:edit(change)
   local following = vim.tbl_filter(function(win)
@@ -113,7 +114,7 @@ function Document:edit(change)
   end
 end
 
---- Replaces everything, in one write, and returns a range for each block.
+--- Replaces the whole buffer in one write, and returns the range of each block.
 ---@param blocks rouse.Line[][]
 ---@return rouse.LineRange[]
 function Document:reset(blocks)
@@ -131,7 +132,8 @@ function Document:reset(blocks)
     self:refold(win)
     vim.api.nvim_win_call(win, function()
       vim.fn.winrestview(view)
-      -- Cut short, as by going back in the tree, it would show its last line at the top of an empty window.
+      -- The document got shorter, as after going back in the tree. Scroll, or the last line would sit at the top of
+      -- an empty window.
       if view.lnum > #self.lines then
         vim.cmd("normal! Gzb")
       end
@@ -140,7 +142,7 @@ function Document:reset(blocks)
   return vim.list_slice(self.ranges)
 end
 
---- Searches from the end, where nearly all changes are.
+--- The position of a range in `ranges`. The search starts at the end, where nearly all changes happen.
 ---@param range rouse.LineRange
 ---@return integer
 function Document:index(range)
@@ -151,7 +153,7 @@ function Document:index(range)
   return index
 end
 
---- Adds an empty range in front of another.
+--- Adds an empty range before `successor`.
 ---@param successor rouse.LineRange
 ---@return rouse.LineRange
 function Document:insert(successor)
@@ -166,7 +168,7 @@ function Document:remove(range)
   table.remove(self.ranges, self:index(range))
 end
 
---- Replaces a range's lines after the first `kept`.
+--- Replaces the lines of a range, except for the first `kept` lines.
 ---@param range rouse.LineRange
 ---@param lines rouse.Line[]
 ---@param kept? integer

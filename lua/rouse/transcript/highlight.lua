@@ -1,10 +1,11 @@
---- Highlighting as the screen is drawn. No parser is attached to the buffer, whose size so costs nothing.
+--- Highlights transcripts from a decoration provider. No parser is attached to the buffer, so only visible lines cost
+--- time.
 local markdown = require("rouse.transcript.markdown")
 require("rouse.ui.highlights")
 
 local M = {}
 
---- Code is parsed this many lines at a time, after some lines of context.
+--- Code is parsed `CHUNK` lines at a time, with `CONTEXT` preceding lines as context for the parser.
 local CHUNK, CONTEXT = 50, 12
 
 local namespace = vim.api.nvim_create_namespace("rouse.transcript")
@@ -12,11 +13,11 @@ local namespace = vim.api.nvim_create_namespace("rouse.transcript")
 local documents = {}
 ---@type table<string, vim.treesitter.Query|false>
 local queries = {}
---- The highlight group of each capture that has one.
+--- For each query, the highlight group of each capture, or false for a capture that is not drawn.
 ---@type table<vim.treesitter.Query, (string|false)[]>
 local groups = {}
 
----@param language string As a fence names it, such as `py` or `python`.
+---@param language string The name after a code fence, such as `py` or `python`.
 ---@return string
 local function filetype_of(language)
   local aliases = { bash = "sh", shell = "sh", console = "sh", ["c++"] = "cpp" }
@@ -42,7 +43,7 @@ local function query_for(language)
   return queries[language]
 end
 
---- With no Tree-sitter parser for a language, Vim's own syntax file highlights its fences.
+--- Highlights a language's code blocks with its Vim syntax file, for languages that have no Tree-sitter parser.
 ---@param buf integer
 ---@param language string
 local function include_syntax(buf, language)
@@ -63,13 +64,13 @@ local function include_syntax(buf, language)
   end)
 end
 
---- Gives marks to `line`, and to the lines after it in its chunk of the fence.
+--- Parses one chunk of a code block, starting at `line`, and sets the marks of each line in the chunk.
 ---@param line rouse.Line
 ---@param query vim.treesitter.Query
 local function parse_from(line, query)
   local first = math.max(line.index - CONTEXT, 1)
   local lines, start = vim.list_slice(line.fence.lines, first, line.index + CHUNK - 1), line.index - first
-  -- A line that is still streaming is not in its fence yet.
+  -- A line that is still streaming has not been added to `fence.lines` yet.
   lines[start + 1] = line
   local texts = {}
   for row, each in ipairs(lines) do
@@ -88,7 +89,7 @@ local function parse_from(line, query)
         local marks = assert(lines[row + 1].marks)
         local from, to = row == top and left or 0, row == bottom and right or #texts[row + 1]
         local last = marks[#marks]
-        -- Of several captures of one node, the last wins.
+        -- If a node has several captures, the last capture wins.
         marks[#marks + (last and last[1] == from and last[2] == to and 0 or 1)] = { from, to, group }
       end
     end
@@ -119,7 +120,7 @@ local function marks_of(buf, line)
   return line.marks or {}
 end
 
--- Shared, since there are hundreds of marks in a frame.
+-- One table serves every extmark, because a redraw sets hundreds of extmarks.
 local options = { ephemeral = true, strict = false }
 
 vim.api.nvim_set_decoration_provider(namespace, {

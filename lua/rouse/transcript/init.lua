@@ -1,4 +1,4 @@
---- An agent's conversation in a buffer, kept up to date from the host's events. The chat and the panel share it.
+--- An agent's conversation in a buffer, kept up to date from the host's events. Used by the chat and the panel.
 local Document = require("rouse.transcript.document")
 local blocks = require("rouse.transcript.blocks")
 local connection = require("rouse.host.connection")
@@ -52,7 +52,7 @@ function Transcript:stop_watching()
   end
 end
 
---- Shows another agent, or none.
+--- Switches to another agent's conversation, or to an empty transcript.
 ---@param agent? string
 function Transcript:follow(agent)
   self:stop_watching()
@@ -73,7 +73,7 @@ function Transcript:style()
   return { timeline = self.timeline, width = win and vim.api.nvim_win_get_width(win) or 80 }
 end
 
---- Takes in an item, and returns the block that it made or changed.
+--- Adds an item, and returns the block that the item created or changed.
 ---@private
 ---@param item rouse.Item
 ---@param style rouse.Style
@@ -91,7 +91,7 @@ function Transcript:add_item(item, style)
     return block
   elseif item.type == "tool_result" and self.calls[item.call] then
     self.calls[item.call].result = item
-    -- A delegation shows its children instead, and drawing it again would close its folds.
+    -- A call that started children shows the children and not the result. Redrawing the block would close its folds.
     return not self.calls[item.call].children and self.calls[item.call] or nil
   elseif work and item.type == "work_started" and vim.startswith(work.id, "a") and self.calls[work.call] then
     local block = self.calls[work.call]
@@ -133,7 +133,7 @@ function Transcript:load(entries)
       all[#all + 1] = self.last ~= all[#all] and self.last or nil
     end
   end
-  -- A buffer cannot be empty, so it starts with a blank line.
+  -- The transcript starts with a blank line, because a buffer always has at least one line.
   local rendered = { { { text = "" } } }
   for index, block in ipairs(all) do
     rendered[index + 1] = blocks.render(block, style)
@@ -172,7 +172,8 @@ function Transcript:stream(channel, text, style)
   end
 end
 
---- `ended` holds the live blocks that the entry may replace. Reusing their lines leaves the cursor in place.
+--- Adds a journal entry. `ended` holds the streamed blocks that the entry may replace; reusing their lines keeps the
+--- cursor in place.
 ---@private
 ---@param entry rouse.Entry
 ---@param ended rouse.Block[]
@@ -224,7 +225,7 @@ function Transcript:apply(events)
   end)
 end
 
---- Draws again what depends on rows or on the time, and says whether any of it is still changing.
+--- Redraws the parts that depend on rows or on the time. Returns true while a child is still running.
 ---@return boolean
 function Transcript:refresh()
   local style, running = self:style(), vim.tbl_filter(delegation.is_running, self.delegations)

@@ -1,9 +1,9 @@
---- The shapes of line that blocks are made of.
+--- Builders for the lines that make up a transcript's blocks.
 local M = {}
 
 ---@alias rouse.Chunk [string, string?] Text and its highlight group.
 
---- One line from pieces. Line breaks in them become spaces.
+--- Joins chunks into one line. Line breaks become spaces.
 ---@param ... rouse.Chunk
 ---@return rouse.Line
 function M.of(...)
@@ -21,7 +21,7 @@ function M.split(text)
   return vim.split(text, "\r?\n", { trimempty = true })
 end
 
---- Text with a prefix on its first line, and indented to match below.
+--- Puts a prefix on the first line of the text, and indents the other lines by the prefix's width.
 ---@param prefix string
 ---@param text string
 ---@param group? string
@@ -34,7 +34,7 @@ function M.hanging(prefix, text, group)
   return lines
 end
 
---- Output, set off by a bar so that nothing in it can pass for part of the transcript.
+--- Puts a bar before each line of output, so that output cannot be mistaken for a part of the transcript.
 ---@param texts string[]
 ---@param group? string
 ---@return rouse.Line[]
@@ -46,7 +46,7 @@ end
 
 local DIFF_GROUPS = { ["+"] = "RouseAdded", ["-"] = "RouseRemoved", ["@"] = "RouseDim", ["\\"] = "RouseDim" }
 
---- A unified diff's lines, and how many it adds and removes.
+--- Returns the lines of a unified diff, and the numbers of added and removed lines.
 ---@param diff string
 ---@return rouse.Line[], integer, integer
 function M.diff(diff)
@@ -59,7 +59,7 @@ function M.diff(diff)
   return lines, counts["+"], counts["-"]
 end
 
---- A heading with its body folded under it.
+--- Returns a heading and a body that start out as one closed fold.
 ---@param heading rouse.Line
 ---@param body rouse.Line[]
 ---@return rouse.Line[]

@@ -1,10 +1,10 @@
---- Markdown, a line at a time, so that a reply costs nothing more for being long.
+--- Parses Markdown line by line, so that the cost of streamed text does not grow with the length of the reply.
 local M = {}
 
 ---@class rouse.Fence
 ---@field marker string
 ---@field language string
----@field included? boolean Whether Vim syntax has been asked to highlight it.
+---@field included? boolean Whether Vim syntax has been asked to highlight the block.
 ---@field lines rouse.Line[]
 
 --- Turns streamed text into lines.
@@ -20,7 +20,7 @@ function M.new()
   return setmetatable({ complete = 0, partial = "" }, Markdown)
 end
 
---- The line, and the fence that is open after it.
+--- Returns the parsed line, and the code fence that is open after the line.
 ---@param text string
 ---@param fence? rouse.Fence
 ---@return rouse.Line, rouse.Fence?
@@ -40,7 +40,7 @@ local function classify(text, fence)
   return { text = text, prose = true }, nil
 end
 
---- Returns the lines that follow the complete ones, and how many complete ones there were.
+--- Appends streamed text. Returns the new or changed lines, and the number of earlier lines, which are unchanged.
 ---@param text string
 ---@return rouse.Line[], integer
 function Markdown:feed(text)
@@ -75,7 +75,7 @@ local INLINE = {
   { "%f[%w_]_[^%s_][^_]*_%f[^%w_]", "RouseEmphasis" },
   { "%[[^]]+%]%([^)]+%)", "RouseLink" },
 }
---- Past this, a line is data and not prose.
+--- Only the start of a very long line is styled, because such a line is data and matching it would be slow.
 local MAX_STYLED_BYTES = 4000
 
 --- The highlights of one line of prose.

@@ -1,4 +1,4 @@
---- Whether the user is still waiting for a command, or has turned to something else.
+--- Tracks typing, so that a late result does not take the focus or the keys of a user who has moved on.
 local M = {}
 
 local IDLE_MS = 1000
@@ -11,7 +11,8 @@ vim.on_key(function(_, typed)
   end
 end, vim.api.nvim_create_namespace("rouse.attention"))
 
---- Returns a function that says whether nothing has been typed or moved since.
+--- Returns a function that tells whether the user is still waiting: in Normal mode, in the same window, and with no
+--- key typed since this call.
 ---@return fun(): boolean
 function M.mark()
   local count, win = keys, vim.api.nvim_get_current_win()
@@ -20,7 +21,8 @@ function M.mark()
   end
 end
 
---- Calls back at once if `ready` says so, and otherwise when the user pauses in Normal mode.
+--- Calls back as soon as `ready` returns true or the user pauses in Normal mode, but never while the command-line
+--- window is open.
 ---@param ready fun(): boolean
 ---@param callback fun()
 function M.when(ready, callback)

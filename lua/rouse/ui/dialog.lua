@@ -1,4 +1,5 @@
---- Questions that the host puts to the user. Each waits for a pause, so that it never takes a key meant for a file.
+--- Questions from the host to the user. A question waits for a pause in typing, so that the dialog never takes a key
+--- meant for a file.
 local Queue = require("rouse.ui.queue")
 local attention = require("rouse.ui.attention")
 local format = require("rouse.ui.format")
@@ -12,7 +13,7 @@ local function is_at_empty_prompt()
   return vim.bo.filetype == "rouse-prompt" and vim.fn.wordcount().words == 0
 end
 
---- One at a time, since a picker closes the one before it.
+--- Shows dialogs one at a time, because opening a picker closes the previous picker.
 ---@param show fun(answered: fun(answer: any))
 ---@param done fun(answer: any)
 local function enqueue(show, done)
@@ -23,7 +24,7 @@ local function enqueue(show, done)
       vim.schedule(show_next)
     end
     attention.when(is_at_empty_prompt, function()
-      -- CTRL-C at Neovim's own prompt is an error.
+      -- CTRL-C at Neovim's built-in prompt raises an error, which counts as no answer.
       if not pcall(show, answered) then
         answered(nil)
       end

@@ -5,7 +5,7 @@ local scratch = require("rouse.ui.scratch")
 
 local M = {}
 
---- A centred window of at most this size.
+--- The configuration of a centred window, shrunk if necessary to fit the screen.
 ---@param width integer
 ---@param height integer
 ---@return vim.api.keyset.win_config
@@ -23,7 +23,7 @@ function M.centred(width, height)
   }
 end
 
---- Shows lines until `q` or Esc is pressed, or the window is left.
+--- Shows lines in a popup, until the user presses a `float_close` key or leaves the window.
 ---@param title string
 ---@param lines string[]
 ---@return integer buf

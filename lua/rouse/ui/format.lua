@@ -1,16 +1,16 @@
---- Numbers, times and text, made short enough to show.
+--- Formats numbers, times and text for display.
 local config = require("rouse.config")
 
 local M = {}
 
---- Vimscript functions would take a string with a NUL in it for a Blob.
+--- Replaces control characters with spaces. Vimscript functions would treat a string that contains NUL as a Blob.
 ---@param text string
 ---@return string
 function M.printable(text)
   return (text:gsub("%c", " "))
 end
 
---- One line of at most `width` cells.
+--- Truncates text to one line of at most `width` cells.
 ---@param text string
 ---@param width integer
 ---@return string
@@ -26,7 +26,7 @@ function M.fit(text, width)
   return vim.fn.strcharpart(text, 0, length) .. "…"
 end
 
---- Exactly `width` cells.
+--- Truncates or pads text to exactly `width` cells.
 ---@param text string
 ---@param width integer
 ---@return string
@@ -35,7 +35,7 @@ function M.pad(text, width)
   return text .. (" "):rep(width - vim.api.nvim_strwidth(text))
 end
 
---- Text that a statusline or winbar shows as it is, in a highlight group if one is given.
+--- Escapes text for a statusline or winbar, and optionally wraps the text in a highlight group.
 ---@param text string
 ---@param group? string
 ---@return string
@@ -85,7 +85,7 @@ function M.elapsed(from, to)
   return seconds_of(to or tostring(os.date("!" .. TIMESTAMP))) - seconds_of(from)
 end
 
---- A Unix time on the local clock, with the weekday unless it is today.
+--- Formats a Unix time as local time, with the weekday if the day is not today.
 ---@param at integer
 ---@return string
 function M.clock(at)
@@ -122,7 +122,7 @@ function M.total_tokens(usage)
   return usage.input + usage.output + usage.cache_read + usage.cache_write
 end
 
---- Time, tools, tokens and cost.
+--- One line with the duration, the number of tool calls, the tokens and the cost.
 ---@param seconds number
 ---@param tools integer
 ---@param usages rouse.Usage[]

@@ -1,4 +1,4 @@
---- Defines the highlight groups when it is first required. Colour schemes may set any of them.
+--- Requiring this module defines the highlight groups. A colour scheme may override any group.
 local links = {
   RouseUser = "Title",
   RouseTool = "Function",

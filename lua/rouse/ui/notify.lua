@@ -3,7 +3,7 @@ local format = require("rouse.ui.format")
 
 local M = {}
 
---- A message that wraps would bring up the hit-enter prompt, which takes the next key.
+--- Truncates a message to the command line. A message that wraps causes a hit-enter prompt, which takes the next key.
 ---@param text string
 ---@return string
 local function one_line(text)
@@ -20,13 +20,13 @@ function M.warn(text)
   vim.notify(one_line(text), vim.log.levels.WARN)
 end
 
---- Given in full, since it answers something that the user just did.
+--- Errors are not truncated, because an error answers something that the user just did.
 ---@param text string
 function M.error(text)
   vim.notify("rouse: " .. text, vim.log.levels.ERROR)
 end
 
---- Replaces the last progress message, and stays out of the history.
+--- Shows a message that replaces the previous progress message, and is not added to `:messages`.
 ---@param text string
 function M.progress(text)
   vim.api.nvim_echo({ { one_line(text) } }, false, {})

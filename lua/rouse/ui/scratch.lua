@@ -1,9 +1,9 @@
---- Buffers that show text from elsewhere, which must never act as a file or a modeline.
+--- Buffers for text from agents and git. Such text is untrusted, so the buffers have no file and obey no modeline.
 local format = require("rouse.ui.format")
 
 local M = {}
 
----@param name? string Made unique by the buffer's number.
+---@param name? string The buffer's number is added to make the name unique.
 ---@return integer
 function M.create(name)
   local buf = vim.api.nvim_create_buf(false, true)
@@ -60,7 +60,8 @@ function M.set_lines(buf, first, last, lines)
   vim.bo[buf].modifiable = false
 end
 
---- Sets window options for as long as the window shows its present buffer.
+--- Hides line numbers and other decorations, and sets `options`. The values last while the window shows its current
+--- buffer.
 ---@param win integer
 ---@param options table<string, any>
 function M.set_window_options(win, options)

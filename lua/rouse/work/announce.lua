@@ -1,17 +1,18 @@
---- Telling the user, once this is required, what happens to agents that they cannot see.
+--- Notifies the user when an agent that is not on screen asks a question or ends. Requiring this module starts the
+--- notifications.
 local notify = require("rouse.ui.notify")
 local store = require("rouse.host.store")
 
 local M = {}
 
---- An unattended `rouse run` refuses its own questions well within this time.
+--- A question is announced after this delay, by which time an unattended `rouse run` has refused its own questions.
 local QUESTION_DELAY_MS = 150
 
---- The agents that this Neovim has talked to. Others' endings are none of its business.
+--- The agents that a chat in this Neovim has shown. Only their endings are announced.
 ---@type table<string, true>
 M.opened_here = {}
 
---- Views that show an agent set `b:rouse_agent` to its id.
+--- Whether the current tab page shows the agent or its parent. Views set `b:rouse_agent` to the id that they show.
 ---@param row rouse.Row
 ---@return boolean
 local function is_visible(row)

@@ -1,4 +1,4 @@
---- `:AgentAttach`: `rouse attach` in a terminal buffer, on a tab page of its own.
+--- `:AgentAttach`: runs `rouse attach` in a terminal buffer, by default in a new tab page.
 local install = require("rouse.host.install")
 local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
@@ -39,7 +39,7 @@ function M.open(row, modifiers)
   vim.fn.jobstart({ install.find(), "attach", row.id }, {
     term = true,
     on_exit = function(_, code)
-      -- An error, or how the job ended, stays to be read.
+      -- Keep the buffer after an error or the end of the job, so that the user can read the last output.
       local job_ended = row.kind == "job" and (store.rows[row.id] or row).ended
       if code == 0 and not job_ended then
         detach()
@@ -47,7 +47,7 @@ function M.open(row, modifiers)
     end,
   })
   vim.api.nvim_buf_set_name(buf, ("rouse://%d/attach %s"):format(buf, row.name))
-  -- Neovim keeps Ctrl-\ for itself, so the program never sees this chord.
+  -- `rouse attach` has its own detach key, but Neovim intercepts CTRL-\ in a terminal, so detaching needs a mapping.
   keys.bind(buf, { keys.action("attach_detach", "Detach", detach, { "t", "n" }) })
   vim.cmd.startinsert()
 end

@@ -1,4 +1,4 @@
---- `:AgentPanel`: the timeline of each child, a tab apiece.
+--- `:AgentPanel`: a floating window with one tab for the timeline of each child.
 local Transcript = require("rouse.transcript")
 local attach = require("rouse.work.attach")
 local float = require("rouse.ui.float")
@@ -18,7 +18,7 @@ local MAX_TAB_NAME_WIDTH = 20
 ---@class rouse.Panel
 ---@field win integer
 ---@field transcript rouse.Transcript
----@field source rouse.Transcript The parent's.
+---@field source rouse.Transcript The parent's transcript.
 ---@field call integer Which of the parent's delegations is shown.
 ---@field tab integer
 
@@ -32,7 +32,7 @@ local function children(open)
   return block and block.children or {}
 end
 
---- When the names do not fit, only the chosen tab keeps its own.
+--- The row of tabs. If the names do not all fit, only the selected tab shows its name.
 ---@param open rouse.Panel
 ---@param width integer
 ---@return string
@@ -165,7 +165,7 @@ function M.toggle(source)
     once = true,
     callback = function()
       panel = nil
-      -- Wherever else it is shown, it would no longer be kept up to date.
+      -- Delete the buffer even if another window shows it, because the buffer is no longer updated.
       vim.schedule(function()
         pcall(vim.api.nvim_buf_delete, buf, { force = true })
       end)
@@ -175,7 +175,7 @@ function M.toggle(source)
     buffer = buf,
     callback = function()
       local place = float.centred(MAX_WIDTH, vim.o.lines)
-      -- Naming the style again would reset the window's options.
+      -- Passing `style` again would reset the window's options.
       place.style = nil
       vim.api.nvim_win_set_config(win, place)
     end,

@@ -1,4 +1,4 @@
---- `:AgentList`: agents and jobs as a tree, and what can be done with each.
+--- `:AgentList`: picks an agent or job from a tree, and then an action. Also completes names and ids.
 local attach = require("rouse.work.attach")
 local connection = require("rouse.host.connection")
 local float = require("rouse.ui.float")
@@ -9,7 +9,7 @@ local store = require("rouse.host.store")
 
 local M = {}
 
---- Every command is a job, so only an agent's last few ended ones are listed.
+--- Every command is a job, so only the last few ended jobs of each agent are listed.
 local ENDED_JOBS = 3
 local MAX_NAME_WIDTH = 24
 
@@ -21,7 +21,8 @@ local MAX_NAME_WIDTH = 24
 ---@field send fun(text: string, options: rouse.SendOptions)
 ---@field review fun(row: rouse.Row, whole: boolean)
 
---- This project's first, then the newest, with each one's work below it in order.
+--- Orders rows as a tree. Top-level agents of the current project come first, newest first. Each agent's jobs and
+--- children follow the agent, oldest first.
 ---@param rows rouse.Row[] Oldest first.
 ---@return rouse.Branch[]
 local function tree(rows)

@@ -10,7 +10,7 @@ local M = {}
 
 ---@alias rouse.Waiting { row: rouse.Row, question: rouse.Question }
 
---- The questions of an agent and its children, or of everybody.
+--- The waiting questions of an agent and its children. With no agent, every waiting question.
 ---@param agent? string
 ---@return rouse.Waiting[]
 function M.waiting(agent)
@@ -26,7 +26,7 @@ function M.waiting(agent)
   return waiting
 end
 
---- The whole command or diff is shown, since that is what is being approved.
+--- Renders the first question. The command or diff is never shortened, because the user approves all of it.
 ---@param waiting rouse.Waiting[]
 ---@return rouse.Line[]
 function M.lines(waiting)
@@ -46,7 +46,7 @@ function M.lines(waiting)
   return rendered
 end
 
---- A refusal asks for its reason first.
+--- Sends an answer. For a refusal, the user is first asked for a reason.
 ---@param waiting rouse.Waiting
 ---@param choice "once"|"always"|"no"
 function M.answer(waiting, choice)
@@ -119,7 +119,7 @@ end
 --- `:AgentAnswer`.
 ---@param on_show fun(agent: string) Opens the chat of an agent.
 function M.pick(on_show)
-  -- Once it has answered, the store is up to date, even if this is the first call.
+  -- Wait for a reply from the host, so that the store is filled even if this command makes the first connection.
   connection.request("status", {}, function()
     local first = M.waiting()[1]
     if first then

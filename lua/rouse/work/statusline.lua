@@ -1,4 +1,4 @@
---- The statusline segment, and the counts that the chat shares with it.
+--- The statusline text, and the parts of it that the chat's winbar also shows.
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local store = require("rouse.host.store")
@@ -12,7 +12,7 @@ local NARROW = 60
 
 ---@type { full: string, short: string }?
 local cached
---- The plugin's own, such as git's progress.
+--- Segments that the plugin itself sets, such as git's progress.
 ---@type table<string, string>
 local plugin_segments = {}
 local minute_timer = assert(vim.uv.new_timer())
@@ -36,7 +36,7 @@ function M.counts(rows)
   end, { format.count(jobs, "job"), format.count(working, "agent") .. " working", idle .. " idle" })
 end
 
---- The part that says how many questions wait, if any do.
+--- The number of waiting questions as an escaped part, or nil if no question waits.
 ---@param rows rouse.Row[]
 ---@return string?
 function M.questions(rows)
@@ -47,7 +47,7 @@ function M.questions(rows)
   return waiting > 0 and format.bar(format.count(waiting, "question") .. " waiting", "RouseQuestion") or nil
 end
 
---- The extensions' parts, escaped. Where several agents have set one, the newest agent's counts.
+--- The segments that extensions have set, escaped. If several agents set the same key, the newest agent wins.
 ---@param rows rouse.Row[]
 ---@return string[]
 function M.segments(rows)
@@ -87,7 +87,7 @@ function M.render(options)
   end
   local width = vim.o.laststatus == 3 and vim.o.columns or vim.api.nvim_win_get_width(0)
   local text = width < (options.narrow or NARROW) and cached.short or cached.full
-  -- In pairs, so that an escaped `%%*` stays text.
+  -- Match each `%` together with the next character, so that an escaped `%%*` is not replaced.
   return options.reset and (text:gsub("%%.", { ["%*"] = options.reset })) or text
 end
 
@@ -97,13 +97,13 @@ local function invalidate()
   if not vim.deep_equal(cached, shown) then
     vim.cmd.redrawstatus({ bang = true })
   end
-  -- Figures grow stale, and "today" ends, without any event.
+  -- Recompute every minute, because usage figures become stale and the date changes without any event.
   if next(store.limits) and not minute_timer:is_active() then
     minute_timer:start(60000, 0, vim.schedule_wrap(invalidate))
   end
 end
 
---- Adds a segment, or with no text removes it.
+--- Sets a segment, or removes the segment if `text` is nil.
 ---@param key string
 ---@param text? string
 function M.set(key, text)
@@ -111,7 +111,7 @@ function M.set(key, text)
   invalidate()
 end
 
---- Whether anything has asked for the statusline's text.
+--- Whether the user's statusline includes rouse's text.
 ---@return boolean
 function M.is_used()
   return cached ~= nil

@@ -8,7 +8,7 @@ local M = {}
 local HIGH, CRITICAL = 75, 90
 local STALE_SECONDS = 30 * 60
 
---- By source. `stale` also says that they are old, or that a window has reset since.
+--- The usage limits, sorted by source. `stale` is also set if the figures are old, or if a window has since reset.
 ---@return rouse.Limits[]
 function M.limits()
   connection.connect_soon()
@@ -31,7 +31,7 @@ function M.highlight(window)
     or nil
 end
 
---- Escaped for a statusline, or nothing if there are no figures.
+--- The usage as escaped statusline text, or nil if there are no figures.
 ---@param form "full"|"short"
 ---@return string?
 function M.segment(form)
@@ -45,7 +45,7 @@ function M.segment(form)
       end
     end
     words[#words + 1] = limits.stale and format.bar("stale", "RouseDim") or nil
-    -- A provider's limits per minute mean nothing once that minute is over.
+    -- Hide a provider's stale figures, because its limits are per minute. Codex's limits span hours or days.
     if limits.source == "Codex" or not limits.stale then
       table.insert(sources, table.concat(words, " "))
     end

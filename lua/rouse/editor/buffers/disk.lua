@@ -1,11 +1,11 @@
---- Keeping clean buffers in step with what agents and git do on disk.
+--- Reloads unmodified buffers after agents or git change files on disk.
 local text = require("rouse.editor.buffers.text")
 
 local M = {}
 
 local DEBOUNCE_MS = 30
 local RETRY_MS = 500
---- Neovim reloads a larger file itself. Checkpoints leave it out too.
+--- A larger file is reloaded with `:edit` instead of being diffed. Checkpoints have the same limit.
 local MAX_FILE_BYTES = 5 * 2 ^ 20
 
 local timer = assert(vim.uv.new_timer())
@@ -18,7 +18,7 @@ function M.observe(observer)
   table.insert(observers, observer)
 end
 
---- By buffer, the stamp of the file that its text stems from.
+--- For each buffer, the stamp that its file had when the buffer was last read or written.
 ---@type table<integer, string>
 M.stamps = {}
 
@@ -29,7 +29,7 @@ function M.is_file(buf)
   return name and vim.startswith(name, "/") or false
 end
 
---- Nothing for a file that is missing or too large.
+--- Returns a file's bytes, or nil if the file is missing or too large.
 ---@param path string
 ---@return string?
 function M.read(path)
@@ -43,7 +43,7 @@ function M.read(path)
   return contents
 end
 
---- The same as `stamp` in `src/files/disk.rs`.
+--- The size and modification time of a buffer's file. The format must match `stamp` in `src/files/disk.rs`.
 ---@param buf integer
 ---@return string
 function M.stamp(buf)
@@ -51,8 +51,8 @@ function M.stamp(buf)
   return stat and ("%d %d %d"):format(stat.size, stat.mtime.sec, stat.mtime.nsec) or ""
 end
 
---- Has Neovim take the file as it is now for the one that it read, so that it asks nothing about it.
---- Only a write does that, so this is a write that writes nothing.
+--- Makes Neovim record the file's current timestamp, so that Neovim does not warn that the file has changed. Only
+--- `:write` updates that record, so this function runs `:write` with a `BufWriteCmd` that writes nothing.
 ---@param buf integer
 ---@param modified boolean
 function M.mark_in_sync(buf, modified)
@@ -70,7 +70,8 @@ function M.mark_in_sync(buf, modified)
       vim.bo[buf].modified, M.stamps[buf] = false, M.stamp(buf)
     end,
   })
-  -- Inside an autocommand that is not nested, such as a formatter's, the write would be a real one.
+  -- Write from a nested autocommand. If this function runs inside an autocommand that is not nested, such as a
+  -- formatter's, `BufWriteCmd` would not fire and `:write` would really write the file.
   vim.api.nvim_create_autocmd("User", {
     group = group,
     nested = true,
@@ -83,7 +84,7 @@ function M.mark_in_sync(buf, modified)
   vim.bo[buf].modified = modified
 end
 
---- Some servers, such as rust-analyzer, check a file only when it is saved.
+--- Tells language servers that the file was saved, because some, such as rust-analyzer, check a file only then.
 ---@param buf integer
 local function send_did_save(buf)
   for _, client in ipairs(vim.lsp.get_clients({ bufnr = buf, method = "textDocument/didSave" })) do
@@ -91,7 +92,7 @@ local function send_did_save(buf)
   end
 end
 
---- Asks Neovim whether the file is another than it read or wrote, without letting it act on that.
+--- Whether the file has changed since Neovim last read or wrote it. Neovim neither reloads the buffer nor prompts.
 ---@param buf integer
 ---@return boolean
 function M.has_changed(buf)
@@ -109,7 +110,7 @@ function M.has_changed(buf)
   return changed
 end
 
---- Whether a plugin, such as one for gzip or GnuPG, stands between the file and its buffer.
+--- Whether a plugin, such as gzip or GnuPG support, transforms the file as it is read.
 ---@param name string
 ---@return boolean
 local function is_filtered(name)
@@ -118,7 +119,8 @@ local function is_filtered(name)
   end)
 end
 
---- Gives a clean buffer its file's text, keeping the marks and folds that a reload would lose.
+--- Updates an unmodified buffer from its file. Only changed lines are replaced, because `:edit` would lose marks and
+--- folds.
 ---@param buf integer
 function M.reload_buffer(buf)
   local name = vim.api.nvim_buf_get_name(buf)
@@ -130,7 +132,7 @@ function M.reload_buffer(buf)
     M.mark_in_sync(buf, false)
     return package.loaded["vim.lsp"] and send_did_save(buf)
   end
-  -- It is large or filtered, or has changed its encoding.
+  -- Fall back to `:edit`: the file is too large, is transformed by a plugin, or has a new encoding.
   vim.api.nvim_buf_call(buf, function()
     local view = vim.fn.winsaveview()
     vim.cmd("silent edit!")
@@ -138,7 +140,7 @@ function M.reload_buffer(buf)
   end)
 end
 
---- Modified buffers are left alone, without a question.
+--- Reloads every unmodified buffer whose file has changed. Modified buffers are skipped without a prompt.
 function M.reload()
   if vim.fn.getcmdwintype() ~= "" then
     return timer:start(RETRY_MS, 0, vim.schedule_wrap(M.reload))

@@ -1,4 +1,4 @@
---- What the host asks of buffers. The other half is `src/editor/buffer.rs`.
+--- The host's calls about buffers. The calling side is `src/editor/buffer.rs`.
 local dialog = require("rouse.ui.dialog")
 local disk = require("rouse.editor.buffers.disk")
 local notify = require("rouse.ui.notify")
@@ -9,7 +9,7 @@ local M = {}
 
 ---@alias rouse.Unsaved { contents: string, tick: integer }
 
---- The buffer, if it still holds the same file.
+--- Returns the buffer's number, or nil if the buffer no longer holds the same file.
 ---@param state rouse.BufferState
 ---@return integer?
 local function find(state)
@@ -59,8 +59,9 @@ function M.follow(state, done)
   M.unsaved(state, done)
 end
 
---- Neovim's warning that the file has changed stays, unless this change was the only one.
----@param merge [rouse.BufferState, string[]] With the file's stamps before and after.
+--- Records that a change on disk was merged into the buffer. Neovim's warning that the file has changed is suppressed
+--- only if no other program changed the file before or after.
+---@param merge [rouse.BufferState, string[]] The buffer, and the file's stamps before and after the change.
 function M.merged(merge)
   local buf, before, after = find(merge[1]), unpack(merge[2])
   if buf and disk.stamps[buf] == before then

@@ -1,4 +1,5 @@
---- Telling the host which files are loaded and modified, so that it never has to ask, and which ones the user saves.
+--- Reports to the host which files are loaded and modified, so that the host need not ask before each read. Also
+--- reports the user's saves, so that a review does not attribute them to an agent.
 local disk = require("rouse.editor.buffers.disk")
 
 local M = {}
@@ -9,7 +10,7 @@ local M = {}
 local reported = {}
 ---@type table<integer, true>, table<integer, true>
 local attached, due = {}, {}
---- The file that is being written, and what it held.
+--- The file that is being written, and its contents before the write.
 ---@type { path: string, before?: string }?
 local writing
 
@@ -38,7 +39,7 @@ function M.now(buf)
     reported[buf] = is_file and state or nil
     host.tell("buffer", state)
   end
-  -- No autocommand sees a change that a plugin makes in a buffer other than the current one.
+  -- Attach to the buffer, because no autocommand fires when a plugin changes a buffer other than the current buffer.
   if is_file and not attached[buf] then
     attached[buf] = true
     vim.api.nvim_buf_attach(buf, false, {
@@ -82,7 +83,7 @@ local function after_write()
   writing = nil
 end
 
---- Writes a buffer without the user's autocommands, which might reformat it.
+--- Writes a buffer without running the user's autocommands, which might reformat the text.
 ---@param buf integer
 function M.write_noautocmd(buf)
   before_write(vim.api.nvim_buf_get_name(buf))
@@ -98,7 +99,7 @@ function M.write_noautocmd(buf)
   M.now(buf)
 end
 
---- Called for each new connection.
+--- Reports every buffer to a newly connected host, and then each change.
 ---@param target rouse.ReportTarget
 function M.start(target)
   reported, host = {}, target

@@ -1,9 +1,9 @@
---- Between a buffer's lines and a file's bytes.
+--- Converts between a buffer's lines and a file's bytes.
 local M = {}
 
 local BOM = "\239\187\191"
 local ENDINGS = { unix = "\n", dos = "\r\n", mac = "\r" }
---- In a longer hunk, pairing lines up costs more than their marks are worth.
+--- Lines of a hunk beyond this count are replaced in bulk. Editing each line keeps its marks, but is slow.
 local MAX_PAIRED_LINES = 500
 
 local diff = vim.text.diff or vim.diff ---@diagnostic disable-line: deprecated
@@ -25,7 +25,7 @@ function M.contents(buf)
   return vim.iconv(text, "utf-8", encoding_of(buf)) or text
 end
 
---- Changes only the part that differs, so that a cursor or mark elsewhere in the line stays.
+--- Replaces only the bytes that differ, so that a cursor or mark elsewhere in the line stays in place.
 ---@param buf integer
 ---@param row integer
 ---@param old string
@@ -53,7 +53,7 @@ local function change_line(buf, row, old, new)
   end
 end
 
---- Each is the first line and the number of lines in the old text, and the same in the new.
+--- Diffs two lists of lines. Each hunk is `{ old_first, old_count, new_first, new_count }`.
 ---@param old string[]
 ---@param new string[]
 ---@param linematch integer In hunks of up to this many lines, similar lines are paired.
@@ -67,7 +67,8 @@ end
 ---@param new string[]
 local function set_lines(buf, new)
   local old = vim.api.nvim_buf_get_lines(buf, 0, -1, false)
-  -- What the file's encoding cannot hold has been lost from the new lines, and is no change.
+  -- The new lines lack the characters that 'fileencoding' cannot represent. Convert the old lines the same way, so
+  -- that those characters do not count as changes.
   local encoded = vim.iconv(table.concat(old, "\n"), "utf-8", encoding_of(buf))
   local comparable = vim.split(encoded and vim.iconv(encoded, encoding_of(buf), "utf-8") or "", "\n", { plain = true })
   for hunk in vim.iter(M.hunks(#comparable == #old and comparable or old, new, 60)):rev() do
@@ -84,8 +85,8 @@ local function set_lines(buf, new)
   end
 end
 
---- Gives the buffer these bytes as one undo step, touching only the lines that differ.
---- They are taken to be in its 'fileencoding'.
+--- Replaces the buffer's text as one undo step, touching only the lines that differ. `contents` is in the buffer's
+--- 'fileencoding'.
 ---@param buf integer
 ---@param contents string
 function M.fill(buf, contents)
@@ -97,7 +98,7 @@ function M.fill(buf, contents)
     { fileformat = format, bomb = vim.startswith(text, BOM), endofline = text == "" or vim.endswith(text, ending) }
   text = text:sub(wanted.bomb and #BOM + 1 or 1, wanted.endofline and -#ending - 1 or -1)
 
-  --- Setting this option ends an undo step, even in Insert mode.
+  --- Setting 'undolevels' ends the undo step, even in Insert mode.
   local function break_undo()
     vim.go.undolevels = vim.go.undolevels
   end

@@ -1,13 +1,14 @@
---- The editor's diagnostics as text, and waiting for a server to have had its say.
+--- Formats the editor's diagnostics as text, and waits for language servers to publish them.
 local servers = require("rouse.editor.language.servers")
 
 local M = {}
 
---- Servers often publish in instalments, and one may still be speaking of the text before.
+--- Diagnostics count as complete after this long without an update. Servers often publish in several batches, and the
+--- first batch may describe the previous text.
 local QUIET_MS = 400
 local MAX_SHOWN = 50
 
---- By buffer: when its diagnostics were last set, and its 'changedtick' then.
+--- For each buffer, the time at which diagnostics were last set, and `b:changedtick` at that time.
 ---@type table<integer, { at: number, tick: integer }>
 local published = {}
 
@@ -20,7 +21,8 @@ vim.api.nvim_create_autocmd("DiagnosticChanged", {
   end,
 })
 
---- Calls back when the buffer's present text has been judged, or after `ms`: a server may say nothing.
+--- Calls back when diagnostics for the buffer's current text have arrived. Gives up after `ms`, because a server with
+--- nothing new to report may publish nothing.
 ---@param buf integer
 ---@param ms number
 ---@param callback fun()
@@ -28,7 +30,7 @@ function M.await(buf, ms, callback)
   if not vim.api.nvim_buf_is_loaded(buf) then
     return callback()
   end
-  -- Neovim pulls them only for buffers that are in a window.
+  -- Request diagnostics explicitly, because Neovim pulls them only for buffers that are shown in a window.
   for _, client in ipairs(servers.clients({ bufnr = buf, method = "textDocument/diagnostic" })) do
     client:request("textDocument/diagnostic", { textDocument = { uri = vim.uri_from_bufnr(buf) } }, nil, buf)
   end
@@ -39,14 +41,14 @@ function M.await(buf, ms, callback)
   end, callback)
 end
 
---- Errors and warnings.
+--- The errors and warnings of a buffer, or of all buffers.
 ---@param buf? integer
 ---@return vim.Diagnostic[]
 function M.get(buf)
   return vim.diagnostic.get(buf, { severity = { min = vim.diagnostic.severity.WARN } })
 end
 
---- One line for each, the worst first.
+--- Formats one line for each diagnostic, with errors first.
 ---@param diagnostics vim.Diagnostic[]
 ---@param cwd string
 ---@return string

@@ -1,16 +1,17 @@
---- What the host asks of language servers. The other half is `src/tools/language.rs`.
+--- The host's calls about language servers. The calling side is `src/tools/language.rs`.
 local diagnostics = require("rouse.editor.language.diagnostics")
 local query = require("rouse.editor.language.query")
 local servers = require("rouse.editor.language.servers")
 
 local M = {}
 
---- How long a server that the file's type has just started may take to attach.
+--- How long to wait for a server to attach to a file that was just loaded.
 local ATTACH_TIMEOUT_MS = 3000
---- A watch whose edit failed is never asked about.
+--- Old watches are dropped, because the host never collects the watch of an edit that failed.
 local MAX_WATCHES = 50
 
---- By number, the diagnostics before an edit, counted by what they say: an edit moves them about.
+--- A watch holds the diagnostics that existed before an edit. Diagnostics are counted by message and not by position,
+--- because the edit moves them.
 ---@type table<integer, { buf: integer, wait: integer, known: table<string, integer> }>
 local watches = {}
 local last_number = 0
@@ -21,7 +22,8 @@ local function identity(diagnostic)
   return ("%d %d %s"):format(diagnostic.bufnr, diagnostic.severity, diagnostic.message)
 end
 
---- Answers with nothing if no server would speak of the file.
+--- Records the current diagnostics before an edit, and answers with the number of the watch. Answers with nil if no
+--- language server handles the file.
 ---@param request { path: string, wait: integer }
 ---@param done fun(number?: integer)
 function M.watch(request, done)
@@ -42,7 +44,8 @@ function M.watch(request, done)
   end)
 end
 
---- In any buffer, since an edit may break a caller.
+--- Answers with the diagnostics that are new since a watch began. Every buffer is checked, because an edit may break
+--- a caller in another file.
 ---@param request { number: integer, cwd: string }
 ---@param done fun(text?: string)
 function M.introduced(request, done)

@@ -1,4 +1,4 @@
---- The `lsp` tool's questions to language servers, and their answers as text.
+--- Sends the `lsp` tool's requests to language servers, and formats the responses as text.
 local servers = require("rouse.editor.language.servers")
 
 local M = {}
@@ -11,16 +11,17 @@ local MAX_LINES = 100
 ---@field line? integer
 ---@field symbol? string
 ---@field cwd string
----@field limit integer For the whole answer, in milliseconds.
----@field wait integer For diagnostics.
+---@field limit integer The timeout for the whole query, in milliseconds.
+---@field wait integer How long to wait for diagnostics, in milliseconds.
 
---- The symbol's line and the text before it there. Without a line, it is the first in the file.
+--- Finds the symbol on `query.line`, or else its first occurrence in the file. Returns the zero-based row, and the
+--- text before the symbol on that row.
 ---@param buf integer
 ---@param query rouse.Query
 ---@return integer?, string?
 local function locate(buf, query)
   local first = query.line or 1
-  -- In `a.b`, it is `b` that is asked about.
+  -- For a qualified name such as `a.b`, the position is that of the last part.
   local lead, name = query.symbol:match("^(.-)([%w_\128-\255]*)[^%w_\128-\255]*$")
   local whole = vim.pesc(lead) .. "%f[%w_\128-\255]()" .. vim.pesc(name) .. "%f[^%w_\128-\255]"
   for index, line in ipairs(vim.api.nvim_buf_get_lines(buf, math.max(first - 1, 0), query.line or -1, false)) do
@@ -56,7 +57,7 @@ local function outline(symbols, query, indent, lines)
       lines,
       ("%s%s%s: %s %s"):format(indent, path or "", range and range.start.line + 1 or "", kind, symbol.name)
     )
-    -- What a function holds is its own business.
+    -- Leave out the local symbols of functions, which would swamp the outline.
     if kind ~= "Function" and kind ~= "Method" then
       outline(symbol.children or {}, query, indent .. "  ", lines)
     end

@@ -1,4 +1,4 @@
---- Getting a file before the language servers that the user runs, whether or not it is open.
+--- Attaches the user's running language servers to a file, whether or not the user has the file open.
 local report = require("rouse.editor.buffers.report")
 
 local M = {}
@@ -6,11 +6,11 @@ local M = {}
 local POLL_MS = 25
 local MAX_HIDDEN = 20
 
---- The buffers that were loaded only for this, oldest first.
+--- The buffers that were loaded only for a language server, oldest first.
 ---@type integer[]
 local hidden = {}
 
---- Calls back once the condition holds, or the time is up.
+--- Calls back once the condition holds, or after `ms`.
 ---@param ms number
 ---@param condition fun(): boolean
 ---@param callback fun()
@@ -33,7 +33,7 @@ function M.clients(filter)
   end, vim.lsp.get_clients(filter))
 end
 
---- The running servers whose kind of file it is, and in whose root it lies.
+--- The running servers that handle the file's type, and whose root directory contains the file.
 ---@param path string
 ---@return vim.lsp.Client[]
 function M.serving(path)
@@ -68,7 +68,7 @@ local function delete_oldest_hidden()
   end
 end
 
---- Loads the file unlisted, with no modeline obeyed and no question about a swap file.
+--- Loads a file into an unlisted buffer, ignoring modelines and any swap file.
 ---@param path string
 ---@return integer
 function M.load(path)
@@ -76,14 +76,14 @@ function M.load(path)
   vim.o.shortmess, vim.o.modelines = shortmess .. "A", 0
   pcall(vim.fn.bufload, buf)
   vim.o.shortmess, vim.o.modelines = shortmess, modelines
-  -- For a server that was started by hand, and so attaches to nothing by itself.
+  -- Attach explicitly, because a server that the user started by hand does not attach to new buffers.
   for _, client in ipairs(#M.clients({ bufnr = buf }) == 0 and M.serving(path) or {}) do
     vim.lsp.buf_attach_client(buf, client.id)
   end
   vim.api.nvim_create_autocmd("BufWinEnter", {
     buffer = buf,
     once = true,
-    -- The user gets the modelines and the question that were passed over.
+    -- When the user opens the buffer, read the file again, so that modelines and the swap file check take effect.
     callback = vim.schedule_wrap(function()
       if vim.api.nvim_get_current_buf() == buf and not vim.bo.modified and vim.uv.fs_stat(path) then
         pcall(vim.cmd.edit)
@@ -96,7 +96,7 @@ function M.load(path)
   return buf
 end
 
---- A path as the agent would write it.
+--- Makes a path relative to the agent's working directory, if the path is inside that directory.
 ---@param path string
 ---@param cwd string
 ---@return string
