@@ -1,8 +1,11 @@
 //! One streamed request over HTTP.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::{
+    num::NonZeroUsize,
+    time::{Duration, Instant},
+};
 
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Method, RequestBuilder, Response};
 use sse_core::{SseDecoder, SseEvent};
 use tokio::time::timeout;
 
@@ -15,7 +18,7 @@ use crate::{config::Api, http, journal::Reply, rpc::Limits, text};
 
 const LARGEST_EVENT: NonZeroUsize = NonZeroUsize::new(32 << 20).unwrap();
 
-/// Asks the model once. Nothing of a reply is returned unless all of it arrived.
+/// Sends one request to the model, with no retry. A reply is returned only if the whole of it arrived.
 pub async fn stream(
     endpoint: &Endpoint,
     prompt: &Prompt<'_>,
@@ -24,17 +27,42 @@ pub async fn stream(
 ) -> Result<Reply, Failure> {
     let model = &endpoint.model;
     let (request, decoder) = prepare(endpoint, prompt)?;
-    let Decoded { blocks, native, mut usage, stop } =
-        exchange(endpoint, request, decoder, on_delta, on_limits)
-            .await
-            .map_err(|failure| redacted(failure, endpoint))?;
-    if let Some(prices) = model.prices().filter(|_| usage.cost == 0.0) {
-        usage.cost = prices.of(&usage);
+    tracing::debug!(
+        model = model.name,
+        api = ?model.provider.api,
+        exchanges = prompt.exchanges.len(),
+        tools = prompt.tools.len(),
+        "sending a model request"
+    );
+    let started = Instant::now();
+    let (status, decoded) = match within_idle_timeout(endpoint, request.send()).await {
+        Ok(response) => (
+            Some(response.status().as_u16()),
+            read_reply(endpoint, response, decoder, on_delta, on_limits).await,
+        ),
+        Err(failure) => (None, Err(failure)),
+    };
+    let elapsed = started.elapsed();
+    match decoded {
+        Ok(Decoded { blocks, native, mut usage, stop }) => {
+            if usage.cost == 0.0
+                && let Some(prices) = model.prices()
+            {
+                usage.cost = prices.of(&usage);
+            }
+            tracing::debug!(model = model.name, ?stop, ?usage, ?elapsed, "the model replied");
+            Ok(Reply { model: model.name.clone(), blocks, native, usage, stop })
+        }
+        Err(failure) => {
+            // The failure's message is not logged, because it can quote the URL or the conversation.
+            tracing::debug!(model = model.name, status, remedy = ?failure.remedy, ?elapsed, "the model request failed");
+            Err(redacted(failure, endpoint))
+        }
     }
-    Ok(Reply { model: model.name.clone(), blocks, native, usage, stop })
 }
 
-/// Some servers quote the key that they reject, and failures go into journals.
+/// Removes the API key from a failure's message. Some servers quote the key that they reject, and the message
+/// is stored in the journal.
 fn redacted(failure: Failure, endpoint: &Endpoint) -> Failure {
     match endpoint.key.as_ref().filter(|key| key.len() >= 8) {
         Some(key) => Failure { message: failure.message.replace(key, "[key]"), ..failure },
@@ -68,18 +96,20 @@ fn authorised(
     path: &str,
 ) -> Result<RequestBuilder, Failure> {
     let base = &model.provider.base_url;
-    let http = http::client(base).map_err(transport)?;
+    let http = http::client(base).map_err(transport_failure)?;
     if model.provider.api != Api::Messages {
-        return Ok(key
-            .iter()
-            .fold(http.request(method, format!("{base}/{path}")), RequestBuilder::bearer_auth));
+        let request = http.request(method, format!("{base}/{path}"));
+        return Ok(match key {
+            Some(key) => request.bearer_auth(key),
+            None => request,
+        });
     }
-    // Anthropic's own clients take a base without the version, so people write both.
-    let request = http.request(method, format!("{}/v1/{path}", base.trim_end_matches("/v1")));
-    Ok(key
-        .iter()
-        .fold(request, |request, key| request.header("x-api-key", key))
-        .header("anthropic-version", "2023-06-01"))
+    // Anthropic's own clients take a base URL without `/v1`, so users write the URL both with and without it.
+    let mut request = http.request(method, format!("{}/v1/{path}", base.trim_end_matches("/v1")));
+    if let Some(key) = key {
+        request = request.header("x-api-key", key);
+    }
+    Ok(request.header("anthropic-version", "2023-06-01"))
 }
 
 /// Whether the llama-server at `url` has loaded its model.
@@ -92,20 +122,21 @@ pub async fn is_healthy(url: &str) -> bool {
         .is_ok_and(|response| response.status().is_success())
 }
 
-async fn exchange(
+async fn read_reply(
     endpoint: &Endpoint,
-    request: RequestBuilder,
+    mut response: Response,
     mut decoder: Box<dyn Decoder>,
     on_delta: OnDelta<'_>,
     on_limits: &(dyn Fn(Limits) + Sync),
 ) -> Result<Decoded, Failure> {
-    let patience = endpoint.idle_timeout;
-    let silent = |_| Failure::transient(format!("the model was silent for {}", text::duration(patience)));
-    let mut response = timeout(patience, request.send()).await.map_err(silent)?.map_err(transport)?;
-    replies::from_headers(&endpoint.model.provider.name, response.headers()).for_each(on_limits);
+    for limits in replies::from_headers(&endpoint.model.provider.name, response.headers()) {
+        on_limits(limits);
+    }
     if !response.status().is_success() {
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let body = timeout(patience, response.text()).await.map_err(silent)?.unwrap_or_default();
+        // The status is worth reporting even if the connection breaks before the body has arrived.
+        let body =
+            within_idle_timeout(endpoint, async { Ok(response.text().await.unwrap_or_default()) }).await?;
         let mut failure = Failure::from_response(status, &headers, &body);
         if let (401, Some(variable)) = (status, &endpoint.model.provider.api_key_env) {
             failure.message += &format!(" (check {variable})");
@@ -114,22 +145,22 @@ async fn exchange(
     }
 
     let mut events = SseDecoder::with_limit(LARGEST_EVENT);
-    while let Some(mut chunk) =
-        timeout(patience, response.chunk()).await.map_err(silent)?.map_err(transport)?
-    {
+    while let Some(mut chunk) = within_idle_timeout(endpoint, response.chunk()).await? {
         while let Some(event) = events.next(&mut chunk) {
             let event = event.map_err(|_| fatal("the provider sent a stream event of over 32 MiB".into()))?;
             let SseEvent::Message(message) = event else { continue };
-            let last = match serde_json::from_str(&message.data) {
+            let is_last = match serde_json::from_str(&message.data) {
                 Ok(event) => {
-                    replies::from_event(&event).into_iter().for_each(on_limits);
+                    if let Some(limits) = replies::from_event(&event) {
+                        on_limits(limits);
+                    }
                     decoder.event(event, on_delta)?
                 }
                 Err(_) if message.data.trim().is_empty() => false,
                 Err(_) if message.data.trim() == "[DONE]" => true,
                 Err(error) => return Err(Failure::transient(format!("the stream is not JSON: {error}"))),
             };
-            if last {
+            if is_last {
                 // The connection is reused only once its body has been read to the end.
                 tokio::spawn(timeout(Duration::from_secs(5), response.bytes()));
                 return decoder.finish();
@@ -139,10 +170,22 @@ async fn exchange(
     decoder.finish()
 }
 
-fn transport(error: reqwest::Error) -> Failure {
-    let hopeless = error.is_builder();
+/// Awaits one step of a request, and fails if the provider stays silent for `requests.idle_timeout`.
+async fn within_idle_timeout<T>(
+    endpoint: &Endpoint,
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, Failure> {
+    let limit = endpoint.idle_timeout;
+    match timeout(limit, step).await {
+        Ok(result) => result.map_err(transport_failure),
+        Err(_) => Err(Failure::transient(format!("the model was silent for {}", text::duration(limit)))),
+    }
+}
+
+fn transport_failure(error: reqwest::Error) -> Failure {
+    let is_permanent = error.is_builder();
     let message = format!("{:#}", anyhow::Error::from(error));
-    if hopeless { fatal(message) } else { Failure::transient(message) }
+    if is_permanent { fatal(message) } else { Failure::transient(message) }
 }
 
 fn fatal(message: String) -> Failure {
