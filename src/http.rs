@@ -6,7 +6,8 @@ use reqwest::{Client, redirect};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// The client for `url`. Plain HTTP gets one without certificates, because reading the system's is slow.
+/// The client for `url`. Plain HTTP uses a client without root certificates, because loading the system's
+/// certificates is slow.
 pub fn client(url: &str) -> reqwest::Result<&'static Client> {
     static SECURE: OnceLock<Client> = OnceLock::new();
     static PLAIN: OnceLock<Client> = OnceLock::new();

@@ -1,14 +1,14 @@
-//! Names for agents, jobs and journal entries.
+//! Identifiers for agents, jobs and journal entries.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Leaves out the letters that read as digits.
+/// Crockford's base 32, which leaves out the letters that are easily mistaken for digits.
 const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const RANDOM_LENGTH: usize = 6;
 
-/// The short id of an agent, a job or a function. Safe to use as a file name.
+/// The short id of an agent, a job or a function. An id is safe to use as a file name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Id(String);
@@ -33,13 +33,13 @@ impl Id {
             Kind::Job => 'j',
             Kind::Function => 'f',
         };
-        let rest = (0..RANDOM_LENGTH).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
-        Self([initial].into_iter().chain(rest).collect())
+        let suffix = (0..RANDOM_LENGTH).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())]));
+        Self([initial].into_iter().chain(suffix).collect())
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        let rest = text.strip_prefix(['a', 'j', 'f'])?;
-        let valid = rest.len() == RANDOM_LENGTH && rest.bytes().all(|byte| ALPHABET.contains(&byte));
+        let suffix = text.strip_prefix(['a', 'j', 'f'])?;
+        let valid = suffix.len() == RANDOM_LENGTH && suffix.bytes().all(|byte| ALPHABET.contains(&byte));
         valid.then(|| Self(text.to_owned()))
     }
 

@@ -1,4 +1,4 @@
-//! Locks by key, which exist only while they are in use.
+//! A set of asynchronous locks, one for each key. A lock exists only while a task holds or awaits it.
 
 use std::{
     collections::HashMap,
@@ -7,11 +7,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::sync::{Mutex as Queue, OwnedMutexGuard};
+use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 
 pub type Guard = OwnedMutexGuard<()>;
 
-pub struct KeyedLocks<K>(Mutex<HashMap<K, Weak<Queue<()>>>>);
+pub struct KeyedLocks<K>(Mutex<HashMap<K, Weak<AsyncMutex<()>>>>);
 
 impl<K> Default for KeyedLocks<K> {
     fn default() -> Self {
@@ -20,12 +20,12 @@ impl<K> Default for KeyedLocks<K> {
 }
 
 impl<K: Eq + Hash> KeyedLocks<K> {
-    /// First come, first served.
+    /// Waits for the lock of `key`. Tasks get the lock in the order in which they began to wait.
     pub fn lock(&self, key: K) -> impl Future<Output = Guard> + use<K> {
-        let mut queues = self.0.lock();
-        queues.retain(|_, queue| queue.strong_count() > 0);
-        let queue: Arc<Queue<()>> = queues.get(&key).and_then(Weak::upgrade).unwrap_or_default();
-        queues.insert(key, Arc::downgrade(&queue));
-        queue.lock_owned()
+        let mut locks = self.0.lock();
+        locks.retain(|_, lock| lock.strong_count() > 0);
+        let lock: Arc<AsyncMutex<()>> = locks.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+        locks.insert(key, Arc::downgrade(&lock));
+        lock.lock_owned()
     }
 }

@@ -20,25 +20,25 @@ pub struct Accounts {
     pub thinking: Option<Thinking>,
     /// The base URL of the provider named `server`.
     pub server: Option<String>,
-    /// By provider.
+    /// API keys, by the provider's name.
     pub keys: BTreeMap<String, String>,
-    /// Names this installation to OpenAI.
+    /// Identifies this installation to OpenAI.
     pub host_id: Option<String>,
     pub chatgpt: Option<Tokens>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Tokens {
-    /// Issued to this installation when it signed in.
+    /// The OAuth client id that OpenAI issued to this installation at sign-in.
     pub client_id: String,
     pub access: String,
-    /// Good for one use.
+    /// The refresh token, which can be used only once.
     pub refresh: String,
-    /// Unix time.
+    /// When the access token expires, as a Unix time.
     pub expires_at: i64,
 }
 
-/// The accounts, for as long as no other process can change them.
+/// The accounts, with a file lock that keeps other processes from changing them until this value is dropped.
 pub struct Locked {
     pub accounts: Accounts,
     state: StateDir,
@@ -50,7 +50,7 @@ impl Accounts {
         load_versioned(&state.accounts(), FORMAT)
     }
 
-    /// Waits for the lock, and reads the file afresh under it.
+    /// Waits for the lock, and then reads the file, so that no other process's change is overwritten.
     pub async fn lock(state: &StateDir) -> Result<Locked> {
         state.create()?;
         let lock = File::create(state.accounts().with_extension("lock"))?;
@@ -61,7 +61,8 @@ impl Accounts {
     pub async fn change<T>(state: &StateDir, change: impl FnOnce(&mut Self) -> T) -> Result<T> {
         let mut locked = Self::lock(state).await?;
         let result = change(&mut locked.accounts);
-        locked.save().map(|()| result)
+        locked.save()?;
+        Ok(result)
     }
 }
 
@@ -69,7 +70,7 @@ impl Locked {
     pub fn save(&mut self) -> Result<()> {
         self.accounts.version = FORMAT;
         let path = self.state.accounts();
-        // Synced, because a refresh token that is lost cannot be had again.
+        // The file is synced, because losing the newest refresh token would sign the user out.
         let saved = save_json(&path, &self.accounts).and_then(|()| File::open(&path)?.sync_all());
         saved.with_context(|| format!("cannot write {}", path.display()))
     }

@@ -1,4 +1,4 @@
-//! The browser's half of a sign-in: waiting until it is sent back to a loopback address.
+//! The browser's half of a sign-in: waiting for the redirect to a loopback address.
 
 use std::{collections::HashMap, io};
 
@@ -16,13 +16,13 @@ use crate::config::paths::StateDir;
 
 const USUAL_PORT: u16 = 1455;
 
-/// A sign-in that waits for the user. Dropping it closes its port.
+/// A sign-in that waits for the user. Dropping this value closes the loopback port.
 pub struct BrowserSignIn {
-    /// The page at which the user agrees.
+    /// The consent page that the user must open.
     pub url: Url,
     sign_in: SignIn,
     listener: TcpListener,
-    /// The parameters that the browser was sent back with.
+    /// The query parameters of the redirect, once it has arrived.
     callback: watch::Sender<Option<HashMap<String, String>>>,
 }
 
@@ -36,7 +36,8 @@ impl BrowserSignIn {
         Ok(Self { url: sign_in.url(state).await?, sign_in, listener, callback: watch::Sender::new(None) })
     }
 
-    /// Takes the address that the browser ended up at. A browser on another machine cannot deliver it itself.
+    /// Accepts the address that the browser was redirected to. The user pastes this address when the browser
+    /// runs on another machine and so cannot reach the loopback port.
     pub fn accept_address(&self, address: &str) -> Result<()> {
         let callback =
             self.sign_in.callback(address).context("that address does not belong to this sign-in")?;
@@ -52,16 +53,20 @@ impl BrowserSignIn {
                 return self.sign_in.finish(&callback).await;
             }
             tokio::select! {
-                Ok((browser, _)) = self.listener.accept() => drop(visits.spawn(serve_visit(browser))),
-                // Browsers also ask for icons, so an address that is no callback is ignored.
-                Some(Ok(Ok(address))) = visits.join_next() => drop(self.accept_address(&address)),
+                Ok((browser, _)) = self.listener.accept() => {
+                    visits.spawn(serve_visit(browser));
+                }
+                // Browsers also ask for icons, so an address that is not the redirect is ignored.
+                Some(Ok(Ok(address))) = visits.join_next() => {
+                    let _ = self.accept_address(&address);
+                }
                 _ = callbacks.changed() => {}
             }
         }
     }
 }
 
-/// Answers one HTTP request, and returns the address that it asked for.
+/// Answers one HTTP request, and returns the requested address.
 async fn serve_visit(mut browser: TcpStream) -> io::Result<String> {
     let mut lines = BufReader::new(&mut browser).lines();
     let request = lines.next_line().await?.unwrap_or_default();

@@ -1,4 +1,4 @@
-//! "Sign in with ChatGPT": the authorisation code flow with PKCE, and keeping its token fresh.
+//! "Sign in with ChatGPT": the authorisation code flow with PKCE, and refreshing the access token.
 
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
@@ -17,8 +17,8 @@ use crate::{config::paths::StateDir, http};
 
 const RESOURCE: &str = "https://api.openai.com/v1";
 const PLAN_SCOPE: &str = "chatgpt.tokens.use.direct";
-/// A token this close to its end is refreshed before it is used.
-const MARGIN_SECONDS: i64 = 120;
+/// An access token that expires within this many seconds is refreshed before use.
+const EXPIRY_MARGIN_SECONDS: i64 = 120;
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
 
 static REFRESHES: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
@@ -53,7 +53,7 @@ impl SignIn {
         Self { issuer, redirect, verifier: secret(), state: secret(), nonce: secret() }
     }
 
-    /// The page at which the user agrees.
+    /// The consent page that the user must open.
     pub async fn url(&self, state: &StateDir) -> Result<Url> {
         let new_id = || Uuid::new_v4().urn().to_string();
         let host_id =
@@ -74,11 +74,11 @@ impl SignIn {
         Ok(Url::parse_with_params(&format!("{}/api/accounts/authorize", self.issuer), parameters)?)
     }
 
-    /// The parameters of an address that the browser was sent back to, if it belongs to this attempt.
+    /// The query parameters of a redirect's address, or `None` if the redirect belongs to another attempt.
     pub fn callback(&self, address: &str) -> Option<HashMap<String, String>> {
         let url = Url::parse(&self.redirect).ok()?.join(address.trim()).ok()?;
-        Some(url.query_pairs().into_owned().collect::<HashMap<_, _>>())
-            .filter(|given| given.get("state") == Some(&self.state))
+        let parameters: HashMap<_, _> = url.query_pairs().into_owned().collect();
+        (parameters.get("state") == Some(&self.state)).then_some(parameters)
     }
 
     pub async fn finish(&self, callback: &HashMap<String, String>) -> Result<Tokens> {
@@ -104,7 +104,8 @@ impl SignIn {
         Ok(grant.tokens(client_id, ""))
     }
 
-    /// The token comes straight from the issuer over TLS, which OpenID Connect accepts in place of its signature.
+    /// Checks the ID token's claims. The signature is not checked: OpenID Connect allows that for a token
+    /// that comes straight from the issuer over TLS.
     fn validate(&self, id_token: &str, client_id: &str) -> Result<()> {
         let claims = id_token.split('.').nth(1).context("it is not a JWT")?;
         let claims: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(claims)?)?;
@@ -143,32 +144,29 @@ async fn request_grant(issuer: &str, form: &[(&str, &str)]) -> Result<Grant> {
     if status.is_server_error() || status.as_u16() == 429 {
         bail!(Unreachable(format!("{issuer} answered {status}")));
     }
-    // Neither the body nor a complaint about it is ever quoted whole, since it may hold a token.
+    // The body may hold a token, so errors quote neither the body nor a parser's message about the body.
     let body: Value = response.json().await.unwrap_or_default();
     let code = body["error"].as_str().or(body["error"]["code"].as_str()).unwrap_or("no reason given");
     ensure!(status.is_success(), "OpenAI refused the sign-in ({code}); run `rouse login chatgpt`");
     serde_json::from_value(body).ok().context("OpenAI's answer holds no token")
 }
 
-/// A token that is good for now, and that is not the `rejected` one.
+/// Returns an access token, after refreshing it if it is about to expire or the provider has `rejected` it.
 pub async fn access_token(state: &StateDir, issuer: &str, rejected: Option<&str>) -> Result<String> {
-    let usable = {
-        let rejected = rejected.map(str::to_owned);
-        move |tokens: &Tokens| {
-            Some(&tokens.access) != rejected.as_ref()
-                && tokens.expires_at - MARGIN_SECONDS > Timestamp::now().as_second()
-        }
-    };
     let signed_out = "nobody is signed in; run `rouse login chatgpt`";
     let tokens = Accounts::load(state)?.chatgpt.context(signed_out)?;
-    if usable(&tokens) {
+    let expires_soon = tokens.expires_at - EXPIRY_MARGIN_SECONDS <= Timestamp::now().as_second();
+    if !expires_soon && rejected != Some(tokens.access.as_str()) {
         return Ok(tokens.access);
     }
     let (state, issuer) = (state.clone(), issuer.to_owned());
-    // A task of its own, so that stopping the turn cannot drop it between spending one token and saving the next.
+    // The refresh runs as a separate task, so that stopping the turn cannot cancel it. A refresh token works
+    // only once, so a cancellation between using the old token and saving the new one would sign the user
+    // out.
     let refresh = REFRESHES.spawn(async move {
         let mut locked = Accounts::lock(&state).await?;
         let current = locked.accounts.chatgpt.clone().context(signed_out)?;
+        // Another task or process may have refreshed the token while this task waited for the lock.
         if current.access != tokens.access {
             return Ok(current.access);
         }
@@ -180,12 +178,13 @@ pub async fn access_token(state: &StateDir, issuer: &str, rejected: Option<&str>
         ];
         let fresh = request_grant(&issuer, &form).await?.tokens(&current.client_id, &current.refresh);
         locked.accounts.chatgpt = Some(fresh.clone());
-        locked.save().map(|()| fresh.access)
+        locked.save()?;
+        Ok(fresh.access)
     });
     refresh.await?
 }
 
-/// To be awaited before the process exits.
+/// Waits until every refresh in progress has saved its tokens. Call this before the process exits.
 pub async fn finish_refreshes() {
     REFRESHES.close();
     REFRESHES.wait().await;

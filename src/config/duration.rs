@@ -5,7 +5,7 @@ use std::{borrow::Cow, time::Duration};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de::Error};
 
-/// Long enough to mean "never", and short enough to add to any clock.
+/// Longer durations are cut to this length, which still means "never" but cannot overflow an `Instant`.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 /// A number of seconds, or text such as `"5m"`.

@@ -5,10 +5,11 @@ use std::{collections::BTreeMap, ffi::OsStr, fmt, os::unix::ffi::OsStrExt};
 use bstr::{BStr, BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
-/// Names the agent that owns a job, and so marks every client that the job starts.
+/// The environment variable that holds the id of a job's agent. Any client that the job starts inherits it.
 pub const AGENT_VARIABLE: &str = "ROUSE_AGENT";
 
-/// Holds secrets: it is kept in memory only, and prints as nothing.
+/// A set of environment variables. The values can be secrets, so they are never stored on disk, and `Debug`
+/// does not print them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(BTreeMap<BString, BString>);
 
@@ -21,7 +22,7 @@ impl Environment {
         )
     }
 
-    /// The variable's value, unless it is empty or not text.
+    /// The variable's value, or `None` if the value is empty or not UTF-8.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(BStr::new(name))?.to_str().ok().filter(|value| !value.is_empty())
     }

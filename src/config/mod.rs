@@ -1,4 +1,4 @@
-//! The user's settings, and where rouse keeps things.
+//! The user's settings, and the paths of rouse's files.
 
 mod duration;
 mod environment;
@@ -44,7 +44,7 @@ pub struct Config {
     pub editor: Editor,
     pub usage: Usage,
     pub local: Local,
-    /// The directory that holds the file.
+    /// The directory that holds the user's `config.toml`.
     #[serde(skip)]
     pub dir: PathBuf,
     /// The project, if it is trusted.
@@ -54,7 +54,7 @@ pub struct Config {
     pub home: Option<PathBuf>,
     #[serde(skip)]
     pub state: StateDir,
-    /// The files that were read and their text. A later one overrides an earlier one.
+    /// The path and text of each file that was read. A later file overrides an earlier file.
     #[serde(skip)]
     sources: Vec<(PathBuf, String)>,
 }
@@ -69,7 +69,7 @@ pub struct Usage {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Local {
-    /// The program, and arguments that follow rouse's own.
+    /// The server's program, and extra arguments to pass after the arguments that rouse sets.
     pub command: Vec<String>,
     pub context_window: u64,
     pub stop_after: HumanDuration,
@@ -86,15 +86,16 @@ pub struct Requests {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Jobs {
+    /// How long a `bash` call waits for its command before the command continues in the background.
     pub inline: HumanDuration,
-    /// How long a job sits at a prompt before its agent is told.
+    /// How long a job waits at a prompt before its agent is told.
     pub prompt_after: HumanDuration,
     #[serde(deserialize_with = "size")]
     pub log_limit: ByteSize,
     pub keep: HumanDuration,
-    /// How many may run at once, in all projects together.
+    /// How many jobs may run at once, in all projects together.
     pub max_live: NonZeroUsize,
-    /// Variables that jobs inherit although they would be withheld.
+    /// Variables that jobs inherit although rouse normally withholds them, such as API keys.
     pub pass_env: Vec<String>,
 }
 
@@ -111,7 +112,7 @@ pub struct Agents {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Editor {
-    /// How long an edit waits for a language server's verdict. Zero asks for none.
+    /// How long an edit waits for a language server's diagnostics. Zero turns the diagnostics off.
     pub diagnostics_wait: HumanDuration,
 }
 
@@ -170,10 +171,11 @@ impl Default for Agents {
 impl Config {
     /// The user's settings, overridden by those of a trusted `project`. A missing file gives the defaults.
     pub fn load(env: &Environment, project: Option<&Path>) -> Result<Self> {
-        let own = project.map(|project| project.join(paths::PROJECT_DIR).join(paths::CONFIG_FILE));
+        let project_file = project.map(|project| project.join(paths::PROJECT_DIR).join(paths::CONFIG_FILE));
         let (mut sources, mut config) = (Vec::new(), Self::default());
-        // One layer at a time, so that a mistake is in the last one added.
-        for file in [paths::config_file(env)?].into_iter().chain(own) {
+        // The settings are parsed again after each file is added. An error carries a position but no file
+        // name, and this way the error always belongs to the file that was added last.
+        for file in [paths::config_file(env)?].into_iter().chain(project_file) {
             let source = match text::read(&file) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 read => read.with_context(|| format!("cannot read {}", file.display()))?,
@@ -224,18 +226,21 @@ fn place(file: &Path, source: &str, span: Range<usize>) -> String {
     format!("{}:{}", file.display(), text::head(source, span.start).matches('\n').count() + 1)
 }
 
-/// The library's own complaint is "expected parsable string".
+/// Parses a size with a helpful error. The error of `bytesize` says only "expected parsable string".
 fn size<'de, D: serde::Deserializer<'de>>(written: D) -> Result<ByteSize, D::Error> {
-    let complaint = |_| serde::de::Error::custom("not a size: give bytes, or text such as \"2 GiB\"");
-    ByteSize::deserialize(written).map_err(complaint)
+    let explain = |_| serde::de::Error::custom("not a size: give bytes, or text such as \"2 GiB\"");
+    ByteSize::deserialize(written).map_err(explain)
 }
 
+/// Merges `over` into `base`. Tables are merged key by key, and any other value is replaced.
 fn overlay<'a>(base: &mut DeTable<'a>, over: DeTable<'a>) {
     for (key, value) in over {
         let span = value.span();
         match (base.get_mut(&key).map(Spanned::get_mut), value.into_inner()) {
             (Some(DeValue::Table(below)), DeValue::Table(above)) => overlay(below, above),
-            (_, value) => drop(base.insert(key, Spanned::new(span, value))),
+            (_, value) => {
+                base.insert(key, Spanned::new(span, value));
+            }
         }
     }
 }

@@ -147,8 +147,8 @@ impl Job {
 
     /// Removes the worker's socket, but only once `exit.json` says how the job ended.
     ///
-    /// The next host finds unfinished jobs by their sockets, and may need to ask a worker that could not write
-    /// the file how its job ended.
+    /// The next host finds unfinished jobs by their sockets, and may need to ask a worker that could not
+    /// write the file how its job ended.
     pub(super) fn remove_socket_if_recorded(&self) {
         if let Ok(Some(_)) = self.dir.load_exit() {
             let _ = fs::remove_file(&self.socket);
@@ -298,7 +298,8 @@ impl Job {
         }
     }
 
-    /// The text on the job's terminal. After the job has ended, the screen is rebuilt from the end of the log.
+    /// The text on the job's terminal. After the job has ended, the screen is rebuilt from the end of the
+    /// log.
     pub async fn screen(&self) -> Result<String> {
         if !self.record.pty {
             return Ok(text::tail(&log::tail(&self.log())?.text, 4000).to_owned());

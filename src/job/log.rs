@@ -14,15 +14,16 @@ use tokio_util::sync::CancellationToken;
 
 use crate::text;
 
-/// Raw output may shrink a great deal once its progress bars are collapsed.
+/// How many bytes are read from the end of a log. This is much more than is shown, because raw output can
+/// shrink a great deal when its progress bars are collapsed.
 const TAIL_WINDOW: u64 = 256 << 10;
 /// A longer line is searched in pieces.
 const LONGEST_LINE: u64 = 64 << 10;
 
 pub struct Tail {
-    /// Cleaned.
+    /// The end of the log, without escape codes.
     pub text: String,
-    /// Whether `text` stands for the log from its very start.
+    /// True if `text` covers the whole log.
     pub whole: bool,
     pub size: u64,
 }
@@ -34,7 +35,7 @@ pub fn tail(log: &Path) -> io::Result<Tail> {
     Ok(Tail { text: text::clean(&bytes[start..]), whole, size })
 }
 
-/// The log's last bytes, and its size.
+/// The log's last bytes, and the log's size.
 pub fn raw_tail(log: &Path) -> io::Result<(Vec<u8>, u64)> {
     let mut file = File::open(log)?;
     let size = file.metadata()?.len();
@@ -84,9 +85,10 @@ pub fn copy_clean(log: File, out: &mut impl Write) -> io::Result<()> {
 /// Looks for a pattern in a log as it grows.
 pub struct Scanner {
     pattern: Regex,
-    /// What was typed last. The terminal echoes it, and that must not count as an answer.
+    /// The text that was last typed into the job. The terminal echoes this text, and the echo must not match.
     echo: String,
-    /// Counted in all the output, including any that the log has dropped.
+    /// The offset of the next byte to read, counted in all the job's output, including bytes that the log has
+    /// dropped.
     position: u64,
     window: Vec<u8>,
 }
@@ -100,7 +102,7 @@ impl Scanner {
         self.position
     }
 
-    /// Reads what is new, and returns the output around the first match.
+    /// Reads the output that was added since the last call, and returns the output around the first match.
     pub fn advance(&mut self, log: &Path, dropped: u64) -> io::Result<Option<String>> {
         let mut file = File::open(log)?;
         self.position = self.position.max(dropped);
@@ -128,7 +130,7 @@ impl Scanner {
 fn without_echo(output: &str, echo: &str) -> String {
     let mut typed = echo.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
     let lines = output.split_inclusive('\n').filter(|line| {
-        // An unfinished line may be an echo that has only begun.
+        // An unfinished line may be the start of an echo.
         let begun = |typed: &str| !line.ends_with('\n') && typed.starts_with(line.trim());
         typed.next_if(|typed| line.trim_end().ends_with(typed) || begun(typed)).is_none()
     });

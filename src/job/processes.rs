@@ -13,20 +13,24 @@ use sysinfo::{
 
 use super::{JOB_VARIABLE, record::JobDir};
 
-/// No system reports the death of a process that is not one's child, so this has to look.
-const LOOK_EVERY: Duration = Duration::from_millis(15);
+/// The processes are polled, because there is no portable way to wait for a process that is not a child.
+const POLL_INTERVAL: Duration = Duration::from_millis(15);
 /// A process in uninterruptible sleep, or of another user, survives even SIGKILL.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(3);
 
-/// The processes of one job. They are recognised afresh before each signal, never by a remembered pid.
+/// The processes of one job.
+///
+/// The processes are looked up again before each signal. A remembered pid could have been reused by an
+/// unrelated process.
 pub struct Processes {
+    /// The entry `ROUSE_JOB=directory`, which the job's processes have in their environment.
     mark: OsString,
-    /// The worker, when it is the one who asks.
+    /// The worker's pid, if this process is the worker. Every descendant of the worker belongs to the job.
     ancestor: Option<Pid>,
 }
 
 impl Processes {
-    /// As seen from outside, after the worker has died.
+    /// The processes of a job whose worker has died, for the host to end.
     pub fn orphaned(dir: &JobDir) -> Self {
         let mut mark = OsString::from(format!("{JOB_VARIABLE}="));
         mark.push(&dir.0);
@@ -37,18 +41,20 @@ impl Processes {
         Self { ancestor: Some(Pid::from_u32(std::process::id())), ..Self::orphaned(dir) }
     }
 
-    /// Sends SIGTERM, then SIGKILL after `grace`. Returns how many there were, once all are gone.
+    /// Sends SIGTERM, then SIGKILL after `grace`. Waits until the processes are gone, and returns how many
+    /// there were.
     pub fn end(&self, grace: Duration) -> usize {
         let deadline = Instant::now() + grace;
         let found = self.signal(&[Signal::Term, Signal::Continue]);
         let mut left = found;
         while left > 0 && Instant::now() < deadline + GIVE_UP_AFTER {
-            thread::sleep(LOOK_EVERY);
+            thread::sleep(POLL_INTERVAL);
             left = self.signal(if Instant::now() < deadline { &[] } else { &[Signal::Kill] });
         }
         found
     }
 
+    /// Sends `signals` to each process, and returns how many processes there are.
     pub fn signal(&self, signals: &[Signal]) -> usize {
         let Ok(mut system) = System::new() else { return 0 };
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
@@ -62,7 +68,8 @@ impl Processes {
         members.len()
     }
 
-    /// Those who carry the mark, and whoever descends from them or shares their session.
+    /// The processes that have the mark in their environment, and every process that descends from a member
+    /// or shares a member's session. The last two rules find processes that have cleared their environment.
     fn members<'a>(&self, system: &'a System) -> Vec<&'a Process> {
         let this = Pid::from_u32(std::process::id());
         let mut others: Vec<_> =

@@ -47,7 +47,8 @@ pub struct Record {
 
 /// `exit.json`: how a job ended.
 ///
-/// The file is written only after all the job's processes are gone, unless [`Record::spare_leftovers`] is set.
+/// The file is written only after all the job's processes are gone, unless [`Record::spare_leftovers`] is
+/// set.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Exit {
     #[serde(default = "first_version")]

@@ -114,8 +114,8 @@ impl Supervisor {
 
     /// Returns any job whose files remain, and adopts the job if it is still running.
     ///
-    /// An error does not mean that the job is gone: its files may be unreadable for the moment, or come from a
-    /// newer rouse.
+    /// An error does not mean that the job is gone: its files may be unreadable for the moment, or come from
+    /// a newer rouse.
     pub fn find(&self, id: &Id) -> Result<Arc<Job>> {
         explain(id, self.load(id))
     }
@@ -148,7 +148,8 @@ impl Supervisor {
 
     /// Adopts and returns the jobs whose ending no host has seen, which are those that still have a socket.
     ///
-    /// A job whose files are unreadable is not returned. It is adopted in the background once they can be read.
+    /// A job whose files are unreadable is not returned. It is adopted in the background once they can be
+    /// read.
     pub fn recover(self: &Arc<Self>) -> Vec<Arc<Job>> {
         let mut jobs = Vec::new();
         for id in ids_in(self.state.socket().with_file_name("")) {

@@ -1,6 +1,7 @@
 //! Markdown files that begin with `key: value` lines between `---` fences.
 //!
-//! Not a YAML parser, on purpose: people write `description: Use when: …`, which YAML rejects.
+//! This is deliberately not a YAML parser, because people write `description: Use when: …`, which YAML
+//! rejects.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -8,8 +9,8 @@ use anyhow::{Context, Result, bail};
 
 use crate::text;
 
-/// In these, `#` is text, as in `Closes #12`.
-const PROSE: [&str; 2] = ["description", "argument-hint"];
+/// The fields in which `#` is ordinary text, as in `Closes #12`, and does not start a comment.
+const PROSE_FIELDS: [&str; 2] = ["description", "argument-hint"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Document {
@@ -39,8 +40,10 @@ impl Document {
                 (_, None) => bail!("expected `key: value` in its front matter, not `{line}`"),
             }
         }
-        for (_, parts) in fields.iter_mut().filter(|(key, _)| !PROSE.contains(&key.as_str())) {
-            parts.iter_mut().for_each(|part| *part = without_comment(part));
+        for (_, parts) in fields.iter_mut().filter(|(key, _)| !PROSE_FIELDS.contains(&key.as_str())) {
+            for part in parts {
+                *part = without_comment(part);
+            }
         }
         let fields = fields.into_iter().map(|(key, parts)| (key, join(&parts))).collect();
         Ok(Self { fields, body: lines.collect::<Vec<_>>().join("\n").trim().to_owned() })
@@ -61,7 +64,7 @@ fn without_comment(line: &str) -> &str {
     if line.starts_with('#') { "" } else { line.split_once(" #").map_or(line, |(value, _)| value.trim_end()) }
 }
 
-/// Folds a value's lines into one, without the markers of block and quoted scalars.
+/// Joins a value's lines with spaces, and removes the markers of block and quoted scalars.
 fn join(parts: &[&str]) -> String {
     let is_marker = parts[0].trim_end_matches(['-', '+']).trim_start_matches(['>', '|']).is_empty();
     let value = parts[usize::from(is_marker)..].join(" ");

@@ -14,7 +14,7 @@ pub use template::Template;
 
 use crate::config::Config;
 
-/// A line for each skill, prompt and preset that cannot be used.
+/// A warning for each skill, prompt and preset that cannot be used.
 pub fn broken_files(config: &Config) -> Vec<String> {
     let skills = Skill::all(config).into_iter().filter_map(Result::err);
     let templates = Template::all(config).into_iter().filter_map(Result::err);

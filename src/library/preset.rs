@@ -1,4 +1,4 @@
-//! `agents/*.md`: ready-made specs for children.
+//! `agents/*.md`: named settings for child agents.
 
 use std::path::Path;
 

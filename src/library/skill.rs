@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use super::{frontmatter::Document, search};
 use crate::{config::Config, text};
 
-/// Collections group their skills in directories, but not deeply.
-const DEEPEST: usize = 4;
+/// How many levels of directories are searched. Collections group their skills, but only a few levels deep.
+const MAX_DEPTH: usize = 4;
 const LONGEST_DESCRIPTION: usize = 1024;
 
 pub struct Skill {
@@ -16,14 +16,14 @@ pub struct Skill {
     pub description: String,
     pub file: PathBuf,
     pub body: String,
-    /// If not, only `/skill:name` brings it up.
+    /// Whether the model is told about the skill. An unlisted skill is used only through `/skill:name`.
     pub is_listed: bool,
 }
 
 impl Skill {
     /// Each skill, or why its file cannot be used.
     pub fn all(config: &Config) -> Vec<Result<Self>> {
-        let files = search::skill_dirs(config).into_iter().flat_map(|dir| find(&dir, DEEPEST));
+        let files = search::skill_dirs(config).into_iter().flat_map(|dir| find(&dir, MAX_DEPTH));
         search::read_all(files, Self::read, |skill| &skill.name)
     }
 

@@ -39,7 +39,7 @@ impl Template {
         })
     }
 
-    /// Arguments that have no place in the text follow it.
+    /// Fills in the placeholders. If the template has none, the arguments are appended to the text.
     pub fn expand(&self, arguments: &str) -> String {
         if !PLACEHOLDER.is_match(&self.body) {
             return format!("{}\n\n{arguments}", self.body).trim_end().to_owned();
@@ -62,7 +62,8 @@ impl Template {
     }
 }
 
-/// Quotes group words. Not a shell's rules, because this is prose: `it's` and `#12` are plain words.
+/// Splits arguments at whitespace, and keeps quoted text together. A shell's rules do not apply, because the
+/// arguments are prose: `it's` and `#12` are plain words.
 fn words(arguments: &str) -> Vec<&str> {
     static WORD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""([^"]*)"|'([^']*)'|(\S+)"#).expect("the pattern is valid"));

@@ -28,7 +28,10 @@ pub fn is_trusted(state: &StateDir, project: &Path) -> Result<bool> {
 pub fn set(state: &StateDir, project: &Path, trusted: bool) -> Result<()> {
     let path = state.trusted();
     let mut file = File { version: FORMAT, ..load_versioned(&path, FORMAT)? };
-    file.projects.retain(|other| other != project);
-    file.projects.extend(trusted.then(|| project.to_owned()));
+    if trusted {
+        file.projects.insert(project.to_owned());
+    } else {
+        file.projects.remove(project);
+    }
     save_json(&path, &file).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,4 +1,4 @@
-//! What is known about models: sizes, prices, and which thinking levels they take.
+//! What is known about models: sizes, prices, and which thinking levels they accept.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -34,12 +34,12 @@ pub fn known_models() -> impl Iterator<Item = &'static str> {
 
 /// Looks a model up under any provider, and under the spellings that gateways use.
 pub fn facts(id: &str) -> Option<&'static Facts> {
-    let plain = |id: &str| bare(id).replace('.', "-");
+    let plain = |id: &str| without_provider(id).replace('.', "-");
     let wanted = plain(id);
     CATALOG.iter().find(|(known, _)| plain(known) == wanted).map(|(_, facts)| facts)
 }
 
-fn bare(id: &str) -> &str {
+fn without_provider(id: &str) -> &str {
     id.rsplit('/').next().unwrap_or(id)
 }
 
@@ -55,7 +55,7 @@ impl Prices {
     }
 }
 
-/// A model's generation, read from its id so that models newer than the catalog work too.
+/// A model's generation, parsed from the model's id, so that models newer than the catalog work too.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Generation<'a> {
     id: &'a str,
@@ -65,19 +65,20 @@ pub struct Generation<'a> {
 impl<'a> Generation<'a> {
     /// `None` unless the id starts with `family`, such as `claude` or `gpt`.
     pub fn of(family: &str, id: &'a str) -> Option<Self> {
-        let id = bare(id).strip_prefix(family)?;
+        let id = without_provider(id).strip_prefix(family)?;
         // Longer numbers are dates.
         let parts = id.split(['-', '.']).filter(|part| part.len() <= 2);
         let mut numbers = parts.filter_map(|part| part.trim_end_matches('o').parse().ok());
         Some(Self { id, version: (numbers.next()?, numbers.next().unwrap_or(0)) })
     }
 
-    pub fn is(&self, line: &str) -> bool {
-        self.id.contains(line)
+    /// True if the id names this variant of the family, such as `opus`.
+    pub fn is(&self, variant: &str) -> bool {
+        self.id.contains(variant)
     }
 }
 
-/// The nearest level that the model takes, as OpenAI's `effort` spells it.
+/// The value of OpenAI's `effort` field for `level`, or for the nearest level that the model accepts.
 pub fn openai_effort(id: &str, level: Thinking) -> String {
     let gpt = Generation::of("gpt", id);
     let since = |version| gpt.is_some_and(|gpt| gpt.version >= version);

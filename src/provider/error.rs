@@ -1,4 +1,4 @@
-//! Why a request failed, and what could make the next one succeed.
+//! Why a request failed, and what could make the next request succeed.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ const FOREIGN_REASONING: &[&str] = &[
     "invalid `signature`",
 ];
 const PLAN_LIMIT: &[&str] = &["usage_limit_reached", "subscription_sharing_usage_limit_exceeded"];
-/// Errors that are final although they come with a retryable status, or with none.
+/// Errors that are final although they come with a retryable status, or with no status.
 const FINAL: &[&str] =
     &["insufficient_quota", "invalid_request_error", "invalid_prompt", "authentication_error"];
 
@@ -45,13 +45,13 @@ pub enum Remedy {
     Retry {
         after: Option<Duration>,
     },
-    /// Send less.
+    /// Shorten the conversation, which exceeds the model's context window.
     Shrink,
     /// Leave out earlier reasoning, which this model or account cannot read.
     DropReasoning,
-    /// Get a fresh token, where there is a way to.
+    /// Refresh the access token, if the provider uses one.
     Reauthorize,
-    /// Wait for the plan's window to reset.
+    /// Wait until the plan's usage limit resets, at this Unix time if the provider gave one.
     AwaitReset {
         at: Option<i64>,
     },
@@ -63,11 +63,11 @@ impl Failure {
         Self { message: message.into(), remedy: Remedy::Retry { after: None } }
     }
 
-    pub(super) fn cut() -> Self {
+    pub(super) fn truncated_stream() -> Self {
         Self::transient("the stream ended before the reply was complete")
     }
 
-    /// An error event in a stream that began well.
+    /// Classifies an error event that arrived after a successful HTTP status.
     pub(super) fn in_stream(event: &Value) -> Self {
         let status = event["error"]["code"].as_u64().and_then(|code| code.try_into().ok());
         Self::classify(status, &HeaderMap::new(), event)
@@ -83,8 +83,8 @@ impl Failure {
         let body = body.get(0).unwrap_or(body);
         let error = body.get("error").unwrap_or(body);
         let whole = error.to_string();
-        let said = error.as_str().or(error["message"].as_str()).unwrap_or(&whole);
-        let said = text::head(said, 1000);
+        let reason = error.as_str().or(error["message"].as_str()).unwrap_or(&whole);
+        let reason = text::head(reason, 1000);
         let whole = whole.to_lowercase();
         let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| whole.contains(phrase));
 
@@ -103,7 +103,7 @@ impl Failure {
             (Some(408 | 409 | 429 | 500..) | None, _) => retry,
             (Some(_), _) => Remedy::None,
         };
-        let message = status.map_or(said.to_owned(), |status| format!("HTTP {status}: {said}"));
+        let message = status.map_or(reason.to_owned(), |status| format!("HTTP {status}: {reason}"));
         Self { message, remedy }
     }
 

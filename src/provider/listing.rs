@@ -1,4 +1,4 @@
-//! The models that the user can pick from: the catalog's, and those that each provider lists.
+//! The models that the user can pick from: the catalog's models, and the models that each provider lists.
 
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
 const NOT_FOR_CHAT: &[&str] =
     &["embed", "whisper", "tts", "dall-e", "moderation", "transcribe", "realtime", "image", "audio"];
 
-/// The models of every provider that is set up, and why some providers could not be asked.
+/// The models of every provider that is set up, and an error message for each provider that could not be
+/// asked.
 pub async fn offers(env: &AgentEnv) -> (Vec<Offer>, Vec<String>) {
     let in_use = env.default_model().and_then(|name| env.model(&name)).ok();
     let is_set_up = |provider: &&Provider| {
@@ -61,7 +62,7 @@ pub async fn own_list(provider: &Provider, env: &AgentEnv) -> Result<Vec<Offer>>
     Ok(entries.collect())
 }
 
-/// What the provider's `entry` says, else what the catalog does.
+/// Describes a model from its `entry` in the provider's list. The catalog supplies what the entry lacks.
 fn offer(model: Model, entry: &Value) -> Offer {
     let price = |field: &str| {
         entry["pricing"][field]

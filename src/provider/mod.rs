@@ -2,6 +2,7 @@
 
 mod catalog;
 mod client;
+mod dialect;
 mod endpoint;
 mod error;
 pub mod listing;
@@ -45,7 +46,8 @@ pub struct ToolSpec {
 
 pub enum Exchange<'a> {
     User(Vec<Content<'a>>),
-    /// A reply with one result for each of its calls, in order. `native` is given if it may be replayed.
+    /// A reply, with one result for each of its calls, in order. `native` is the reply in the provider's own
+    /// format, and is present only if this model can be sent that form again.
     Model {
         reply: &'a Reply,
         native: Option<&'a Value>,

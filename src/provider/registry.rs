@@ -1,11 +1,12 @@
-//! The services that serve models: those in `providers.toml`, with the user's tables and credentials applied.
+//! The providers of models: the entries of `providers.toml`, with the user's settings and credentials
+//! applied.
 
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::wire::Dialect;
+use super::dialect::Dialect;
 use crate::{
     auth::Accounts,
     config::{Api, CommandLine, Config, ProviderTable, Thinking},
@@ -24,7 +25,7 @@ static BUILT_IN: LazyLock<Vec<Provider>> = LazyLock::new(|| {
     toml::from_str::<File>(include_str!("providers.toml")).expect("the bundled file is valid").provider
 });
 
-/// A built-in provider or one of the user's.
+/// A provider that is built in, or that the user has configured.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Provider {
@@ -48,17 +49,17 @@ pub struct Provider {
     pub is_configured: bool,
 }
 
-/// What a request needs before a provider will answer it.
+/// How requests to a provider are authorised.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
-    /// A key is sent if there is one.
+    /// No key is required, but a configured key is sent.
     #[default]
     Open,
     Key,
     /// An OAuth token, which is refreshed as needed.
     SignIn,
-    /// The host runs the server itself, and makes up a key for it.
+    /// The host runs the server itself, and generates the server's key.
     Managed,
 }
 
@@ -133,14 +134,15 @@ impl Providers {
         })
     }
 
-    /// The provider and the model's own id in `provider/model`.
+    /// Splits `provider/model` into the provider and the id by which that provider knows the model.
     pub fn split_model<'a>(&self, model: &'a str) -> Result<(&Provider, &'a str)> {
         let (provider, id) = (model.split_once('/').filter(|(_, id)| !id.is_empty()))
             .with_context(|| format!("write the model `{model}` as provider/model"))?;
         Ok((self.get(provider)?, id))
     }
 
-    /// Every variable that may hold a provider's key, including the usual ones that the user has overridden.
+    /// Every environment variable that may hold a provider's key. A provider's default variable is included
+    /// even if the user has configured another, because the default may still be set.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
         self.all.iter().chain(&*BUILT_IN).filter_map(|provider| provider.api_key_env.as_deref())
     }

@@ -1,4 +1,4 @@
-//! Setting up a model: the steps that the command line and Neovim both offer. Each step is remembered.
+//! Setting up a model: the steps that the command line and Neovim both offer. Each step saves its result.
 
 use std::path::Path;
 
@@ -33,7 +33,7 @@ pub fn choices(env: &AgentEnv) -> Result<SetupChoices> {
     })
 }
 
-/// Makes a model and a thinking level the ones for new conversations. A model's file is relative to `cwd`.
+/// Sets the default model and thinking level for new conversations. A model's file is relative to `cwd`.
 pub async fn pick(
     env: &AgentEnv,
     cwd: &Path,
@@ -58,7 +58,7 @@ pub async fn pick_local(env: &AgentEnv, cwd: &Path, source: &str) -> Result<Pick
     pick(env, cwd, Some(&format!("local/{source}")), None).await
 }
 
-/// The model's name with the whole path of its file, if it has one, so that it works in any directory.
+/// Makes the path in a local model's name absolute, so that the name works in any directory.
 fn absolute_name(env: &AgentEnv, cwd: &Path, name: &str) -> Result<String> {
     let model = env.usable_model(name)?;
     if !model.is_local_file() {
@@ -80,7 +80,8 @@ pub async fn save_key(env: &AgentEnv, provider: &str, key: &str) -> Result<()> {
     .await
 }
 
-/// Makes the server at `address` the provider named `server`, if it lists any models. Returns those models.
+/// Makes the server at `address` the provider named `server`, and returns the server's models. Fails if
+/// the server lists no model.
 pub async fn use_server(env: &AgentEnv, address: &str) -> Result<Vec<Offer>> {
     let scheme = if address.contains("://") { "" } else { "http://" };
     let mut url = Url::parse(&format!("{scheme}{address}"))
@@ -96,18 +97,18 @@ pub async fn use_server(env: &AgentEnv, address: &str) -> Result<Vec<Offer>> {
     Ok(offers)
 }
 
-/// Starts a ChatGPT sign-in. The user has to open its `url`.
+/// Starts a ChatGPT sign-in. The user has to open the returned `url`.
 pub async fn begin_sign_in(env: &AgentEnv) -> Result<BrowserSignIn> {
     BrowserSignIn::begin(env.providers.get(CHATGPT)?.auth_url.clone(), &env.config.state).await
 }
 
-/// Waits for the user to sign in, stores the tokens, and returns the model that it picked from their plan.
+/// Waits for the user to sign in, stores the tokens, and picks and returns a model of the user's plan.
 pub async fn finish_sign_in(env: &AgentEnv, sign_in: &BrowserSignIn) -> Result<String> {
     let tokens = sign_in.finish().await?;
     Accounts::change(&env.config.state, |accounts| accounts.chatgpt = Some(tokens)).await?;
     let env = AgentEnv::load(env.variables.clone(), None)?;
     let provider = env.providers.get(CHATGPT)?;
-    // Plans differ in their models, so the provider's default is taken only if this plan has it.
+    // Plans differ in their models, so the provider's default is taken only if this plan offers it.
     let default = provider.default_model().context("ChatGPT has no default model")?;
     let offered = listing::own_list(provider, &env).await.unwrap_or_default();
     let offer = offered.iter().find(|offer| offer.model == default).or(offered.first());

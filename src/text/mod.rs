@@ -1,4 +1,4 @@
-//! Text made fit for people and models: decoded, bounded, and free of control codes.
+//! Preparing text for people and models: decoding, shortening, and removing control codes.
 
 mod terminal;
 
@@ -7,30 +7,31 @@ use std::{borrow::Cow, fmt::Display, fs, io, path::Path, time::Duration};
 pub use terminal::clean;
 use unicode_width::UnicodeWidthChar;
 
+/// How many names [`list`] shows.
 const LISTED: usize = 8;
 
-/// Decodes UTF-8, or whatever a byte order mark names.
+/// Decodes UTF-8, or the encoding that a byte order mark names.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// Reads a file that a person wrote, whichever editor saved it.
+/// Reads a text file, honouring a byte order mark and converting every line ending to `\n`.
 pub fn read(path: &Path) -> io::Result<String> {
     Ok(decode(&fs::read(path)?).replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// Replaces the characters that a terminal would obey with visible stand-ins.
+/// Replaces the characters that a terminal would obey with visible symbols.
 pub fn sanitize_for_terminal(text: &str) -> String {
-    let stand_in = |c: char| match c {
+    let visible = |c: char| match c {
         '\n' | '\t' => c,
         '\0'..' ' => char::from_u32(0x2400 + c as u32).unwrap_or(char::REPLACEMENT_CHARACTER),
         _ if c.is_control() => char::REPLACEMENT_CHARACTER,
         _ => c,
     };
-    text.replace("\r\n", "\n").chars().map(stand_in).collect()
+    text.replace("\r\n", "\n").chars().map(visible).collect()
 }
 
-/// The first line that says anything, cut to `width` columns.
+/// The first line that is not blank, cut to `width` columns.
 pub fn headline(text: &str, width: usize) -> String {
     let line = text.lines().map(str::trim).find(|line| !line.is_empty()).unwrap_or_default();
     fit(line, width)
@@ -57,16 +58,16 @@ pub fn head(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }
 
-/// At most the last `limit` bytes, from the start of a line where there is one.
+/// At most the last `limit` bytes, starting at the beginning of a line if possible.
 pub fn tail(text: &str, limit: usize) -> &str {
     if text.len() <= limit {
         return text;
     }
     let cut = &text[text.ceil_char_boundary(text.len() - limit)..];
-    cut.split_once('\n').map(|(_, rest)| rest).filter(|rest| !rest.trim().is_empty()).unwrap_or(cut)
+    cut.split_once('\n').map(|(_, lines)| lines).filter(|lines| !lines.trim().is_empty()).unwrap_or(cut)
 }
 
-/// A duration as people say it: `0.3s`, `42s`, `5m 3s`.
+/// Formats a duration for people: `0.3s`, `42s`, `5m 3s`.
 pub fn duration(duration: Duration) -> String {
     match duration.as_secs() {
         0..10 => format!("{:.1}s", duration.as_secs_f64()),
@@ -74,7 +75,7 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
-/// A Unix time on the local clock, with the weekday unless it is today.
+/// Formats a Unix time in the local time zone. A time on another day also gets its weekday.
 pub fn local_time(at: i64) -> String {
     let local = |time: jiff::Timestamp| time.to_zoned_datetime(jiff::tz::TimeZone::system());
     let time = local(jiff::Timestamp::from_second(at).unwrap_or_default());
@@ -82,7 +83,7 @@ pub fn local_time(at: i64) -> String {
         .to_string()
 }
 
-/// The first few, with a count of the rest.
+/// Joins the first few names with commas, and says how many more there are.
 pub fn list(names: impl ExactSizeIterator<Item: Display>) -> String {
     let more = names.len().checked_sub(LISTED).filter(|more| *more > 0);
     let first: Vec<String> = names.take(LISTED).map(|name| name.to_string()).collect();

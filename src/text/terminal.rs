@@ -11,7 +11,8 @@ pub fn clean(output: &[u8]) -> String {
     lines.join("\n")
 }
 
-/// Unlike a screen, it has no width: a long line stays one line, and a tab stays a tab.
+/// The text printed so far. Unlike a screen, a page has no width: a long line stays one line, and a tab stays
+/// a tab.
 struct Page {
     lines: Vec<Vec<char>>,
     row: usize,

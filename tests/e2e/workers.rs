@@ -23,8 +23,8 @@ struct WatchedJob {
     socket: PathBuf,
 }
 
-/// Starts `command` as the job `m`. The job counts its runs in the file `runs`, survives its worker, and is run
-/// again if the host takes the worker for dead.
+/// Starts `command` as the job `m`. The job counts its runs in the file `runs`, survives its worker, and is
+/// run again if the host takes the worker for dead.
 fn monitor_counting_runs(command: &str) -> Reply {
     let command = format!("echo run >> runs; trap '' HUP; {command}");
     call("background_monitor", json!({ "name": "m", "command": command, "retryOnWorkerDeath": true }))

@@ -1,6 +1,7 @@
 //! `rouse worker`: the process that owns one command, its terminal, its log and its exit record.
 //!
-//! It uses plain threads around one lock, so that it starts in a millisecond.
+//! A worker uses plain threads around one lock instead of an async runtime, so that it starts in a
+//! millisecond.
 
 mod output;
 mod process;
@@ -33,17 +34,19 @@ use super::{
 };
 use crate::{journal::Role, storage::save_json};
 
+/// How long the processes of a killed or timed-out job get between SIGTERM and SIGKILL.
 const KILL_GRACE: Duration = Duration::from_secs(5);
-/// What the shell leaves behind gets this long to finish by itself, and as long again after SIGTERM.
+/// Processes that outlive the shell get this long to exit by themselves, and as long again after SIGTERM.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(100);
-/// Bounds the wait for output when a process outside the job holds its terminal open.
+/// Bounds the wait for output when a process outside the job holds the job's terminal open.
 const LONGEST_DRAIN: Duration = Duration::from_millis(500);
-/// A program that queries its terminal goes quiet until it is answered.
-const QUIET: Duration = Duration::from_millis(5);
-/// In a flood, drawing more often than this would hold up the log.
+/// The screen is updated once the output has paused for this long. A program that queries its terminal prints
+/// nothing more until the query is answered, and only an update answers queries.
+const OUTPUT_PAUSE: Duration = Duration::from_millis(5);
+/// How far the screen may lag behind continuous output. More frequent updates would slow down the log.
 const LONGEST_SCREEN_LAG: Duration = Duration::from_millis(500);
-/// Nothing says when a disk has room again.
-const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(1);
+/// Saving the exit record is retried on a timer, because no event tells that a full disk has room again.
+const SAVE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Worker {
     pids: Pids,
@@ -51,11 +54,11 @@ struct Worker {
     processes: Processes,
     state: Mutex<State>,
     /// Wakes the supervising thread.
-    attention: Condvar,
+    state_changed: Condvar,
     /// Wakes the connections that watch the output.
-    progress: Condvar,
-    /// Wakes the connection of the host.
-    prompted: Condvar,
+    output_changed: Condvar,
+    /// Wakes the connection on which the host follows the job.
+    host_reply_ready: Condvar,
 }
 
 struct State {
@@ -64,15 +67,18 @@ struct State {
     last_output: Instant,
     output_closed: bool,
     status: Option<WaitStatus>,
+    /// True once the worker has reaped its last child.
     childless: bool,
     kill_requested: bool,
-    /// Whether the next prompt is news: true at first, and again after input.
+    /// Whether the next prompt is reported to the host. This is true at first and after each input, so that
+    /// one prompt is reported only once.
     prompt_armed: bool,
-    /// A prompt that no host has been told of.
+    /// A prompt that has not been sent to a host yet.
     prompt: Option<Screen>,
     viewers: usize,
     resizes: u32,
     finished: bool,
+    /// The exit record, if writing `exit.json` has failed.
     unsaved: Option<Exit>,
 }
 
@@ -85,7 +91,8 @@ pub fn run(dir: PathBuf) -> Result<()> {
     };
     let listener = UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::process::setsid()?;
-    // Orphans come to this process instead of init, so none escapes by way of `setsid`.
+    // As a subreaper, the worker adopts the job's orphans in place of init. A process that daemonises itself
+    // therefore remains the worker's descendant, and can be found and ended.
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
 
@@ -113,17 +120,17 @@ pub fn run(dir: PathBuf) -> Result<()> {
             finished: false,
             unsaved: None,
         }),
-        attention: Condvar::new(),
-        progress: Condvar::new(),
-        prompted: Condvar::new(),
+        state_changed: Condvar::new(),
+        output_changed: Condvar::new(),
+        host_reply_ready: Condvar::new(),
     });
-    worker.in_thread(|worker| worker.collect(output));
-    worker.in_thread(|worker| worker.reap());
-    worker.in_thread(move |worker| serve::accept(worker, &listener));
+    worker.spawn_thread(|worker| worker.read_output(output));
+    worker.spawn_thread(|worker| worker.reap());
+    worker.spawn_thread(move |worker| serve::accept(worker, &listener));
 
-    let exit = worker.conclude(&record, worker.supervise(&record));
-    worker.leave_record(&dir, &exit);
-    worker.dismiss_viewers();
+    let exit = worker.shut_down_job(&record, worker.supervise(&record));
+    worker.save_exit(&dir, &exit);
+    worker.flush_viewers();
     Ok(())
 }
 
@@ -133,49 +140,52 @@ fn record_failure_to_start(dir: &JobDir, error: &anyhow::Error) -> Result<()> {
 }
 
 impl Worker {
-    fn in_thread(self: &Arc<Self>, task: impl FnOnce(&Arc<Self>) + Send + 'static) {
+    fn spawn_thread(self: &Arc<Self>, task: impl FnOnce(&Arc<Self>) + Send + 'static) {
         let worker = self.clone();
         thread::spawn(move || task(&worker));
     }
 
-    fn alert(&self, change: impl FnOnce(&mut State)) {
+    /// Changes the state, and wakes the supervising thread to act on the change.
+    fn update(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state.lock());
-        self.attention.notify_one();
+        self.state_changed.notify_one();
     }
 
-    fn collect(&self, mut output: Box<dyn Read + Send>) {
+    fn read_output(&self, mut output: Box<dyn Read + Send>) {
         let mut buffer = vec![0; 64 << 10];
         loop {
             let bytes = match output.read(&mut buffer) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                Ok(0) | Err(_) => return self.alert(|state| state.output_closed = true),
+                Ok(0) | Err(_) => break,
                 Ok(length) => &buffer[..length],
             };
             let mut state = self.state.lock();
             if state.emulator.behind_since().is_none() {
-                self.attention.notify_one();
+                self.state_changed.notify_one();
             }
             state.log.append(bytes);
             state.emulator.defer(bytes);
             state.last_output = Instant::now();
             state.prompt = None;
-            self.progress.notify_all();
+            self.output_changed.notify_all();
         }
+        self.update(|state| state.output_closed = true);
     }
 
     fn reap(&self) {
         loop {
             match wait(WaitOptions::empty()) {
                 Ok(Some((pid, status))) if pid.as_raw_pid().cast_unsigned() == self.pids.shell => {
-                    self.alert(|state| state.status = Some(status));
+                    self.update(|state| state.status = Some(status));
                 }
                 Ok(_) | Err(rustix::io::Errno::INTR) => {}
-                Err(_) => return self.alert(|state| state.childless = true),
+                Err(_) => break,
             }
         }
+        self.update(|state| state.childless = true);
     }
 
-    /// Brings the screen up to date, and answers whatever the program asked of its terminal.
+    /// Brings the screen up to date, and answers the queries that the program sent to its terminal.
     fn catch_up(&self, state: &mut State) {
         self.terminal.write(state.emulator.catch_up());
     }
@@ -193,7 +203,7 @@ impl Worker {
         loop {
             let idle_timeout = record.idle_timeout.map(|timeout| state.last_output + timeout);
             let catch_up = (state.emulator.behind_since())
-                .map(|since| (since + LONGEST_SCREEN_LAG).min(state.last_output + QUIET));
+                .map(|since| (since + LONGEST_SCREEN_LAG).min(state.last_output + OUTPUT_PAUSE));
             let prompt =
                 (record.role == Role::Task && state.prompt_armed && examined != Some(state.last_output))
                     .then(|| state.last_output + record.prompt_after);
@@ -213,37 +223,37 @@ impl Worker {
                 examined = Some(state.last_output);
                 self.look_for_prompt(&mut state);
             } else if let Some(next) = [timeout, idle_timeout, catch_up, prompt].into_iter().flatten().min() {
-                self.attention.wait_until(&mut state, next);
+                self.state_changed.wait_until(&mut state, next);
             } else {
-                self.attention.wait(&mut state);
+                self.state_changed.wait(&mut state);
             }
         }
     }
 
     fn look_for_prompt(&self, state: &mut State) {
         let screen = self.screen(state);
-        // A person who is attached sees it already.
+        // A prompt is not reported while a viewer is attached, because the user can see and answer it.
         if state.viewers == 0 && (state.emulator.shows_prompt() || self.terminal.reads_keys()) {
             state.prompt_armed = false;
             state.prompt = Some(screen);
-            self.prompted.notify_all();
+            self.host_reply_ready.notify_all();
         }
     }
 
-    /// Ends whatever still runs, and collects the last of the output.
-    fn conclude(&self, record: &Record, cause: Cause) -> Exit {
+    /// Ends the job's remaining processes, waits for the last output, and returns the exit record.
+    fn shut_down_job(&self, record: &Record, cause: Cause) -> Exit {
         let mut leftovers = 0;
-        let unsettled =
+        let is_active =
             |state: &mut State| !((state.childless || record.spare_leftovers) && state.output_closed);
         let mut state = self.state.lock();
         if cause != Cause::Exited {
             MutexGuard::unlocked(&mut state, || self.processes.end(KILL_GRACE));
-        } else if self.attention.wait_while_for(&mut state, unsettled, LEFTOVER_GRACE).timed_out()
+        } else if self.state_changed.wait_while_for(&mut state, is_active, LEFTOVER_GRACE).timed_out()
             && !record.spare_leftovers
         {
             leftovers = MutexGuard::unlocked(&mut state, || self.processes.end(LEFTOVER_GRACE));
         }
-        self.attention.wait_while_for(&mut state, unsettled, LONGEST_DRAIN);
+        self.state_changed.wait_while_for(&mut state, is_active, LONGEST_DRAIN);
         Exit {
             code: state.status.and_then(WaitStatus::exit_status),
             signal: state.status.and_then(WaitStatus::terminating_signal).map(signal_name),
@@ -254,24 +264,27 @@ impl Worker {
         }
     }
 
-    /// Stays for as long as the disk is full, so that a known outcome does not turn into an unknown one.
-    fn leave_record(&self, dir: &JobDir, exit: &Exit) {
+    /// Writes `exit.json`, and retries for as long as the write fails and the job's directory exists.
+    ///
+    /// If the worker exited without the file, the host would report a dead worker and an unknown outcome. In
+    /// the meantime, a host that follows the job gets the exit record through the socket.
+    fn save_exit(&self, dir: &JobDir, exit: &Exit) {
         while save_json(&dir.exit(), exit).is_err() {
             self.state.lock().unsaved = Some(exit.clone());
-            self.prompted.notify_all();
-            thread::sleep(SAVE_AGAIN_AFTER);
+            self.host_reply_ready.notify_all();
+            thread::sleep(SAVE_RETRY_INTERVAL);
             if !dir.0.exists() {
                 break;
             }
         }
     }
 
-    /// Lets attached terminals draw the last screen.
-    fn dismiss_viewers(&self) {
+    /// Gives attached viewers time to draw the final screen before the worker exits.
+    fn flush_viewers(&self) {
         let mut state = self.state.lock();
         state.finished = true;
-        self.progress.notify_all();
-        self.attention.wait_while_for(&mut state, |state| state.viewers > 0, LONGEST_DRAIN);
+        self.output_changed.notify_all();
+        self.state_changed.wait_while_for(&mut state, |state| state.viewers > 0, LONGEST_DRAIN);
     }
 }
 

@@ -10,7 +10,8 @@ use std::{
 use crate::job::control::Extent;
 
 const SMALLEST_LIMIT: u64 = 4 << 10;
-/// The latest output is moved within the file while the job waits, so it must not be much.
+/// The most recent output to keep when the middle of a log is dropped. The job is blocked while that output
+/// is moved within the file, so the amount is bounded.
 const MOST_MOVED: u64 = 8 << 20;
 
 pub struct Log {
@@ -51,7 +52,7 @@ impl Log {
         (self.limit / 8).min(MOST_MOVED)
     }
 
-    /// Keeps the start and the latest part, leaving room to grow again.
+    /// Shrinks the log to its start and its latest output, so that the log has room to grow again.
     fn drop_middle(&mut self) -> io::Result<()> {
         let kept = self.latest_kept();
         let start = self.limit - 4 * kept;

@@ -20,15 +20,16 @@ const SHELL: &str = "bash";
 
 /// The job's input side.
 pub struct Terminal {
-    /// Absent on pipes.
+    /// `None` if the job runs on pipes.
     master: Option<Mutex<Box<dyn MasterPty + Send>>>,
-    /// Feeds a thread, since a write blocks for as long as the program does not read.
+    /// Input is written by a separate thread, because a write blocks for as long as the program does not
+    /// read.
     input: Mutex<Option<mpsc::Sender<Vec<u8>>>>,
 }
 
-/// Returns the shell's pid, its input and its output. The caller reaps it.
+/// Starts the shell, and returns its pid, input and output. The caller must reap the shell.
 pub fn spawn(record: &Record, dir: &JobDir) -> Result<(u32, Terminal, Box<dyn Read + Send>)> {
-    // portable-pty would quietly use the home directory instead.
+    // Given a missing directory, portable-pty would silently run the command in the home directory.
     ensure!(record.cwd.is_dir(), "the directory {} does not exist", record.cwd.display());
     if record.pty { on_terminal(record, dir) } else { on_pipes(record, dir) }
 }
@@ -50,7 +51,7 @@ fn on_pipes(record: &Record, dir: &JobDir) -> Result<(u32, Terminal, Box<dyn Rea
         .args(["-c", "--", &record.command])
         .current_dir(&record.cwd)
         .env(JOB_VARIABLE, &dir.0)
-        // So that `kill 0` in a script spares the worker.
+        // The shell gets its own process group, so that `kill 0` in a script does not kill the worker.
         .process_group(0)
         .stdin(Stdio::piped())
         .stdout(to_output.try_clone()?)
@@ -68,7 +69,13 @@ fn pty_size(size: Size) -> PtySize {
 impl Terminal {
     fn new(master: Option<Box<dyn MasterPty + Send>>, mut writer: Box<dyn Write + Send>) -> Self {
         let (input, pending) = mpsc::channel::<Vec<u8>>();
-        thread::spawn(move || pending.iter().try_for_each(|bytes| writer.write_all(&bytes)));
+        thread::spawn(move || {
+            for bytes in pending {
+                if writer.write_all(&bytes).is_err() {
+                    break;
+                }
+            }
+        });
         Self { master: master.map(Mutex::new), input: Mutex::new(Some(input)) }
     }
 
@@ -76,9 +83,11 @@ impl Terminal {
         self.master.is_some()
     }
 
-    /// Input for a program that has closed its own is discarded.
+    /// Queues input for the program. The input is discarded if the program has closed its standard input.
     pub fn write(&self, bytes: Vec<u8>) {
-        if let Some(input) = self.input.lock().as_ref().filter(|_| !bytes.is_empty()) {
+        if !bytes.is_empty()
+            && let Some(input) = self.input.lock().as_ref()
+        {
             let _ = input.send(bytes);
         }
     }
@@ -89,7 +98,7 @@ impl Terminal {
 
     pub fn resize(&self, size: Size) {
         if let Some(master) = &self.master {
-            // Fails only once the job has let go of its terminal.
+            // Resizing fails only after the job has closed its terminal, when the size no longer matters.
             let _ = master.lock().resize(pty_size(size));
         }
     }

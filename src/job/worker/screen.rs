@@ -1,4 +1,7 @@
-//! The job's screen. It is drawn lazily and skips ahead in a flood, so it never slows the log.
+//! The job's emulated screen.
+//!
+//! Emulating a terminal is much slower than writing a log. So output is queued and emulated later, and the
+//! oldest queued output is skipped when the job prints faster than the emulator can follow.
 
 use std::{mem, num::NonZeroU16, time::Instant};
 
@@ -7,13 +10,14 @@ use vt100::{Callbacks, Parser, Screen};
 
 use crate::job::control::Size;
 
-/// Several screenfuls, even in colour.
+/// How many bytes of queued output are kept when skipping ahead. This fills several screens, even in colour.
 const BACKLOG: usize = 64 << 10;
 
 pub struct Emulator {
     parser: Option<Parser<Answers>>,
     size: Size,
-    /// On pipes, nothing turns a line feed into a new line, and no query is answered.
+    /// False on pipes, where no terminal driver adds a carriage return to a line feed, and where the
+    /// program's queries must not be answered.
     pty: bool,
     backlog: Vec<u8>,
     behind_since: Option<Instant>,
@@ -44,7 +48,7 @@ impl Emulator {
         self.behind_since
     }
 
-    /// Returns the answers to the program's queries.
+    /// Emulates the queued output, and returns the answers to the terminal queries in that output.
     pub fn catch_up(&mut self) -> Vec<u8> {
         self.behind_since = None;
         let backlog = mem::take(&mut self.backlog);
@@ -71,7 +75,7 @@ impl Emulator {
         is_prompt(&screen.contents_between(row, 0, row, column))
     }
 
-    /// Made on first use: most commands end before anybody looks.
+    /// The parser is created on first use, because most commands end before their screen is needed.
     fn parser(&mut self) -> &mut Parser<Answers> {
         self.parser.get_or_insert_with(|| new_parser(self.size, Answers::default()))
     }

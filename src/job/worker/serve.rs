@@ -1,4 +1,4 @@
-//! The worker's side of its socket, with a thread for each connection so that a slow one holds up nobody.
+//! The worker's side of its socket. Each connection has its own thread, so a slow client delays no other.
 
 use std::{
     io,
@@ -23,13 +23,20 @@ use crate::job::{
     record::FORMAT,
 };
 
+/// The shortest time between two updates of a viewer's screen.
 const FRAME: Duration = Duration::from_millis(16);
 /// Without a pause, a program would read Esc and the next key as one chord.
 const AFTER_ESCAPE: Duration = Duration::from_millis(60);
+/// A failed `accept` leaves its connection in the backlog, so retrying without a pause would spin.
+const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn accept(worker: &Arc<Worker>, listener: &UnixListener) {
-    for stream in listener.incoming().flatten() {
-        worker.in_thread(move |worker| {
+    for stream in listener.incoming() {
+        let Ok(stream) = stream else {
+            thread::sleep(ACCEPT_RETRY_INTERVAL);
+            continue;
+        };
+        worker.spawn_thread(move |worker| {
             Connection { worker, stream: &stream, closed: AtomicBool::new(false) }.serve()
         });
     }
@@ -42,30 +49,40 @@ struct Connection<'a> {
 }
 
 impl Connection<'_> {
-    /// A failed write means that the other side has left, which the reading below notices too.
+    /// Handles requests until the client disconnects. Errors from writing a reply are ignored: they mean that
+    /// the client has left, and the next read then ends the loop.
     fn serve(&self) {
         let worker = self.worker;
         thread::scope(|scope| {
             let lines = BufReader::new(self.stream).lines().map_while(Result::ok);
-            for order in lines.filter_map(|line| serde_json::from_str(&line).ok()) {
-                match order {
-                    WorkerRequest::Follow => drop(scope.spawn(|| self.follow())),
-                    WorkerRequest::Attach(size) => drop(scope.spawn(move || self.attach(size))),
-                    WorkerRequest::Await(bytes) => drop(scope.spawn(move || self.await_output(bytes))),
+            for request in lines.filter_map(|line| serde_json::from_str(&line).ok()) {
+                match request {
+                    WorkerRequest::Follow => {
+                        scope.spawn(|| self.follow());
+                    }
+                    WorkerRequest::Attach(size) => {
+                        scope.spawn(move || self.attach(size));
+                    }
+                    WorkerRequest::Await(bytes) => {
+                        scope.spawn(move || self.await_output(bytes));
+                    }
                     WorkerRequest::Resize(size) => self.resize(size),
                     WorkerRequest::Keys(bytes) => self.input(&bytes),
-                    WorkerRequest::Type { text, keys } => drop(self.type_in(&text, &keys)),
+                    WorkerRequest::Type { text, keys } => {
+                        let _ = self.type_in(&text, &keys);
+                    }
                     WorkerRequest::Look => {
                         let screen = worker.screen(&mut worker.state.lock());
-                        let _ = self.report(&WorkerReply::Screen(screen));
+                        let _ = self.send(&WorkerReply::Screen(screen));
                     }
-                    WorkerRequest::Kill => worker.alert(|state| state.kill_requested = true),
+                    WorkerRequest::Kill => worker.update(|state| state.kill_requested = true),
                 }
             }
+            // The lock is held so that no thread misses the wake-up between checking `closed` and waiting.
             let _state = worker.state.lock();
             self.closed.store(true, Ordering::Relaxed);
-            worker.progress.notify_all();
-            worker.prompted.notify_all();
+            worker.output_changed.notify_all();
+            worker.host_reply_ready.notify_all();
         });
     }
 
@@ -73,46 +90,47 @@ impl Connection<'_> {
         !self.closed.load(Ordering::Relaxed)
     }
 
-    fn report(&self, report: &WorkerReply) -> io::Result<()> {
+    fn send(&self, reply: &WorkerReply) -> io::Result<()> {
         let mut stream = self.stream;
-        stream.write_all((serde_json::to_string(report)? + "\n").as_bytes())
+        stream.write_all((serde_json::to_string(reply)? + "\n").as_bytes())
     }
 
     fn follow(&self) -> io::Result<()> {
-        self.report(&WorkerReply::Started { version: FORMAT, pids: self.worker.pids })?;
+        self.send(&WorkerReply::Started { version: FORMAT, pids: self.worker.pids })?;
         let mut state = self.worker.state.lock();
         loop {
-            self.worker.prompted.wait_while(&mut state, |state| {
+            self.worker.host_reply_ready.wait_while(&mut state, |state| {
                 state.prompt.is_none() && state.unsaved.is_none() && self.is_open()
             });
             if let Some(exit) = state.unsaved.clone() {
                 drop(state);
-                return self.report(&WorkerReply::Unsaved(exit));
+                return self.send(&WorkerReply::Unsaved(exit));
             }
             let Some(screen) = state.prompt.take_if(|_| self.is_open()) else { return Ok(()) };
-            MutexGuard::unlocked(&mut state, || self.report(&WorkerReply::Prompt(screen)))?;
+            MutexGuard::unlocked(&mut state, || self.send(&WorkerReply::Prompt(screen)))?;
         }
     }
 
     fn await_output(&self, bytes: u64) -> io::Result<()> {
         let mut state = self.worker.state.lock();
         self.worker
-            .progress
+            .output_changed
             .wait_while(&mut state, |state| state.log.extent().written < bytes && self.is_open());
         let extent = state.log.extent();
         drop(state);
-        self.report(&WorkerReply::Extent(extent))
+        self.send(&WorkerReply::Extent(extent))
     }
 
     fn attach(&self, size: Size) -> io::Result<()> {
         self.resize(size);
-        self.worker.alert(|state| state.viewers += 1);
+        self.worker.update(|state| state.viewers += 1);
         let result = self.draw();
-        self.worker.alert(|state| state.viewers -= 1);
+        self.worker.update(|state| state.viewers -= 1);
         result
     }
 
-    /// Sends changes to the screen rather than the output, so the viewer's terminal is asked nothing.
+    /// Sends the viewer each change to the emulated screen. Raw output is not forwarded, because the viewer's
+    /// terminal would answer the program's queries a second time.
     fn draw(&self) -> io::Result<()> {
         let mut shown: Option<vt100::Screen> = None;
         let mut state = self.worker.state.lock();
@@ -124,13 +142,15 @@ impl Connection<'_> {
                 let same_size = shown.as_ref().filter(|shown| shown.size() == screen.size());
                 let change =
                     same_size.map_or_else(|| screen.state_formatted(), |shown| screen.state_diff(shown));
-                self.report(&WorkerReply::Draw(change)).inspect(|()| thread::sleep(FRAME))
+                self.send(&WorkerReply::Draw(change))?;
+                thread::sleep(FRAME);
+                io::Result::Ok(())
             })?;
             if finished {
                 break;
             }
             shown = Some(screen);
-            self.worker.progress.wait_while(&mut state, |state| {
+            self.worker.output_changed.wait_while(&mut state, |state| {
                 (state.last_output, state.resizes) == drawn_at && !state.finished && self.is_open()
             });
         }
@@ -143,7 +163,7 @@ impl Connection<'_> {
         state.emulator.resize(size);
         state.resizes += 1;
         self.worker.terminal.resize(size);
-        self.worker.progress.notify_all();
+        self.worker.output_changed.notify_all();
     }
 
     fn type_in(&self, text: &str, keys: &[String]) -> io::Result<()> {
@@ -152,8 +172,8 @@ impl Connection<'_> {
         let application_cursor = state.emulator.screen().application_cursor();
         let before = state.log.extent();
         drop(state);
-        // Answered first, because the input may well end the job.
-        self.report(&WorkerReply::Extent(before))?;
+        // The reply is sent before the input, because the input may end the job and with it the worker.
+        self.send(&WorkerReply::Extent(before))?;
         self.input(text.replace("\r\n", "\r").replace('\n', "\r").as_bytes());
         for key in keys.iter().filter_map(|key| keys::encode(key, application_cursor).ok()) {
             self.input(key.as_bytes());
@@ -166,11 +186,13 @@ impl Connection<'_> {
 
     fn input(&self, bytes: &[u8]) {
         let Worker { terminal, processes, .. } = self.worker;
-        self.worker.alert(|state| state.prompt_armed = true);
+        self.worker.update(|state| state.prompt_armed = true);
         match bytes {
             _ if terminal.is_pty() => terminal.write(bytes.to_vec()),
             // Pipes have no line discipline to give these keys their meaning.
-            b"\x03" => drop(processes.signal(&[Signal::Interrupt])),
+            b"\x03" => {
+                processes.signal(&[Signal::Interrupt]);
+            }
             b"\x04" => terminal.close(),
             _ => terminal.write(bytes.replace("\r", "\n")),
         }

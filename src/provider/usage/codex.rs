@@ -1,4 +1,4 @@
-//! Asking `codex app-server` how much of the user's plan is used. Its tokens stay its own.
+//! Asking `codex app-server` how much of the user's plan is used. rouse never reads Codex's tokens.
 
 use std::{io, process::Stdio, time::Duration};
 
@@ -19,11 +19,11 @@ use crate::{
 };
 
 const CODEX_TIMEOUT: Duration = Duration::from_secs(8);
-/// Lets it finish saving, should it be refreshing its own tokens.
-const TIME_TO_EXIT: Duration = Duration::from_secs(3);
-const MOST_READ: u64 = 4 << 20;
+/// How long Codex gets to exit before it is killed. Codex may be in the middle of saving refreshed tokens.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
+const OUTPUT_LIMIT: u64 = 4 << 20;
 
-/// There is no plan to report on, as opposed to a failure that may pass.
+/// Codex has no plan to report on, for example because it is not installed. Other errors may be temporary.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unavailable(pub String);
@@ -40,8 +40,8 @@ pub async fn read_limits(words: &[String], env: &Environment) -> Result<Limits> 
         }
         spawned => spawned.with_context(|| format!("cannot run `{program}`"))?,
     };
-    let answer = timeout(CODEX_TIMEOUT, run(&mut server)).await;
-    tokio::spawn(dismiss(server));
+    let answer = timeout(CODEX_TIMEOUT, request_limits(&mut server)).await;
+    tokio::spawn(reap_or_kill(server));
     let answer = answer
         .ok()
         .with_context(|| format!("`{program}` did not answer within {}", text::duration(CODEX_TIMEOUT)))??;
@@ -64,10 +64,10 @@ pub async fn read_limits(words: &[String], env: &Environment) -> Result<Limits> 
     })
 }
 
-/// Closes the server's input on return, which is how it is told to exit.
-async fn run(server: &mut Child) -> Result<Value> {
+/// Asks the server for its rate limits. Returning closes the server's input, which tells the server to exit.
+async fn request_limits(server: &mut Child) -> Result<Value> {
     let (mut input, output) = server.stdin.take().zip(server.stdout.take()).context("Codex has no pipes")?;
-    let mut lines = BufReader::new(output.take(MOST_READ)).split(b'\n');
+    let mut lines = BufReader::new(output.take(OUTPUT_LIMIT)).split(b'\n');
     let mut call = async |id: u32, messages: String| {
         input.write_all(messages.as_bytes()).await.context("Codex exited without answering")?;
         while let Some(line) = lines.next_segment().await? {
@@ -89,9 +89,10 @@ async fn run(server: &mut Child) -> Result<Value> {
     call(2, format!("{}\n{read}\n", json!({ "method": "initialized" }))).await
 }
 
-async fn dismiss(mut server: Child) {
-    // Not yet reaped, so the group's id is still its own. npm's wrapper has a child of its own in it.
-    if timeout(TIME_TO_EXIT, server.wait()).await.is_err()
+async fn reap_or_kill(mut server: Child) {
+    // The whole process group is killed, because npm's `codex` is a wrapper that runs the real server as its
+    // child. The wrapper has not been reaped at that point, so the group's id cannot have been reused.
+    if timeout(EXIT_TIMEOUT, server.wait()).await.is_err()
         && let Some(group) = server.id().and_then(|pid| Pid::from_raw(pid.cast_signed()))
     {
         let _ = kill_process_group(group, Signal::KILL);

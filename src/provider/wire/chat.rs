@@ -1,17 +1,15 @@
-//! Chat Completions, in the dialects of the many services that speak it.
+//! The Chat Completions API, including the dialects of the many providers that offer it.
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    Decoded, Decoder, Dialect, ThinkingField, append, argument_text, count_of, data_url, items_of,
-    portable_id, text_of,
-};
+use super::{Decoded, Decoder, append, argument_text, count_of, data_url, items_of, portable_id, text_of};
 use crate::{
     config::Thinking,
     journal::{Block, Reply, Stop, ToolCall, Usage},
     provider::{
         CallResult, Content, Exchange, Failure, Model, OnDelta, Prompt,
         catalog::{Generation, openai_effort},
+        dialect::{Dialect, ThinkingField},
     },
     rpc::Channel,
 };
@@ -89,7 +87,7 @@ fn user(contents: &[Content]) -> Value {
             Content::Image(image) => json!({ "type": "image_url", "image_url": { "url": data_url(image) } }),
         });
     }
-    // Servers for text-only models may not take a list.
+    // Servers for text-only models may not accept a list of parts.
     let content: Value = if texts.len() == parts.len() { texts.join("\n\n").into() } else { parts.into() };
     json!({ "role": "user", "content": content })
 }
@@ -99,7 +97,8 @@ fn assistant(reply: &Reply, native: &Value, dialect: Dialect) -> Option<Value> {
         let function = json!({ "name": call.name, "arguments": argument_text(&call.arguments) });
         let mut call = json!({ "id": portable_id(&call.id), "type": "function", "function": function });
         match &native[CALL_EXTRAS][index] {
-            // Gemini wants a signature even on another model's call, and documents this one for it.
+            // Gemini requires a signature even on a call that another model made, and documents this
+            // placeholder for that case.
             Value::Null if dialect.needs_call_signature && index == 0 => {
                 call[CALL_EXTRAS] =
                     json!({ "google": { "thought_signature": "skip_thought_signature_validator" } });
@@ -120,14 +119,15 @@ fn assistant(reply: &Reply, native: &Value, dialect: Dialect) -> Option<Value> {
     if dialect.needs_reasoning_content {
         message["reasoning_content"] = "".into();
     }
-    for (field, value) in native.as_object().into_iter().flatten().filter(|(field, _)| *field != CALL_EXTRAS)
-    {
-        message[field] = value.clone();
+    if let Some(fields) = native.as_object() {
+        for (field, value) in fields.iter().filter(|(field, _)| *field != CALL_EXTRAS) {
+            message[field] = value.clone();
+        }
     }
     Some(message)
 }
 
-/// A tool message cannot hold an image, so those follow in a message from the user.
+/// A tool message cannot hold an image, so the results' images follow in one user message.
 fn tool_messages(results: &[CallResult]) -> Vec<Value> {
     let mut messages: Vec<Value> = (results.iter())
         .map(|result| json!({ "role": "tool", "tool_call_id": portable_id(&result.call.id), "content": result.text }))
@@ -181,14 +181,16 @@ impl Stream {
         }
     }
 
-    /// OpenRouter streams each readable detail in pieces, and wants it back whole.
+    /// Joins the pieces of `reasoning_details`. OpenRouter streams each text or summary entry in pieces, but
+    /// expects whole entries in later requests.
     fn extend_details(&mut self, piece: &Map<String, Value>) {
         let continues = |last: &&mut Value| {
             matches!(text_of(&last["type"]), "reasoning.text" | "reasoning.summary")
                 && ["type", "index"].iter().all(|field| last.get(field) == piece.get(*field))
         };
         let Some(last) = self.details.last_mut().filter(continues) else {
-            return self.details.push(piece.clone().into());
+            self.details.push(piece.clone().into());
+            return;
         };
         for (field, value) in piece.iter().filter(|(_, value)| !value.is_null()) {
             match field.as_str() {
@@ -198,7 +200,7 @@ impl Stream {
         }
     }
 
-    fn count(&mut self, usage: &Value) {
+    fn update_usage(&mut self, usage: &Value) {
         let details = &usage["prompt_tokens_details"];
         let cache_read = count_of(&details["cached_tokens"]).max(count_of(&usage["prompt_cache_hit_tokens"]));
         let cache_write = count_of(&details["cache_write_tokens"]);
@@ -218,7 +220,7 @@ impl Decoder for Stream {
             return Err(Failure::in_stream(&event));
         }
         if event["usage"].is_object() {
-            self.count(&event["usage"]);
+            self.update_usage(&event["usage"]);
         }
         let choice = &event["choices"][0];
         let delta = &choice["delta"];
@@ -243,12 +245,12 @@ impl Decoder for Stream {
             "content_filter" => self.stop = Some(Stop::Refused),
             _ => self.stop = Some(Stop::Finished),
         }
-        // Usage may follow the finish, so only `[DONE]` or the end of the body ends the stream.
+        // Usage may arrive after `finish_reason`, so only `[DONE]` or the end of the body ends the stream.
         Ok(false)
     }
 
     fn finish(self: Box<Self>) -> Result<Decoded, Failure> {
-        let stop = self.stop.ok_or_else(Failure::cut)?;
+        let stop = self.stop.ok_or_else(Failure::truncated_stream)?;
         let mut blocks = Vec::new();
         let mut native = Value::Null;
         if let Some((field, text)) = self.reasoning {

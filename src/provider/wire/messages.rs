@@ -29,11 +29,13 @@ fn body(model: &Model, prompt: &Prompt) -> Value {
     let mut tools: Vec<Value> = (prompt.tools.iter())
         .map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters }))
         .collect();
-    let mut turns = turns(prompt.exchanges);
+    let mut messages = messages(prompt.exchanges);
     mark_for_cache(&mut system);
     mark_for_cache(&mut tools);
-    // The older mark is where the last request ended, which a long batch would put out of the cache's reach.
-    for (_, content) in turns.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
+    // The last two user messages are marked. The API looks back only a limited number of blocks from a mark
+    // for a cached prefix, so after a long batch of calls the newest mark would miss the previous request's
+    // entry. The older mark sits exactly where that request ended.
+    for (_, content) in messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
         mark_for_cache(content);
     }
 
@@ -46,7 +48,7 @@ fn body(model: &Model, prompt: &Prompt) -> Value {
         set_thinking(&mut body, &model.id, level, max_tokens);
     }
     body["messages"] =
-        turns.into_iter().map(|(role, content)| json!({ "role": role, "content": content })).collect();
+        messages.into_iter().map(|(role, content)| json!({ "role": role, "content": content })).collect();
     body
 }
 
@@ -68,9 +70,10 @@ fn set_thinking(body: &mut Value, id: &str, level: Thinking, max_tokens: u64) {
         };
         body["thinking"] = json!({ "type": "adaptive", "display": "summarized" });
         body["output_config"] = json!({ "effort": effort });
-        // These sign the history too, and would reject every request once it has changed.
+        // These models sign a thinking block together with the history before it. Without `drop_block`, they
+        // would reject every request after that history has changed.
         let since = [("opus", (5, 0)), ("fable", (5, 1)), ("", (5, 5))];
-        if since.iter().any(|(line, version)| claude.is(line) && claude.version >= *version) {
+        if since.iter().any(|(variant, version)| claude.is(variant) && claude.version >= *version) {
             body["thinking"]["block_binding"] = json!({ "prefix_mismatch_behavior": "drop_block" });
         }
     } else if max_tokens >= 2 * SMALLEST_BUDGET {
@@ -85,29 +88,33 @@ fn set_thinking(body: &mut Value, id: &str, level: Thinking, max_tokens: u64) {
     }
 }
 
-/// Roles with their content. Neighbours of one role stay apart, so that a message once sent never changes.
-fn turns(exchanges: &[Exchange]) -> Vec<(&'static str, Vec<Value>)> {
-    let mut turns = Vec::new();
+/// The messages of a request, as roles with their content.
+///
+/// Adjacent messages of the same role are not merged. Merging would change a message that an earlier request
+/// has sent, and so miss the prompt cache.
+fn messages(exchanges: &[Exchange]) -> Vec<(&'static str, Vec<Value>)> {
+    let mut messages = Vec::new();
     for exchange in exchanges {
         match exchange {
-            Exchange::User(contents) => turns.push(("user", contents.iter().map(content_block).collect())),
+            Exchange::User(contents) => messages.push(("user", contents.iter().map(content_block).collect())),
             Exchange::Model { reply, native, results } => {
                 let exact = native.and_then(Value::as_array);
                 let id =
                     |id: &str| if exact.is_some() { id.to_owned() } else { portable_id(id).into_owned() };
-                turns.push(("assistant", exact.cloned().unwrap_or_else(|| rebuilt(reply))));
-                turns.push((
+                messages.push(("assistant", exact.cloned().unwrap_or_else(|| rebuild_reply(reply))));
+                messages.push((
                     "user",
                     results.iter().map(|result| result_block(&id(&result.call.id), result)).collect(),
                 ));
             }
         }
     }
-    turns.retain(|(_, content)| !content.is_empty());
-    turns
+    messages.retain(|(_, content)| !content.is_empty());
+    messages
 }
 
-fn rebuilt(reply: &Reply) -> Vec<Value> {
+/// A reply's content blocks, for when the reply's native form cannot be sent.
+fn rebuild_reply(reply: &Reply) -> Vec<Value> {
     let blocks = reply.blocks.iter().filter_map(|block| match block {
         Block::Text { text } if !text.trim().is_empty() => Some(text_block(text)),
         Block::Call(call) => Some(json!({
@@ -144,7 +151,7 @@ fn image_block(image: &Image) -> Value {
 
 #[derive(Default)]
 pub struct Stream {
-    /// Each block so far by index, with its arguments if it is a call.
+    /// The content blocks received so far, by index. The string collects the arguments of a tool call.
     blocks: BTreeMap<u64, (Value, String)>,
     usage: Usage,
     stop_reason: String,
@@ -152,7 +159,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    fn count(&mut self, usage: &Value) {
+    fn update_usage(&mut self, usage: &Value) {
         for (field, total) in [
             ("input_tokens", &mut self.usage.input),
             ("output_tokens", &mut self.usage.output),
@@ -183,13 +190,13 @@ impl Decoder for Stream {
     fn event(&mut self, event: Value, on_delta: OnDelta) -> Result<bool, Failure> {
         let index = count_of(&event["index"]);
         match text_of(&event["type"]) {
-            "message_start" => self.count(&event["message"]["usage"]),
+            "message_start" => self.update_usage(&event["message"]["usage"]),
             "content_block_start" if event["content_block"].is_object() => {
                 self.blocks.insert(index, (event["content_block"].clone(), String::new()));
             }
             "content_block_delta" => self.extend(index, &event["delta"], on_delta),
             "message_delta" => {
-                self.count(&event["usage"]);
+                self.update_usage(&event["usage"]);
                 self.stop_reason = text_of(&event["delta"]["stop_reason"]).to_owned();
             }
             "message_stop" => self.complete = true,
@@ -201,7 +208,7 @@ impl Decoder for Stream {
 
     fn finish(self: Box<Self>) -> Result<Decoded, Failure> {
         if !self.complete {
-            return Err(Failure::cut());
+            return Err(Failure::truncated_stream());
         }
         let mut blocks = Vec::new();
         let mut native = Vec::new();
@@ -232,6 +239,7 @@ impl Decoder for Stream {
             }
         }
         let native = Value::from(native);
+        // The native form is stored only if it holds blocks that cannot be rebuilt, such as signed thinking.
         let opaque =
             items_of(&native).iter().any(|block| !matches!(text_of(&block["type"]), "text" | "tool_use"));
         let stop = match self.stop_reason.as_str() {

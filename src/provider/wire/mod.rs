@@ -6,7 +6,6 @@ pub mod responses;
 
 use std::borrow::Cow;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Failure, OnDelta};
@@ -15,47 +14,9 @@ use crate::{
     storage::fingerprint,
 };
 
-/// Where a provider departs from the plain form of its API.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Dialect {
-    thinking: ThinkingField,
-    /// The system prompt has the role `developer`.
-    developer_role: bool,
-    /// The output limit is named `max_completion_tokens`.
-    max_completion_tokens: bool,
-    /// A request that names an output limit is refused.
-    refuses_output_limit: bool,
-    /// Chat requests take `prompt_cache_key` and `store`.
-    cache_key: bool,
-    /// Claude models cache a prompt only if the request has `cache_control`.
-    claude_cache_control: bool,
-    /// Every assistant message must have `reasoning_content`.
-    needs_reasoning_content: bool,
-    /// A reply's first call must have a thought signature, even if another model made the call.
-    needs_call_signature: bool,
-}
-
-/// How a Chat Completions request names the thinking level.
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum ThinkingField {
-    /// `reasoning_effort`, up to `high`.
-    #[default]
-    Effort,
-    /// `reasoning_effort`, at any level.
-    AnyEffort,
-    /// `reasoning.effort`.
-    ReasoningObject,
-    /// `thinking.type`, which is on or off.
-    Switch,
-    /// `enable_thinking`, an argument of the chat template.
-    Template,
-}
-
 /// Builds a reply from one wire format's events.
 pub trait Decoder: Send {
-    /// Takes in one event, and says whether it was the last.
+    /// Handles one event. Returns true if the event ends the stream.
     fn event(&mut self, event: Value, on_delta: OnDelta) -> Result<bool, Failure>;
 
     /// Fails unless the stream was complete.
@@ -69,19 +30,20 @@ pub struct Decoded {
     pub stop: Stop,
 }
 
-/// A call's id in a form that every provider accepts, whichever one issued it.
+/// Converts a tool call's id to a form that every provider accepts, so a conversation can change providers.
 pub fn portable_id(id: &str) -> Cow<'_, str> {
     let accepted =
         id.len() <= 40 && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
     if accepted { id.into() } else { format!("call_{}", fingerprint(id.as_bytes())).into() }
 }
 
-/// Arguments as an object. Providers reject a history that holds malformed ones.
+/// Parses a call's arguments. Malformed arguments become `{}`, because providers reject a history that holds
+/// them.
 pub fn argument_object(arguments: &str) -> Value {
     serde_json::from_str(arguments).ok().filter(Value::is_object).unwrap_or_else(|| json!({}))
 }
 
-/// Arguments exactly as written, unless they are malformed.
+/// A call's arguments exactly as the model wrote them, or `{}` if they are malformed.
 pub fn argument_text(arguments: &str) -> &str {
     let well_formed = serde_json::from_str::<serde::de::IgnoredAny>(arguments).is_ok();
     if well_formed && arguments.trim_start().starts_with('{') { arguments } else { "{}" }

@@ -25,7 +25,7 @@ pub fn body(model: &Model, prompt: &Prompt) -> Value {
                 let exact = native.and_then(Value::as_array);
                 let id =
                     |id: &str| if exact.is_some() { id.to_owned() } else { portable_id(id).into_owned() };
-                input.extend(exact.cloned().unwrap_or_else(|| rebuilt(reply)));
+                input.extend(exact.cloned().unwrap_or_else(|| rebuild_reply(reply)));
                 input.extend(results.iter().map(|result| call_output(&id(&result.call.id), result)));
             }
         }
@@ -56,8 +56,9 @@ pub fn body(model: &Model, prompt: &Prompt) -> Value {
     body
 }
 
-/// Items with no ids of their own, since an id would have to be paired with its reasoning.
-fn rebuilt(reply: &Reply) -> Vec<Value> {
+/// A reply's items, for when the reply's native form cannot be sent. The items get no `id`, because the API
+/// accepts an item with an id only together with the reasoning item that led to it.
+fn rebuild_reply(reply: &Reply) -> Vec<Value> {
     let items = reply.blocks.iter().filter_map(|block| match block {
         Block::Text { text } if !text.trim().is_empty() => Some(json!({
             "type": "message", "role": "assistant", "status": "completed",
@@ -95,7 +96,7 @@ fn image_part(image: &Image) -> Value {
 pub struct Stream {
     items: Vec<Value>,
     calls_begun: usize,
-    /// The terminal event's `response`, and why it ended.
+    /// The terminal event's `response`, and why the reply ended.
     end: Option<(Value, Stop)>,
 }
 
@@ -126,11 +127,11 @@ impl Decoder for Stream {
     }
 
     fn finish(self: Box<Self>) -> Result<Decoded, Failure> {
-        let (response, stop) = self.end.ok_or_else(Failure::cut)?;
+        let (response, stop) = self.end.ok_or_else(Failure::truncated_stream)?;
         let blocks: Vec<Block> = self.items.iter().filter_map(block).collect();
         let calls = blocks.iter().filter(|block| matches!(block, Block::Call(_))).count();
         if stop == Stop::Finished && calls < self.calls_begun {
-            return Err(Failure::cut());
+            return Err(Failure::truncated_stream());
         }
         let usage = &response["usage"];
         let cache_read = count_of(&usage["input_tokens_details"]["cached_tokens"]);
@@ -139,7 +140,8 @@ impl Decoder for Stream {
         let usage =
             Usage { input, output: count_of(&usage["output_tokens"]), cache_read, cache_write, cost: 0.0 };
 
-        // The API rejects reasoning that nothing follows; strict servers reject malformed arguments.
+        // The native form is dropped if sending it back would fail. The API rejects a reasoning item that no
+        // other item follows, and strict servers reject malformed arguments.
         let dangling = self.items.last().is_none_or(|item| item["type"] == "reasoning");
         let malformed = |block: &Block| matches!(block, Block::Call(call) if argument_text(&call.arguments) != call.arguments);
         let native = if dangling || blocks.iter().any(malformed) { Value::Null } else { self.items.into() };
