@@ -5,6 +5,7 @@ mod environment;
 mod modes;
 pub mod paths;
 mod providers;
+pub mod repository;
 
 use std::{
     collections::BTreeMap,

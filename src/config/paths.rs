@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::Environment;
+use super::{Environment, repository::work_tree_top};
 use crate::{id::Id, storage::fingerprint};
 
 pub const CONFIG_FILE: &str = "config.toml";
@@ -154,10 +154,10 @@ fn base_dir(env: &Environment, variable: &str, in_home: &str) -> Result<PathBuf>
     Ok(base.with_context(|| format!("set HOME or {variable}"))?.join("rouse"))
 }
 
-/// The git top level above `dir`, else `dir`.
+/// The top of the git work tree that holds `dir`, or `dir` itself if git would accept no repository there.
 pub fn project_of(dir: &Path) -> PathBuf {
     let dir = resolve(dir);
-    dir.ancestors().find(|ancestor| ancestor.join(".git").exists()).unwrap_or(&dir).to_owned()
+    work_tree_top(&dir).unwrap_or(&dir).to_owned()
 }
 
 /// A path as a person or model wrote it, made absolute.
