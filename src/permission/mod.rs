@@ -1,9 +1,13 @@
 //! Deciding which calls need a person's approval, and asking for it.
 
 mod command;
+mod detach;
+mod globs;
 mod grants;
 mod places;
 mod prefix;
+mod reach;
+mod reading;
 mod readonly;
 pub mod shell;
 

@@ -1,4 +1,4 @@
-//! Which paths are free to read and to write, once symlinks are resolved.
+//! Decides which paths an agent may read and write without a question, after following symlinks.
 
 use std::path::{Path, PathBuf};
 
@@ -10,21 +10,25 @@ use crate::{
     library::Skill,
 };
 
-/// What is written in these decides what runs later.
+/// Writes to directories with these names ask, because their hooks, settings and extensions run commands later.
 const GUARDED: [&str; 2] = [".git", ".rouse"];
 
+/// The directories that decide whether one agent's access to a path asks.
 pub struct Places<'a> {
+    /// The project, or the worktree of a child that has one.
     pub project: PathBuf,
-    /// Where settings and extensions are loaded from.
+    /// The paths that settings and extensions are loaded from. Writes there ask, even inside the project.
     pub settings: Vec<PathBuf>,
+    /// The state directory. It holds keys, so it counts as outside even if the project contains it.
     pub state: PathBuf,
-    /// Whether the files of a job or child are the agent's own.
+    /// Whether a job or child belongs to the agent, which may then read its log or journal.
     pub owns: Box<dyn Fn(&Id) -> bool + 'a>,
-    /// Whether a file belongs to a skill, to rouse's manuals, or to the project that a worktree was made from.
+    /// Whether a file outside the project is free to read, because it belongs to a skill, to rouse's manuals,
+    /// or to the project that the agent's worktree was made from.
     pub is_reference: Box<dyn Fn(&Path) -> bool + 'a>,
 }
 
-/// Whether the file is a `.env` file, by name.
+/// Whether the file's name is that of a `.env` file, such as `.env.local`, `prod.env` or `.envrc`.
 pub fn is_secret(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     name == ".env" || name == ".envrc" || name.starts_with(".env.") || name.ends_with(".env")
@@ -53,7 +57,7 @@ impl<'a> Places<'a> {
         }
     }
 
-    /// The error says why the path is not free.
+    /// Fails, with the reason to show the user, if reading the path must ask.
     pub fn read(&self, path: &Path) -> Result<(), String> {
         let real = resolve(path);
         let own_record = || {
@@ -61,12 +65,13 @@ impl<'a> Places<'a> {
             Id::parse(Path::new(name).file_stem()?.to_str()?).filter(&self.owns)
         };
         let is_offered = || !is_secret(&real) && (own_record().is_some() || (self.is_reference)(&real));
-        self.reach(path, &real).or_else(|why| if is_offered() { Ok(()) } else { Err(why) })
+        self.check_in_project(path, &real).or_else(|why| if is_offered() { Ok(()) } else { Err(why) })
     }
 
+    /// Fails, with the reason to show the user, if writing the path must ask.
     pub fn write(&self, path: &Path) -> Result<(), String> {
         let real = resolve(path);
-        self.reach(path, &real)?;
+        self.check_in_project(path, &real)?;
         let parts =
             [path, &real].into_iter().flat_map(|path| path.strip_prefix(&self.project).unwrap_or(path));
         match parts
@@ -81,7 +86,9 @@ impl<'a> Places<'a> {
         }
     }
 
-    fn reach(&self, written: &Path, real: &Path) -> Result<(), String> {
+    /// Checks what reads and writes share: the path stays in the project, and is no secret by the name that
+    /// was written or by the name of the file that it leads to.
+    fn check_in_project(&self, written: &Path, real: &Path) -> Result<(), String> {
         let is_state = real.starts_with(&self.state) && !self.project.starts_with(&self.state);
         if !real.starts_with(&self.project) || is_state {
             Err(format!("{} is outside the project", real.display()))

@@ -1,4 +1,4 @@
-//! What a shell command would do, as far as its syntax tells.
+//! Parses a shell command line into the commands that it runs and the files that it redirects.
 
 use brush_parser::{
     Parser, ParserOptions, ast,
@@ -10,41 +10,54 @@ use brush_parser::{
     word::{WordPiece, WordPieceWithSource},
 };
 
-/// The parser recurses on brackets and backtracks, so a script with more of them is not given to it.
+/// A line with brackets nested deeper than this is not parsed. The parser recurses and backtracks on each
+/// level, so such a line could overflow the stack or take very long.
 const DEEPEST_NESTING: usize = 12;
-const DETACHERS: &[&str] = &["nohup", "setsid", "disown"];
 /// Programs that run the rest of their arguments.
 pub const WRAPPERS: &[&str] = &[
     "builtin", "command", "doas", "env", "exec", "nice", "stdbuf", "sudo", "time", "timeout", "watch",
     "xargs",
 ];
-/// After `x &`, these do nothing that would need `x` to be running.
-const IDLE: &[&str] = &[":", "echo", "exit", "jobs", "printf", "sleep", "true"];
 
-/// Every part of a command line, however deeply nested.
+/// The commands and redirects of a line, including those in subshells and substitutions.
 #[derive(Debug, Default)]
 pub struct Script {
     /// The words of each simple command, in order.
     pub commands: Vec<Vec<Word>>,
+    /// The files that redirects read.
     pub reads: Vec<Word>,
+    /// The files that redirects write.
     pub writes: Vec<Word>,
-    /// Whether it does anything that the fields above do not show, or could not be parsed.
+    /// True if the line could not be parsed, or does something that the other fields do not show.
     pub opaque: bool,
-    /// How many commands came before the end of the last one started with `&`.
-    backgrounded: Option<usize>,
+    /// The index in `commands` of the first command after the last `&`.
+    pub(super) backgrounded: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Word {
     Literal(String),
+    /// A pattern, in which a quoted wildcard is escaped as `[*]`.
     Glob(String),
-    /// Known only once it is expanded.
+    /// A word whose text is known only when the line runs, such as `$x`.
     Unknown,
 }
 
 impl Word {
     pub fn literal(&self) -> Option<&str> {
         if let Self::Literal(text) = self { Some(text) } else { None }
+    }
+
+    /// The text of a literal word, or the pattern of a glob.
+    pub fn pattern(&self) -> Option<&str> {
+        match self {
+            Self::Literal(text) | Self::Glob(text) => Some(text),
+            Self::Unknown => None,
+        }
+    }
+
+    pub fn starts_with_wildcard(&self) -> bool {
+        matches!(self, Self::Glob(pattern) if pattern.starts_with(['*', '?', '[']))
     }
 }
 
@@ -60,23 +73,6 @@ impl Script {
         script
     }
 
-    /// What the script uses to put itself in the background, if it does.
-    pub fn detaches(&self) -> Option<&'static str> {
-        let detacher = self.commands.iter().find_map(|words| {
-            let is_preamble = |word: &&str| {
-                WRAPPERS.contains(word)
-                    || word.contains('=')
-                    || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-            };
-            let asks_about = words.get(1).and_then(Word::literal) == Some("-v");
-            let names = words.iter().map_while(|word| program(std::slice::from_ref(word)));
-            let name = names.into_iter().find(|name| !is_preamble(name)).filter(|_| !asks_about)?;
-            DETACHERS.iter().copied().find(|detacher| *detacher == name)
-        });
-        let is_idle = |words: &Vec<Word>| program(words).is_some_and(|name| IDLE.contains(&name));
-        detacher.or(self.backgrounded.filter(|from| self.commands[*from..].iter().all(is_idle)).map(|_| "&"))
-    }
-
     fn source(&mut self, source: &str) {
         let depths = source.bytes().scan(0_usize, |depth, byte| {
             match byte {
@@ -87,16 +83,21 @@ impl Script {
             Some(*depth)
         });
         let parse = || Parser::new(source.as_bytes(), &ParserOptions::default()).parse_program().ok();
-        match (depths.max() <= Some(DEEPEST_NESTING)).then(parse).flatten() {
-            Some(program) => program.complete_commands.iter().for_each(|list| self.list(list)),
-            None => self.opaque = true,
+        let Some(program) = (depths.max() <= Some(DEEPEST_NESTING)).then(parse).flatten() else {
+            self.opaque = true;
+            return;
+        };
+        for list in &program.complete_commands {
+            self.list(list);
         }
     }
 
     fn list(&mut self, list: &CompoundList) {
         for ast::CompoundListItem(chain, separator) in &list.0 {
             for (_, pipeline) in chain {
-                pipeline.seq.iter().for_each(|command| self.command(command));
+                for command in &pipeline.seq {
+                    self.command(command);
+                }
             }
             if matches!(separator, SeparatorOperator::Async) {
                 self.backgrounded = Some(self.commands.len());
@@ -109,7 +110,9 @@ impl Script {
             Command::Simple(simple) => self.simple(simple),
             Command::Compound(compound, redirects) => {
                 self.compound(compound);
-                redirects.iter().flat_map(|list| &list.0).for_each(|redirect| self.redirect(redirect));
+                for redirect in redirects.iter().flat_map(|list| &list.0) {
+                    self.redirect(redirect);
+                }
             }
             Command::Function(_) | Command::ExtendedTest(..) => self.opaque = true,
         }
@@ -137,17 +140,20 @@ impl Script {
             }
             CompoundCommand::Arithmetic(_) | CompoundCommand::Coprocess(_) => Vec::new(),
         };
-        // The others set variables, evaluate words, or repeat a `cd`.
+        // Loops, `case`, arithmetic and coprocesses make the line opaque, because they can set variables,
+        // evaluate words or repeat a `cd`.
         self.opaque |= !matches!(
             compound,
             CompoundCommand::BraceGroup(_) | CompoundCommand::Subshell(_) | CompoundCommand::IfClause(_)
         );
-        lists.into_iter().for_each(|list| self.list(list));
+        for list in lists {
+            self.list(list);
+        }
     }
 
     fn simple(&mut self, command: &ast::SimpleCommand) {
         for item in command.prefix.iter().flat_map(|prefix| &prefix.0) {
-            // An assignment can change what any later word means.
+            // A word before the program is an assignment, and one such as `PATH=.` changes what runs.
             self.opaque |= self.item(item).is_some();
         }
         let mut words: Vec<Word> = command.word_or_name.iter().map(|name| self.word(name)).collect();
@@ -172,31 +178,44 @@ impl Script {
     fn redirect(&mut self, redirect: &IoRedirect) {
         match redirect {
             IoRedirect::File(
-                _,
+                fd,
                 kind,
                 IoFileRedirectTarget::Filename(target) | IoFileRedirectTarget::Duplicate(target),
             ) => {
-                let duplicates =
-                    matches!(kind, IoFileRedirectKind::DuplicateInput | IoFileRedirectKind::DuplicateOutput);
-                match self.word(target) {
-                    Word::Literal(fd) if duplicates && (fd == "-" || fd.parse::<u8>().is_ok()) => {}
-                    word if matches!(kind, IoFileRedirectKind::Read) => self.reads.push(word),
-                    word => self.writes.push(word),
-                }
+                let target = self.word(target);
+                self.redirect_to(*fd, kind, target);
             }
-            IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => {}
+            IoRedirect::File(fd, kind, IoFileRedirectTarget::Fd(target)) => {
+                self.redirect_to(*fd, kind, Word::Literal(target.to_string()));
+            }
             IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(_, subshell)) => {
                 self.opaque = true;
                 self.list(&subshell.list);
             }
-            IoRedirect::HereDocument(_, here) => {
-                self.opaque |= here.requires_expansion && here.doc.value.contains(['$', '`'])
-            }
+            IoRedirect::HereDocument(_, here) => self.opaque |= !is_plain_text(here),
             IoRedirect::HereString(_, word) => self.opaque |= self.word(word) == Word::Unknown,
             IoRedirect::OutputAndError(target, _) => {
                 let word = self.word(target);
                 self.writes.push(word);
             }
+        }
+    }
+
+    /// A line that could put a file it reads on standard output is opaque. Writing to `/dev/stdout` opens
+    /// that file anew, so `echo x 1<file >/dev/stdout` overwrites it.
+    fn redirect_to(&mut self, fd: Option<ast::IoFd>, kind: &IoFileRedirectKind, target: Word) {
+        let duplicates =
+            matches!(kind, IoFileRedirectKind::DuplicateInput | IoFileRedirectKind::DuplicateOutput);
+        match target.literal() {
+            Some("1" | "2" | "-") if duplicates => {}
+            Some(other) if duplicates && other.starts_with(|c: char| c.is_ascii_digit()) => {
+                self.opaque = true
+            }
+            _ if matches!(kind, IoFileRedirectKind::Read) => {
+                self.opaque |= fd.is_some_and(|fd| fd != 0);
+                self.reads.push(target);
+            }
+            _ => self.writes.push(target),
         }
     }
 
@@ -217,9 +236,11 @@ impl Script {
         for piece in pieces {
             match &piece.piece {
                 WordPiece::Text(text) if quoting == Quoting::Bare => {
-                    // Brace expansion, extended globs and tildes in assignments are not worked out here.
-                    spelling.unknown |=
-                        text.contains(['{', '(']) || text.contains("=~") || text.starts_with('~');
+                    // Bash expands braces, extended globs and the tildes in `a=~` and `a=b:~`. This parser does not.
+                    spelling.unknown |= text.contains(['{', '('])
+                        || text.contains("=~")
+                        || text.contains(":~")
+                        || text.starts_with('~');
                     spelling.is_glob |= text.contains(['*', '?', '[']);
                     spelling.text += text;
                     spelling.pattern += text;
@@ -237,12 +258,26 @@ impl Script {
     }
 }
 
+/// Whether a here-document expands nothing and surely ends where the parser says. Bash joins continued lines
+/// before it looks for the delimiter, and has its own rules for quotes within one. If bash ended the document
+/// earlier than the parser, it would run the rest as commands that nobody has judged.
+fn is_plain_text(here: &ast::IoHereDocument) -> bool {
+    let written = here.here_end.value.as_str();
+    let unquoted = ['\'', '"'].into_iter().find_map(|quote| written.strip_prefix(quote)?.strip_suffix(quote));
+    let delimiter = unquoted.unwrap_or(written);
+    let body = &here.doc.value;
+    !delimiter.is_empty()
+        && delimiter.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+        && (unquoted.is_some() || !(body.contains(['$', '`']) || body.contains("\\\n")))
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Quoting {
     Bare,
     Double,
 }
 
+/// A word as its pieces are read, both as plain text and as a glob pattern.
 #[derive(Default)]
 struct Spelling {
     text: String,
@@ -255,30 +290,5 @@ impl Spelling {
     fn quoted(&mut self, text: &str) {
         self.text += text;
         self.pattern += &glob::Pattern::escape(text);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_command_that_backgrounds_itself_is_caught() {
-        for (command, culprit) in [
-            ("sleep 600 &", Some("&")),
-            ("(cd x && serve &) ; echo started", Some("&")),
-            ("nohup sleep 600 >/dev/null 2>&1 & echo started", Some("nohup")),
-            ("cd x && env A=1 /usr/bin/setsid serve", Some("setsid")),
-            ("serve & disown", Some("disown")),
-            ("a && b 2>&1 &> log |& c", None),
-            ("echo 'a &' \"b &\" c\\&", None),
-            ("cat <<EOF\nnohup x &\nEOF", None),
-            ("a & b & wait", None),
-            ("for x in 1 2; do work $x & done; wait", None),
-            ("serve & curl localhost; kill $!", None),
-            ("grep nohup notes; command -v setsid", None),
-        ] {
-            assert_eq!(Script::parse(command).detaches(), culprit, "{command}");
-        }
     }
 }
