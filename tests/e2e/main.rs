@@ -12,6 +12,7 @@ mod extensions;
 mod faults;
 mod files;
 mod git;
+mod guard;
 mod history;
 mod host;
 mod hostile;
