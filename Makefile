@@ -1,5 +1,5 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
-PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo tests)
+PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo)
 # Lua 5.4, which runs in the host.
 HOST_LUA := examples src/extension doc
 LUALS := .tools/bin/lua-language-server --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta

@@ -5,7 +5,7 @@
 local REWRITTEN = { [0] = true, [3] = true }
 
 rouse.on("tool_call", function(call, ctx)
-  local command = (call.name == "bash" or call.name == "background_monitor") and call.args.command
+  local command = call.kind == "execute" and call.args.command
   if type(command) ~= "string" or command:find("^%s*rtk%s") or ctx.env("RTK_DISABLED") == "1" then
     return
   end

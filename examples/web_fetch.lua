@@ -12,6 +12,7 @@ end
 
 rouse.tool({
   name = "web_fetch",
+  kind = "read",
   description = "Fetch an http or https address as text.",
   parameters = { type = "object", properties = { url = { type = "string" } }, required = { "url" } },
   run = function(args, ctx)

@@ -44,6 +44,7 @@ local function check_binary()
 end
 
 local function check_host()
+  require("rouse.work.announce")
   local connection = require("rouse.host.connection")
   local health, problem = call_and_wait("health", { origin = connection.origin() })
   if not health then

@@ -30,12 +30,14 @@ end
 --- The usage figures last read, by source.
 ---@return rouse.Limits[]
 function M.usage()
+  require("rouse.work.announce")
   return vim.deepcopy(require("rouse.work.usage").limits())
 end
 
 --- The agents and jobs known to this Neovim, oldest first.
 ---@return rouse.Row[]
 function M.list()
+  require("rouse.work.announce")
   require("rouse.host.connection").connect_soon()
   return vim.deepcopy(require("rouse.host.store").list())
 end

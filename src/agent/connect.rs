@@ -1,11 +1,10 @@
 //! Reaching a model, for an agent's turn or for a single question.
 
-use std::{any::Any, path::Path};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 
-use super::Agents;
+use super::{Agents, Lease, OnProgress};
 use crate::{
     config::Thinking,
     journal::Stop,
@@ -13,28 +12,6 @@ use crate::{
     provider::{AgentEnv, Content, Endpoint, Exchange, Prompt},
     rpc::Event,
 };
-
-pub type OnProgress<'a> = &'a (dyn Fn(&str) + Sync);
-
-/// Runs the servers of `local/…` models.
-#[async_trait]
-pub trait LocalModels: Send + Sync {
-    /// Returns once the model's server is ready.
-    async fn lease(
-        &self,
-        id: &str,
-        cwd: &Path,
-        agent_env: &AgentEnv,
-        on_progress: OnProgress<'_>,
-    ) -> Result<Lease>;
-}
-
-pub struct Lease {
-    pub base_url: String,
-    pub key: String,
-    /// The server is not stopped while this lives.
-    pub _in_use: Box<dyn Any + Send + Sync>,
-}
 
 impl Agents {
     /// `rejected` is a token that the provider has just turned down.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     id::EntryId,
-    journal::{Block, Body, Entry, Image, Journal, Message, Part, Reply, ToolOutput, WorkUpdate},
+    journal::{Block, Body, Entry, Image, Journal, Message, Part, Reply, ToolOutput},
     provider::{CallResult, Content, Exchange},
 };
 
@@ -152,7 +152,8 @@ impl Context {
                 Body::Queued { message, .. } => {
                     exchanges.push(Exchange::User(self.contents(*place, message)))
                 }
-                Body::WorkUpdate { update: WorkUpdate { text, .. }, .. } | Body::ModelNote { text } => {
+                Body::WorkUpdate { .. } | Body::ModelNote { .. } => {
+                    let text = entry.notice().unwrap_or_default();
                     let text = Content::Text(format!("<notice>\n{text}\n</notice>").into());
                     match exchanges.last_mut() {
                         Some(Exchange::User(contents)) if notice == Some(place) => contents.push(text),
@@ -221,9 +222,8 @@ fn estimate(entry: &Entry) -> u64 {
         }
         Body::Reply(reply) => reply.blocks.iter().map(block).sum(),
         Body::ToolResult { output, .. } => size(&output.text, &output.image),
-        Body::WorkUpdate { update: WorkUpdate { text, .. }, .. }
-        | Body::ModelNote { text }
-        | Body::Compacted { summary: text, .. } => size(text, &None),
+        Body::WorkUpdate { update, .. } => size(&update.text(), &None),
+        Body::ModelNote { text } | Body::Compacted { summary: text, .. } => size(text, &None),
         _ => 0,
     }) as u64
 }

@@ -9,16 +9,18 @@ use std::{
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{HookEvent, WorkHandle, context::Context, ledger::Ledger, question::Pending, transcript};
+use super::{HookEvent, WorkHandle, context::Context, ledger::Ledger, transcript::Transcript};
 use crate::{
+    config::paths::StateDir,
     id::{EntryId, Id},
     journal::{
         Block, Body, Delivery, Entry, Halt, Journal, Message, Reply, Role, Settings, State, Stop, ToolCall,
         Usage, Work,
     },
-    rpc::{Channel, Event, Observer, Retry, Row},
+    rpc::{Answer, Channel, Event, Observer, Question, Retry, Row},
     text,
 };
 
@@ -26,6 +28,7 @@ const RECENT_CALLS: usize = 8;
 
 pub struct Core {
     id: Id,
+    state_dir: StateDir,
     observer: Arc<dyn Observer>,
     pub journal: Journal,
 
@@ -62,10 +65,10 @@ pub struct Core {
     pub live: Vec<Block>,
     pub retry: Option<Retry>,
     pub progress: Option<String>,
-    pub questions: Vec<Pending>,
+    pub questions: Vec<(Question, oneshot::Sender<Answer>)>,
     pub held: bool,
     /// The last steering message from a person.
-    pub person_spoke: EntryId,
+    pub last_person_steer: EntryId,
     /// A child's place in its parent's ledger, while it has a task.
     pub assignment: Option<WorkHandle>,
     pub published: Option<Row>,
@@ -88,10 +91,11 @@ pub struct Task {
 }
 
 impl Core {
-    pub fn replay(id: Id, journal: Journal, observer: Arc<dyn Observer>) -> Self {
+    pub fn replay(id: Id, journal: Journal, state_dir: StateDir, observer: Arc<dyn Observer>) -> Self {
         let entries = journal.entries().to_vec();
         let mut core = Self {
             id,
+            state_dir,
             observer,
             journal,
             settings: Settings::default(),
@@ -119,15 +123,21 @@ impl Core {
             progress: None,
             questions: Vec::new(),
             held: false,
-            person_spoke: 0,
+            last_person_steer: 0,
             assignment: None,
             published: None,
         };
-        entries.iter().for_each(|entry| core.apply(entry));
+        for entry in &entries {
+            core.apply(entry);
+        }
         if entries.iter().any(|entry| matches!(entry.body, Body::Jumped | Body::Forked { .. })) {
             core.follow_branch();
         }
         core
+    }
+
+    pub fn transcript(&self) -> Transcript<'_> {
+        Transcript { journal: &self.journal, state: &self.state_dir }
     }
 
     /// Records something that must not happen unless it is on disk.
@@ -168,12 +178,12 @@ impl Core {
         self.hook_events.extend(match &entry.body {
             Body::WorkStarted { work } => Some(HookEvent::WorkStarted(work.clone())),
             Body::WorkUpdate { work, update } if update.outcome.is_some() => {
-                self.journal.work(*work).map(|work| HookEvent::WorkEnded(work.clone(), update.clone()))
+                self.journal.work(*work).map(|work| HookEvent::WorkEnded(work.clone(), update.clone().into()))
             }
             _ => None,
         });
-        if let Some(entry) = transcript::show(&self.journal, entry) {
-            self.observer.publish(Event::Entry { agent: self.id.clone(), entry });
+        if let Some(event) = self.transcript().event(&self.id, entry) {
+            self.observer.publish(event);
         }
         entry.id
     }
@@ -213,7 +223,11 @@ impl Core {
             }
             Body::WorkStarted { work } => self.ledger.started(entry.id, work),
             Body::WorkUpdate { work, update } => {
-                self.ledger.heard(entry.id, *work, update);
+                self.ledger.updated(entry.id, *work, update);
+                let ledger = &self.ledger;
+                self.questions.retain(|(question, _)| {
+                    question.work.as_ref().is_none_or(|id| ledger.find(id).is_some())
+                });
                 // Whatever made a conversation fail may have passed by the time its work ends.
                 if update.wakes && !self.settings.task_bound {
                     self.halt.take_if(|halt| matches!(halt, Halt::Failed { .. }));
@@ -238,7 +252,9 @@ impl Core {
             }
             Body::ModelNote { .. } => self.ledger.model_note_added(entry.id),
             Body::Warning { text } => self.task.warnings.push(text.clone()),
-            Body::Value { key, value } => drop(self.values.insert(key.clone(), value.clone())),
+            Body::Value { key, value } => {
+                self.values.insert(key.clone(), value.clone());
+            }
             Body::Postscript { text } => self.task.postscript = Some(text.clone()),
             Body::Checkpoint { open, .. } => (self.checkpoint, self.checkpointed) = (Some(entry.id), *open),
             Body::Dropped { .. } | Body::Note { .. } | Body::Changed { .. } => {}
@@ -256,19 +272,25 @@ impl Core {
         for call in reply.calls() {
             self.call_ids.insert(call.id.clone());
             self.task.tools += 1;
-            self.task.recent_calls.push_back(format!("{} {}", call.name, transcript::summary(call)));
+            self.task.recent_calls.push_back(format!("{} {}", call.name, call.title));
         }
         self.task.recent_calls.drain(..self.task.recent_calls.len().saturating_sub(RECENT_CALLS));
-        if let Some(text) = Some(reply.text()).filter(|text| !text.is_empty()) {
+        let text = reply.text();
+        if !text.is_empty() {
             self.task.answer = text;
         }
     }
 
     /// The one definition of every state, `done` included.
     pub fn state(&self) -> State {
-        if !self.questions.is_empty() {
-            return State::Asking;
+        match self.state_without_questions() {
+            // An extension's timer or command can ask at any time. That must not make a finished agent finish twice.
+            State::Working | State::Queued | State::Waiting if !self.questions.is_empty() => State::Asking,
+            state => state,
         }
+    }
+
+    fn state_without_questions(&self) -> State {
         if self.loop_stop.is_some() || self.compaction.is_some() || self.ledger.running().any(self.unwanted())
         {
             return State::Working;
@@ -325,7 +347,9 @@ impl Core {
         let withdrawn =
             self.queue.iter().map(|(id, _)| *id).filter(|_| !matches!(halt, Halt::Failed { .. })).collect();
         self.record(Body::Halted { halt, withdrawn });
-        self.loop_stop.iter().chain(&self.compaction).for_each(CancellationToken::cancel);
+        for stop in self.loop_stop.iter().chain(&self.compaction) {
+            stop.cancel();
+        }
     }
 
     pub fn extend_live(&mut self, channel: Channel, piece: &str) {

@@ -1,13 +1,16 @@
 //! The whole transcript as markdown.
 
-use super::{Agent, transcript};
-use crate::rpc::Item;
+use super::Agent;
+use crate::{
+    journal::{Role, diff_text},
+    rpc::{CallItem, Item},
+};
 
 impl Agent {
     pub fn markdown(&self) -> String {
         let core = self.core.lock();
         let title = format!("# {}", core.title.as_deref().unwrap_or(&self.header.name));
-        let items = transcript::of(&core.journal, None).into_iter().flat_map(|entry| entry.items);
+        let items = core.transcript().since(None).into_iter().flat_map(|entry| entry.items);
         [title].into_iter().chain(items.filter_map(paragraph)).collect::<Vec<_>>().join("\n\n") + "\n"
     }
 }
@@ -19,15 +22,21 @@ fn paragraph(item: Item) -> Option<String> {
             format!("## User\n\n{text}{}\n\n## Agent", attached.collect::<String>())
         }
         Item::Text { text } => text,
-        Item::ToolCall { name, summary, .. } => format!("Call: **{name}**\n\n{}", fenced("", &summary)),
-        Item::ToolResult { diff: Some(diff), .. } => fenced("diff", &diff),
-        Item::ToolResult { text, .. } | Item::WorkEnded { text: Some(text), .. } => fenced("", &text),
-        Item::Notice { text } => format!("Notice:\n\n{}", fenced("", &text)),
+        Item::ToolCall(CallItem { name, title, result, .. }) => {
+            let result = result.map(|result| match &result.diffs[..] {
+                [] => fenced("", &result.text),
+                diffs => fenced("diff", &diff_text(diffs)),
+            });
+            let call = format!("Call: **{name}**\n\n{}", fenced("", &title));
+            [call].into_iter().chain(result).collect::<Vec<_>>().join("\n\n")
+        }
+        Item::Work(item) if item.work.role == Role::Shared => fenced("", &item.ending?.text?),
+        Item::Work(_) => return None,
+        Item::Notice { text, .. } => format!("Notice:\n\n{}", fenced("", &text)),
         Item::Summary { text } => quoted(&format!("Compacted. The summary:\n\n{text}")),
         Item::Thinking { text } | Item::Note { text } | Item::Warning { text } | Item::Error { text } => {
             quoted(&text)
         }
-        Item::WorkStarted { .. } | Item::WorkEnded { text: None, .. } => return None,
     })
 }
 

@@ -43,7 +43,7 @@ impl Ledger {
         self.running.insert(entry, Running { work: work.clone(), kill: CancellationToken::new(), quiet });
     }
 
-    pub fn heard(&mut self, entry: EntryId, work: EntryId, update: &WorkUpdate) {
+    pub fn updated(&mut self, entry: EntryId, work: EntryId, update: &WorkUpdate) {
         let Some(about) = self.running.get(&work).map(|running| running.work.id.clone()) else { return };
         // A prompt that the job has left behind is no longer news.
         self.untold.retain(|_, untold| untold.is_ending || untold.about.as_ref() != Some(&about));
@@ -86,7 +86,7 @@ impl Ledger {
     }
 
     /// Keeps the other calls of a batch from telling the same news.
-    pub fn take(&mut self, entry: EntryId) {
+    pub fn reserve(&mut self, entry: EntryId) {
         self.untold.entry(entry).and_modify(|untold| untold.taken = true);
     }
 

@@ -10,12 +10,17 @@ mod connect;
 mod context;
 mod core;
 mod export;
+mod handle;
+mod hook;
 mod ledger;
+mod local;
 mod notes;
+mod plan;
 mod prompt;
 mod question;
 mod registry;
 mod request;
+mod schedule;
 mod summary;
 mod tool;
 mod transcript;
@@ -30,13 +35,15 @@ use std::{
 };
 
 use anyhow::Result;
-pub use connect::{Lease, LocalModels, OnProgress};
+pub use handle::WorkHandle;
+pub use hook::{Hook, HookEvent};
+pub use local::{Lease, LocalModels, OnProgress};
 use parking_lot::Mutex;
-pub use question::Asked;
+pub use plan::{CallPlan, Effect, argument_text};
+pub use question::{Asked, Attendance};
 pub use registry::{Agents, ToolProvider};
 use tokio::sync::watch;
-pub use tool::{Access, Call, Hook, HookEvent, Tool};
-pub use work::WorkHandle;
+pub use tool::{Call, Tool};
 
 use self::core::Core;
 use crate::{
@@ -64,6 +71,8 @@ struct Family {
     approval: watch::Sender<Approval>,
     /// Absent after a restart, until a client supplies them.
     agent_env: watch::Sender<Option<Arc<AgentEnv>>>,
+    /// Has one receiver for each [`Attendance`].
+    attendance: watch::Sender<()>,
 }
 
 /// Who sends a message.
@@ -163,7 +172,7 @@ impl Agent {
     /// Hands `deliver` the transcript after `since`. No event can slip in before it returns.
     pub fn transcript(&self, since: Option<EntryId>, deliver: impl FnOnce(Event)) {
         let core = self.core.lock();
-        let entries = transcript::of(&core.journal, since);
+        let entries = core.transcript().since(since);
         deliver(Event::Transcript { row: summary::row(self, &core), entries, live: core.live.clone() });
     }
 
@@ -202,7 +211,7 @@ impl Agent {
             }
             let queued = core.commit(Body::Queued { message, delivery })?;
             if delivery == Delivery::Steer && sender == Sender::Person {
-                core.person_spoke = queued;
+                core.last_person_steer = queued;
             }
             Ok(())
         })
@@ -250,14 +259,6 @@ impl Agent {
         self.until(|core| core.state().is_over()).await;
     }
 
-    /// Completes when a message comes that is newer than this call, or the host is exiting.
-    pub fn next_message(&self) -> impl Future<Output = ()> {
-        let now = Some(self.leaf());
-        async move {
-            self.agents.suspending.run_until_cancelled(self.until(|core| core.newest_steer() > now)).await;
-        }
-    }
-
     async fn until(&self, reached: impl Fn(&Core) -> bool) {
         let mut changed = self.changed.subscribe();
         while !reached(&self.core.lock()) {
@@ -295,7 +296,9 @@ impl Agent {
             self.finish_assignment(&mut core, state);
         }
         for event in mem::take(&mut core.hook_events) {
-            self.agents.tool_provider.hooks().iter().for_each(|hook| hook.observe(self, &event));
+            for hook in self.agents.tool_provider.hooks() {
+                hook.observe(self, &event);
+            }
         }
         drop(core);
         self.changed.send_replace(());

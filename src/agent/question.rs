@@ -1,67 +1,133 @@
-//! Asking a person for approval, for as long as that takes.
+//! The queue of questions that wait for a person. Approvals, extensions and the offer to save all use it.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
-use anyhow::{Context, Result};
-use tokio::sync::oneshot;
+use anyhow::{Result, ensure};
+use tokio::sync::{oneshot, watch};
 
-use super::{Agent, Call};
-use crate::rpc::{Answer, Question};
+use super::{Agent, Call, core::Core};
+use crate::{
+    config::Approval,
+    rpc::{ALLOW_ALWAYS, Answer, ErrorCode, Question},
+};
 
-pub struct Pending {
-    pub question: Question,
-    answer: oneshot::Sender<Answer>,
+/// A question in an agent's queue. Dropping this withdraws the question.
+pub struct OpenQuestion {
+    pub id: u32,
+    agent: Arc<Agent>,
+    answer: oneshot::Receiver<Answer>,
 }
 
-/// What came of a question.
+/// Held for a client at which a person could answer the questions of an agent and its children.
+pub struct Attendance {
+    _counted: watch::Receiver<()>,
+}
+
+/// What came of asking for a call's approval.
 pub enum Asked {
-    Answered(Answer),
-    /// The approval mode or the grants changed, so the call must be judged afresh.
+    Allowed {
+        always: bool,
+    },
+    Denied {
+        reason: Option<String>,
+    },
+    /// The approval mode or the grants changed, so the call must be judged again.
     RulesChanged,
-    /// It will not be answered, for this reason.
+    /// The question will not be answered, for this reason.
     Withdrawn(&'static str),
 }
 
-impl Call {
-    /// `question.id` is assigned here.
-    pub async fn ask(&self, mut question: Question) -> Asked {
-        let agent = &self.agent;
-        // Random, so that an answer meant for an earlier host approves nothing.
-        let id = fastrand::u32(..i32::MAX.cast_unsigned());
-        question.id = id;
-        let (answer, answered) = oneshot::channel();
-        let mut mode = agent.family.approval.subscribe();
-        let spoke = agent.update(|core| {
-            core.questions.push(Pending { question, answer });
-            core.person_spoke
-        });
-        let asked = tokio::select! {
-            biased;
-            () = self.stop.cancelled() => Asked::Withdrawn("the user stopped the turn"),
-            Ok(answer) = answered => Asked::Answered(answer),
-            _ = mode.changed() => Asked::RulesChanged,
-            () = agent.until(|core| core.person_spoke != spoke) => {
-                Asked::Withdrawn("the user sent a message instead of approving it")
-            }
-            () = agent.agents.suspending.cancelled() => {
-                Asked::Withdrawn("rouse restarted before the user answered; make the call again")
-            }
-        };
-        agent.update(|core| core.questions.retain(|pending| pending.question.id != id));
-        asked
-    }
-}
-
 impl Agent {
-    /// Has the family's waiting calls judged afresh.
+    /// Adds a question to the agent's row, where every client sees it.
+    pub fn ask(self: &Arc<Self>, question: Question) -> OpenQuestion {
+        let (id, (sender, answer)) = (question.id, oneshot::channel());
+        self.update(|core| core.questions.push((question, sender)));
+        OpenQuestion { id, agent: self.clone(), answer }
+    }
+
+    pub fn answer(self: &Arc<Self>, id: u32, answer: Answer) -> Result<()> {
+        self.update(|core| {
+            let index = core.questions.iter().position(|(question, _)| question.id == id);
+            let index =
+                index.ok_or_else(|| ErrorCode::NotFound.error("that question is no longer waiting"))?;
+            ensure!(
+                core.questions[index].0.accepts(&answer),
+                ErrorCode::BadRequest.error("that does not answer the question")
+            );
+            // The receiver is gone only if the question is being withdrawn at this very moment.
+            let _ = core.questions.remove(index).1.send(answer);
+            Ok(())
+        })
+    }
+
+    pub fn attend(&self) -> Attendance {
+        Attendance { _counted: self.family.attendance.subscribe() }
+    }
+
+    pub fn is_attended(&self) -> bool {
+        self.family.attendance.receiver_count() > 0
+    }
+
+    /// Completes when the last [`Attendance`] is dropped.
+    pub async fn unattended(&self) {
+        self.family.attendance.closed().await;
+    }
+
+    /// Has every call of this agent and its relatives that waits for approval judged again.
     pub fn rejudge(&self) {
         self.family.approval.send_modify(|_| ());
     }
+}
 
-    pub fn answer(self: &Arc<Self>, question: u32, answer: Answer) -> Result<()> {
-        let pending = self
-            .update(|core| core.questions.extract_if(.., |pending| pending.question.id == question).next());
-        let sent = pending.and_then(|pending| pending.answer.send(answer).ok());
-        sent.context("that question is no longer waiting")
+impl OpenQuestion {
+    /// `None` if the work that asked has ended.
+    pub async fn answer(&mut self) -> Option<Answer> {
+        (&mut self.answer).await.ok()
+    }
+}
+
+impl Drop for OpenQuestion {
+    fn drop(&mut self) {
+        self.agent.update(|core| core.questions.retain(|(question, _)| question.id != self.id));
+    }
+}
+
+/// Notices changes to the approval mode and the grants from the moment that it is made.
+///
+/// It must be made before a call is judged, or a change during the judging would leave a needless question.
+pub struct RulesWatch(watch::Receiver<Approval>);
+
+impl Call {
+    pub fn watch_rules(&self) -> RulesWatch {
+        RulesWatch(self.agent.family.approval.subscribe())
+    }
+
+    /// Asks whether the call may go ahead, and waits for as long as that takes.
+    pub async fn ask_approval(&self, question: Question, RulesWatch(mut rules): RulesWatch) -> Asked {
+        const MESSAGED: Asked = Asked::Withdrawn("the user sent a message instead of approving it");
+        let agent = &self.agent;
+        // A call may have waited for earlier ones, so the message can be older than the question.
+        let is_messaged = |core: &Core| core.last_person_steer > self.reply;
+        if is_messaged(&agent.core.lock()) {
+            return MESSAGED;
+        }
+        let mut question = agent.ask(question);
+        tokio::select! {
+            biased;
+            () = self.stop.cancelled() => Asked::Withdrawn("the user stopped the turn"),
+            Some(answer) = question.answer() => match answer {
+                Answer::Option { id } => {
+                    self.approved.store(true, Ordering::Relaxed);
+                    Asked::Allowed { always: id == ALLOW_ALWAYS }
+                }
+                Answer::Decline { reason } => Asked::Denied { reason },
+                Answer::Text { text } => Asked::Denied { reason: Some(text) },
+            },
+            _ = rules.changed() => Asked::RulesChanged,
+            () = agent.until(is_messaged) => MESSAGED,
+            () = agent.agents.suspending.cancelled() => {
+                Asked::Withdrawn("rouse restarted before the user answered; make the call again")
+            }
+        }
     }
 }

@@ -123,7 +123,7 @@ impl Agents {
         journal: Journal,
         parent: Option<Arc<Agent>>,
     ) -> Arc<Agent> {
-        let core = Core::replay(header.id.clone(), journal, self.observer.clone());
+        let core = Core::replay(header.id.clone(), journal, self.state.clone(), self.observer.clone());
         let family = match &parent {
             Some(parent) => parent.family.clone(),
             None => {
@@ -181,10 +181,10 @@ impl Agents {
         for handle in running {
             match handle.work.id.kind() {
                 Kind::Job => self.tool_provider.adopt(handle),
-                Kind::Function => handle.lose("the host exited while it ran"),
+                Kind::Function => handle.report_lost("the host exited while it ran"),
                 Kind::Agent => {
                     if let Err(error) = self.load(&handle.work.id) {
-                        handle.lose(&format!("{error:#}"));
+                        handle.report_lost(&format!("{error:#}"));
                     }
                 }
             }
@@ -239,6 +239,13 @@ impl Agents {
         }
         self.observer.publish(Event::Row { row });
         true
+    }
+
+    /// Drops the environment of each conversation that is neither in memory nor listed, since it holds API keys.
+    /// A client supplies an environment again when it resumes the conversation.
+    pub fn forget_environments(&self, is_listed: impl Fn(&Id) -> bool) {
+        // Each loaded agent holds a reference to its family.
+        self.families.lock().retain(|id, family| Arc::strong_count(family) > 1 || is_listed(id));
     }
 
     /// Brings every turn to rest at a tool boundary, to be carried on by the next host.

@@ -1,12 +1,12 @@
 //! Getting one reply from the model, through whatever failures can be mended.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, compaction, context::Context};
+use super::{Agent, context::Context};
 use crate::{
     journal::{Body, Part, Reply},
     provider,
@@ -22,7 +22,7 @@ const UNKNOWN_RESET: Duration = Duration::from_secs(15 * 60);
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// One request and all its retries. Cancel it by dropping it: that ends a wait for a retry too.
-struct Asking<'a> {
+pub struct ModelRequest<'a> {
     agent: &'a Arc<Agent>,
     attempts: u32,
     /// The token last used, and the one that was turned down.
@@ -30,7 +30,7 @@ struct Asking<'a> {
     rejected: Option<String>,
 }
 
-enum Topic<'a> {
+pub enum Subject<'a> {
     /// Its reply streams to clients until the token is cancelled.
     Conversation(&'a Context, &'a CancellationToken),
     Aside {
@@ -39,45 +39,23 @@ enum Topic<'a> {
     },
 }
 
-/// The next reply in the conversation.
-pub async fn reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Reply> {
-    let mut asking = Asking::new(agent);
-    let mut may_compact = true;
-    loop {
-        let context = compaction::fitting_context(agent).await;
-        // Any other error is one of set-up, which no retry mends.
-        let failure = match asking.ask(Topic::Conversation(&context, stop)).await {
-            Ok(reply) => return Ok(reply),
-            Err(error) => error.downcast::<Failure>()?,
-        };
-        agent.update(|core| core.end_live());
-        let overflowed = failure.remedy == Remedy::Shrink;
-        match asking.recover(failure, &context).await {
-            Err(error) if overflowed && mem::take(&mut may_compact) => {
-                compaction::now(agent).await.map_err(|why| anyhow!("{error:#} (not compacted: {why:#})"))?;
-            }
-            mended => mended?,
-        }
-    }
-}
-
 /// The answer to one question, from the agent's model but outside its conversation.
 pub async fn aside(agent: &Arc<Agent>, system: &str, question: &str) -> Result<Reply> {
-    let mut asking = Asking::new(agent);
+    let mut request = ModelRequest::new(agent);
     loop {
-        match asking.ask(Topic::Aside { system, question }).await {
+        match request.send(Subject::Aside { system, question }).await {
             Ok(reply) => return Ok(reply),
-            Err(error) => asking.recover(error.downcast()?, &Context::default()).await?,
+            Err(error) => request.recover(error.downcast()?, &Context::default()).await?,
         }
     }
 }
 
-impl<'a> Asking<'a> {
-    fn new(agent: &'a Arc<Agent>) -> Self {
+impl<'a> ModelRequest<'a> {
+    pub fn new(agent: &'a Arc<Agent>) -> Self {
         Self { agent, attempts: 0, token: None, rejected: None }
     }
 
-    async fn ask(&mut self, topic: Topic<'_>) -> Result<Reply> {
+    pub async fn send(&mut self, subject: Subject<'_>) -> Result<Reply> {
         let agent = self.agent;
         // Taken afresh each time, since the user may have changed the model, or signed in, meanwhile.
         let agent_env = &agent.await_env().await;
@@ -93,12 +71,12 @@ impl<'a> Asking<'a> {
         self.token =
             endpoint.key.clone().filter(|_| endpoint.model.provider.access == provider::Access::SignIn);
 
-        let (system, tools, exchanges): (Arc<str>, _, _) = match topic {
-            Topic::Conversation(context, _) => {
+        let (system, tools, exchanges): (Arc<str>, _, _) = match subject {
+            Subject::Conversation(context, _) => {
                 let system = agent.core.lock().instructions.clone().unwrap_or_default();
                 (system, agent.tools(), context.exchanges(&settings.model))
             }
-            Topic::Aside { system, question } => {
+            Subject::Aside { system, question } => {
                 (system.into(), Vec::new(), vec![Exchange::User(vec![Content::Text(question.into())])])
             }
         };
@@ -111,7 +89,8 @@ impl<'a> Asking<'a> {
         };
         let mut on_delta = |channel, piece: &str| {
             let mut core = agent.core.lock();
-            if !piece.is_empty() && matches!(topic, Topic::Conversation(_, stop) if !stop.is_cancelled()) {
+            if !piece.is_empty() && matches!(subject, Subject::Conversation(_, stop) if !stop.is_cancelled())
+            {
                 core.extend_live(channel, piece);
             }
         };
@@ -120,7 +99,7 @@ impl<'a> Asking<'a> {
     }
 
     /// Returns when it is worth asking again, and fails if it never will be.
-    async fn recover(&mut self, failure: Failure, context: &Context) -> Result<()> {
+    pub async fn recover(&mut self, failure: Failure, context: &Context) -> Result<()> {
         tracing::info!(agent = %self.agent.id(), "request failed: {failure}");
         let agent_env = self.agent.await_env().await;
         let droppable = |parts: &[Part]| parts.iter().copied().find(|part| context.holds(*part));

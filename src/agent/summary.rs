@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Agent, Core};
 use crate::{
-    journal::{Halt, Outcome, Role, State, Usage, spoken},
+    journal::{Halt, Outcome, Role, State, Usage, WorkUpdate, spoken},
     rpc::{AgentDetail, Detail, Row},
     text,
 };
@@ -50,7 +50,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
             progress: core.progress.clone().or(core.compaction.as_ref().map(|_| "Compacting".to_owned())),
             segments: core.segments.clone(),
             retry: core.retry.clone(),
-            questions: core.questions.iter().map(|pending| pending.question.clone()).collect(),
+            questions: core.questions.iter().map(|(question, _)| question.clone()).collect(),
             queued: core.queued_messages().map(|message| text::headline(&message.text, 200)).collect(),
             loaded: true,
         })),
@@ -59,7 +59,9 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
 
 fn total_usage(core: &Core) -> Usage {
     let mut total = core.usage;
-    core.ledger.children_usage().for_each(|usage| total += usage);
+    for usage in core.ledger.children_usage() {
+        total += usage;
+    }
     total
 }
 
@@ -80,11 +82,9 @@ pub fn progress(agent: &Agent, core: &Core) -> String {
     ];
     lines.extend(task.recent_calls.iter().map(|call| format!("- {call}")));
     lines.extend(core.ledger.running().map(|work| format!("Running: {} ({})", work.name, work.id)));
-    lines.extend(
-        core.questions
-            .iter()
-            .map(|pending| format!("Asks the user to {}", text::headline(&pending.question.action, 200))),
-    );
+    lines.extend(core.questions.iter().map(|(question, _)| {
+        format!("Waiting for the user: it {}", text::headline(&question.phrase(), 200))
+    }));
     lines.extend(error(core).map(|error| format!("Error: {error}")));
     let live = spoken(&core.live);
     let answer = if live.is_empty() { &task.answer } else { &live };
@@ -109,30 +109,37 @@ pub fn running_work(core: &Core) -> String {
 }
 
 /// What a parent is told when its child's task is over.
-pub fn ending(agent: &Agent, core: &Core, state: State) -> (String, Outcome) {
+pub fn ending(agent: &Agent, core: &Core, state: State) -> WorkUpdate {
     let task = &core.task;
     let verdict = match state {
         State::Done => "completed",
         State::Failed => "failed",
         _ => "aborted",
     };
-    let mut parts = vec![format!("### [{}] {verdict}\nid: {}", agent.header.name, agent.id())];
-    parts.extend(error(core).map(|error| format!("Error: {error}")));
-    parts.push(match (state, text::head(&task.answer, LARGEST_ANSWER)) {
-        (_, "") => "(It wrote no answer.)".to_owned(),
-        (State::Done, answer) => answer.to_owned(),
-        (_, answer) => format!("It was interrupted, having written:\n{answer}"),
-    });
-    if task.answer.len() > LARGEST_ANSWER {
-        parts.push(format!("[Cut at 50 KB. The whole answer is in {}]", core.journal.path().display()));
+    let mut status = format!("### [{}] {verdict}\nid: {}\n\n", agent.header.name, agent.id());
+    if let Some(error) = error(core) {
+        status += &format!("Error: {error}\n\n");
     }
-    parts.extend(task.postscript.clone());
+    if task.answer.is_empty() {
+        status += "(It wrote no answer.)";
+    } else if state != State::Done {
+        status += "It was interrupted, having written:\n";
+    }
+    let truncated = task.answer.len() > LARGEST_ANSWER;
+    let cut = truncated
+        .then(|| format!("[Cut at 50 KB. The whole answer is in {}]", core.journal.path().display()));
     let outcome = Outcome {
-        state,
-        succeeded: state == State::Done,
-        seconds: Timestamp::now().duration_since(task.started).as_secs_f64(),
+        error: error(core).map(str::to_owned),
+        truncated,
         tools: task.tools,
         usage: total_usage(core),
+        ..Outcome::new(state, Timestamp::now().duration_since(task.started).as_secs_f64())
     };
-    (parts.join("\n\n"), outcome)
+    WorkUpdate {
+        status,
+        body: text::head(&task.answer, LARGEST_ANSWER).to_owned(),
+        footer: cut.iter().chain(&task.postscript).map(|part| format!("\n\n{part}")).collect(),
+        outcome: Some(outcome),
+        wakes: true,
+    }
 }

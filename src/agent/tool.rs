@@ -1,6 +1,12 @@
-//! What the loop is handed: tools, and hooks that stand around turns and calls.
+//! Tools, and what a tool can do with the call that it is running.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -8,91 +14,54 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::Agent;
+use super::{Agent, CallPlan};
 use crate::{
     id::{EntryId, Id},
-    journal::{ToolOutput, Work, WorkUpdate},
+    journal::{ToolKind, ToolOutput, WorkUpdate},
     provider::{AgentEnv, ToolSpec},
+    rpc::Preview,
 };
 
-/// A message that arrived before the call began lets a quick command finish first.
+/// How long an inline wait goes on if a message was queued before the reply, so that a quick command can finish.
 const GRACE_AFTER_MESSAGE: Duration = Duration::from_secs(1);
 
 #[async_trait]
 pub trait Tool: Send + Sync {
     fn spec(&self) -> &ToolSpec;
 
-    /// Whether children may be given it.
+    /// The kind of a call that cannot be planned.
+    fn kind(&self) -> ToolKind;
+
+    /// Whether children may be given the tool.
     fn for_children(&self) -> bool;
 
-    /// What the call would touch. Fails on bad arguments.
-    fn access(&self, arguments: &Value, call: &Call) -> Result<Access>;
+    /// Rewrites the near misses that models are known for, so that hooks and the tool see the same arguments.
+    fn normalize(&self, arguments: &mut Value);
 
-    /// The change that the call would make, as a diff.
-    async fn preview(&self, arguments: &Value, call: &Call) -> Result<Option<String>>;
+    /// Describes what a call with these normalised arguments would do. Fails if they are bad.
+    fn plan(&self, arguments: &Value, agent: &Arc<Agent>) -> Result<CallPlan>;
 
-    /// Must return soon after `call.stop` is cancelled: it is never dropped halfway.
+    /// What a person is shown when they are asked to approve the call.
+    async fn preview(&self, arguments: &Value, call: &Call) -> Result<Preview>;
+
+    /// Must return soon after `call.stop` is cancelled, because the loop never drops a call halfway.
     async fn run(&self, arguments: Value, call: &Call) -> Result<ToolOutput>;
 }
 
-pub enum Access {
-    Nothing,
-    Read(PathBuf),
-    Write(PathBuf),
-    Command(String),
-    /// Whatever an extension's code does.
-    Unknown,
-    /// Typing into a running job.
-    Input {
-        job: String,
-        text: String,
-    },
-}
-
-/// Each must return soon after the turn is stopped.
-#[async_trait]
-pub trait Hook: Send + Sync {
-    /// An error fails the agent.
-    async fn before_turn(&self, _agent: &Arc<Agent>, _stop: &CancellationToken) -> Result<()> {
-        Ok(())
-    }
-
-    /// May rewrite the arguments. An error blocks the call and becomes its result.
-    async fn before_call(&self, _tool: &dyn Tool, _arguments: &mut Value, _call: &Call) -> Result<()> {
-        Ok(())
-    }
-
-    /// May rewrite the result of a call that was run.
-    async fn after_call(&self, _tool: &dyn Tool, _arguments: &Value, _output: &mut ToolOutput, _call: &Call) {
-    }
-
-    /// Runs however the turn ended, before the agent counts as settled.
-    async fn after_turn(&self, _agent: &Arc<Agent>, _stop: &CancellationToken) {}
-
-    /// Called with locks held, so it must not call back.
-    fn observe(&self, _agent: &Arc<Agent>, _happening: &HookEvent) {}
-
-    /// The agent is about to be unloaded, unless something wakes it first.
-    async fn release(&self, _agent: &Arc<Agent>) {}
-}
-
-pub enum HookEvent {
-    Settled,
-    Done,
-    WorkStarted(Work),
-    WorkEnded(Work, WorkUpdate),
-}
-
 /// One tool call in progress.
+#[derive(Clone)]
 pub struct Call {
     pub id: String,
+    pub plan: CallPlan,
     pub agent: Arc<Agent>,
     pub agent_env: Arc<AgentEnv>,
     /// Cancelled when the turn is stopped.
     pub stop: CancellationToken,
-    /// The reply that made the call.
+    /// The entry of the reply that made the call.
     pub(super) reply: EntryId,
-    pub(super) told: Mutex<Vec<EntryId>>,
+    /// The work updates that the call's result has to tell.
+    pub(super) told: Arc<Mutex<Vec<EntryId>>>,
+    pub(super) approved: Arc<AtomicBool>,
 }
 
 impl Call {
@@ -108,12 +77,19 @@ impl Call {
         self.agent.agents.suspending.run_until_cancelled(messaged).await;
     }
 
-    /// Waits for the calls that the reply made before this one.
-    pub async fn earlier_calls_ended(&self) {
-        self.agent.until(|core| core.open_calls.first().is_none_or(|first| first.id == self.id)).await;
+    /// Completes when a message comes that is newer than the call's reply, or when the host is exiting.
+    pub async fn superseded(&self) {
+        let messaged = self.agent.until(|core| core.newest_steer() > Some(self.reply));
+        self.agent.agents.suspending.run_until_cancelled(messaged).await;
     }
 
-    /// The untold news of a piece of work. This call's result must tell it, for no notice will.
+    /// Whether a person was asked about this very call, and allowed it.
+    pub fn was_approved(&self) -> bool {
+        self.approved.load(Ordering::Relaxed)
+    }
+
+    /// The updates about a piece of work that the model has not been told.
+    /// The call's result must include them, because no notice will.
     pub fn take_updates(&self, work: &Id) -> Vec<WorkUpdate> {
         self.take_updates_if(work, |_| true)
     }
@@ -122,12 +98,14 @@ impl Call {
         let mut core = self.agent.core.lock();
         let untold =
             core.ledger.untold_about(work).filter_map(|entry| Some((entry, core.journal.update(entry)?.1)));
-        let (entries, update): (Vec<EntryId>, Vec<WorkUpdate>) = untold
+        let (entries, updates): (Vec<EntryId>, Vec<WorkUpdate>) = untold
             .filter(|(_, update)| wanted(update))
             .map(|(entry, update)| (entry, update.clone()))
             .unzip();
-        entries.iter().for_each(|entry| core.ledger.take(*entry));
+        for entry in &entries {
+            core.ledger.reserve(*entry);
+        }
         self.told.lock().extend(entries);
-        update
+        updates
     }
 }

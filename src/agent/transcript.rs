@@ -1,126 +1,258 @@
-//! Journal entries as people see them.
+//! Turns journal entries into the items that clients draw, joining each call to its result and its work.
 
-use serde_json::Value;
+use std::collections::HashMap;
 
 use crate::{
-    id::{EntryId, Kind},
-    journal::{Block, Body, Entry, Halt, Journal, Part, Role, Settings, ToolCall},
-    rpc::{Item, TranscriptEntry},
+    config::paths::StateDir,
+    id::{EntryId, Id, Kind},
+    journal::{
+        Block, Body, Entry, Halt, Journal, Part, Role, Settings, State, ToolCall, ToolOutput, Work,
+        WorkUpdate,
+    },
+    rpc::{CallItem, Details, Event, Item, ResultItem, TranscriptEntry, WorkEnding, WorkItem},
     text,
 };
 
-/// The arguments that say most about a call, in order.
-const TELLING: &[&str] =
-    &["command", "action", "task", "pattern", "path", "symbol", "id", "ids", "text", "keys", "expect"];
-
-/// The current branch after the entry `since`.
-pub fn of(journal: &Journal, since: Option<EntryId>) -> Vec<TranscriptEntry> {
-    let entries = journal.branch().into_iter().filter(|entry| Some(entry.id) > since);
-    let damage = journal.damaged_lines().first().filter(|_| since.is_none()).map(|first| {
-        let lines = text::count(journal.damaged_lines().len(), "damaged line");
-        let text = format!("{}:{first}: skipped {lines}", journal.path().display());
-        TranscriptEntry { id: 0, items: vec![Item::Error { text }] }
-    });
-    damage.into_iter().chain(entries.filter_map(|entry| show(journal, entry))).collect()
+#[derive(Clone, Copy)]
+pub struct Transcript<'a> {
+    pub journal: &'a Journal,
+    pub state: &'a StateDir,
 }
 
-/// `None` for an entry that is only bookkeeping.
-pub fn show(journal: &Journal, entry: &Entry) -> Option<TranscriptEntry> {
-    let note = |text: &str| vec![Item::Note { text: text.to_owned() }];
-    let items = match &entry.body {
-        Body::Instructions { .. }
-        | Body::Queued { .. }
-        | Body::ModelNote { .. }
-        | Body::Value { .. }
-        | Body::Checkpoint { .. }
-        | Body::Changed { .. } => {
+/// Names an item that later entries change.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key<'a> {
+    Call(&'a str),
+    /// Work that no call started, by the entry that started it.
+    Work(EntryId),
+}
+
+impl<'a> Transcript<'a> {
+    /// The items of the current branch that were added or changed after the entry `since`.
+    pub fn since(self, since: Option<EntryId>) -> Vec<TranscriptEntry> {
+        let mut entries: Vec<TranscriptEntry> =
+            self.damage().filter(|_| since.is_none()).into_iter().collect();
+        let mut places: HashMap<Key, (usize, usize)> = HashMap::new();
+        for entry in self.journal.branch() {
+            if let Some(&(index, item)) = self.changed_by(entry).and_then(|key| places.get(&key)) {
+                self.change(&mut entries[index].items[item], entry);
+                continue;
+            }
+            let (keys, items): (Vec<_>, Vec<_>) = self.added_by(entry).into_iter().unzip();
+            for (item, key) in keys.into_iter().enumerate() {
+                places.extend(key.map(|key| (key, (entries.len(), item))));
+            }
+            entries.push(TranscriptEntry { id: entry.id, items });
+        }
+        for entry in entries.iter_mut().filter(|entry| Some(entry.id) <= since) {
+            entry.items.retain(|item| item.last_change() > since);
+        }
+        entries.retain(|entry| !entry.items.is_empty());
+        entries
+    }
+
+    /// The event that tells watchers of the journal's newest entry, unless that entry is only bookkeeping.
+    pub fn event(self, agent: &Id, entry: &'a Entry) -> Option<Event> {
+        if let Some(item) = self.changed_by(entry).and_then(|key| self.item(key)) {
+            return Some(Event::Item { agent: agent.clone(), item });
+        }
+        let items: Vec<Item> = self.added_by(entry).into_iter().map(|(_, item)| item).collect();
+        let entry = TranscriptEntry { id: entry.id, items };
+        (!entry.items.is_empty()).then(|| Event::Entry { agent: agent.clone(), entry })
+    }
+
+    /// One item as it stands now. The search starts at the end, because the item is usually recent.
+    fn item(self, key: Key) -> Option<Item> {
+        let entries = self.journal.entries();
+        let (index, mut item) = entries.iter().enumerate().rev().find_map(|(index, entry)| {
+            let item = match (key, &entry.body) {
+                (Key::Call(id), Body::Reply(reply)) => call_item(reply.calls().find(|call| call.id == id)?),
+                (Key::Work(id), Body::WorkStarted { work }) if id == entry.id => {
+                    Item::Work(work_item(id, work).into())
+                }
+                _ => return None,
+            };
+            Some((index, item))
+        })?;
+        for entry in entries[index + 1..].iter().filter(|entry| self.changed_by(entry) == Some(key)) {
+            self.change(&mut item, entry);
+        }
+        Some(item)
+    }
+
+    /// The earlier item that an entry changes, if any.
+    fn changed_by(self, entry: &'a Entry) -> Option<Key<'a>> {
+        match &entry.body {
+            Body::ToolResult { call, .. } => Some(Key::Call(call)),
+            Body::WorkStarted { work } => work.call.as_deref().map(Key::Call),
+            Body::WorkUpdate { work, update } if update.outcome.is_some() => {
+                Some(self.journal.work(*work)?.call.as_deref().map_or(Key::Work(*work), Key::Call))
+            }
+            _ => None,
+        }
+    }
+
+    fn change(self, item: &mut Item, entry: &Entry) {
+        match (item, &entry.body) {
+            (Item::ToolCall(call), Body::ToolResult { output, told, .. }) => {
+                let mut details: Vec<Details> =
+                    told.iter().filter_map(|id| self.update_details(*id)).collect();
+                let is_told = |work: &&WorkItem| details.iter().any(|told| told.id == work.work.id);
+                let going_on: Vec<_> = call.work.iter().filter(|work| !is_told(work)).collect();
+                details.extend(
+                    going_on.into_iter().map(|work| self.details(&work.work, &WorkUpdate::default())),
+                );
+                let ToolOutput { text, is_error, diffs, image: _ } = output;
+                let (text, is_error, diffs) = (text.clone(), *is_error, diffs.clone());
+                call.result = Some(ResultItem { entry: entry.id, text, is_error, diffs, details });
+            }
+            (Item::ToolCall(call), Body::WorkStarted { work }) => call.work.push(work_item(entry.id, work)),
+            (Item::ToolCall(call), Body::WorkUpdate { work, .. }) => {
+                if let Some(item) = call.work.iter_mut().find(|item| item.entry == *work) {
+                    item.ending = self.ending(entry.id);
+                }
+            }
+            (Item::Work(item), Body::WorkUpdate { .. }) => item.ending = self.ending(entry.id),
+            _ => {}
+        }
+    }
+
+    /// The items that an entry adds, each with the key by which later entries change it.
+    fn added_by(self, entry: &'a Entry) -> Vec<(Option<Key<'a>>, Item)> {
+        let journal = self.journal;
+        let note = |text: &str| Some(Item::Note { text: text.to_owned() });
+        let item = match &entry.body {
+            Body::Reply(reply) => return reply.blocks.iter().filter_map(block_item).collect(),
+            Body::WorkStarted { work } => {
+                return vec![(Some(Key::Work(entry.id)), Item::Work(work_item(entry.id, work).into()))];
+            }
+            Body::Notice { told } => {
+                return told.iter().filter_map(|id| Some((None, self.notice(*id)?))).collect();
+            }
+            // Work that started on another branch has no item for its ending to change.
+            Body::WorkUpdate { work, .. } => {
+                journal.work(*work).zip(self.ending(entry.id)).map(|(started, ending)| {
+                    Item::Work(WorkItem { ending: Some(ending), ..work_item(*work, started) }.into())
+                })
+            }
+            Body::Delivered { queued } => journal.message(*queued).map(|message| {
+                let labels = message.attachments.iter().map(|attachment| attachment.label.clone());
+                let attachments = labels.filter(|label| !label.is_empty()).collect();
+                Item::Message { text: message.text.clone(), attachments }
+            }),
+            Body::Note { text } | Body::Postscript { text } => note(text),
+            Body::Warning { text } => Some(Item::Warning { text: text.clone() }),
+            Body::Compacted { summary, .. } => Some(Item::Summary { text: summary.clone() }),
+            Body::Jumped => note("Went back to here"),
+            Body::Forked { from } => note(&format!("Forked from {from}")),
+            Body::Settings(settings) => {
+                self.settings_change(entry.id, settings).map(|text| Item::Note { text })
+            }
+            Body::Halted { halt: Halt::Paused, .. } => note("Stopped"),
+            Body::Halted { halt: Halt::Killed, withdrawn } => {
+                let unseen = withdrawn.iter().filter_map(|id| journal.message(*id));
+                let unseen: String =
+                    unseen.map(|message| format!("\nNot delivered: {}", message.text)).collect();
+                note(&format!("Killed{unseen}"))
+            }
+            Body::Halted { halt: Halt::Failed { error }, .. } => Some(Item::Error { text: error.clone() }),
+            Body::Dropped { part: Part::Reasoning } => {
+                note("The provider rejected earlier reasoning; it is left out")
+            }
+            Body::Dropped { part: Part::OldImages | Part::Images } => {
+                note("The request was too large; images are left out")
+            }
+            Body::Instructions { .. }
+            | Body::Queued { .. }
+            | Body::ToolResult { .. }
+            | Body::ModelNote { .. }
+            | Body::Value { .. }
+            | Body::Checkpoint { .. }
+            | Body::Changed { .. } => None,
+        };
+        item.into_iter().map(|item| (None, item)).collect()
+    }
+
+    /// The user's own command is left out, because its own item shows its output.
+    fn notice(self, id: EntryId) -> Option<Item> {
+        if self.journal.update(id).is_some_and(|(work, _)| work.role == Role::Shared) {
             return None;
         }
-        Body::Note { text } | Body::Postscript { text } => note(text),
-        Body::Warning { text } => vec![Item::Warning { text: text.clone() }],
-        Body::Compacted { summary, .. } => vec![Item::Summary { text: summary.clone() }],
-        Body::Jumped => note("Went back to here"),
-        Body::Forked { from } => note(&format!("Forked from {from}")),
-        Body::Settings(settings) => note(&change(journal, entry.id, settings)?),
-        Body::Delivered { queued } => {
-            let message = journal.message(*queued)?;
-            let labels = message.attachments.iter().map(|attachment| attachment.label.clone());
-            let attachments = labels.filter(|label| !label.is_empty()).collect();
-            vec![Item::Message { text: message.text.clone(), attachments }]
+        Some(Item::Notice { text: self.journal.notice(id)?, details: self.update_details(id) })
+    }
+
+    fn ending(self, entry: EntryId) -> Option<WorkEnding> {
+        let (work, update) = self.journal.update(entry)?;
+        let is_shown = work.id.kind() == Kind::Agent || work.role == Role::Shared;
+        Some(WorkEnding {
+            entry,
+            outcome: update.outcome.clone()?,
+            text: is_shown.then(|| update.text()),
+            details: is_shown.then(|| self.details(work, update)),
+        })
+    }
+
+    fn update_details(self, entry: EntryId) -> Option<Details> {
+        self.journal.update(entry).map(|(work, update)| self.details(work, update))
+    }
+
+    fn details(self, work: &Work, update: &WorkUpdate) -> Details {
+        let (kind, outcome) = (work.id.kind(), update.outcome.as_ref());
+        let going_on = if kind == Kind::Agent { State::Working } else { State::Running };
+        Details {
+            id: work.id.clone(),
+            kind,
+            name: work.name.clone(),
+            state: outcome.map_or(going_on, |outcome| outcome.state),
+            seconds: outcome.map(|outcome| outcome.seconds),
+            code: outcome.and_then(|outcome| outcome.code),
+            log: (kind == Kind::Job).then(|| self.state.job_log(&work.id)),
+            output: update.body.clone(),
+            footer: update.footer.clone(),
+            truncated: outcome.is_some_and(|outcome| outcome.truncated),
+            error: outcome.and_then(|outcome| outcome.error.clone()),
         }
-        Body::Reply(reply) => reply.blocks.iter().filter_map(block).collect(),
-        Body::ToolResult { call, output, .. } => vec![Item::ToolResult {
-            call: call.clone(),
-            text: output.text.clone(),
-            is_error: output.is_error,
-            diff: output.diff.clone(),
-        }],
-        Body::WorkStarted { work } => vec![Item::WorkStarted { work: work.clone() }],
-        Body::WorkUpdate { work, update } => {
-            let work = journal.work(*work)?.clone();
-            let text =
-                (work.id.kind() == Kind::Agent || work.role == Role::Shared).then(|| update.text.clone());
-            vec![Item::WorkEnded { work, outcome: update.outcome.clone()?, text }]
-        }
-        Body::Notice { told } => (told.iter())
-            .filter(|id| journal.update(**id).is_none_or(|(work, _)| work.role != Role::Shared))
-            .filter_map(|id| Some(Item::Notice { text: journal.notice(*id)?.to_owned() }))
-            .collect(),
-        Body::Halted { halt: Halt::Paused, .. } => note("Stopped"),
-        Body::Halted { halt: Halt::Killed, withdrawn } => {
-            let unseen = withdrawn.iter().filter_map(|id| journal.message(*id));
-            note(&unseen.fold("Killed".to_owned(), |note, message| {
-                format!("{note}\nNot delivered: {}", message.text)
-            }))
-        }
-        Body::Halted { halt: Halt::Failed { error }, .. } => vec![Item::Error { text: error.clone() }],
-        Body::Dropped { part: Part::Reasoning } => {
-            note("The provider rejected earlier reasoning; it is left out")
-        }
-        Body::Dropped { part: Part::OldImages | Part::Images } => {
-            note("The request was too large; images are left out")
-        }
-    };
-    (!items.is_empty()).then_some(TranscriptEntry { id: entry.id, items })
+    }
+
+    /// What the settings in the entry `id` changed, if a person would care.
+    fn settings_change(self, id: EntryId, now: &Settings) -> Option<String> {
+        let before = self.journal.entries().iter().rev().find_map(|entry| match &entry.body {
+            Body::Settings(settings) if entry.id < id => Some(settings),
+            _ => None,
+        })?;
+        let changes = [
+            (now.model != before.model).then(|| format!("Model: {}", now.model)),
+            now.thinking
+                .filter(|_| now.thinking != before.thinking)
+                .map(|level| format!("Thinking: {level}")),
+            (now.approval != before.approval).then(|| format!("Approval: {}", now.approval)),
+        ];
+        let changes: Vec<String> = changes.into_iter().flatten().collect();
+        (!changes.is_empty()).then(|| changes.join(" · "))
+    }
+
+    fn damage(self) -> Option<TranscriptEntry> {
+        let lines = self.journal.damaged_lines();
+        let (path, count) = (self.journal.path().display(), text::count(lines.len(), "damaged line"));
+        let text = format!("{path}:{}: skipped {count}", lines.first()?);
+        Some(TranscriptEntry { id: 0, items: vec![Item::Error { text }] })
+    }
 }
 
-fn block(block: &Block) -> Option<Item> {
+fn block_item(block: &Block) -> Option<(Option<Key<'_>>, Item)> {
     match block {
         Block::Text { text } | Block::Thinking { text } if text.trim().is_empty() => None,
-        Block::Text { text } => Some(Item::Text { text: text.clone() }),
-        Block::Thinking { text } => Some(Item::Thinking { text: text.clone() }),
-        Block::Call(call) => {
-            Some(Item::ToolCall { call: call.id.clone(), name: call.name.clone(), summary: summary(call) })
-        }
+        Block::Text { text } => Some((None, Item::Text { text: text.clone() })),
+        Block::Thinking { text } => Some((None, Item::Thinking { text: text.clone() })),
+        Block::Call(call) => Some((Some(Key::Call(&call.id)), call_item(call))),
     }
 }
 
-/// What the settings in the entry `id` changed, if a person would care.
-fn change(journal: &Journal, id: EntryId, now: &Settings) -> Option<String> {
-    let before = journal.entries().iter().rev().find_map(|entry| match &entry.body {
-        Body::Settings(settings) if entry.id < id => Some(settings),
-        _ => None,
-    })?;
-    let changes = [
-        (now.model != before.model).then(|| format!("Model: {}", now.model)),
-        now.thinking.filter(|_| now.thinking != before.thinking).map(|level| format!("Thinking: {level}")),
-        (now.approval != before.approval).then(|| format!("Approval: {}", now.approval)),
-    ];
-    Some(changes.into_iter().flatten().collect::<Vec<_>>().join(" · ")).filter(|text| !text.is_empty())
+fn call_item(ToolCall { id, name, kind, title, arguments: _ }: &ToolCall) -> Item {
+    let (call, name, title) = (id.clone(), name.clone(), title.clone());
+    Item::ToolCall(CallItem { call, name, kind: *kind, title, result: None, work: Vec::new() })
 }
 
-/// A call's arguments in one line.
-pub fn summary(call: &ToolCall) -> String {
-    let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-    let words = |value: &Value| match value {
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
-        other => other.to_string(),
-    };
-    let telling: Vec<String> = TELLING.iter().filter_map(|name| arguments.get(name)).map(words).collect();
-    match &arguments["agents"] {
-        Value::Array(agents) => text::count(agents.len(), "agent"),
-        _ if telling.is_empty() => text::headline(call.arguments.trim_start_matches("{}"), 100),
-        _ => text::headline(&telling.join(" "), 300),
-    }
+fn work_item(entry: EntryId, work: &Work) -> WorkItem {
+    WorkItem { entry, kind: work.id.kind(), work: work.clone(), ending: None }
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Agent, Core, summary, transcript};
+use super::{Agent, Core, summary};
 use crate::{
     id::EntryId,
     journal::{Body, Entry, Journal},
@@ -76,7 +76,7 @@ impl Agent {
                 }
                 core.commit_below(entry, Body::Jumped)?;
                 restate_work(core);
-                let (row, entries) = (summary::row(self, core), transcript::of(&core.journal, None));
+                let (row, entries) = (summary::row(self, core), core.transcript().since(None));
                 self.agents.observer.publish(Event::Transcript { row, entries, live: Vec::new() });
                 Ok(true)
             })?;
@@ -156,11 +156,11 @@ fn nodes(journal: &Journal) -> (Vec<Node>, Option<usize>) {
 fn describe(journal: &Journal, entry: &Entry) -> Option<(PointKind, String)> {
     Some(match &entry.body {
         Body::Delivered { queued } => (PointKind::Message, journal.message(*queued)?.text.clone()),
-        Body::Notice { told } => (PointKind::Notice, journal.notice(*told.first()?)?.to_owned()),
+        Body::Notice { told } => (PointKind::Notice, journal.notice(*told.first()?)?),
         Body::Compacted { .. } => (PointKind::Notice, "Compacted".to_owned()),
         Body::Reply(reply) if reply.calls().next().is_none() => (PointKind::Answer, reply.text()),
         Body::Reply(reply) => {
-            let calls = reply.calls().map(|call| format!("{} {}", call.name, transcript::summary(call)));
+            let calls = reply.calls().map(|call| format!("{} {}", call.name, call.title));
             (PointKind::Calls, calls.collect::<Vec<_>>().join(", "))
         }
         _ => return None,

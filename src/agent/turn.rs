@@ -1,15 +1,22 @@
 //! The loop: take the inbox, ask the model, run its calls, and again until nothing is owed.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{mem, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
 use futures::FutureExt;
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Core, HookEvent, batch, prompt, request};
+use super::{
+    Agent, Core, HookEvent, batch,
+    batch::Batch,
+    compaction, prompt,
+    request::{ModelRequest, Subject},
+};
 use crate::{
     id::EntryId,
-    journal::{Body, Delivery, Halt, Stop},
+    journal::{Body, Delivery, Halt, Reply, Stop},
+    provider::{Failure, Remedy},
 };
 
 /// How long an ending waits for others to share its turn, if other work is still running.
@@ -34,7 +41,7 @@ async fn run_catching_panics(agent: Arc<Agent>, stop: CancellationToken) {
     agent.update(|core| {
         core.loop_stop = None;
         (core.retry, core.progress) = (None, None);
-        core.questions.clear();
+
         core.end_live();
         batch::close_open_calls(core);
         match result {
@@ -73,12 +80,15 @@ async fn run_turn(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
     let suspending = &agent.agents.suspending;
     while !suspending.is_cancelled() {
         let agent_env = agent.await_env().await;
+        if agent.core.lock().instructions.is_none() {
+            // Building the system prompt reads skills and instruction files, so it is done outside the lock.
+            let (header, agent_env) = (agent.header.clone(), agent_env.clone());
+            let text = spawn_blocking(move || prompt::build(&header, &agent_env)).await?.into();
+            agent.update(|core| core.commit(Body::Instructions { text }))?;
+        }
         let owed = agent.update(|core| -> Result<bool> {
             if stop.is_cancelled() || !core.wants_turn() {
                 return Ok(false);
-            }
-            if core.instructions.is_none() {
-                core.commit(Body::Instructions { text: prompt::build(&agent.header, &agent_env).into() })?;
             }
             take_inbox(core)?;
             core.journal.flush()?;
@@ -89,14 +99,15 @@ async fn run_turn(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         }
 
         let reply = tokio::select! {
-            reply = request::reply(agent, stop) => reply?,
+            reply = next_reply(agent, stop) => reply?,
             () = stop.cancelled() => break,
             () = suspending.cancelled() => break,
         };
         let ending = reply.stop;
-        let Some((entry, calls)) = agent.update(|core| batch::accept(core, reply, stop))? else { break };
+        let batch = Batch::plan(agent, reply).await?;
+        let Some(batch) = agent.update(|core| batch.accept(core, stop))? else { break };
         match ending {
-            _ if !calls.is_empty() => batch::run(agent, &agent_env, stop, entry, ending, calls).await,
+            _ if batch.has_calls() => batch.run(agent, &agent_env, stop).await,
             Stop::Length => bail!("the reply was cut off at the model's output limit"),
             Stop::Refused => bail!("the model refused to go on"),
             Stop::Continue => {}
@@ -104,6 +115,28 @@ async fn run_turn(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Gets the model's next reply. A conversation that the provider finds too long is compacted, once.
+async fn next_reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Reply> {
+    let mut request = ModelRequest::new(agent);
+    let mut may_compact = true;
+    loop {
+        let context = compaction::fitting_context(agent).await;
+        // An error that is no `Failure` is a mistake in the settings, which no retry would mend.
+        let failure = match request.send(Subject::Conversation(&context, stop)).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error.downcast::<Failure>()?,
+        };
+        agent.update(|core| core.end_live());
+        let overflowed = failure.remedy == Remedy::Shrink;
+        match request.recover(failure, &context).await {
+            Err(error) if overflowed && mem::take(&mut may_compact) => {
+                compaction::now(agent).await.map_err(|why| anyhow!("{error:#} (not compacted: {why:#})"))?;
+            }
+            recovered => recovered?,
+        }
+    }
 }
 
 /// Moves news and messages into the conversation. This runs only between batches, when every call has
@@ -118,7 +151,7 @@ fn take_inbox(core: &mut Core) -> Result<()> {
     let mut size = 0;
     let fits = |entry: &EntryId| {
         let first = size == 0;
-        size += core.journal.notice(*entry).map_or(0, str::len);
+        size += core.journal.notice(*entry).map_or(0, |text| text.len());
         first || size <= LARGEST_NOTICE
     };
     let told: Vec<EntryId> = core.ledger.untold().take_while(fits).collect();

@@ -3,65 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Core, summary};
+use super::{Agent, Core, WorkHandle, summary};
 use crate::{
-    id::{EntryId, Id},
-    journal::{Body, Outcome, Role, State, Work, WorkUpdate},
+    id::Id,
+    journal::{Body, Role, State, Work},
 };
-
-/// Held by whoever runs a piece of work, to report on it to its owner.
-pub struct WorkHandle {
-    owner: Arc<Agent>,
-    entry: EntryId,
-    pub work: Work,
-    /// Cancelled when the owner wants the work ended.
-    pub kill: CancellationToken,
-}
-
-impl WorkHandle {
-    pub fn owner(&self) -> &Arc<Agent> {
-        &self.owner
-    }
-
-    /// Wakes the owner with news of work that goes on.
-    pub fn tell(&self, text: String) {
-        self.report(WorkUpdate { text, outcome: None, wakes: true });
-    }
-
-    pub fn end(self, text: String, outcome: Outcome) {
-        self.report(WorkUpdate { text, outcome: Some(outcome), wakes: true });
-    }
-
-    /// Ends the work with news that can wait for the owner's next turn.
-    pub fn end_quietly(self, text: String, outcome: Outcome) {
-        self.report(WorkUpdate { text, outcome: Some(outcome), wakes: false });
-    }
-
-    /// Ends work of which no trace is left after a restart.
-    pub fn lose(self, why: &str) {
-        let Work { id, name, .. } = &self.work;
-        let text =
-            format!("The {} \"{name}\" ({id}) was interrupted, and its outcome is unknown: {why}", id.kind());
-        let outcome = Outcome {
-            state: State::Failed,
-            succeeded: false,
-            seconds: 0.0,
-            tools: 0,
-            usage: Default::default(),
-        };
-        self.end(text, outcome);
-    }
-
-    fn report(&self, mut update: WorkUpdate) {
-        self.owner.update(|core| {
-            let Some(running) = core.ledger.get(self.entry) else { return };
-            update.wakes &= !running.quiet;
-            core.record(Body::WorkUpdate { work: self.entry, update });
-        });
-    }
-}
 
 impl Agent {
     /// Records work before it is started.
@@ -173,7 +120,6 @@ impl Agent {
         let Some(assignment) = core.assignment.take() else { return };
         // Lets the task that waits to kill it go.
         assignment.kill.cancel();
-        let (text, outcome) = summary::ending(self, core, state);
-        assignment.end(text, outcome);
+        assignment.report(summary::ending(self, core, state));
     }
 }

@@ -2,13 +2,12 @@
 
 use std::{
     io,
-    path::PathBuf,
     process::ExitCode,
     thread,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use parking_lot::Mutex;
 use rustyline::{
     Cmd, ConditionalEventHandler, DefaultEditor, EventContext, EventHandler, ExternalPrinter, KeyCode,
@@ -22,14 +21,18 @@ use super::{
     printer::{Printer, retry_line},
     questions::{Questions, rows},
     terminal::Modes,
+    timeline::{Step, Timeline},
     viewer,
     viewer::Parting,
 };
 use crate::{
-    config::{AGENT_VARIABLE, Environment, paths::StateDir},
+    config::{Environment, paths::StateDir},
     id::Id,
     journal::State,
-    rpc::{Event, Item, Request, Retry, Row, Sent, Submission},
+    rpc::{
+        ClientKind, Draft, Event, Retry, Row,
+        request::{Find, JobSocket, SendMessage, Snapshot, Stop, Wait},
+    },
     text,
 };
 
@@ -45,12 +48,12 @@ enum Input {
 }
 
 pub async fn attach(target: String) -> Result<ExitCode> {
-    let connection = Connection::open().await?;
-    let row: Row = connection.call(Request::Find { target }).await?;
+    let connection = launch::connect(ClientKind::Terminal).await?;
+    let row = connection.call(Find { target }).await?;
     if row.agent().is_some() {
         return steer(connection, row).await.map(|()| ExitCode::SUCCESS);
     }
-    let socket: PathBuf = connection.call(Request::JobSocket { job: row.id.clone() }).await?;
+    let socket = connection.call(JobSocket { job: row.id.clone() }).await?;
     if let Parting::Detached = viewer::view(&socket).await? {
         print_stderr(&format!("Detached; {} runs on.", row.name));
         return Ok(ExitCode::SUCCESS);
@@ -60,11 +63,9 @@ pub async fn attach(target: String) -> Result<ExitCode> {
         print_stderr(&format!("{} has ended.", row.name));
         return Ok(ExitCode::SUCCESS);
     }
-    let connection = Connection::open().await?;
-    connection.call::<Row>(Request::Wait { target: row.id.to_string() }).await?;
-    output(&text::sanitize_for_terminal(
-        &connection.call::<String>(Request::Snapshot { target: row.id.to_string() }).await?,
-    ))?;
+    let connection = launch::connect(ClientKind::Script).await?;
+    connection.call(Wait { target: row.id.to_string() }).await?;
+    output(&text::sanitize_for_terminal(&connection.call(Snapshot { target: row.id.to_string() }).await?))?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -72,6 +73,7 @@ struct Session<P> {
     agent: Id,
     connection: Connection,
     screen: P,
+    timeline: Timeline,
     printer: Printer,
     questions: Questions,
     last: Option<(State, Option<Retry>)>,
@@ -89,8 +91,16 @@ async fn steer(connection: Connection, row: Row) -> Result<()> {
         "{} ({}) · Enter sends · Ctrl-C pauses · Ctrl-\\ Ctrl-\\ detaches",
         row.name, row.id
     )))?;
-    let mut session =
-        Session { agent: row.id, connection, screen, printer, questions, last: None, echoed: None };
+    let mut session = Session {
+        agent: row.id,
+        connection,
+        screen,
+        timeline: Timeline::after(None),
+        printer,
+        questions,
+        last: None,
+        echoed: None,
+    };
     let result = session.run(read_lines(editor)).await;
     output(LEAVE_PROMPT)?;
     result
@@ -104,7 +114,7 @@ impl<P: ExternalPrinter> Session<P> {
                 event = self.connection.event() => match event {
                     Some(event) => self.show(&event),
                     None => {
-                        self.connection.reopen().await?;
+                        launch::reconnect(&mut self.connection, ClientKind::Terminal).await?;
                         self.connection.follow(&self.agent, None).await?;
                         [self.printer.flush(), vec![self.printer.note("The host restarted.")]].concat()
                     }
@@ -126,12 +136,15 @@ impl<P: ExternalPrinter> Session<P> {
     }
 
     fn show(&mut self, event: &Event) -> Vec<String> {
-        let mut lines = self.printer.event(event);
-        if let Event::Entry { entry, .. } = event
-            && matches!(&entry.items[..], [Item::Message { text, .. }] if Some(text) == self.echoed.as_ref())
-        {
-            lines = vec![String::new()];
+        let mut lines = Vec::new();
+        for steps in self.timeline.advance(event) {
+            let printed = self.printer.steps(&steps);
+            // The line editor has shown the message already.
+            let is_echo =
+                matches!(steps[..], [Step::Message { text, .. }] if Some(text) == self.echoed.as_deref());
+            lines.extend(if is_echo { vec![String::new()] } else { printed });
         }
+        lines.extend(self.printer.live(event));
         if let Some(row) = rows(event).iter().find(|row| row.id == self.agent) {
             let now = (row.state, row.agent().and_then(|agent| agent.retry.clone()));
             if self.last.replace(now.clone()).as_ref() != Some(&now) {
@@ -147,25 +160,21 @@ impl<P: ExternalPrinter> Session<P> {
     async fn submit(&mut self, line: String) -> Result<Vec<String>> {
         self.echoed = Some(line.clone());
         if let Some(answer) = self.questions.answer(&line) {
-            if std::env::var_os(AGENT_VARIABLE).is_some() {
-                bail!("an agent's job cannot answer a question");
-            }
             return self.connection.call(answer).await.map(|()| Vec::new());
         }
-        let submission = Submission {
-            target: Some(self.agent.to_string()),
-            text: line.into(),
-            typed: true,
-            ..Submission::default()
-        };
-        let sent: Sent = self.connection.call(Request::Send(Box::new(submission))).await?;
+        if line.trim().is_empty() {
+            return Ok(Vec::new());
+        }
+        let message = Draft { text: line.into(), typed: true, ..Draft::default() };
+        let request =
+            SendMessage { target: Some(self.agent.to_string()), message, origin: None, settings: None };
+        let sent = self.connection.call(request).await?;
         let draft = sent.draft.map(|draft| format!("Taken out of the conversation: {draft}"));
         Ok(sent.output.into_iter().chain(draft).map(|note| self.printer.note(&note)).collect())
     }
 
     async fn pause(&self) -> Result<Vec<String>> {
-        let unseen: Vec<String> =
-            self.connection.call(Request::Stop { agent: self.agent.clone(), work: false }).await?;
+        let unseen = self.connection.call(Stop { agent: self.agent.clone(), work: false }).await?;
         Ok(unseen.iter().map(|text| self.printer.note(&format!("Not delivered: {text}"))).collect())
     }
 }
@@ -208,11 +217,11 @@ fn read_lines(mut editor: DefaultEditor) -> mpsc::UnboundedReceiver<Input> {
     thread::spawn(move || {
         loop {
             match editor.readline(PROMPT) {
-                Ok(line) if !line.trim().is_empty() => {
+                Ok(line) => {
                     let _ = editor.add_history_entry(&line);
                     let _ = sender.send(Input::Line(line));
                 }
-                Ok(_) | Err(ReadlineError::Interrupted) => {}
+                Err(ReadlineError::Interrupted) => {}
                 Err(_) => return sender.send(Input::Detach),
             }
         }

@@ -7,7 +7,7 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::Arguments;
-use crate::rpc::VERSION;
+use crate::rpc::handshake::VERSION;
 
 pub fn print(shell: Shell) -> Result<ExitCode> {
     // The generators would offer hidden subcommands too, and panic on a closed pipe.

@@ -1,52 +1,35 @@
 //! The command line's connection to the host.
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::Result;
 use async_trait::async_trait;
-use nvim_rs::{Handler, Neovim};
 use rmpv::Value;
-use serde::de::DeserializeOwned;
 use tokio::{net::UnixStream, sync::mpsc};
-use tokio_util::{
-    compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt},
-    sync::CancellationToken,
-};
 
-use super::launch;
 use crate::{
     config::paths::StateDir,
     id::{EntryId, Id},
-    rpc::{Event, Origin, Request, wire, wire::Writer},
+    rpc::{
+        ErrorCode, Event, Incoming, Peer, RpcError,
+        request::{Request, Subscribe, Watch},
+        wire,
+    },
+    text,
 };
 
-/// The host went away before it answered.
-#[derive(Debug, thiserror::Error)]
-#[error("lost the connection to the host")]
-pub struct Lost;
-
 pub struct Connection {
-    host: Neovim<Writer>,
+    host: Peer,
     events: mpsc::Receiver<Event>,
-    closed: CancellationToken,
-    /// Whether the host said that it was stopping for good.
-    stopped: bool,
+    /// True once the host has said that it is stopping with no successor.
+    pub is_stopped: bool,
 }
 
-#[derive(Clone)]
 struct Events(mpsc::Sender<Event>);
 
 #[async_trait]
-impl Handler for Events {
-    type Writer = Writer;
-
-    async fn handle_request(
-        &self,
-        _: String,
-        arguments: Vec<Value>,
-        _: Neovim<Writer>,
-    ) -> Result<Value, Value> {
-        let events = arguments.iter().filter_map(Value::as_array).flatten();
-        // A newer host may send events that this version does not know.
-        for event in events.filter_map(|event| wire::decode(event).ok()) {
+impl Incoming for Events {
+    async fn request(&self, _: String, arguments: Vec<Value>) -> Result<Value, Value> {
+        for event in arguments.iter().filter_map(Value::as_array).flatten() {
+            let event = wire::decode(event).map_err(|error| error.to_string())?;
             self.0.send(event).await.map_err(|_| "the client is leaving")?;
         }
         Ok(Value::Nil)
@@ -54,61 +37,41 @@ impl Handler for Events {
 }
 
 impl Connection {
-    /// Connects and says hello, starting a host if there is none.
-    pub async fn open() -> Result<Self> {
-        let origin = Origin::current().context("cannot tell the current directory")?;
-        let hello = || Request::Hello { origin: origin.clone(), editor: false, packed: true };
-        Ok(launch::reach(&origin.env, hello).await?.0)
-    }
-
-    /// Connects to a host that is running already.
+    /// Connects to a host that is running already, without saying hello.
     pub async fn dial(state: &StateDir) -> Option<Self> {
-        let (reader, writer) = UnixStream::connect(state.trusted_socket()?).await.ok()?.into_split();
+        let stream = UnixStream::connect(state.trusted_socket()?).await.ok()?;
         let (sender, events) = mpsc::channel(64);
-        let (host, io) = Neovim::new(reader.compat(), writer.compat_write(), Events(sender));
-        let closed = CancellationToken::new();
-        let closing = closed.clone().drop_guard();
-        tokio::spawn(async move { (io.await, closing).0 });
-        Some(Self { host, events, closed, stopped: false })
+        let (host, reading) = Peer::new(stream, Events(sender));
+        tokio::spawn(reading);
+        Some(Self { host, events, is_stopped: false })
     }
 
-    pub async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
-        let (method, argument) = wire::encode_request(&request)?;
-        // Spawned, because nvim-rs closes the connection over a call that was dropped halfway.
-        let host = self.host.clone();
-        let call = tokio::spawn(async move { host.call(&method, vec![argument]).await });
-        let answer = tokio::select! {
-            biased;
-            answer = call => answer?.map_err(|_| Lost)?,
-            () = self.closed.cancelled() => bail!(Lost),
-        };
-        wire::decode(&answer.map_err(|error| anyhow!("{}", error.as_str().unwrap_or("the host refused")))?)
+    /// Fails with [`Disconnected`] if the host goes away first, and with an [`RpcError`] if the host says no.
+    pub async fn call<R: Request>(&self, request: R) -> Result<R::Reply> {
+        match self.host.call(R::METHOD, vec![wire::encode(&request)?]).await? {
+            Ok(reply) => wire::decode(&reply),
+            // Errors are plain text until `hello` has succeeded.
+            Err(Value::String(refusal)) => {
+                Err(ErrorCode::Refused.error(text::decode(refusal.as_bytes())).into())
+            }
+            Err(error) => Err(wire::decode::<RpcError>(&error)?.into()),
+        }
     }
 
     /// Starts the flow of an agent's transcript and of all rows.
     pub async fn follow(&self, agent: &Id, since: Option<EntryId>) -> Result<()> {
-        self.call::<Id>(Request::Watch { target: agent.to_string(), since }).await?;
-        self.call(Request::Subscribe).await
+        self.call(Watch { target: agent.to_string(), since }).await?;
+        self.call(Subscribe {}).await
     }
 
     /// `None` once the connection has closed. Cancel safe.
     pub async fn event(&mut self) -> Option<Event> {
         let event = self.events.recv().await;
-        self.stopped |= matches!(event, Some(Event::Stopping { replaced: false }));
+        self.is_stopped |= matches!(event, Some(Event::Stopping { replaced: false }));
         event
     }
 
     pub async fn closed(&mut self) {
         while self.event().await.is_some() {}
-    }
-
-    /// Replaces a closed connection, unless the user stopped the host.
-    pub async fn reopen(&mut self) -> Result<()> {
-        self.closed().await;
-        if self.stopped {
-            bail!("the host was stopped; its agents carry on when rouse next runs in their project");
-        }
-        *self = Self::open().await?;
-        Ok(())
     }
 }

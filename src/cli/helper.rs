@@ -10,11 +10,11 @@ use std::{
 use anyhow::{Context, Result};
 use bstr::{BString, ByteVec};
 
-use super::connection::Connection;
+use super::launch;
 use crate::{
     id::Id,
     job::JOB_VARIABLE,
-    rpc::{Request, git::GitPrompt},
+    rpc::{ClientKind, git::GitPrompt, request::AskForGit},
 };
 
 pub async fn edit(file: PathBuf) -> Result<ExitCode> {
@@ -32,6 +32,6 @@ pub async fn secret(prompt: String) -> Result<ExitCode> {
 async fn ask(prompt: GitPrompt) -> Result<BString> {
     let job =
         std::env::var_os(JOB_VARIABLE).and_then(|dir| Id::parse(Path::new(&dir).file_name()?.to_str()?));
-    let request = Request::GitPrompt { job: job.context("this is for git to run, under :AgentGit")?, prompt };
-    Connection::open().await?.call::<Option<BString>>(request).await?.context("cancelled")
+    let request = AskForGit { job: job.context("this is for git to run, under :AgentGit")?, prompt };
+    launch::connect(ClientKind::Script).await?.call(request).await?.context("cancelled")
 }

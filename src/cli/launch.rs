@@ -11,14 +11,15 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use tokio::{process::Command, time::timeout};
 
-use super::{
-    connection::{Connection, Lost},
-    print_stderr,
-};
+use super::{connection::Connection, print_stderr};
 use crate::{
     config::{AGENT_VARIABLE, Environment, paths::StateDir},
     job::JOB_VARIABLE,
-    rpc::{HostStatus, Origin, Request},
+    rpc::{
+        ClientKind, Disconnected, ErrorCode, HostStatus, Origin,
+        handshake::PROTOCOL,
+        request::{Hello, Request, Shutdown, Status},
+    },
     text,
 };
 
@@ -28,8 +29,29 @@ const ATTEMPTS: usize = 4;
 /// Found early: after an update, the running executable has no path any more.
 static EXECUTABLE: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
 
-/// A connection to a current host, and its answer to `opening`. A host that dies first is replaced.
-pub async fn reach(env: &Environment, opening: impl Fn() -> Request) -> Result<(Connection, HostStatus)> {
+/// Connects and says hello, starting a host if there is none.
+pub async fn connect(kind: ClientKind) -> Result<Connection> {
+    let origin = Origin::current().context("cannot tell the current directory")?;
+    Ok(reach(&origin.env, || hello(origin.clone(), kind)).await?.0)
+}
+
+/// Replaces a connection that has closed, unless the user stopped the host.
+pub async fn reconnect(connection: &mut Connection, kind: ClientKind) -> Result<()> {
+    connection.closed().await;
+    ensure!(
+        !connection.is_stopped,
+        "the host was stopped; its agents carry on when rouse next runs in their project"
+    );
+    *connection = connect(kind).await?;
+    Ok(())
+}
+
+fn hello(origin: Origin, kind: ClientKind) -> Hello {
+    Hello { protocol: Some(PROTOCOL), origin, client: Some(kind) }
+}
+
+/// A connection to a current host, and its reply to the `opening` request. A host that dies first is replaced.
+pub async fn reach<R: Request>(env: &Environment, opening: impl Fn() -> R) -> Result<(Connection, R::Reply)> {
     LazyLock::force(&EXECUTABLE);
     let state = StateDir::locate(env)?;
     for _ in 0..ATTEMPTS {
@@ -38,7 +60,7 @@ pub async fn reach(env: &Environment, opening: impl Fn() -> Request) -> Result<(
             connection.call(opening()).await.map(|status| (connection, status))
         };
         match attempt.await {
-            Err(error) if error.is::<Lost>() => {}
+            Err(error) if error.is::<Disconnected>() => {}
             reached => return reached,
         }
     }
@@ -60,18 +82,21 @@ async fn current_host(state: &StateDir, env: &Environment) -> Result<Connection>
     let origins = match running_host(state).await? {
         Some((connection, status)) if !status.is_outdated() => return Ok(connection),
         Some((mut old, _)) => {
+            let origins = match old.call(Shutdown { replaced: true }).await {
+                // This process belongs to a job after all, and a job has to make do with the host that there is.
+                Err(error) if ErrorCode::of(&error) == ErrorCode::Refused => return Ok(old),
+                origins => origins.unwrap_or_default(),
+            };
             print_stderr("rouse: replacing an older host; its agents and jobs carry on");
-            let origins: Vec<Origin> =
-                old.call(Request::Shutdown { replaced: true }).await.unwrap_or_default();
             old.closed().await;
             origins
         }
         None => Vec::new(),
     };
     start().await?;
-    let dial = async || Connection::dial(state).await.ok_or(Lost);
+    let dial = async || Connection::dial(state).await.ok_or(Disconnected);
     for origin in origins {
-        dial().await?.call::<HostStatus>(Request::Hello { origin, editor: false, packed: true }).await?;
+        dial().await?.call(hello(origin, ClientKind::Script)).await?;
     }
     Ok(dial().await?)
 }
@@ -79,7 +104,7 @@ async fn current_host(state: &StateDir, env: &Environment) -> Result<Connection>
 /// `None` too for a host that is on its way out.
 pub async fn running_host(state: &StateDir) -> Result<Option<(Connection, HostStatus)>> {
     let Some(connection) = Connection::dial(state).await else { return Ok(None) };
-    let status = timeout(STATUS_TIMEOUT, connection.call(Request::Status)).await;
+    let status = timeout(STATUS_TIMEOUT, connection.call(Status {})).await;
     let status =
         status.with_context(|| format!("the host does not answer on {}", state.socket().display()))?;
     Ok(status.ok().map(|status| (connection, status)))
@@ -100,7 +125,7 @@ async fn start() -> Result<()> {
     tokio::io::copy(&mut host.stdout.take().context("the host has no output")?, &mut ready).await?;
     if ready.is_empty() {
         let complaint = host.wait_with_output().await?.stderr;
-        ensure!(!complaint.is_empty(), Lost);
+        ensure!(!complaint.is_empty(), Disconnected);
         bail!("cannot start the host: {}", text::decode(&complaint).trim().trim_start_matches("rouse: "));
     }
     Ok(())

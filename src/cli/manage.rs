@@ -13,23 +13,28 @@ use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
 use super::{
-    connection::{Connection, Lost},
-    launch, output, print_stderr,
-    printer::Printer,
-    terminal,
+    connection::Connection, json, launch, output, print_stderr, printer::Printer, terminal,
+    timeline::Timeline,
 };
 use crate::{
     config::{Environment, paths::StateDir},
     id::Id,
     job,
-    rpc::{Event, HostStatus, Origin, Request, Row, Sent, Submission},
+    rpc::{
+        ClientKind, Disconnected, Draft, Event, HostStatus, Row,
+        request::{Find, Kill, List, SendMessage, Shutdown, Status, TypeLine, Wait, Watch},
+    },
     text,
 };
 
+async fn connect() -> Result<Connection> {
+    launch::connect(ClientKind::Script).await
+}
+
 pub async fn list(json: bool) -> Result<ExitCode> {
-    let rows: Vec<Row> = Connection::open().await?.call(Request::List).await?;
+    let rows = connect().await?.call(List {}).await?;
     if json {
-        output(&serde_json::to_string(&rows)?)?;
+        json::print(&rows.iter().map(json::Row::of).collect::<Vec<_>>())?;
         return Ok(ExitCode::SUCCESS);
     }
     let listed: HashSet<&Id> = rows.iter().map(|row| &row.id).collect();
@@ -52,11 +57,11 @@ pub async fn list(json: bool) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-type Owned<'a> = HashMap<Option<&'a Id>, Vec<&'a Row>>;
+type ByOwner<'a> = HashMap<Option<&'a Id>, Vec<&'a Row>>;
 
 fn add_subtrees<'a>(
     tree: &mut Vec<(String, &'a Row)>,
-    owned: &Owned<'a>,
+    owned: &ByOwner<'a>,
     owner: Option<&'a Id>,
     depth: usize,
 ) {
@@ -83,18 +88,30 @@ fn age(row: &Row) -> String {
 }
 
 pub async fn send(target: String, text: String) -> Result<ExitCode> {
-    let submission = Submission { target: Some(target), text: text.into(), ..Submission::default() };
-    let sent: Sent = Connection::open().await?.call(Request::Send(Box::new(submission))).await?;
-    sent.output.iter().chain(&sent.draft).try_for_each(|said| output(&text::sanitize_for_terminal(said)))?;
+    let connection = connect().await?;
+    let row = connection.call(Find { target }).await?;
+    if row.job().is_some() {
+        connection.call(TypeLine { job: row.id, text }).await?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let message = Draft { text: text.into(), ..Draft::default() };
+    let sent = connection
+        .call(SendMessage { target: Some(row.id.to_string()), message, origin: None, settings: None })
+        .await?;
+    for said in sent.output.iter().chain(&sent.draft) {
+        output(&text::sanitize_for_terminal(said))?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn wait(target: String) -> Result<ExitCode> {
-    let mut connection = Connection::open().await?;
-    let id = connection.call::<Row>(Request::Find { target }).await?.id;
-    let row: Row = loop {
-        match connection.call(Request::Wait { target: id.to_string() }).await {
-            Err(error) if error.is::<Lost>() => connection.reopen().await?,
+    let mut connection = connect().await?;
+    let id = connection.call(Find { target }).await?.id;
+    let row = loop {
+        match connection.call(Wait { target: id.to_string() }).await {
+            Err(error) if error.is::<Disconnected>() => {
+                launch::reconnect(&mut connection, ClientKind::Script).await?
+            }
             ended => break ended?,
         }
     };
@@ -103,14 +120,14 @@ pub async fn wait(target: String) -> Result<ExitCode> {
 }
 
 pub async fn kill(target: String) -> Result<ExitCode> {
-    let row: Row = Connection::open().await?.call(Request::Kill { target }).await?;
+    let row = connect().await?.call(Kill { target }).await?;
     print_stderr(&format!("{} ({}): {}", row.name, row.id, state(&row)));
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn log(target: String) -> Result<ExitCode> {
-    let mut connection = Connection::open().await?;
-    let row: Row = connection.call(Request::Find { target }).await?;
+    let mut connection = connect().await?;
+    let row = connection.call(Find { target }).await?;
     if let Some(job) = row.job() {
         let mut log = File::open(&job.log).with_context(|| format!("cannot read {}", job.log.display()))?;
         // A pipe gets every byte; a terminal would obey some of them.
@@ -121,10 +138,16 @@ pub async fn log(target: String) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    connection.call::<Id>(Request::Watch { target: row.id.to_string(), since: None }).await?;
-    let transcript: Event = connection.event().await.ok_or(Lost)?;
+    connection.call(Watch { target: row.id.to_string(), since: None }).await?;
+    let transcript: Event = connection.event().await.ok_or(Disconnected)?;
     let mut printer = Printer::new(io::stdout());
-    [printer.event(&transcript), printer.flush()].concat().iter().try_for_each(|line| output(line))?;
+    let mut lines: Vec<String> =
+        Timeline::after(None).advance(&transcript).iter().flat_map(|steps| printer.steps(steps)).collect();
+    lines.extend(printer.live(&transcript));
+    lines.extend(printer.flush());
+    for line in lines {
+        output(&line)?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -143,7 +166,7 @@ pub async fn host_status(json: bool) -> Result<ExitCode> {
 }
 
 pub async fn host_start() -> Result<ExitCode> {
-    let (_, status) = launch::reach(&Environment::current(), || Request::Status).await?;
+    let (_, status) = launch::reach(&Environment::current(), || Status {}).await?;
     output(&serde_json::to_string(&status)?)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -152,9 +175,11 @@ pub async fn host_stop() -> Result<ExitCode> {
     if let Some((mut connection, _)) =
         launch::running_host(&StateDir::locate(&Environment::current())?).await?
     {
-        // It may well be gone before its answer arrives.
-        let _ = connection.call::<Vec<Origin>>(Request::Shutdown { replaced: false }).await;
-        connection.closed().await;
+        match connection.call(Shutdown { replaced: false }).await {
+            // The host may well be gone before its reply arrives.
+            Err(error) if !error.is::<Disconnected>() => return Err(error),
+            _ => connection.closed().await,
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -4,6 +4,7 @@ mod attach;
 mod completions;
 mod connection;
 mod helper;
+mod json;
 mod launch;
 mod login;
 mod manage;
@@ -12,6 +13,7 @@ mod questions;
 mod run;
 mod setup;
 mod terminal;
+mod timeline;
 mod usage;
 mod viewer;
 

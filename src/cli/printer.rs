@@ -1,20 +1,19 @@
 //! A transcript as lines for a terminal's scrollback.
 
 use std::{
-    collections::HashMap,
-    io::IsTerminal,
     mem,
     os::fd::{AsFd, OwnedFd},
+    time::Duration,
 };
 
+use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use anstyle::{AnsiColor, Style};
 use unicode_width::UnicodeWidthChar;
 
-use super::terminal;
+use super::{questions, terminal, timeline::Step};
 use crate::{
-    id::EntryId,
-    journal::{Block, Role, Work},
-    rpc::{Channel, Event, Item, Question, Retry, Row, TranscriptEntry},
+    journal::{Block, Role, diff_text},
+    rpc::{CallItem, Channel, Details, Event, Question, ResultItem, Retry, Row, Topic, WorkEnding, WorkItem},
     text,
 };
 
@@ -31,19 +30,17 @@ const RESULT_LINES: usize = 4;
 const DIFF_LINES: usize = 40;
 
 pub struct Printer {
-    /// Absent when the output is not a terminal, and so gets no colours and no wrapping.
+    /// Absent when the output is not a terminal, whose lines are then not wrapped.
     terminal: Option<OwnedFd>,
+    has_colours: bool,
     lines: Vec<String>,
-    /// The last entry printed, so that a snapshot repeats nothing.
-    printed: Option<EntryId>,
     /// The reply in progress: how many bytes of it have come, and its unfinished line.
     streamed: usize,
     partial: String,
     /// Whether the next entry's text has been printed as it streamed.
     text_was_streamed: bool,
     markdown: Markdown,
-    /// The calls that await their result, and the one whose line was printed last.
-    calls: HashMap<String, String>,
+    /// The call whose line was printed last. Any other call's result has to name its call again.
     last_call: Option<String>,
 }
 
@@ -62,26 +59,39 @@ pub fn retry_line(retry: &Retry) -> String {
     format!("Retry {} in {seconds}s: {}", retry.attempt, retry.reason)
 }
 
+/// Names a piece of work and says how it stands.
+fn heading(details: &Details) -> String {
+    format!("{} {} ({}): {}", details.kind, details.name, details.id, state_of(details))
+}
+
+fn state_of(Details { state, code, seconds, error, .. }: &Details) -> String {
+    let Some(seconds) = seconds else { return format!("{state} in the background") };
+    let code = code.map(|code| format!(" with code {code}")).unwrap_or_default();
+    let error = error.as_ref().map(|error| format!(": {}", text::headline(error, 200))).unwrap_or_default();
+    let duration = Duration::try_from_secs_f64(*seconds).unwrap_or_default();
+    format!("{state}{code} after {}{error}", text::duration(duration))
+}
+
 impl Printer {
-    pub fn new(stream: impl AsFd + IsTerminal) -> Self {
+    pub fn new(stream: impl AsFd + RawStream) -> Self {
         Self {
+            has_colours: AutoStream::choice(&stream) != ColorChoice::Never,
             terminal: stream.is_terminal().then(|| stream.as_fd().try_clone_to_owned().ok()).flatten(),
             lines: Vec::new(),
-            printed: None,
+
             streamed: 0,
             partial: String::new(),
             text_was_streamed: false,
             markdown: Markdown::default(),
-            calls: HashMap::new(),
+
             last_call: None,
         }
     }
 
-    /// The lines that the event completes.
-    pub fn event(&mut self, event: &Event) -> Vec<String> {
+    /// The lines of the reply in progress that the event completes.
+    pub fn live(&mut self, event: &Event) -> Vec<String> {
         match event {
-            Event::Transcript { entries, live, .. } => {
-                self.lines = entries.iter().flat_map(|entry| self.entry(entry)).collect();
+            Event::Transcript { live, .. } => {
                 let live: String = live
                     .iter()
                     .filter_map(
@@ -90,7 +100,7 @@ impl Printer {
                     .collect();
                 self.stream(live.get(self.streamed..).unwrap_or_default());
             }
-            Event::Entry { entry, .. } => return self.entry(entry),
+
             Event::Delta { channel: Channel::Text, text, .. } => self.stream(text),
             Event::LiveEnded { .. } => {
                 self.text_was_streamed = self.streamed > 0;
@@ -116,86 +126,105 @@ impl Printer {
     }
 
     pub fn question(&mut self, asker: &Row, question: &Question) -> Vec<String> {
-        self.push(ATTENTION, &format!("? {} wants to {}", asker.name, question.action));
-        // All of it: nobody can approve what they have not been shown.
-        self.diff(question.diff.as_deref().unwrap_or_default(), usize::MAX);
-        self.push(DIM, &format!("  ({})", question.reason));
-        let always = match question.always.join("`, `") {
-            none if none.is_empty() => none,
-            prefixes => format!(" · a: always for `{prefixes}`"),
-        };
-        self.push(BOLD, &format!("  y: once{always} · n [reason]: no"));
+        self.push(ATTENTION, &format!("? {} {}", asker.name, question.phrase()));
+        match &question.topic {
+            Topic::Approval { reason, preview, .. } => {
+                // The preview is never cut short, because nobody can approve what they have not been shown.
+                self.diff(&diff_text(&preview.diffs), usize::MAX);
+                for line in preview.arguments.iter().flat_map(|arguments| arguments.lines()) {
+                    self.push(DIM, &format!("  {line}"));
+                }
+                self.push(DIM, &format!("  ({reason})"));
+            }
+            Topic::Choice { .. } => {
+                for (option, number) in question.options.iter().zip(1..) {
+                    self.push(PLAIN, &format!("  {number}. {}", option.label));
+                }
+            }
+            Topic::Input { .. } => {}
+        }
+        self.push(BOLD, &format!("  {}", questions::hint(question)));
         mem::take(&mut self.lines)
     }
 
-    pub fn entry(&mut self, entry: &TranscriptEntry) -> Vec<String> {
-        if self.printed >= Some(entry.id) {
-            return Vec::new();
-        }
-        self.printed = Some(entry.id);
+    /// The lines for the steps of one journal entry.
+    pub fn steps(&mut self, steps: &[Step]) -> Vec<String> {
         let text_was_streamed = mem::take(&mut self.text_was_streamed);
-        for item in
-            entry.items.iter().filter(|item| !(text_was_streamed && matches!(item, Item::Text { .. })))
-        {
-            self.item(item);
+        for step in steps.iter().filter(|step| !(text_was_streamed && matches!(step, Step::Text(_)))) {
+            self.step(*step);
         }
         mem::take(&mut self.lines)
     }
 
-    fn item(&mut self, item: &Item) {
-        match item {
-            Item::Message { text, attachments } => {
+    fn step(&mut self, step: Step) {
+        match step {
+            Step::Message { text, attachments } => {
                 self.end_text();
                 self.lines.push(String::new());
-                text.lines().for_each(|line| self.push(USER, &format!("❯ {line}")));
-                attachments.iter().for_each(|label| self.push(DIM, &format!("  + {label}")));
+                for line in text.lines() {
+                    self.push(USER, &format!("❯ {line}"));
+                }
+                for label in attachments {
+                    self.push(DIM, &format!("  + {label}"));
+                }
                 self.lines.push(String::new());
             }
-            Item::Text { text } => {
+            Step::Text(text) => {
                 self.end_text();
                 self.stream(text);
                 self.end_text();
             }
-            Item::ToolCall { call, name, summary } => {
-                let line = format!(
-                    "{} {}",
-                    self.paint(BOLD, &format!("● {name}")),
-                    self.paint(PLAIN, &self.fit(summary, name.len() + 3))
-                );
-                self.lines.push(line);
-                self.calls.insert(call.clone(), format!("{name} {summary}"));
+            Step::Call(CallItem { call, name, title, .. }) => {
+                let title = self.paint(PLAIN, &self.fit(title, name.len() + 3));
+                self.lines.push(format!("{} {title}", self.paint(BOLD, &format!("● {name}"))));
                 self.last_call = Some(call.clone());
             }
-            Item::ToolResult { call, text, is_error, diff } => {
-                if let Some(label) = self.calls.remove(call).filter(|_| self.last_call.as_ref() != Some(call))
-                {
-                    self.push(PLAIN, &self.fit(&format!("↳ {label}"), 0));
-                }
-                match diff {
-                    Some(diff) => self.diff(diff, DIFF_LINES),
-                    None => self.excerpt(if *is_error { BAD } else { DIM }, text),
-                }
+            Step::Result(call, result) => self.result(call, result),
+            Step::WorkEnded(WorkItem { work, .. }, WorkEnding { details: Some(details), .. })
+                if work.role == Role::Shared =>
+            {
+                self.push(ATTENTION, &format!("◆ !{}: {}", work.title, state_of(details)));
+                self.excerpt(DIM, &details.output);
             }
-            Item::Notice { text }
-            | Item::WorkEnded { text: Some(text), work: Work { role: Role::Shared, .. }, .. } => {
+            Step::Notice { details: Some(details), .. } if details.state.is_over() => {
+                self.push(ATTENTION, &format!("◆ {}", heading(details)));
+                self.excerpt(DIM, &details.output);
+            }
+            Step::Notice { text, details } => {
                 let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
-                self.push(ATTENTION, &format!("◆ {}", first.trim_start_matches("### ")));
-                self.excerpt(DIM, rest);
+                self.push(ATTENTION, &format!("◆ {first}"));
+                self.excerpt(DIM, details.map_or(rest, |details| &details.output));
             }
-            Item::Note { text } => self.push(DIM, text),
-            Item::Warning { text } => self.push(ATTENTION, &format!("! {text}")),
-            Item::Summary { text } => {
+            Step::Note(text) => self.push(DIM, text),
+            Step::Warning(text) => self.push(ATTENTION, &format!("! {text}")),
+            Step::Summary(text) => {
                 self.push(ATTENTION, "◆ Compacted");
                 self.excerpt(DIM, text);
             }
-            Item::Error { text } => self.push(BAD, &format!("✗ {text}")),
-            Item::Thinking { .. } | Item::WorkStarted { .. } | Item::WorkEnded { .. } => {}
+            Step::Error(text) => self.push(BAD, &format!("✗ {text}")),
+            Step::Thinking(_) | Step::WorkStarted(_) | Step::WorkEnded(..) => {}
+        }
+    }
+
+    fn result(&mut self, call: &CallItem, result: &ResultItem) {
+        if self.last_call.as_ref() != Some(&call.call) {
+            self.push(PLAIN, &self.fit(&format!("↳ {} {}", call.name, call.title), 0));
+        }
+        let style = if result.is_error { BAD } else { DIM };
+        if !result.diffs.is_empty() {
+            self.diff(&diff_text(&result.diffs), DIFF_LINES);
+        } else if result.details.is_empty() {
+            self.excerpt(style, &result.text);
+        }
+        for details in &result.details {
+            let style = if details.error.is_some() { BAD } else { style };
+            self.push(style, &format!("  {}", self.fit(&heading(details), 2)));
+            self.excerpt(style, &details.output);
         }
     }
 
     fn excerpt(&mut self, style: Style, text: &str) {
-        let lines: Vec<&str> =
-            text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("Log: ")).collect();
+        let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
         for line in lines.iter().take(RESULT_LINES) {
             self.push(style, &format!("  │ {}", self.fit(line, 4)));
         }
@@ -292,8 +321,7 @@ impl Printer {
     }
 
     fn paint(&self, style: Style, text: &str) -> String {
-        let style =
-            if self.terminal.is_some() && std::env::var_os("NO_COLOR").is_none() { style } else { PLAIN };
+        let style = if self.has_colours { style } else { PLAIN };
         format!("{style}{}{style:#}", text::sanitize_for_terminal(text))
     }
 

@@ -1,10 +1,10 @@
-//! The approval questions of an agent and its children, taken one at a time.
+//! The questions of an agent and its children, taken one at a time.
 
 use std::{collections::BTreeMap, slice};
 
 use crate::{
     id::Id,
-    rpc::{Answer, Event, Question, Request, Row},
+    rpc::{ALLOW_ALWAYS, ALLOW_ONCE, Answer, Event, Question, Row, Topic, request::AnswerQuestion},
 };
 
 pub struct Questions {
@@ -43,26 +43,54 @@ impl Questions {
         next
     }
 
-    pub fn is_waiting(&self) -> bool {
-        self.shown.is_some()
+    pub fn shown(&self) -> Option<&Question> {
+        self.shown.as_ref().map(|(_, question)| question)
     }
 
-    /// The request for a line that answers the question shown: `y`, `a`, or `n` and a reason.
-    pub fn answer(&self, line: &str) -> Option<Request> {
+    /// The request for a line that answers the question shown, if the line does.
+    pub fn answer(&self, line: &str) -> Option<AnswerQuestion> {
         let (agent, question) = self.shown.as_ref()?;
-        let (word, reason) = line
-            .trim()
-            .split_once([' ', ',', ':'])
-            .map_or((line.trim(), None), |(word, rest)| (word, Some(rest)));
-        let answer = match (word.to_lowercase().as_str(), reason) {
-            ("y" | "yes", None) => Answer::Once,
-            ("a" | "always", None) if !question.always.is_empty() => Answer::Always,
-            ("n", reason) | ("no", reason @ None) => {
-                Answer::No { reason: reason.map(|reason| reason.trim().to_owned()) }
-            }
-            _ => return None,
-        };
-        Some(Request::Answer { agent: agent.clone(), question: question.id, answer })
+        let answer = parse_answer(question, line).filter(|answer| question.accepts(answer))?;
+        Some(AnswerQuestion { agent: agent.clone(), question: question.id, answer })
+    }
+}
+
+/// Says what can be typed to answer a question.
+pub fn hint(question: &Question) -> String {
+    match &question.topic {
+        Topic::Approval { .. } => {
+            let always = question.options.iter().find(|option| option.id == ALLOW_ALWAYS);
+            let always = always.map(|option| format!(" · a: {}", option.label)).unwrap_or_default();
+            format!("y: once · n [reason]: no{always}")
+        }
+        Topic::Choice { .. } => "a number · n: none of them".to_owned(),
+        Topic::Input { default: Some(default), .. } => format!("your answer · Enter alone: {default}"),
+        Topic::Input { default: None, .. } => "your answer · Enter alone: no answer".to_owned(),
+    }
+}
+
+fn parse_answer(question: &Question, line: &str) -> Option<Answer> {
+    let line = line.trim();
+    let option = |id: &str| Some(Answer::Option { id: id.to_owned() });
+    let (word, reason) =
+        line.split_once([' ', ',', ':']).map_or((line, None), |(word, rest)| (word, Some(rest)));
+    match (&question.topic, word.to_lowercase().as_str(), reason) {
+        (Topic::Input { default, .. }, "", None) => {
+            Some(default.clone().map_or(Answer::Decline { reason: None }, |text| Answer::Text { text }))
+        }
+        (Topic::Input { .. }, ..) => Some(Answer::Text { text: line.to_owned() }),
+        (Topic::Approval { .. }, "y" | "yes", None) => option(ALLOW_ONCE),
+        (Topic::Approval { .. }, "a" | "always", None) => option(ALLOW_ALWAYS),
+        (_, "n", reason) | (Topic::Approval { .. }, "no", reason @ None) => {
+            Some(Answer::Decline { reason: reason.map(|reason| reason.trim().to_owned()) })
+        }
+        (Topic::Approval { .. }, ..) => None,
+        (Topic::Choice { .. }, ..) => {
+            let numbered =
+                line.parse::<usize>().ok().and_then(|number| question.options.get(number.checked_sub(1)?));
+            let named = || question.options.iter().find(|option| option.label.eq_ignore_ascii_case(line));
+            option(&numbered.or_else(named)?.id)
+        }
     }
 }
 

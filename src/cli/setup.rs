@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use strum::VariantNames;
 
-use super::{login, one_of, output, print_stderr};
+use super::{json, login, one_of, output, print_stderr};
 use crate::{
     config::{Environment, Thinking},
     provider::{AgentEnv, listing, setup},
@@ -47,7 +47,7 @@ pub async fn models(options: Options) -> Result<ExitCode> {
         print_stderr(&problem);
     }
     if options.json {
-        output(&serde_json::to_string(&offers)?)?;
+        json::print(&offers.iter().map(json::Model::of).collect::<Vec<_>>())?;
     } else if offers.is_empty() {
         env.default_model()?;
     } else if io::stdin().is_terminal() && io::stdout().is_terminal() {

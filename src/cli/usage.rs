@@ -3,30 +3,24 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use serde_json::json;
 
-use super::{connection::Connection, output};
+use super::{json, launch, output};
 use crate::{
-    rpc::{Request, Row, UsageReport, Window},
+    rpc::{
+        ClientKind, Window,
+        request::{List, ReadUsage},
+    },
     text,
 };
 
 const BAR: usize = 20;
 
 pub async fn show(json: bool) -> Result<ExitCode> {
-    let connection = Connection::open().await?;
-    let report: UsageReport = connection.call(Request::Usage).await?;
-    let rows: Vec<Row> = connection.call(Request::List).await?;
-    let agents = rows.iter().filter_map(|row| Some((row, row.agent()?.usage)));
+    let connection = launch::connect(ClientKind::Script).await?;
+    let report = connection.call(ReadUsage {}).await?;
+    let rows = connection.call(List {}).await?;
     if json {
-        let agents = agents.map(|(row, usage)| {
-            json!({ "id": row.id, "name": row.name, "owner": row.owner, "usage": usage, "cache_hit_rate": usage.cache_hit_rate() })
-        });
-        let agents: Vec<_> = agents.collect();
-        output(
-            &json!({ "limits": report.limits, "codex_problem": report.codex_problem, "agents": agents })
-                .to_string(),
-        )?;
+        json::print(&json::UsageReport::of(&report, &rows))?;
         return Ok(ExitCode::SUCCESS);
     }
 
@@ -38,6 +32,7 @@ pub async fn show(json: bool) -> Result<ExitCode> {
     }
     lines.extend(report.codex_problem.map(|problem| format!("No figures from Codex: {problem}")));
     lines.push(format!("\n{:<7}  {:>10}  {:>5}  {:>8}  AGENT", "ID", "TOKENS", "CACHE", "COST"));
+    let agents = rows.iter().filter_map(|row| Some((row, row.agent()?.usage)));
     lines.extend(agents.map(|(row, usage)| {
         let (cache, cost) = (100.0 * usage.cache_hit_rate(), format!("${:.3}", usage.cost));
         let indent = if row.owner.is_some() { "  " } else { "" };

@@ -100,7 +100,6 @@ impl StateDir {
         self.root.join("jobs")
     }
 
-    #[expect(dead_code)]
     pub fn job_log(&self, job: &Id) -> PathBuf {
         self.jobs().join(job.as_str()).join(JOB_LOG)
     }

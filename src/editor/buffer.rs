@@ -3,33 +3,19 @@
 use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
-use bstr::{BStr, BString, ByteSlice};
+use bstr::ByteSlice;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::Editor;
-use crate::{config::paths, rpc::BufferState};
+use crate::{
+    config::paths,
+    rpc::editor::{BufferState, Clashed, FollowFile, Merged, ReadUnsaved, ReplaceText, Unsaved},
+};
 
 #[derive(Clone)]
 pub struct Buffer {
     pub editor: Arc<Editor>,
     pub state: BufferState,
-}
-
-/// A buffer's unsaved text, as saving it would write it.
-#[derive(Deserialize)]
-pub struct Unsaved {
-    pub contents: BString,
-    pub tick: u64,
-}
-
-#[derive(Serialize)]
-struct Replacement<'a> {
-    buffer: &'a BufferState,
-    tick: u64,
-    contents: &'a BStr,
-    /// In Unix milliseconds.
-    deadline: Option<i64>,
 }
 
 impl Editor {
@@ -52,27 +38,28 @@ impl Editor {
 impl Buffer {
     /// `None` if it is not modified.
     pub async fn unsaved(self) -> Result<Option<Unsaved>> {
-        self.editor.ask("buffers.unsaved", &self.state).await
+        self.editor.ask(ReadUnsaved { buffer: self.state }).await
     }
 
     /// Says no if the text has changed since `tick`, or if the call arrives after the deadline.
     pub async fn replace(&self, tick: u64, contents: &[u8], deadline: Option<Timestamp>) -> Result<bool> {
         let deadline = deadline.map(Timestamp::as_millisecond);
-        let replacement = Replacement { buffer: &self.state, tick, contents: contents.as_bstr(), deadline };
-        self.editor.ask("buffers.replace", &replacement).await
+        self.editor
+            .ask(ReplaceText { buffer: self.state.clone(), tick, contents: contents.into(), deadline })
+            .await
     }
 
     /// Has a clean buffer take its file's text. A modified one answers with its own instead.
     pub async fn follow(&self) -> Result<Option<Unsaved>> {
-        self.editor.ask("buffers.follow", &self.state).await
+        self.editor.ask(FollowFile { buffer: self.state.clone() }).await
     }
 
     /// A modified buffer has been given the change that took its file from the first stamp to the second.
     pub async fn merged(&self, stamps: &[String; 2]) {
-        self.editor.tell("buffers.merged", &(&self.state, stamps)).await;
+        self.editor.tell(Merged { buffer: self.state.clone(), stamps: stamps.clone() }).await;
     }
 
     pub async fn clashed(&self) {
-        self.editor.tell("buffers.clashed", &self.state).await;
+        self.editor.tell(Clashed { buffer: self.state.clone() }).await;
     }
 }

@@ -13,26 +13,29 @@ use std::{
     },
 };
 
-use anyhow::{Context, Result, anyhow};
-pub use buffer::{Buffer, Unsaved};
-use nvim_rs::Neovim;
+use anyhow::{Context, Result, anyhow, bail};
+pub use buffer::Buffer;
 use parking_lot::Mutex;
 pub use registry::Editors;
 use rmpv::Value;
-use serde::{Serialize, de::DeserializeOwned};
 pub use timeout::EDITOR_TIMEOUT;
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 
-use crate::rpc::{BufferState, wire, wire::Writer};
+use crate::{
+    id::Id,
+    rpc::{
+        Peer,
+        editor::{BufferState, EditorCall, PresentQuestion},
+        wire,
+    },
+};
 
 const SERVE: &str = "require('rouse.host.connection').serve(...)";
 const GONE: &str = "the editor has gone";
 
 /// One connected Neovim.
 pub struct Editor {
-    peer: Neovim<Writer>,
-    gone: CancellationToken,
+    peer: Peer,
     next_ticket: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Result<Value, String>>>>,
     /// How many calls it has been too busy to answer in time, and has still not answered.
@@ -42,39 +45,47 @@ pub struct Editor {
 }
 
 impl Editor {
-    pub fn new(peer: Neovim<Writer>, gone: CancellationToken) -> Arc<Self> {
+    pub fn new(peer: Peer) -> Arc<Self> {
         let (waiting, overdue, buffers) = Default::default();
-        Arc::new(Self { peer, gone, next_ticket: AtomicU64::new(1), waiting, overdue, buffers })
+        Arc::new(Self { peer, next_ticket: AtomicU64::new(1), waiting, overdue, buffers })
     }
 
     /// Runs Lua, and returns what it returns.
     pub async fn exec(&self, code: &str, arguments: Vec<Value>) -> Result<Value> {
-        // Spawned, because nvim-rs closes the connection over a call that was dropped halfway.
-        let (peer, arguments) = (self.peer.clone(), vec![code.into(), Value::Array(arguments)]);
-        let call = tokio::spawn(async move { peer.call("nvim_exec_lua", arguments).await });
-        let answer = self.gone.run_until_cancelled(call).await.context(GONE)??.ok().context(GONE)?;
-        answer.map_err(|error| anyhow!("{}", error[1].as_str().unwrap_or("Neovim refused the call")))
+        let answer = self.peer.call("nvim_exec_lua", vec![code.into(), Value::Array(arguments)]).await;
+        answer
+            .ok()
+            .context(GONE)?
+            .map_err(|error| anyhow!("{}", error[1].as_str().unwrap_or("Neovim refused the call")))
     }
 
-    /// Calls `rouse.<function>(argument, done)`, and waits for it to call `done`, which may take a person.
-    pub async fn ask<T: DeserializeOwned>(
-        &self,
-        function: &str,
-        argument: &(impl Serialize + Sync),
-    ) -> Result<T> {
+    /// Makes a call and waits for its reply, with no limit, since the handler may be waiting for a person.
+    pub async fn ask<C: EditorCall>(&self, call: C) -> Result<C::Reply> {
         let ticket = self.next_ticket.fetch_add(1, Ordering::Relaxed);
-        let (sender, answer) = oneshot::channel();
+        let (sender, reply) = oneshot::channel();
         self.waiting.lock().insert(ticket, sender);
-        self.exec(SERVE, vec![function.into(), wire::encode(argument)?, ticket.into()]).await?;
-        let answer = self.gone.run_until_cancelled(answer).await.context(GONE)??;
-        wire::decode(&answer.map_err(|error| anyhow!(error))?)
+        self.exec(SERVE, vec![C::HANDLER.into(), wire::encode(&call)?, ticket.into()]).await?;
+        tokio::select! {
+            biased;
+            reply = reply => wire::decode(&reply?.map_err(|error| anyhow!(error))?),
+            () = self.peer.closed() => bail!(GONE),
+        }
     }
 
-    /// Calls `rouse.<function>(argument)`. An editor that has gone simply misses it.
-    pub async fn tell(&self, function: &str, argument: &(impl Serialize + Sync)) {
-        if let Ok(argument) = wire::encode(argument) {
-            let _ = self.exec(SERVE, vec![function.into(), argument]).await;
+    /// Makes a call that has no reply. An editor that has gone simply misses it.
+    pub async fn tell<C: EditorCall<Reply = ()>>(&self, call: C) {
+        if let Ok(argument) = wire::encode(&call) {
+            let _ = self.exec(SERVE, vec![C::HANDLER.into(), argument]).await;
         }
+    }
+
+    /// Has the editor put a waiting question to the user. Does not wait for the editor, which may be busy.
+    pub fn present(self: Arc<Self>, agent: Id, question: u32) {
+        tokio::spawn(async move { self.tell(PresentQuestion { agent, question }).await });
+    }
+
+    pub async fn closed(&self) {
+        self.peer.closed().await;
     }
 
     pub fn answered(&self, ticket: u64, answer: Result<Value, String>) {

@@ -6,10 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
 
 use super::Editor;
+use crate::rpc::editor::EditorCall;
 
 pub const EDITOR_TIMEOUT: Duration = Duration::from_secs(1);
 const BUSY: &str = "the user's Neovim is busy or waiting at a prompt";
@@ -36,15 +36,16 @@ impl Editor {
         anyhow::bail!(BUSY)
     }
 
-    /// Like [`Self::ask`], for a function that may take `limit`, of an editor that is there to begin with.
-    pub async fn ask_within<T: DeserializeOwned>(
-        self: &Arc<Self>,
-        limit: Duration,
-        function: &str,
-        argument: &(impl Serialize + Sync),
-    ) -> Result<T> {
+    /// Fails if Neovim is too busy to run even an empty call.
+    pub async fn check_responsive(self: &Arc<Self>) -> Result<()> {
         let editor = self.clone();
         self.promptly(async move { editor.exec("", Vec::new()).await }).await?;
-        timeout(limit + EDITOR_TIMEOUT, self.ask(function, argument)).await.context(BUSY)?
+        Ok(())
+    }
+
+    /// Like [`Self::ask`], for a function that may take `limit`, of an editor that is there to begin with.
+    pub async fn ask_within<C: EditorCall>(self: &Arc<Self>, limit: Duration, call: C) -> Result<C::Reply> {
+        self.check_responsive().await?;
+        timeout(limit + EDITOR_TIMEOUT, self.ask(call)).await.context(BUSY)?
     }
 }

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Extensions,
+    event::ExtensionEvent,
     script::{Callback, Script},
     values,
 };
@@ -22,24 +23,7 @@ use crate::{
 /// How long anything but a tool call waits for handlers. They may go on after that.
 const HANDLER_TIMEOUT: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
-#[strum(serialize_all = "snake_case")]
-pub enum Event {
-    Start,
-    EditorAttached,
-    Input,
-    BeforeTurn,
-    ToolCall,
-    ToolResult,
-    TurnEnd,
-    Settled,
-    Done,
-    WorkStarted,
-    WorkEnded,
-    Shutdown,
-}
-
-fn handlers(scripts: &[Arc<Script>], wanted: Event) -> Vec<(&Arc<Script>, &Callback)> {
+fn handlers(scripts: &[Arc<Script>], wanted: ExtensionEvent) -> Vec<(&Arc<Script>, &Callback)> {
     let all = scripts.iter().flat_map(|script| script.handlers.iter().map(move |handler| (script, handler)));
     all.filter(|(_, (event, _))| *event == wanted).map(|(script, (_, callback))| (script, callback)).collect()
 }
@@ -48,22 +32,45 @@ fn handlers(scripts: &[Arc<Script>], wanted: Event) -> Vec<(&Arc<Script>, &Callb
 pub fn announce(
     scripts: &[Arc<Script>],
     agent: &Arc<Agent>,
-    event: Event,
+    event: ExtensionEvent,
     details: Value,
 ) -> impl Future<Output = Vec<Value>> + use<> {
     let start = |(script, callback): (&Arc<Script>, &Callback)| {
         let (running, agent) = (script.call(callback, agent, Some(details.clone())), agent.clone());
-        tokio::spawn(async move { running.await.map_err(|error| agent.warn(format!("{error:#}"))) })
+        // The handler gets a task of its own, so that it runs to its end even if nobody waits for it.
+        let handler = tokio::spawn(async move {
+            match running.await {
+                Ok(value) => Some(value),
+                Err(error) => {
+                    agent.warn(format!("{error:#}"));
+                    None
+                }
+            }
+        });
+        let name = script.name.clone();
+        async move { (name, timeout(HANDLER_TIMEOUT, handler).await) }
     };
     let started: Vec<_> = handlers(scripts, event).into_iter().map(start).collect();
-    let results = join_all(started.into_iter().map(|handler| timeout(HANDLER_TIMEOUT, handler)));
-    async move { results.await.into_iter().flatten().flatten().flatten().collect() }
+    let agent = agent.clone();
+    async move {
+        let mut values = Vec::new();
+        for (name, result) in join_all(started).await {
+            match result {
+                Ok(Ok(value)) => values.extend(value),
+                Ok(Err(_panicked)) => agent.warn(format!("rouse hit a bug in a call to extension {name}")),
+                Err(_elapsed) => {
+                    agent.warn(format!("extension {name} is taking too long; going on without it"))
+                }
+            }
+        }
+        values
+    }
 }
 
 impl Extensions {
     /// A person's message as the handlers leave it, or `None` if one has dealt with it.
     pub async fn filter_input(&self, agent: &Arc<Agent>, mut text: String) -> Option<String> {
-        for (script, callback) in handlers(&self.scripts(agent), Event::Input) {
+        for (script, callback) in handlers(&self.scripts(agent), ExtensionEvent::Input) {
             let answer =
                 timeout(HANDLER_TIMEOUT, script.call(callback, agent, Some(json!({ "text": text })))).await;
             match answer
@@ -72,10 +79,9 @@ impl Extensions {
             {
                 Ok(answer) if answer["handled"] == true => return None,
                 Ok(answer) => {
-                    text = answer["text"]
-                        .as_str()
-                        .filter(|new| !new.trim().is_empty())
-                        .map_or(text, str::to_owned)
+                    if let Some(new) = answer["text"].as_str().filter(|new| !new.trim().is_empty()) {
+                        text = new.to_owned();
+                    }
                 }
                 Err(error) => agent.warn(format!("{error:#}")),
             }
@@ -88,7 +94,7 @@ impl Extensions {
 impl Hook for Extensions {
     async fn before_turn(&self, agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         self.prepare(agent).await;
-        let answers = announce(&self.scripts(agent), agent, Event::BeforeTurn, json!({}));
+        let answers = announce(&self.scripts(agent), agent, ExtensionEvent::BeforeTurn, json!({}));
         let answers =
             stop.run_until_cancelled(answers).await.into_iter().flatten().filter(|answer| *answer != false);
         for text in answers.filter_map(values::text).filter(|text| !text.trim().is_empty()) {
@@ -97,13 +103,14 @@ impl Hook for Extensions {
         Ok(())
     }
 
-    async fn before_call(&self, tool: &dyn Tool, arguments: &mut Value, call: &Call) -> Result<()> {
-        for (script, callback) in handlers(&self.scripts(&call.agent), Event::ToolCall) {
-            let details = json!({ "id": call.id, "name": tool.spec().name, "args": arguments });
+    async fn rewrite_call(&self, tool: &dyn Tool, arguments: &mut Value, call: &Call) -> Result<()> {
+        for (script, callback) in handlers(&self.scripts(&call.agent), ExtensionEvent::ToolCall) {
+            let details =
+                json!({ "id": call.id, "name": tool.spec().name, "kind": call.plan.kind, "args": arguments });
             let mut answer = tokio::select! {
                 answer = script.call(callback, &call.agent, Some(details)) => answer.context("Not run, as a hook failed")?,
                 () = call.stop.cancelled() => bail!("Not run: the user stopped the turn."),
-                () = call.agent.next_message() => bail!("Not run: a message came while a hook held the call."),
+                () = call.superseded() => bail!("Not run: a message came while a hook held the call."),
             };
             match (&answer["block"], &answer["args"]) {
                 (Value::Null | Value::Bool(false), Value::Null) => {}
@@ -114,6 +121,7 @@ impl Hook for Extensions {
                         script.name
                     );
                     *arguments = answer["args"].take();
+                    tool.normalize(arguments);
                 }
                 (why, _) => bail!(
                     "Blocked by extension {}: {}",
@@ -126,9 +134,9 @@ impl Hook for Extensions {
     }
 
     async fn after_call(&self, tool: &dyn Tool, arguments: &Value, output: &mut ToolOutput, call: &Call) {
-        for (script, callback) in handlers(&self.scripts(&call.agent), Event::ToolResult) {
+        for (script, callback) in handlers(&self.scripts(&call.agent), ExtensionEvent::ToolResult) {
             let ToolOutput { text, is_error, .. } = &output;
-            let details = json!({ "id": call.id, "name": tool.spec().name, "args": arguments, "text": text, "is_error": is_error });
+            let details = json!({ "id": call.id, "name": tool.spec().name, "kind": call.plan.kind, "args": arguments, "text": text, "is_error": is_error });
             let running = timeout(HANDLER_TIMEOUT, script.call(callback, &call.agent, Some(details)));
             let Some(answer) = call.stop.run_until_cancelled(running).await else { return };
             match answer
@@ -136,7 +144,9 @@ impl Hook for Extensions {
                 .flatten()
             {
                 Ok(answer) => {
-                    answer["text"].as_str().into_iter().for_each(|text| output.text = text.to_owned());
+                    if let Some(text) = answer["text"].as_str() {
+                        output.text = text.to_owned();
+                    }
                     output.is_error = answer["is_error"].as_bool().unwrap_or(output.is_error);
                 }
                 Err(error) => call.agent.warn(format!("{error:#}")),
@@ -146,21 +156,22 @@ impl Hook for Extensions {
 
     async fn after_turn(&self, agent: &Arc<Agent>, stop: &CancellationToken) {
         let details = json!({ "text": agent.answer_so_far(), "stopped": stop.is_cancelled() });
-        stop.run_until_cancelled(announce(&self.scripts(agent), agent, Event::TurnEnd, details)).await;
+        stop.run_until_cancelled(announce(&self.scripts(agent), agent, ExtensionEvent::TurnEnd, details))
+            .await;
     }
 
     fn observe(&self, agent: &Arc<Agent>, event: &HookEvent) {
         let about = |work: &Work| json!({ "id": work.id, "kind": work.id.kind(), "name": work.name, "title": work.title });
         let (event, details) = match event {
-            HookEvent::Settled => (Event::Settled, json!({})),
-            HookEvent::Done => (Event::Done, json!({})),
-            HookEvent::WorkStarted(work) => (Event::WorkStarted, about(work)),
+            HookEvent::Settled => (ExtensionEvent::Settled, json!({})),
+            HookEvent::Done => (ExtensionEvent::Done, json!({})),
+            HookEvent::WorkStarted(work) => (ExtensionEvent::WorkStarted, about(work)),
             HookEvent::WorkEnded(work, update) => {
                 let mut details = about(work);
-                details["text"] = update.text.as_str().into();
+                details["text"] = update.text().into();
                 details["succeeded"] =
                     update.outcome.as_ref().is_some_and(|outcome| outcome.succeeded).into();
-                (Event::WorkEnded, details)
+                (ExtensionEvent::WorkEnded, details)
             }
         };
         drop(announce(&self.scripts(agent), agent, event, details));

@@ -1,6 +1,8 @@
 //! Lua extensions. Each top-level agent has its own copy of each, which its children share.
 
-mod actions;
+mod action;
+mod ctx;
+mod event;
 mod hooks;
 mod runtime;
 mod script;
@@ -17,12 +19,13 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use hooks::{Event, announce};
+use hooks::announce;
 use parking_lot::Mutex;
 use script::Script;
 use serde_json::json;
 use tokio_util::task::TaskTracker;
 
+use self::{event::ExtensionEvent, script::ScriptTool};
 use crate::{
     agent::{Agent, Tool},
     config::{Config, paths::StateDir},
@@ -90,7 +93,7 @@ impl Extensions {
     pub fn tools(self: &Arc<Self>, agent: &Agent, mut tools: Vec<Arc<dyn Tool>>) -> Vec<Arc<dyn Tool>> {
         tools.push(Arc::new(tool::Reload(self.clone())));
         for script in self.scripts(agent) {
-            for (index, (spec, _)) in script.tools.iter().enumerate() {
+            for (index, ScriptTool { spec, .. }) in script.tools.iter().enumerate() {
                 let place = tools.iter().position(|tool| tool.spec().name == spec.name);
                 let replaced = place.map(|place| tools.remove(place));
                 let tool = Arc::new(tool::Scripted { script: script.clone(), index, replaced });
@@ -138,10 +141,9 @@ impl Extensions {
         let suite = self.suite(&root);
         let mut is_loaded = suite.is_loaded.lock().await;
         if !*is_loaded {
-            self.replace(&root, &suite, &agent_env.config)
-                .await
-                .into_iter()
-                .for_each(|problem| root.warn(problem));
+            for problem in self.replace(&root, &suite, &agent_env.config).await {
+                root.warn(problem);
+            }
             *is_loaded = true;
         }
         self.greet_editor(&root, &suite);
@@ -204,14 +206,15 @@ impl Extensions {
         };
         retire(&only_in(&old, &new), root).await;
         (*suite.scripts.lock(), *suite.editor.lock()) = (new.clone(), Weak::new());
-        announce(&only_in(&new, &old), root, Event::Start, json!({ "reloaded": !old.is_empty() })).await;
+        announce(&only_in(&new, &old), root, ExtensionEvent::Start, json!({ "reloaded": !old.is_empty() }))
+            .await;
         problems
     }
 
     fn greet_editor(&self, root: &Arc<Agent>, suite: &Suite) {
         let Some(editor) = self.services.editors.of(root.id()).as_ref().map(Arc::downgrade) else { return };
         if !std::mem::replace(&mut *suite.editor.lock(), editor.clone()).ptr_eq(&editor) {
-            drop(announce(&self.scripts(root), root, Event::EditorAttached, json!({})));
+            drop(announce(&self.scripts(root), root, ExtensionEvent::EditorAttached, json!({})));
         }
     }
 
@@ -235,7 +238,9 @@ impl Extensions {
             let source = self.last_good.lock().get(path).cloned();
             let kept = match (old.iter().find(|script| script.path == *path), source) {
                 (Some(script), _) => Some(script.clone()),
-                (None, Some(source)) => Script::load(path, source, self.services.clone()).await.ok(),
+                (None, Some(source)) => {
+                    Script::load(path, source, self.services.clone(), ctx::table).await.ok()
+                }
                 (None, None) => None,
             };
             let effect = if kept.is_some() { "keeps its last good version" } else { "is not loaded" };
@@ -247,14 +252,16 @@ impl Extensions {
 
     async fn load(&self, path: &Path) -> Result<Arc<Script>> {
         let source = text::read(&Script::file(path))?;
-        let script = Script::load(path, source.clone(), self.services.clone()).await?;
+        let script = Script::load(path, source.clone(), self.services.clone(), ctx::table).await?;
         self.last_good.lock().insert(path.to_owned(), source);
         Ok(script)
     }
 }
 
 async fn retire(scripts: &[Arc<Script>], root: &Arc<Agent>) {
-    let _ = tokio::time::timeout(LONGEST_SHUTDOWN, announce(scripts, root, Event::Shutdown, json!({}))).await;
+    let _ =
+        tokio::time::timeout(LONGEST_SHUTDOWN, announce(scripts, root, ExtensionEvent::Shutdown, json!({})))
+            .await;
     for script in scripts {
         script.retired.cancel();
         root.clear_segments(&format!("{}/", script.name));
@@ -263,7 +270,7 @@ async fn retire(scripts: &[Arc<Script>], root: &Arc<Agent>) {
 
 fn summary(scripts: &[Arc<Script>], config: &Config) -> String {
     let offers = scripts.iter().flat_map(|script| {
-        let tools = script.tools.iter().map(|(spec, _)| spec.name.clone());
+        let tools = script.tools.iter().map(|tool| tool.spec.name.clone());
         tools.chain(script.commands.iter().map(|(command, _)| format!("/{}", command.name)))
     });
     let offers = Some(offers.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty());

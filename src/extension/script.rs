@@ -3,18 +3,18 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Weak},
 };
 
 use anyhow::{Context, Result, bail};
-use mlua::{Function, Lua, RegistryKey, Table};
+use mlua::{Function, Lua, RegistryKey, Table, UserData};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use strum::VariantNames;
 use tokio_util::sync::CancellationToken;
 
-use super::{Services, actions, actions::Scope, hooks::Event, runtime, runtime::Runtime, values};
-use crate::{agent::Agent, id::Id, provider::ToolSpec};
+use super::{Services, event::ExtensionEvent, runtime, runtime::Runtime, values};
+use crate::{agent::Agent, id::Id, journal::ToolKind, provider::ToolSpec};
 
 const MAKE_CONTEXT: &str = "make_context";
 
@@ -22,9 +22,9 @@ pub struct Script {
     pub name: String,
     /// The file, or the directory of its `init.lua`.
     pub path: PathBuf,
-    pub tools: Vec<(ToolSpec, Callback)>,
+    pub tools: Vec<ScriptTool>,
     pub commands: Vec<(crate::rpc::Command, Callback)>,
-    pub handlers: Vec<(Event, Callback)>,
+    pub handlers: Vec<(ExtensionEvent, Callback)>,
     pub services: Arc<Services>,
     /// Cancelled when it is replaced or unloaded, which ends its timers.
     pub retired: CancellationToken,
@@ -32,6 +32,37 @@ pub struct Script {
     pub last_jobs: Mutex<HashMap<String, Id>>,
     runtime: Runtime,
 }
+
+pub struct ScriptTool {
+    pub spec: ToolSpec,
+    pub kind: ToolKind,
+    pub callback: Callback,
+}
+
+/// What a `ctx` stands for. The references are weak, because a scope lives in the script's own Lua state and
+/// must keep neither the script nor an agent in memory.
+#[derive(Clone)]
+pub struct Scope {
+    script: Weak<Script>,
+    agent: Weak<Agent>,
+    /// The background function that was given this `ctx`, if one was.
+    pub work: Option<Id>,
+}
+
+impl UserData for Scope {}
+
+impl Scope {
+    pub fn new(script: &Arc<Script>, agent: &Arc<Agent>, work: Option<Id>) -> Self {
+        Self { script: Arc::downgrade(script), agent: Arc::downgrade(agent), work }
+    }
+
+    pub fn upgrade(&self) -> Option<(Arc<Script>, Arc<Agent>)> {
+        self.script.upgrade().zip(self.agent.upgrade())
+    }
+}
+
+/// Makes the table of `ctx` functions.
+pub type CtxFunctions = fn(&Lua) -> mlua::Result<Table>;
 
 /// One of a script's Lua functions.
 #[derive(Clone)]
@@ -42,6 +73,7 @@ struct Registration {
     name: String,
     description: String,
     parameters: Value,
+    kind: Value,
     callback: Callback,
 }
 
@@ -56,15 +88,27 @@ impl Script {
         if path.is_dir() { path.join("init.lua") } else { path.to_owned() }
     }
 
-    pub async fn load(path: &Path, source: String, services: Arc<Services>) -> Result<Arc<Self>> {
+    pub async fn load(
+        path: &Path,
+        source: String,
+        services: Arc<Services>,
+        ctx: CtxFunctions,
+    ) -> Result<Arc<Self>> {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let (runtime, file) = (Runtime::start()?, Self::file(path));
         let [tools, commands, handlers] =
-            runtime.run(async move |lua| register(&lua, &file, source).await).await?;
-        let tools = tools.into_iter().map(|Registration { name, description, parameters, callback }| {
-            let parameters = schema(parameters).with_context(|| format!("the parameters of `{name}`"))?;
-            Ok((ToolSpec { name, description, parameters }, callback))
-        });
+            runtime.run(async move |lua| register(&lua, &file, source, ctx).await).await?;
+        let tools =
+            tools.into_iter().map(|Registration { name, description, parameters, kind, callback }| {
+                let parameters = schema(parameters).with_context(|| format!("the parameters of `{name}`"))?;
+                let kind: Option<ToolKind> =
+                    serde_json::from_value(kind).with_context(|| format!("the kind of `{name}`"))?;
+                Ok(ScriptTool {
+                    spec: ToolSpec { name, description, parameters },
+                    kind: kind.unwrap_or_default(),
+                    callback,
+                })
+            });
         let commands = commands.into_iter().map(|Registration { name, description, callback, .. }| {
             (crate::rpc::Command { name, description, arguments: Vec::new() }, callback)
         });
@@ -89,6 +133,17 @@ impl Script {
         agent: &Arc<Agent>,
         argument: Option<Value>,
     ) -> impl Future<Output = Result<Value>> + use<> {
+        self.call_as(None, callback, agent, argument)
+    }
+
+    /// Like [`Self::call`], on behalf of a piece of background work, which then owns the function's questions.
+    pub fn call_as(
+        self: &Arc<Self>,
+        work: Option<Id>,
+        callback: &Callback,
+        agent: &Arc<Agent>,
+        argument: Option<Value>,
+    ) -> impl Future<Output = Result<Value>> + use<> {
         let header = &agent.header;
         let parent = header.child.as_ref().map(|child| &child.parent);
         let facts = json!({
@@ -96,7 +151,7 @@ impl Script {
             "cwd": header.cwd.to_string_lossy(),
             "project": header.project.to_string_lossy(),
         });
-        let (scope, callback) = (Scope::new(self, agent), callback.clone());
+        let (scope, callback) = (Scope::new(self, agent, work), callback.clone());
         let running = self.runtime.run(async move |lua| {
             let make_context: Function = lua.named_registry_value(MAKE_CONTEXT)?;
             let context: mlua::Value = make_context.call((scope, values::to_lua(&lua, &facts)?))?;
@@ -110,7 +165,12 @@ impl Script {
     }
 }
 
-async fn register(lua: &Lua, file: &Path, source: String) -> mlua::Result<[Vec<Registration>; 3]> {
+async fn register(
+    lua: &Lua,
+    file: &Path,
+    source: String,
+    ctx: CtxFunctions,
+) -> mlua::Result<[Vec<Registration>; 3]> {
     let native = values::json_functions(lua)?;
     native.set("is_overdue", lua.create_function(|lua, ()| Ok(runtime::is_overdue(lua)))?)?;
     let logged = file.display().to_string();
@@ -121,7 +181,7 @@ async fn register(lua: &Lua, file: &Path, source: String) -> mlua::Result<[Vec<R
     };
     native.set("print", lua.create_function(print)?)?;
 
-    let given = (native, actions::table(lua)?, Event::VARIANTS.to_vec(), file.parent());
+    let given = (native, ctx(lua)?, ExtensionEvent::VARIANTS.to_vec(), file.parent());
     let (registered, make_context): (Table, Function) =
         lua.load(include_str!("prelude.lua")).set_name("=rouse").call(given)?;
     lua.set_named_registry_value(MAKE_CONTEXT, make_context)?;
@@ -135,6 +195,7 @@ async fn register(lua: &Lua, file: &Path, source: String) -> mlua::Result<[Vec<R
             name: spec.get("name")?,
             description: spec.get::<Option<String>>("description")?.unwrap_or_default(),
             parameters: values::from_lua(lua, spec.get("parameters")?)?,
+            kind: values::from_lua(lua, spec.get("kind")?)?,
             callback: Callback::new(lua, spec.get("run")?)?,
         })
     };
@@ -161,6 +222,8 @@ fn schema(mut written: Value) -> Result<Value> {
 fn drop_empty_lists(schema: &mut Value) {
     if let Some(fields) = schema.as_object_mut() {
         fields.retain(|name, value| name != "required" || *value != json!({}));
-        fields.values_mut().for_each(drop_empty_lists);
+        for value in fields.values_mut() {
+            drop_empty_lists(value);
+        }
     }
 }

@@ -6,11 +6,16 @@ use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::{Extensions, script::Script, values, work};
+use super::{
+    Extensions,
+    script::{Script, ScriptTool},
+    values, work,
+};
 use crate::{
-    agent::{Access, Call, Tool},
-    journal::ToolOutput,
+    agent::{Agent, Call, CallPlan, Effect, Tool, argument_text},
+    journal::{ToolKind, ToolOutput},
     provider::ToolSpec,
+    rpc::Preview,
 };
 
 pub struct Scripted {
@@ -22,41 +27,80 @@ pub struct Scripted {
 
 pub struct Reload(pub Arc<Extensions>);
 
+impl Scripted {
+    fn tool(&self) -> &ScriptTool {
+        &self.script.tools[self.index]
+    }
+
+    /// The replaced tool, if this one takes exactly the same arguments.
+    fn same_schema(&self) -> Option<&Arc<dyn Tool>> {
+        self.replaced.as_ref().filter(|replaced| replaced.spec().parameters == self.spec().parameters)
+    }
+
+    /// Plans a call by the rules of a replaced tool whose arguments differ. Whatever those rules cannot
+    /// account for is an unknown effect: arguments that the replaced tool would refuse, or that it lacks.
+    fn plan_as(replaced: &dyn Tool, arguments: &Value, agent: &Arc<Agent>) -> CallPlan {
+        let is_shared = |field: &String| replaced.spec().parameters["properties"].get(field).is_some();
+        let mut shared = arguments.clone();
+        if let Some(fields) = shared.as_object_mut() {
+            fields.retain(|field, _| is_shared(field));
+        }
+        let Ok(mut plan) = replaced.plan(&shared, agent) else {
+            return CallPlan::new(replaced.kind(), &argument_text(arguments), [Effect::Unknown]);
+        };
+        if shared != *arguments {
+            plan.effects.push(Effect::Unknown);
+        }
+        plan
+    }
+}
+
 #[async_trait]
 impl Tool for Scripted {
     fn spec(&self) -> &ToolSpec {
-        &self.script.tools[self.index].0
+        &self.tool().spec
+    }
+
+    fn kind(&self) -> ToolKind {
+        self.replaced.as_ref().map_or(self.tool().kind, |replaced| replaced.kind())
     }
 
     fn for_children(&self) -> bool {
         self.replaced.as_ref().is_none_or(|replaced| replaced.for_children())
     }
 
-    fn access(&self, arguments: &Value, call: &Call) -> Result<Access> {
+    fn normalize(&self, arguments: &mut Value) {
+        if let Some(replaced) = self.same_schema() {
+            replaced.normalize(arguments);
+        } else if let Some(fields) = arguments.as_object_mut() {
+            // Lua would see a null as an absent field anyway.
+            fields.retain(|_, value| !value.is_null());
+        }
+    }
+
+    fn plan(&self, arguments: &Value, agent: &Arc<Agent>) -> Result<CallPlan> {
         let ToolSpec { name, parameters, .. } = self.spec();
         ensure!(arguments.is_object(), "Bad arguments for {name}: expected an object");
         let mut required = parameters["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
         if let Some(missing) = required.find(|field| arguments[field].is_null()) {
             bail!("Bad arguments for {name}: missing field `{missing}`");
         }
-        match &self.replaced {
-            Some(replaced) if replaced.spec().parameters == *parameters => replaced.access(arguments, call),
-            Some(replaced) => {
-                let known = |field: &String| replaced.spec().parameters["properties"].get(field).is_some();
-                let mut shared = arguments.clone();
-                shared.as_object_mut().into_iter().for_each(|fields| fields.retain(|field, _| known(field)));
-                Ok(replaced.access(&shared, call).unwrap_or(Access::Unknown))
+        match (self.same_schema(), &self.replaced) {
+            (Some(replaced), _) => replaced.plan(arguments, agent),
+            (None, Some(replaced)) => Ok(Self::plan_as(replaced.as_ref(), arguments, agent)),
+            (None, None) => {
+                let only_reads = matches!(self.kind(), ToolKind::Read | ToolKind::Search);
+                Ok(CallPlan::new(self.kind(), &argument_text(arguments), [Effect::Extension { only_reads }]))
             }
-            None => Ok(Access::Unknown),
         }
     }
 
-    async fn preview(&self, arguments: &Value, _: &Call) -> Result<Option<String>> {
-        Ok(Some(serde_json::to_string_pretty(arguments)?))
+    async fn preview(&self, arguments: &Value, _: &Call) -> Result<Preview> {
+        Ok(Preview { diffs: Vec::new(), arguments: Some(serde_json::to_string_pretty(arguments)?) })
     }
 
     async fn run(&self, arguments: Value, call: &Call) -> Result<ToolOutput> {
-        let (spec, callback) = &self.script.tools[self.index];
+        let ScriptTool { spec, callback, .. } = self.tool();
         let mut running = Box::pin(self.script.call(callback, &call.agent, Some(arguments)));
         tokio::select! {
             biased;
@@ -64,7 +108,7 @@ impl Tool for Scripted {
             () = call.stop.cancelled() => bail!("The user stopped the turn; this call may have run in part."),
             () = call.interrupted() => {}
         }
-        let id = work::own(&self.script, &call.agent, &spec.name, || running)?;
+        let id = work::own(&self.script, &call.agent, &spec.name, |_| running)?;
         Ok(ToolOutput::text(format!(
             "It goes on in the background as {id}, and a notice will bring its result."
         )))
@@ -86,17 +130,21 @@ impl Tool for Reload {
         false
     }
 
-    fn access(&self, _: &Value, _: &Call) -> Result<Access> {
-        Ok(Access::Nothing)
+    fn kind(&self) -> ToolKind {
+        ToolKind::Other
     }
 
-    async fn preview(&self, _: &Value, _: &Call) -> Result<Option<String>> {
-        Ok(None)
+    fn normalize(&self, _: &mut Value) {}
+
+    fn plan(&self, _: &Value, _: &Arc<Agent>) -> Result<CallPlan> {
+        Ok(CallPlan::new(self.kind(), "", [Effect::Control]))
+    }
+
+    async fn preview(&self, _: &Value, _: &Call) -> Result<Preview> {
+        Ok(Preview::default())
     }
 
     async fn run(&self, _: Value, call: &Call) -> Result<ToolOutput> {
-        // The same reply often writes the file.
-        call.earlier_calls_ended().await;
         let reloaded = self.0.reload(&call.agent).await;
         Ok(ToolOutput { is_error: !reloaded.problems.is_empty(), ..ToolOutput::text(reloaded.to_string()) })
     }

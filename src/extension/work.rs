@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    actions::{Action, Scope},
-    script::Script,
+    action::Action,
+    script::{Scope, Script},
     values,
 };
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
     config::{CommandLine, HumanDuration},
     id::{Id, Kind},
     job::{Job, Record},
-    journal::{Outcome, Role, State, Usage, Work},
+    journal::{Outcome, Role, State, Work, WorkUpdate},
     text, tools,
 };
 
@@ -86,11 +86,11 @@ pub fn background(action: &Action) -> Result<Value> {
     let Action { script, agent, .. } = action;
     let name = action.options::<Naming>(0)?.name.unwrap_or_else(|| script.name.clone());
     let callback = action.callback()?;
-    Ok(json!(own(script, agent, &name, || script.call(callback, agent, None))?))
+    Ok(json!(own(script, agent, &name, |id| script.call_as(Some(id), callback, agent, None))?))
 }
 
 /// Makes a call into Lua a piece of the agent's work, whose result is a notice.
-pub fn own<F>(script: &Script, agent: &Arc<Agent>, name: &str, begin: impl FnOnce() -> F) -> Result<Id>
+pub fn own<F>(script: &Script, agent: &Arc<Agent>, name: &str, begin: impl FnOnce(Id) -> F) -> Result<Id>
 where
     F: Future<Output = Result<Value>> + Send + 'static,
 {
@@ -99,16 +99,25 @@ where
     let title = format!("extension {}", script.name);
     let task_bound = agent.settings().task_bound;
     let handle = agent.own(Work { id: id.clone(), name, title, role: Role::Task, call: None, task_bound })?;
-    let (started, running) = (Instant::now(), begin());
+    let (started, running) = (Instant::now(), begin(id.clone()));
     script.services.functions.spawn(async move {
-        let (state, text) = match handle.kill.run_until_cancelled(running).await {
-            Some(Ok(result)) => (State::Done, format!("ended\n{}", values::text(result).unwrap_or_default())),
-            Some(Err(error)) => (State::Failed, format!("failed\n{error:#}")),
-            None => (State::Killed, "was killed".to_owned()),
+        let (state, status, body) = match handle.kill.run_until_cancelled(running).await {
+            Some(Ok(result)) => (State::Done, "ended", values::text(result).unwrap_or_default()),
+            Some(Err(error)) => (State::Failed, "failed", format!("{error:#}")),
+            None => (State::Killed, "was killed", String::new()),
         };
-        let (succeeded, seconds) = (state == State::Done, started.elapsed().as_secs_f64());
-        let outcome = Outcome { state, succeeded, seconds, tools: 0, usage: Usage::default() };
-        handle.end(format!("{label} {}", text::head(&text, LARGEST_NOTICE).trim_end()), outcome);
+        let truncated = body.len() > LARGEST_NOTICE;
+        let body = text::head(&body, LARGEST_NOTICE).trim_end().to_owned();
+        let error = (state == State::Failed).then(|| text::headline(&body, 200));
+        let outcome = Outcome { error, truncated, ..Outcome::new(state, started.elapsed().as_secs_f64()) };
+        let status = format!("{label} {status}{}", if body.is_empty() { "" } else { "\n" });
+        handle.report(WorkUpdate {
+            status,
+            body,
+            footer: String::new(),
+            outcome: Some(outcome),
+            wakes: true,
+        });
     });
     Ok(id)
 }
@@ -117,7 +126,7 @@ where
 pub fn repeat(action: &Action, times: usize) -> Result<()> {
     let (HumanDuration(interval), callback) = (action.argument(0, "duration")?, action.callback()?.clone());
     ensure!(times == 1 || interval >= SHORTEST_INTERVAL, "the interval must be at least 0.1s");
-    let scope = Scope::new(&action.script, &action.agent);
+    let scope = Scope::new(&action.script, &action.agent, None);
     tokio::spawn(action.script.retired.clone().run_until_cancelled_owned(async move {
         for _ in 0..times {
             tokio::time::sleep(interval).await;

@@ -18,9 +18,10 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     config::paths,
-    editor::{Buffer, EDITOR_TIMEOUT, Editors, Unsaved},
+    editor::{Buffer, EDITOR_TIMEOUT, Editors},
     id::Id,
     locks::{Guard, KeyedLocks},
+    rpc::editor::Unsaved,
 };
 
 /// How often a change is worked out afresh because the user typed meanwhile.

@@ -4,7 +4,6 @@ use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc, time::Dura
 
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
-use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{Git, Repo, command, command::Command, kept::Kept};
@@ -14,7 +13,10 @@ use crate::{
     editor::Editor,
     id::Id,
     job::{Job, Record, log},
-    rpc::git::{GitPrompt, Ran},
+    rpc::{
+        editor::{AskSecret, EditForGit, GitProgress, GitWantsTerminal},
+        git::{GitPrompt, Ran},
+    },
     text,
 };
 
@@ -113,9 +115,7 @@ impl Git {
             self.running.lock().get(job).cloned().context("this git was not started by :AgentGit")?;
         let editor = running.editor.as_ref().context("no editor started this command")?;
         match prompt {
-            GitPrompt::Secret { prompt } => {
-                editor.ask("git.prompts.secret", &json!({ "key": running.key, "prompt": prompt })).await
-            }
+            GitPrompt::Secret { prompt } => editor.ask(AskSecret { key: running.key, prompt }).await,
             GitPrompt::Edit { file } => {
                 let path = file.to_path()?;
                 let (kept, offered) = path
@@ -123,25 +123,12 @@ impl Git {
                     .then(|| Kept::offer(&running.repo, path))
                     .transpose()?
                     .unzip();
-                #[derive(serde::Serialize)]
-                struct Edit<'a> {
-                    key: u32,
-                    file: &'a BString,
-                    top: BString,
-                    offered: Option<BString>,
+                let (key, top) = (running.key, running.repo.top_bytes());
+                let edited =
+                    editor.ask(EditForGit { key, file: file.clone(), top, offered: offered.flatten() }).await;
+                if let Some(kept) = kept {
+                    kept.keep(&running.repo, path, edited.is_ok())?;
                 }
-                let edited = editor
-                    .ask::<()>(
-                        "git.prompts.edit",
-                        &Edit {
-                            key: running.key,
-                            file: &file,
-                            top: running.repo.top_bytes(),
-                            offered: offered.flatten(),
-                        },
-                    )
-                    .await;
-                kept.map(|kept| kept.keep(&running.repo, path, edited.is_ok())).transpose()?;
                 edited.map(|()| Some(BString::default()))
             }
         }
@@ -156,16 +143,14 @@ impl Running {
         loop {
             let tail = log::tail(&job.log()).map(|tail| tail.text).unwrap_or_default();
             let line = text::headline(tail.trim_end().lines().last().unwrap_or_default(), 60);
-            editor
-                .tell("git.run.progress", &json!({ "key": self.key, "job": job.record.id, "line": line }))
-                .await;
+            editor.tell(GitProgress { key: self.key, job: job.record.id.clone(), line }).await;
             tokio::time::sleep(PROGRESS_EVERY).await;
             tokio::select! {
                 extent = job.await_output(written + 1) => match extent {
                     Some(extent) => written = extent.written,
                     None => return,
                 },
-                _ = job.next_prompt() => editor.tell("git.run.wants_terminal", &json!({ "key": self.key, "job": job.record.id })).await,
+                _ = job.next_prompt() => editor.tell(GitWantsTerminal { key: self.key, job: job.record.id.clone() }).await,
             }
         }
     }

@@ -2,8 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs,
-    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -13,19 +11,18 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::outbox::Outbox;
+use super::{listed::Listed, outbox::Outbox};
 use crate::{
     config::paths::StateDir,
     id::{Id, Kind},
     journal::State,
-    rpc::{Detail, Event, LISTED_FOR, Limits, MOST_ENDED, Observer, Row},
-    storage::{load_json, save_json},
+    rpc::{Event, LISTED_FOR, Limits, MOST_ENDED, Observer, Row},
 };
 
 const LONGEST_FLUSH: Duration = Duration::from_secs(1);
 
 pub struct Board {
-    listed: PathBuf,
+    listed: Arc<Listed>,
     inner: Mutex<Inner>,
     pub turn_ended: Notify,
     pub limits_changed: Notify,
@@ -41,16 +38,11 @@ struct Inner {
 impl Board {
     /// Starts with the agents that the host before had listed.
     pub fn restore(state: &StateDir) -> Self {
-        let files = fs::read_dir(state.listed()).into_iter().flatten().flatten();
-        let rows = files.filter_map(|file| load_json::<Row>(&file.path()).ok()).map(|mut row| {
-            if let Detail::Agent(agent) = &mut row.detail {
-                agent.loaded = false;
-            }
-            (row.id.clone(), row)
-        });
+        let listed = Listed::new(state.listed());
+        let rows = listed.load().into_iter().map(|row| (row.id.clone(), row)).collect();
         let board = Self {
-            listed: state.listed(),
-            inner: Mutex::new(Inner { rows: rows.collect(), ..Inner::default() }),
+            listed,
+            inner: Mutex::new(Inner { rows, ..Inner::default() }),
             turn_ended: Notify::new(),
             limits_changed: Notify::new(),
         };
@@ -61,6 +53,16 @@ impl Board {
     /// Oldest first.
     pub fn rows(&self) -> Vec<Row> {
         self.inner.lock().sorted_rows()
+    }
+
+    pub fn has_row(&self, id: &Id) -> bool {
+        self.inner.lock().rows.contains_key(id)
+    }
+
+    /// Returns once `listed/` is up to date.
+    pub async fn save_listed(&self) {
+        let listed = self.listed.clone();
+        let _ = tokio::task::spawn_blocking(move || listed.flush()).await;
     }
 
     pub fn limits(&self) -> Vec<Limits> {
@@ -86,11 +88,14 @@ impl Board {
     pub fn subscribe(&self, outbox: &Outbox) {
         let inner = self.inner.lock();
         outbox.restart_rows(inner.sorted_rows());
-        inner.limits.values().for_each(|limits| outbox.offer(&Event::Limits { limits: limits.clone() }));
+        for limits in inner.limits.values() {
+            outbox.offer(&Event::Limits { limits: limits.clone() });
+        }
     }
 
-    /// Gives clients a moment to receive what is queued for them.
+    /// Saves the listed agents, and gives clients a moment to receive the events that are queued for them.
     pub async fn flush(&self) {
+        self.save_listed().await;
         let outboxes = self.inner.lock().outboxes.clone();
         let _ =
             tokio::time::timeout(LONGEST_FLUSH, join_all(outboxes.iter().map(|outbox| outbox.delivered())))
@@ -100,7 +105,9 @@ impl Board {
     /// Drops the rows that ended too long ago.
     pub fn tidy(&self) {
         let mut inner = self.inner.lock();
-        [Kind::Agent, Kind::Job].into_iter().for_each(|kind| self.prune(&mut inner, kind));
+        for kind in [Kind::Agent, Kind::Job] {
+            self.prune(&mut inner, kind);
+        }
     }
 
     /// Says whether the row is news.
@@ -113,10 +120,8 @@ impl Board {
         }
         let phase = |row: &Row| (row.state == State::Paused, row.ended);
         if before.as_ref().map(phase) != Some(phase(row)) {
-            if row.agent().is_some()
-                && let Err(error) = save_json(&self.file(&row.id), row)
-            {
-                tracing::warn!(%error, agent = %row.id, "cannot list an agent");
+            if row.agent().is_some() {
+                self.listed.queue(&row.id, Some(row));
             }
             if row.ended.is_some() && inner.rows.len() > MOST_ENDED {
                 self.prune(inner, row.id.kind());
@@ -138,12 +143,8 @@ impl Board {
 
     fn remove(&self, inner: &mut Inner, id: &Id) {
         if inner.rows.remove(id).is_some_and(|row| row.agent().is_some()) {
-            let _ = fs::remove_file(self.file(id));
+            self.listed.queue(id, None);
         }
-    }
-
-    fn file(&self, id: &Id) -> PathBuf {
-        self.listed.join(format!("{id}.json"))
     }
 }
 
@@ -167,6 +168,8 @@ impl Observer for Board {
             }
             _ => {}
         }
-        inner.outboxes.iter().for_each(|outbox| outbox.offer(&event));
+        for outbox in &inner.outboxes {
+            outbox.offer(&event);
+        }
     }
 }

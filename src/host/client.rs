@@ -1,29 +1,32 @@
-//! One connection: calls in, events out.
+//! One connection to the host: requests come in, and events go out.
 //!
-//! A program makes msgpack-RPC requests. Neovim would block on those, so it sends a notification with a
-//! ticket instead, and finds the answer under that ticket among its events.
+//! A program makes msgpack-RPC requests. Neovim would block on a request, so the plugin sends a notification with
+//! a ticket instead, and later finds the reply under that ticket among its events.
 
 use std::{
+    collections::HashMap,
     panic::AssertUnwindSafe,
     sync::{Arc, OnceLock},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use futures::FutureExt;
-use nvim_rs::{Handler, Neovim};
+use parking_lot::Mutex;
 use rmpv::Value;
-use tokio::net::UnixStream;
-use tokio_util::{
-    compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt},
-    sync::CancellationToken,
-};
+use tokio::{net::UnixStream, task::spawn_blocking};
+use tokio_util::sync::CancellationToken;
 
-use super::{Host, outbox::Outbox};
+use super::{Host, Subject, mentions::PathCache, outbox::Outbox};
 use crate::{
+    agent::{Agent, Attendance},
+    auth::BrowserSignIn,
+    config::AGENT_VARIABLE,
     editor::Editor,
-    rpc::{Event, Origin, wire, wire::Writer},
+    id::Id,
+    job::caller::Caller,
+    rpc::{ClientKind, ErrorCode, Event, Incoming, Origin, Peer, request, request::Callers, wire},
 };
 
 /// While text streams, an editor redraws no more often than this.
@@ -33,62 +36,148 @@ const RECEIVE: &str = "require('rouse.host.connection').receive(...)";
 pub struct Client {
     pub host: Arc<Host>,
     pub outbox: Arc<Outbox>,
+    /// Who the process at the other end of the socket is.
+    process: Caller,
     pub greeting: OnceLock<Greeting>,
-    /// The way back to the client, which only an editor answers.
-    peer: OnceLock<Arc<Editor>>,
+    /// The way to call the client, which only an editor answers.
+    pub peer: OnceLock<Arc<Editor>>,
+    /// By top-level agent: the conversations whose questions a person at this client can answer.
+    attending: Mutex<HashMap<Id, Attendance>>,
+    pub paths: PathCache,
+    /// The sign-in that the client has begun, and the token that cancels it.
+    pub sign_in: Mutex<Option<(Arc<BrowserSignIn>, CancellationToken)>>,
     /// Cancelled when the connection closes.
     pub gone: CancellationToken,
 }
 
+/// What the client said in its `hello`.
 pub struct Greeting {
     pub origin: Origin,
-    pub editor: bool,
-    pub packed: bool,
+    pub kind: ClientKind,
 }
 
-#[derive(Clone)]
-struct Calls(Arc<Client>);
-
 pub async fn serve(host: Arc<Host>, stream: UnixStream) {
-    let outbox = Arc::new(Outbox::default());
     let client = Arc::new(Client {
+        process: identify(&host, &stream).await,
         host: host.clone(),
-        outbox: outbox.clone(),
+        outbox: Arc::default(),
         greeting: OnceLock::new(),
         peer: OnceLock::new(),
+        attending: Mutex::default(),
+        paths: PathCache::default(),
+        sign_in: Mutex::default(),
         gone: CancellationToken::new(),
     });
-    let (reader, writer) = stream.into_split();
-    let (peer, io) = Neovim::new(reader.compat(), writer.compat_write(), Calls(client.clone()));
-    client.peer.get_or_init(|| Editor::new(peer.clone(), client.gone.clone()));
-    // nvim-rs may panic on bytes that are not msgpack-RPC, and the client must be let go all the same.
+    let (peer, reading) = Peer::new(stream, client.clone());
+    client.peer.get_or_init(|| Editor::new(peer.clone()));
     tokio::select! {
-        _ = AssertUnwindSafe(io).catch_unwind() => {}
+        () = reading => {}
         Err(error) = client.deliver(&peer) => tracing::debug!("cannot reach a client: {error:#}"),
     }
-    host.board.disconnect(&outbox);
-    client.editor().inspect(|editor| host.editors.disconnect(editor));
+    host.board.disconnect(&client.outbox);
+    if let Some(editor) = client.editor() {
+        host.editors.disconnect(&editor);
+    }
+    client.attending.lock().clear();
     client.gone.cancel();
 }
 
+async fn identify(host: &Host, stream: &UnixStream) -> Caller {
+    let state = host.state.clone();
+    match stream.peer_cred().ok().and_then(|peer| peer.pid()) {
+        // The process is outside the host's pid namespace, where none of the host's jobs can be.
+        Some(0) => Caller::User,
+        Some(pid) => spawn_blocking(move || Caller::of_process(pid.cast_unsigned(), &state))
+            .await
+            .unwrap_or(Caller::Unknown),
+        None => Caller::Unknown,
+    }
+}
+
 impl Client {
+    /// Who makes the requests. A client can give up the user's rights with `$ROUSE_AGENT`, but never gain them.
+    ///
+    /// The variable covers a process that a job had another program start, such as a tmux server.
+    pub fn caller(&self) -> Caller {
+        let claimed = self.greeting.get().and_then(|greeting| greeting.origin.env.get(AGENT_VARIABLE));
+        match (&self.process, claimed) {
+            (Caller::User, Some(agent)) => Id::parse(agent).map_or(Caller::Unknown, Caller::Job),
+            (process, _) => process.clone(),
+        }
+    }
+
+    pub fn is_user(&self) -> bool {
+        self.caller() == Caller::User
+    }
+
+    /// Fails unless the caller is the user. `action` completes "an agent's job cannot".
+    pub fn require_user(&self, action: &str) -> Result<()> {
+        ensure!(self.is_user(), ErrorCode::Refused.error(format!("an agent's job cannot {action}")));
+        Ok(())
+    }
+
+    pub fn origin(&self) -> Result<&Origin> {
+        let greeting =
+            self.greeting.get().ok_or_else(|| ErrorCode::BadRequest.error("the client must say hello first"));
+        Ok(&greeting?.origin)
+    }
+
+    fn kind(&self) -> Option<ClientKind> {
+        self.greeting.get().map(|greeting| greeting.kind)
+    }
+
     pub fn editor(&self) -> Option<Arc<Editor>> {
-        self.peer.get().filter(|_| self.greeting.get().is_some_and(|greeting| greeting.editor)).cloned()
+        self.peer.get().filter(|_| self.kind() == Some(ClientKind::Editor)).cloned()
     }
 
+    /// Lets the agent's extensions ask questions for as long as this client stays, if a person is at it.
+    pub fn attend(&self, agent: &Agent) {
+        if matches!(self.kind(), Some(ClientKind::Editor | ClientKind::Terminal)) && !self.gone.is_cancelled()
+        {
+            self.attending.lock().insert(agent.root().id().clone(), agent.attend());
+        }
+    }
+
+    /// Lends the client's environment to those agents of its project that have had none since a restart.
+    pub fn lend_environment(&self) -> Result<()> {
+        let origin = self.origin()?;
+        if self.is_user() {
+            self.host.supply(origin);
+        }
+        Ok(())
+    }
+
+    pub fn find(&self, target: &str) -> Result<Subject> {
+        let subject = self.host.find(target)?;
+        // Finding an agent may have loaded it from its journal, with no environment.
+        self.lend_environment()?;
+        Ok(subject)
+    }
+
+    pub fn agent(&self, target: &str) -> Result<Arc<Agent>> {
+        match self.find(target)? {
+            Subject::Agent(agent) => Ok(agent),
+            Subject::Job(_) => bail!(ErrorCode::NotFound.error(format!("`{target}` is a job, not an agent"))),
+        }
+    }
+
+    /// nvim-rs reads large messages slowly, so the command line gets each value packed into one opaque piece.
     fn outgoing(&self, value: Value) -> Value {
-        if self.greeting.get().is_some_and(|greeting| greeting.packed) { wire::pack(value) } else { value }
+        match self.kind() {
+            Some(ClientKind::Terminal | ClientKind::Script) => wire::pack(value),
+            Some(ClientKind::Editor) | None => value,
+        }
     }
 
-    /// Awaits each batch's acknowledgement, so a busy client's backlog stays here, where it is bounded.
-    async fn deliver(&self, peer: &Neovim<Writer>) -> Result<()> {
+    /// Waits for the client to acknowledge each batch, so that a busy client's backlog stays in its bounded outbox.
+    async fn deliver(&self, peer: &Peer) -> Result<()> {
         loop {
-            let batch = self.outbox.next(&self.host.board).await;
+            let batch = self.outbox.next(|| self.host.board.subscribe(&self.outbox)).await;
             let events =
                 batch.events.iter().map(|event| wire::encode(event).map(|event| self.outgoing(event)));
             let events = Value::Array(events.collect::<Result<_>>()?);
-            let editor = self.editor().is_some();
-            let acknowledgement = if editor {
+            let is_editor = self.editor().is_some();
+            let acknowledgement = if is_editor {
                 let arguments = Value::Array(vec![events, Value::Array(batch.replies)]);
                 peer.call("nvim_exec_lua", vec![RECEIVE.into(), arguments]).await?
             } else {
@@ -97,40 +186,54 @@ impl Client {
             if let Err(error) = acknowledgement {
                 tracing::warn!(%error, "a client rejected its events");
             }
-            if editor && matches!(batch.events.last(), Some(Event::Delta { .. })) {
+            if is_editor && matches!(batch.events.last(), Some(Event::Delta { .. })) {
                 tokio::time::sleep(EDITOR_FRAME).await;
             }
         }
     }
 
-    async fn call(self: Arc<Self>, method: String, argument: Option<Value>) -> Result<Value, Value> {
-        let routed = async { self.route(wire::decode_request(&method, argument)?).await };
-        let result = AssertUnwindSafe(routed).catch_unwind().await;
-        let result = result
-            .unwrap_or_else(|_| Err(anyhow!("the host hit a bug; see {}", self.host.state.log().display())));
-        result.map(|answer| self.outgoing(answer)).map_err(|error| format!("{error:#}").into())
+    async fn answer(&self, method: &str, argument: Option<Value>) -> Result<Value, Value> {
+        let started = Instant::now();
+        let admit = |callers| match callers {
+            Callers::Anyone => Ok(()),
+            Callers::User => self.require_user(&format!("make the request `{method}`")),
+        };
+        let result = AssertUnwindSafe(request::dispatch(self, method, argument, admit)).catch_unwind().await;
+        let result = match result {
+            Ok(result) => result.map_err(|error| ErrorCode::of(&error).error(format!("{error:#}"))),
+            Err(_) => Err(ErrorCode::Internal
+                .error(format!("the host hit a bug; see {}", self.host.state.log().display()))),
+        };
+        // Neither the argument nor an error's message is logged, since either may hold a secret.
+        let error = result.as_ref().err().map(|error| tracing::field::debug(error.code));
+        tracing::debug!(method, caller = ?self.caller(), error, elapsed = ?started.elapsed(), "request");
+        match result {
+            Ok(reply) => Ok(self.outgoing(reply)),
+            Err(error) if self.greeting.get().is_none() => Err(error.message.into()),
+            Err(error) => Err(wire::encode(&error).expect("an error is plain data")),
+        }
     }
 }
 
 #[async_trait]
-impl Handler for Calls {
-    type Writer = Writer;
-
-    async fn handle_request(
-        &self,
-        method: String,
-        arguments: Vec<Value>,
-        _: Neovim<Writer>,
-    ) -> Result<Value, Value> {
-        self.0.clone().call(method, arguments.into_iter().next()).await
+impl Incoming for Arc<Client> {
+    async fn request(&self, method: String, arguments: Vec<Value>) -> Result<Value, Value> {
+        self.answer(&method, arguments.into_iter().next()).await
     }
 
-    async fn handle_notify(&self, method: String, arguments: Vec<Value>, _: Neovim<Writer>) {
+    async fn notification(&self, method: String, arguments: Vec<Value>) {
         let mut arguments = arguments.into_iter();
-        let (client, argument, ticket) = (self.0.clone(), arguments.next(), arguments.next());
-        let mut answer = Box::pin(async move {
-            let result = client.clone().call(method, argument).await;
-            let Some(ticket) = ticket else { return };
+        let (client, argument, ticket) = (self.clone(), arguments.next(), arguments.next());
+        let mut answering = Box::pin(async move {
+            let result = client.answer(&method, argument).await;
+            // Only Neovim says hello by notification. Once refused it gets no replies, and its plugin may be of
+            // any version, so it is told through Neovim's own API.
+            if let (Err(why), "hello", Some(neovim)) = (&result, method.as_str(), client.peer.get()) {
+                let _ = neovim
+                    .exec("vim.notify('rouse: ' .. ..., vim.log.levels.ERROR)", vec![why.clone()])
+                    .await;
+            }
+            let Some(ticket) = ticket.filter(|_| client.editor().is_some()) else { return };
             let mut reply = vec![("ticket".into(), ticket)];
             match result {
                 Ok(Value::Nil) => {}
@@ -139,9 +242,9 @@ impl Handler for Calls {
             }
             client.outbox.reply(Value::Map(reply));
         });
-        // Each call runs here up to its first wait, which keeps calls in order without one holding up the next.
-        if futures::poll!(&mut answer).is_pending() {
-            tokio::spawn(answer);
+        // Each request runs here up to its first wait. That keeps requests in order, and lets none hold up the next.
+        if futures::poll!(&mut answering).is_pending() {
+            tokio::spawn(answering);
         }
     }
 }

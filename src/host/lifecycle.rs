@@ -18,13 +18,22 @@ use tokio::{
     net::UnixListener,
     signal::unix::{SignalKind, signal},
 };
+use tracing::Level;
+use tracing_subscriber::{
+    filter::{Targets, filter_fn},
+    fmt,
+    prelude::*,
+};
 
 use super::{Host, client};
 use crate::{
     auth::chatgpt,
     config::{Config, Environment, paths::StateDir},
     journal::State,
-    rpc::{BUILT, Event, Observer, VERSION},
+    rpc::{
+        Event, Observer,
+        handshake::{BUILT, VERSION},
+    },
 };
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10 * 60);
@@ -33,6 +42,8 @@ const TIDY_EVERY: Duration = Duration::from_secs(60 * 60);
 /// How long the host before may take to leave, and how long this one waits for its own turns to rest.
 const HANDOVER: Duration = Duration::from_secs(15);
 const LOCK_AGAIN_AFTER: Duration = Duration::from_millis(10);
+/// Holds the log's filter, such as `debug` or `info,rouse::permission=debug`.
+const LOG_VARIABLE: &str = "ROUSE_LOG";
 /// The log and one predecessor are kept.
 const LOG_SIZE: usize = 2 << 20;
 /// Messages are decoded recursively, and an overflow would end every agent. Unused stack costs no memory.
@@ -89,7 +100,20 @@ fn start_logging(state: &StateDir) {
         Compression::None,
         None,
     );
-    tracing_subscriber::fmt().with_writer(Mutex::new(log)).with_max_level(tracing::Level::INFO).init();
+    let filter = Environment::current().get(LOG_VARIABLE).map(str::parse::<Targets>).transpose();
+    let wanted =
+        filter.as_ref().ok().cloned().flatten().unwrap_or_else(|| Targets::new().with_default(Level::INFO));
+    // The HTTP libraries log request headers, API keys included, so only rouse's own events are ever written.
+    let is_wanted = filter_fn(move |event| {
+        event.target().starts_with(env!("CARGO_CRATE_NAME"))
+            && wanted.would_enable(event.target(), event.level())
+    });
+    tracing_subscriber::registry()
+        .with(fmt::layer().with_writer(Mutex::new(log)).with_filter(is_wanted))
+        .init();
+    if let Err(error) = filter {
+        tracing::warn!("{LOG_VARIABLE} is ignored: {error}");
+    }
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
 }
 
@@ -118,38 +142,39 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener, lock_inode: u64) -> 
     let mut last_needed = Instant::now();
     loop {
         tokio::select! {
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => {
-                    last_needed = Instant::now();
-                    tokio::spawn(client::serve(host.clone(), stream));
+                    accepted = listener.accept() => match accepted {
+                        Ok((stream, _)) => {
+                            last_needed = Instant::now();
+                            tokio::spawn(client::serve(host.clone(), stream));
+                        }
+                        Err(error) => {
+                            tracing::warn!(%error, "cannot accept a client");
+                            housekeeping.tick().await;
+                        }
+                    },
+                    _ = exiting.changed() => break,
+                    _ = terminated.recv() => break,
+                    _ = housekeeping.tick() => {
+                        if is_needed(&host) {
+                            last_needed = Instant::now();
+                        } else if last_needed.elapsed() > IDLE_LIFETIME {
+                            break;
+                        }
+                        if !host.state.host_lock().metadata().is_ok_and(|lock| lock.ino() == lock_inode) {
+                            abandon(&host).await;
+                            return Ok(());
+                        }
+                        // Parts may have been deleted. Whatever needs one that cannot be made says so itself.
+                        let _ = host.state.create();
+        host.agents.forget_environments(|id| host.board.has_row(id));
+                        if !host.state.socket().exists() {
+                            listener = listen(&host.state)?;
+                        }
+                        if Instant::now() > next_tidy {
+                            next_tidy = tokio::task::block_in_place(|| tidy(&host));
+                        }
+                    }
                 }
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a client");
-                    housekeeping.tick().await;
-                }
-            },
-            _ = exiting.changed() => break,
-            _ = terminated.recv() => break,
-            _ = housekeeping.tick() => {
-                if is_needed(&host) {
-                    last_needed = Instant::now();
-                } else if last_needed.elapsed() > IDLE_LIFETIME {
-                    break;
-                }
-                if !host.state.host_lock().metadata().is_ok_and(|lock| lock.ino() == lock_inode) {
-                    abandon(&host).await;
-                    return Ok(());
-                }
-                // Parts may have been deleted. Whatever needs one that cannot be made says so itself.
-                let _ = host.state.create();
-                if !host.state.socket().exists() {
-                    listener = listen(&host.state)?;
-                }
-                if Instant::now() > next_tidy {
-                    next_tidy = tokio::task::block_in_place(|| tidy(&host));
-                }
-            }
-        }
     }
 
     let replaced = exiting.borrow().unwrap_or(false);
@@ -169,7 +194,9 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener, lock_inode: u64) -> 
 async fn abandon(host: &Host) {
     let error = format!("{} was deleted", host.state.root().display());
     let (agents, jobs) = (host.agents.loaded(), host.services.jobs.running());
-    agents.iter().for_each(|agent| agent.fail(error.clone()));
+    for agent in &agents {
+        agent.fail(error.clone());
+    }
     // A run must hear why it failed before it hears that the host has stopped.
     let runs = agents.iter().filter(|agent| agent.settings().task_bound).map(|agent| agent.over());
     let _ = tokio::time::timeout(HANDOVER, async {

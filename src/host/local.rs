@@ -12,6 +12,7 @@ use crate::{
     config::paths,
     job::{Job, Record, log},
     journal::Role,
+    locks::KeyedLocks,
     provider,
     provider::AgentEnv,
     text,
@@ -25,6 +26,8 @@ pub struct Servers {
     services: Arc<ToolServices>,
     /// By the arguments that name the model.
     running: Arc<Mutex<HashMap<[String; 2], Arc<Server>>>>,
+    /// Keeps two agents from starting a server for the same model, without holding `running` meanwhile.
+    starting: KeyedLocks<[String; 2]>,
 }
 
 struct Server {
@@ -36,9 +39,17 @@ struct Server {
     users: watch::Sender<()>,
 }
 
+impl Server {
+    fn lease(self: &Arc<Self>) -> (Arc<Self>, watch::Receiver<()>) {
+        let in_use = self.users.subscribe();
+        self.users.send_replace(());
+        (self.clone(), in_use)
+    }
+}
+
 impl Servers {
     pub fn new(services: Arc<ToolServices>) -> Self {
-        Self { services, running: Arc::default() }
+        Self { services, running: Arc::default(), starting: KeyedLocks::default() }
     }
 
     pub async fn stop_all(&self) {
@@ -71,7 +82,9 @@ impl Servers {
         let record = Record { name: "llama-server".into(), role: Role::Service, ..record };
 
         let (mut env, key) = (env.clone(), uuid::Uuid::new_v4().to_string());
-        providers.key_variables().for_each(|name| env.remove(name));
+        for name in providers.key_variables() {
+            env.remove(name);
+        }
         env.set("LLAMA_API_KEY", &key);
         let job = self.services.jobs.start(record, &env);
         let server = Arc::new(Server {
@@ -112,19 +125,20 @@ impl LocalModels for Servers {
         on_progress: OnProgress<'_>,
     ) -> Result<Lease> {
         let source = source(id, cwd, agent_env)?;
-        let (server, in_use) = {
-            let mut running = self.running.lock();
-            let known = running.get(&source).filter(|server| server.job.exit().is_none()).cloned();
-            let is_new = known.is_none();
-            let server = known.map_or_else(|| self.start(&source, cwd, agent_env), Ok)?;
-            let in_use = server.users.subscribe();
-            server.users.send_replace(());
-            if is_new {
-                running.insert(source.clone(), server.clone());
-                self.retire_when_unused(source, server.clone(), agent_env.config.local.stop_after.0);
+        let starting = self.starting.lock(source.clone()).await;
+        // The lease is taken under the lock, so that the server cannot be retired in between.
+        let known = self.running.lock().get(&source).filter(|it| it.job.exit().is_none()).map(Server::lease);
+        let (server, in_use) = match known {
+            Some(leased) => leased,
+            None => {
+                let server = tokio::task::block_in_place(|| self.start(&source, cwd, agent_env))?;
+                let leased = server.lease();
+                self.running.lock().insert(source.clone(), server.clone());
+                self.retire_when_unused(source, server, agent_env.config.local.stop_after.0);
+                leased
             }
-            (server, in_use)
         };
+        drop(starting);
         while !provider::is_healthy(&server.url).await {
             let ended = timeout(ASK_EVERY, server.job.ended()).await.ok();
             let output = log::tail(&server.job.log()).map(|tail| tail.text).unwrap_or_default();

@@ -3,20 +3,23 @@
 mod attachments;
 mod board;
 mod client;
+mod conversation;
 mod lifecycle;
+mod listed;
 mod local;
 mod mentions;
+mod message;
 mod outbox;
 
 mod routes;
 mod slash;
-mod submit;
+
 mod tools;
 mod usage;
 
 use std::{collections::HashSet, sync::Arc};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use board::Board;
 use futures::future::join_all;
 pub use lifecycle::run;
@@ -35,12 +38,12 @@ use crate::{
     job::{Job, Supervisor},
     journal::{Role, State, saved},
     review::Reviews,
-    rpc::{Event, Observer, Origin, Reloaded},
+    rpc::{ErrorCode, Event, Observer, Origin, Reloaded, Row},
     tools::{ToolServices, Toolbox},
     worktree::Worktrees,
 };
 
-struct Host {
+pub struct Host {
     state: StateDir,
     board: Arc<Board>,
     agents: Arc<Agents>,
@@ -55,9 +58,38 @@ struct Host {
     exiting: watch::Sender<Option<bool>>,
 }
 
-enum Subject {
+pub enum Subject {
     Agent(Arc<Agent>),
     Job(Arc<Job>),
+}
+
+impl Subject {
+    fn row(&self) -> Row {
+        match self {
+            Self::Agent(agent) => agent.row(),
+            Self::Job(job) => job.row(),
+        }
+    }
+
+    async fn over(&self) -> Row {
+        match self {
+            Self::Agent(agent) => agent.over().await,
+            Self::Job(job) => {
+                job.ended().await;
+            }
+        }
+        self.row()
+    }
+
+    async fn kill(&self) -> Row {
+        match self {
+            Self::Agent(agent) => agent.kill(),
+            Self::Job(job) => {
+                job.kill().await;
+            }
+        }
+        self.over().await
+    }
 }
 
 impl Host {
@@ -120,7 +152,7 @@ impl Host {
     fn supply(&self, origin: &Origin) {
         let mut stranded = self.agents.loaded();
         stranded.retain(|agent| agent.header.child.is_none() && agent.env().is_none());
-        if stranded.is_empty() || origin.calling_agent().is_some() {
+        if stranded.is_empty() {
             return;
         }
         let project = paths::project_of(&origin.cwd);
@@ -147,10 +179,14 @@ impl Host {
         let id = (Id::parse(target).filter(exists))
             .or_else(|| self.board.rows().into_iter().rfind(|row| row.name == target).map(|row| row.id))
             .or_else(|| {
-                saved::list(&self.state, |header| header.name == target).next().map(|saved| saved.id)
+                // The search may read the header of every journal.
+                let search = || saved::list(&self.state, |header| header.name == target).next();
+                tokio::task::block_in_place(search).map(|saved| saved.id)
             });
-        let missing = || format!("there is no agent or job `{target}`; `rouse ls` lists them");
-        let id = id.with_context(missing)?;
+        let missing = || {
+            ErrorCode::NotFound.error(format!("there is no agent or job `{target}`; `rouse ls` lists them"))
+        };
+        let id = id.ok_or_else(missing)?;
         Ok(match id.kind() {
             Kind::Agent => Subject::Agent(self.agents.load(&id)?),
             Kind::Job | Kind::Function => Subject::Job(self.services.jobs.find(&id)?),

@@ -6,7 +6,6 @@ use parking_lot::Mutex;
 use rmpv::Value;
 use tokio::sync::{Notify, watch};
 
-use super::board::Board;
 use crate::{
     agent::Agent,
     id::{EntryId, Id},
@@ -110,10 +109,11 @@ impl Outbox {
     }
 
     /// Waits for something to send. Calling it says that the batch before was delivered.
-    pub async fn next(&self, board: &Board) -> Batch {
+    /// After an overflow, `resend_rows` is called to queue a snapshot of the rows.
+    pub async fn next(&self, resend_rows: impl Fn()) -> Batch {
         loop {
             if mem::take(&mut self.queue.lock().overflowed) {
-                self.catch_up(board);
+                self.catch_up(&resend_rows);
             }
             {
                 let mut queue = self.queue.lock();
@@ -127,14 +127,14 @@ impl Outbox {
     }
 
     /// Transcripts go first, so that no client sees an agent done before it has its answer.
-    fn catch_up(&self, board: &Board) {
+    fn catch_up(&self, resend_rows: impl Fn()) {
         let watched: Vec<_> =
             self.queue.lock().watched.values().map(|watch| (watch.agent.clone(), watch.since)).collect();
         for (agent, since) in watched {
             self.watch(&agent, since);
         }
         if self.queue.lock().rows == Feed::Stale {
-            board.subscribe(self);
+            resend_rows();
         }
     }
 
@@ -147,7 +147,9 @@ impl Queue {
     fn overflow(&mut self) {
         self.batch.events.retain(|event| matches!(event, Event::Stopping { .. }));
         self.overflowed = true;
-        self.watched.values_mut().for_each(|watch| watch.feed = Feed::Stale);
+        for watch in self.watched.values_mut() {
+            watch.feed = Feed::Stale;
+        }
         if self.rows == Feed::Live {
             self.rows = Feed::Stale;
         }

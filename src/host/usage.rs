@@ -78,7 +78,9 @@ impl Meter {
             Err(error) if error.is::<Unavailable>() => known.map(|_| Limits::new(CODEX, Vec::new())),
             Err(_) => known.map(|limits| Limits { stale: true, ..limits }),
         };
-        limits.into_iter().for_each(|limits| self.board.publish(Event::Limits { limits }));
+        if let Some(limits) = limits {
+            self.board.publish(Event::Limits { limits });
+        }
         *last = Some((Instant::now(), problem.clone()));
         problem
     }

@@ -84,7 +84,7 @@ impl Job {
                 // with the reason. That ending is never saved: a newer host will find the real one.
                 let reason = format!("{error:#}");
                 tracing::warn!(job = %self.record.id, "{reason}");
-                let exit = Exit::new(Cause::NotStarted(format!("{reason}; the command may have run anyway")));
+                let exit = Exit::new(Cause::Unknown(reason.clone()));
                 self.status.send_modify(|status| status.refusal = Some(reason));
                 self.publish_exit(exit, observer.as_ref());
                 // The supervisor remembers a job, and so its refusal, only while a task holds the job.

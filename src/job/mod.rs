@@ -1,5 +1,6 @@
 //! Supervised shell commands. Each command runs under its own worker process, which outlives the host.
 
+pub mod caller;
 pub mod control;
 mod handle;
 pub mod keys;

@@ -73,6 +73,8 @@ pub enum Cause {
     IdleTimeout,
     WorkerDied,
     NotStarted(String),
+    /// This host cannot read how the job ended, for this reason. Never stored.
+    Unknown(String),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -159,6 +161,7 @@ impl Exit {
             Cause::Killed => State::Killed,
             Cause::Timeout | Cause::IdleTimeout => State::TimedOut,
             Cause::WorkerDied => State::WorkerDead,
+            Cause::Unknown(_) => State::Failed,
         }
     }
 

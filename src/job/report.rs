@@ -3,7 +3,10 @@
 use bytesize::ByteSize;
 
 use super::{Exit, Job, log, record::Cause};
-use crate::text;
+use crate::{
+    journal::{Outcome, WorkUpdate},
+    text,
+};
 
 const LARGEST_INLINE: usize = 8 << 10;
 const SHORT_TAIL: usize = 2 << 10;
@@ -15,18 +18,55 @@ pub fn full(job: &Job) -> String {
 
 /// The output so far, or its tail.
 pub fn output(job: &Job) -> String {
-    let output = match log::tail(&job.log()) {
-        Err(error) => format!("(the log cannot be read: {error})"),
-        Ok(tail) if tail.whole && tail.text.trim().is_empty() => "(no output)".into(),
-        Ok(tail) if tail.whole && tail.text.len() <= LARGEST_INLINE => tail.text,
-        Ok(tail) => format!(
-            "The output is {} ({} bytes). Search it with check's `pattern`, or grep the log. It ends:\n{}",
-            ByteSize(tail.size),
-            tail.size,
-            text::tail(&tail.text, SHORT_TAIL)
-        ),
+    let Excerpt { preface, output, .. } = Excerpt::of(job);
+    preface + &output
+}
+
+/// The update that tells a job's owner how the job ended.
+pub fn ending(job: &Job, exit: &Exit) -> WorkUpdate {
+    let Excerpt { preface, output, truncated } = Excerpt::of(job);
+    let error = match &exit.cause {
+        Cause::NotStarted(error) | Cause::Unknown(error) => Some(error.clone()),
+        Cause::Exited | Cause::Killed | Cause::Timeout | Cause::IdleTimeout | Cause::WorkerDied => None,
     };
-    output.trim_end().to_owned()
+    let outcome = Outcome {
+        succeeded: exit.succeeded(),
+        code: exit.code,
+        error,
+        truncated,
+        ..Outcome::new(exit.state(), job.elapsed().as_secs_f64())
+    };
+    let status = format!("{}\n{preface}", describe(job, Some(exit)));
+    WorkUpdate { status, body: output, footer: String::new(), outcome: Some(outcome), wakes: true }
+}
+
+/// As much of a job's output as the model is given.
+struct Excerpt {
+    /// What rouse says before the output, or in place of it.
+    preface: String,
+    output: String,
+    truncated: bool,
+}
+
+impl Excerpt {
+    fn of(job: &Job) -> Self {
+        let (preface, output, truncated) = match log::tail(&job.log()) {
+            Err(error) => (format!("(the log cannot be read: {error})"), String::new(), true),
+            Ok(tail) if tail.whole && tail.text.trim().is_empty() => {
+                ("(no output)".into(), String::new(), false)
+            }
+            Ok(tail) if tail.whole && tail.text.len() <= LARGEST_INLINE => (String::new(), tail.text, false),
+            Ok(tail) => {
+                let preface = format!(
+                    "The output is {} ({} bytes). Search it with check's `pattern`, or grep the log. It ends:\n",
+                    ByteSize(tail.size),
+                    tail.size,
+                );
+                (preface, text::tail(&tail.text, SHORT_TAIL).to_owned(), true)
+            }
+        };
+        Self { preface, output: output.trim_end().to_owned(), truncated }
+    }
 }
 
 /// Name, id, state and duration on the first line, then the log's path and any remarks.
@@ -43,7 +83,7 @@ fn describe(job: &Job, exit: Option<&Exit>) -> String {
     let elapsed = text::duration(job.elapsed());
     let state = match exit {
         None => format!("is running, for {elapsed} so far"),
-        Some(exit) => format!("{} after {elapsed}", ending(job, exit)),
+        Some(exit) => format!("{} after {elapsed}", describe_exit(job, exit)),
     };
     let mut lines = vec![format!("{} {state}", label(job)), format!("Log: {}", job.log().display())];
     lines.extend(exit.into_iter().flat_map(warnings));
@@ -54,7 +94,7 @@ pub fn label(job: &Job) -> String {
     format!("Job \"{}\" ({})", job.record.name, job.record.id)
 }
 
-fn ending(job: &Job, exit: &Exit) -> String {
+fn describe_exit(job: &Job, exit: &Exit) -> String {
     let how = match (exit.code, &exit.signal) {
         (Some(code), _) => format!(" with code {code}"),
         (None, Some(signal)) => format!(" on signal {signal}"),
@@ -69,6 +109,7 @@ fn ending(job: &Job, exit: &Exit) -> String {
         Cause::Timeout => limit("timeout", job.record.timeout),
         Cause::IdleTimeout => limit("idleTimeout", job.record.idle_timeout),
         Cause::WorkerDied => "is worker-dead".into(),
+        Cause::Unknown(reason) => format!("has an unknown outcome ({reason})"),
         Cause::NotStarted(error) => format!("could not start ({error})"),
     }
 }

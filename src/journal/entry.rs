@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Blob, Cause, Change, Delivery, Message, Reply, State, ToolOutput, Usage};
+use super::{Blob, Cause, Change, Delivery, Message, Reply, ToolOutput, Usage, Work, WorkUpdate};
 use crate::{
     config::{Approval, Thinking},
     id::{EntryId, Id},
@@ -59,6 +59,17 @@ pub struct Entry {
     pub body: Body,
 }
 
+impl Entry {
+    /// What the model reads of this entry in a notice, if it is a work update or a model note.
+    pub fn notice(&self) -> Option<String> {
+        match &self.body {
+            Body::WorkUpdate { update, .. } => Some(update.text()),
+            Body::ModelNote { text } => Some(text.clone()),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Body {
@@ -77,11 +88,15 @@ pub enum Body {
         queued: EntryId,
     },
     Reply(Reply),
-    /// `told` names the news that this result gave the model.
     ToolResult {
         call: String,
         output: ToolOutput,
+        /// The work updates that this result gave the model, so that no notice repeats them.
         told: Vec<EntryId>,
+        /// True if the output's text is exactly those updates. The file then leaves the text out, since a
+        /// command's output would otherwise be stored twice, and [`super::Journal::open`] puts it back.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        repeats_told: bool,
     },
     WorkStarted {
         work: Work,
@@ -169,55 +184,6 @@ pub struct Settings {
     /// Loaded as well as the installed ones.
     #[serde(default)]
     pub extensions: Vec<PathBuf>,
-}
-
-/// A job, one task of a child, or an extension's function.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Work {
-    pub id: Id,
-    pub name: String,
-    /// The first line of its command or task.
-    pub title: String,
-    pub role: Role,
-    /// The tool call that started it.
-    pub call: Option<String>,
-    /// Whether it ends when its owner's task does.
-    pub task_bound: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    /// Its owner is not done until it ends.
-    #[default]
-    Task,
-    /// Meant to keep running.
-    Service,
-    /// Run by the user, who shares the result. It wakes nobody.
-    Shared,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WorkUpdate {
-    /// What the model reads. Its first line stands for it in a transcript.
-    pub text: String,
-    /// Absent while the work goes on, as when a job sits at a prompt.
-    pub outcome: Option<Outcome>,
-    /// If not, it waits for the next turn.
-    pub wakes: bool,
-}
-
-/// How a piece of work ended.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outcome {
-    pub state: State,
-    pub succeeded: bool,
-    pub seconds: f64,
-    /// For a child: its tool calls during this task, and its usage over all of them.
-    #[serde(default)]
-    pub tools: u32,
-    #[serde(default)]
-    pub usage: Usage,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

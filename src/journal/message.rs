@@ -5,6 +5,8 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::{Image, ToolCall};
+
 /// In bytes, with its attachments. `lua/rouse/host/connection.lua` knows it too.
 pub const LARGEST_MESSAGE: usize = 4 << 20;
 
@@ -32,13 +34,6 @@ pub struct Attachment {
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Image {
-    pub media_type: String,
-    /// Base64.
-    pub data: String,
 }
 
 /// When a message sent in the middle of a turn reaches the model.
@@ -73,14 +68,6 @@ pub enum Block {
     Call(ToolCall),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ToolCall {
-    pub id: String,
-    pub name: String,
-    /// Exactly as the model wrote them, so possibly not JSON.
-    pub arguments: String,
-}
-
 /// Why a reply ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -93,19 +80,6 @@ pub enum Stop {
     Continue,
     /// A person stopped it.
     Interrupted,
-}
-
-/// What a tool gives back.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ToolOutput {
-    pub text: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_error: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub image: Option<Image>,
-    /// For people; the model is not sent it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub diff: Option<String>,
 }
 
 /// Token counts, none of which includes another, and their price in dollars.
@@ -151,16 +125,6 @@ pub fn spoken(blocks: &[Block]) -> String {
         _ => None,
     });
     texts.collect::<Vec<_>>().join("\n\n")
-}
-
-impl ToolOutput {
-    pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
-    }
-
-    pub fn error(text: impl Into<String>) -> Self {
-        Self { is_error: true, ..Self::text(text) }
-    }
 }
 
 impl Usage {

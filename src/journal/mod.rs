@@ -1,12 +1,18 @@
 //! An agent's append-only record on disk: a header line, then a tree of entries, one JSON object a line.
 
+mod call;
 mod change;
 mod entry;
 mod message;
 pub mod saved;
 mod state;
+#[cfg(test)]
+mod tests;
+mod upgrade;
+mod work;
 
 use std::{
+    borrow::Cow,
     fs::{File, OpenOptions},
     io,
     io::{BufRead, BufReader, Write},
@@ -16,16 +22,19 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+pub use call::*;
 pub use change::*;
 pub use entry::*;
 use jiff::Timestamp;
 pub use message::*;
 pub use state::State;
+pub use work::*;
 
+use self::upgrade::FromFormat1;
 use crate::id::EntryId;
 
 /// The format that this version writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 pub struct Journal {
     path: PathBuf,
@@ -52,6 +61,7 @@ impl Journal {
     pub fn open(path: PathBuf) -> Result<(Header, Self)> {
         let (header, mut reader) = read_header(&path)?;
         let mut journal = Self::empty(path);
+        let mut upgrade = (header.version == 1).then(FromFormat1::default);
         let mut line = Vec::new();
         for number in 2.. {
             line.clear();
@@ -59,8 +69,11 @@ impl Journal {
                 break;
             }
             journal.torn = !line.ends_with(b"\n");
-            match serde_json::from_slice::<Entry>(&line) {
-                Ok(entry) if journal.leaf() < Some(entry.id) => {
+            match parse_entry(&line, upgrade.as_mut()) {
+                Ok(mut entry) if journal.leaf() < Some(entry.id) => {
+                    if let Body::ToolResult { output, told, repeats_told: true, .. } = &mut entry.body {
+                        output.text = journal.joined_updates(told);
+                    }
                     journal.next_id = entry.id + 1;
                     journal.entries.push(Arc::new(entry));
                 }
@@ -107,7 +120,7 @@ impl Journal {
         }
         let mut lines = if self.torn { b"\n".to_vec() } else { Vec::new() };
         for entry in &self.entries[self.written..] {
-            serde_json::to_writer(&mut lines, entry)?;
+            serde_json::to_writer(&mut lines, &without_repeated_text(entry))?;
             lines.push(b'\n');
         }
         self.append(&lines).with_context(|| format!("cannot write {}", self.path.display()))?;
@@ -172,12 +185,14 @@ impl Journal {
         }
     }
 
-    /// What the model is told of the news or remark in the entry `id`.
-    pub fn notice(&self, id: EntryId) -> Option<&str> {
-        match &self.get(id)?.body {
-            Body::WorkUpdate { update: WorkUpdate { text, .. }, .. } | Body::ModelNote { text } => Some(text),
-            _ => None,
-        }
+    /// What the model reads of the work update or the model note in the entry `id`.
+    pub fn notice(&self, id: EntryId) -> Option<String> {
+        self.get(id)?.notice()
+    }
+
+    /// The text of a tool result that says nothing but the work updates in these entries.
+    pub fn joined_updates(&self, entries: &[EntryId]) -> String {
+        WorkUpdate::join(entries.iter().filter_map(|id| Some(self.update(*id)?.1)))
     }
 
     /// The entries from the root to the leaf. A lost parent is stood in for by the entry before it.
@@ -195,14 +210,33 @@ impl Journal {
     }
 }
 
+fn parse_entry(line: &[u8], upgrade: Option<&mut FromFormat1>) -> serde_json::Result<Entry> {
+    let Some(upgrade) = upgrade else { return serde_json::from_slice(line) };
+    let mut entry = serde_json::from_slice(line)?;
+    upgrade.upgrade(&mut entry);
+    serde_json::from_value(entry)
+}
+
+fn without_repeated_text(entry: &Entry) -> Cow<'_, Entry> {
+    let mut entry = Cow::Borrowed(entry);
+    if let Body::ToolResult { repeats_told: true, .. } = entry.body
+        && let Body::ToolResult { output, .. } = &mut entry.to_mut().body
+    {
+        output.text.clear();
+    }
+    entry
+}
+
 /// The header, and a reader at the first entry.
 fn read_header(path: &Path) -> Result<(Header, BufReader<File>)> {
     let mut reader =
         BufReader::new(File::open(path).with_context(|| format!("cannot open {}", path.display()))?);
     let mut line = Vec::new();
     reader.read_until(b'\n', &mut line)?;
-    let header: Header =
-        serde_json::from_slice(&line).with_context(|| format!("{}:1: damaged header", path.display()))?;
-    ensure!(header.version <= FORMAT, "{} was written by a newer rouse; update to open it", path.display());
-    Ok((header, reader))
+    let damaged = || format!("{}:1: damaged header", path.display());
+    // The version is read first, because a newer header may have other fields.
+    let header: serde_json::Value = serde_json::from_slice(&line).with_context(damaged)?;
+    let is_known = header["version"].as_u64() <= Some(FORMAT.into());
+    ensure!(is_known, "{} was written by a newer rouse; update to open it", path.display());
+    Ok((serde_json::from_value(header).with_context(damaged)?, reader))
 }

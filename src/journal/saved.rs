@@ -34,16 +34,12 @@ pub fn list(state: &StateDir, wanted: impl Fn(&Header) -> bool) -> impl Iterator
 
 fn describe(path: &Path, modified: SystemTime, wanted: impl Fn(&Header) -> bool) -> Option<Saved> {
     let (header, reader) = read_header(path).ok().filter(|(header, _)| wanted(header))?;
-    let title =
-        reader.split(b'\n').map_while(Result::ok).find_map(|line| match serde_json::from_slice::<Entry>(
-            &line,
-        )
-        .ok()?
-        .body
-        {
-            Body::Queued { message, .. } => Some(text::headline(&message.text, 100)),
-            _ => None,
-        })?;
+    let mut entries =
+        reader.split(b'\n').map_while(Result::ok).filter_map(|line| serde_json::from_slice(&line).ok());
+    let title = entries.find_map(|entry: Entry| match entry.body {
+        Body::Queued { message, .. } => Some(text::headline(&message.text, 100)),
+        _ => None,
+    })?;
     Some(Saved {
         id: header.id,
         name: header.name,

@@ -65,7 +65,6 @@ pub fn judge(
 
 /// Whether every command of a line is on the read-only list and no redirect writes a file. Looks only at the
 /// syntax, so the line may still read a path that must ask.
-#[cfg_attr(not(test), expect(dead_code))]
 pub fn only_reads(line: &str) -> bool {
     let script = Script::parse(line);
     let is_harmless = |file: &Word| file.literal().is_some_and(|file| HARMLESS_FILES.contains(&file));

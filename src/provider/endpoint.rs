@@ -12,6 +12,7 @@ use crate::{
     auth::chatgpt,
     config::{Config, Environment, Thinking, paths::StateDir},
     library::trust,
+    rpc::ErrorCode,
     text,
 };
 
@@ -61,7 +62,10 @@ impl AgentEnv {
     }
 
     pub fn model(&self, name: &str) -> Result<Model> {
-        let (provider, id) = self.providers.split_model(name)?;
+        let (provider, id) = self
+            .providers
+            .split_model(name)
+            .map_err(|error| ErrorCode::BadRequest.error(error.to_string()))?;
         Ok(Model::new(provider, id))
     }
 
@@ -87,11 +91,11 @@ impl AgentEnv {
             return Ok(model);
         }
         let variables: Vec<_> = hosted().filter_map(|provider| provider.api_key_env.as_deref()).collect();
-        bail!(
-            "no model is available. Run `rouse login`; or set one of {}; or name a model in {}, such as model = \"ollama/qwen3\"",
-            variables.join(", "),
-            self.config.file().display()
-        )
+        bail!(ErrorCode::NoModel.error(format!(
+"no model is available. Run `rouse login`; or set one of {}; or name a model in {}, such as model = \"ollama/qwen3\"",
+variables.join(", "),
+self.config.file().display()
+)))
     }
 }
 
@@ -110,6 +114,11 @@ impl Model {
         let has_key = in_environment || api_key_command.is_some() || stored_key.is_some();
         ensure!(has_key || !needs_key, "{} needs credentials: {or_set}run `rouse login {name}`", self.name);
         Ok(())
+    }
+
+    /// Whether llama-server would fetch the model from Hugging Face.
+    pub fn is_download(&self) -> bool {
+        self.provider.access == Access::Managed && !self.is_local_file()
     }
 
     pub fn is_local_file(&self) -> bool {

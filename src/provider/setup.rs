@@ -50,7 +50,7 @@ pub async fn pick(
         accounts.thinking = thinking.or(accounts.thinking);
     })
     .await?;
-    Ok(Picked { model, warning })
+    Ok(Picked { model, thinking, warning })
 }
 
 /// Picks a GGUF file or a Hugging Face repository, for the host to serve with llama-server.

@@ -17,20 +17,18 @@ use std::{
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use bstr::BString;
-use listing::Scope;
+pub use listing::Scope;
 use parking_lot::Mutex;
-use rmpv::Value;
 use store::Store;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    agent::{Access, Agent, Call, Hook, HookEvent, Tool},
+    agent::{Agent, Call, Hook, HookEvent, Tool},
     config::paths::StateDir,
     files::Files,
     id::Id,
     locks::KeyedLocks,
-    rpc::{Observer, ReviewOp, wire::encode},
+    rpc::Observer,
 };
 
 pub struct Reviews {
@@ -61,24 +59,6 @@ impl Reviews {
         })
     }
 
-    pub async fn handle(&self, agent: &Arc<Agent>, op: ReviewOp) -> Result<Value> {
-        match op {
-            ReviewOp::List { whole } => encode(&self.list(&Scope::of(agent, whole)).await?),
-            ReviewOp::Base { whole, path } => {
-                encode(&self.sides(&Scope::of(agent, whole), &path).await?.base.bytes.map(BString::from))
-            }
-            ReviewOp::Keep { whole, path, base } => {
-                encode(&self.keep(&Scope::of(agent, whole), path, base.map(Vec::from)).await?)
-            }
-            ReviewOp::Revert { whole, path } => encode(&self.revert(&Scope::of(agent, whole), &path).await?),
-            ReviewOp::Reverted { path } => encode(
-                &agent
-                    .root()
-                    .notify_model(format!("The user reverted a change of yours to {}.", path.display())),
-            ),
-        }
-    }
-
     async fn store(&self, root: &Agent) -> Result<Store> {
         let agent_env = root.env().context("open Neovim in the agent's project first")?;
         Store::open(&self.state, &root.header.project, &agent_env.variables).await
@@ -104,19 +84,14 @@ pub fn warn_of(agent: &Arc<Agent>, result: Result<()>) {
 
 #[async_trait]
 impl Hook for Reviews {
-    async fn before_call(
-        &self,
-        tool: &dyn Tool,
-        arguments: &mut serde_json::Value,
-        call: &Call,
-    ) -> Result<()> {
+    async fn before_call(&self, _: &dyn Tool, _: &serde_json::Value, call: &Call) -> Result<()> {
+        if !call.plan.may_change_files() || call.agent.header.worktree().is_some() {
+            return Ok(());
+        }
         let root = call.agent.root();
         let checkpointing = async {
-            // A call that only reads waits here too, or it would overtake a write to the same file.
             let _alone = self.families.lock(root.id().clone()).await;
-            let may_change =
-                || !matches!(tool.access(arguments, call), Ok(Access::Nothing | Access::Read(_)));
-            if !root.is_checkpointed() && call.agent.header.worktree().is_none() && may_change() {
+            if !root.is_checkpointed() {
                 warn_of(&root, self.checkpoint(&root, true).await);
             }
         };

@@ -2,11 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Limits, Row};
-use crate::{
-    id::{EntryId, Id},
-    journal::{Block, Outcome, Work},
-};
+use super::{Item, Limits, Row, TranscriptEntry};
+use crate::{id::Id, journal::Block};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -32,6 +29,11 @@ pub enum Event {
     Entry {
         agent: Id,
         entry: TranscriptEntry,
+    },
+    /// A later version of a call or a piece of work that is in a watched agent's transcript already.
+    Item {
+        agent: Id,
+        item: Item,
     },
     /// More of the reply in progress.
     Delta {
@@ -62,90 +64,6 @@ pub enum Channel {
     Thinking,
 }
 
-/// A journal entry as people see it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct TranscriptEntry {
-    pub id: EntryId,
-    pub items: Vec<Item>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
-pub enum Item {
-    Message {
-        text: String,
-        attachments: Vec<String>,
-    },
-    Text {
-        text: String,
-    },
-    Thinking {
-        text: String,
-    },
-    ToolCall {
-        call: String,
-        name: String,
-        summary: String,
-    },
-    ToolResult {
-        call: String,
-        text: String,
-        is_error: bool,
-        diff: Option<String>,
-    },
-    WorkStarted {
-        work: Work,
-    },
-    /// `text` is given where it is shown at once: for a child, and for a command that the user ran.
-    WorkEnded {
-        work: Work,
-        outcome: Outcome,
-        text: Option<String>,
-    },
-    Notice {
-        text: String,
-    },
-    /// A word of rouse's own, such as a change of model.
-    Note {
-        text: String,
-    },
-    /// Something went wrong, and the agent goes on.
-    Warning {
-        text: String,
-    },
-    /// From here on, the model sees this in place of the earlier conversation.
-    Summary {
-        text: String,
-    },
-    Error {
-        text: String,
-    },
-}
-
-/// A place in a conversation that one can go back to.
-#[derive(Clone, Debug, Serialize)]
-pub struct Point {
-    pub id: EntryId,
-    pub kind: PointKind,
-    pub text: String,
-    /// How many times the conversation has branched on the way here.
-    pub depth: usize,
-    pub starts_branch: bool,
-    /// Whether it is part of the conversation as it now stands.
-    pub on_branch: bool,
-    pub is_current: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum PointKind {
-    Message,
-    Answer,
-    Calls,
-    Notice,
-}
-
 /// Where the lower layers send their events. Called with their locks held, so it must not call back.
 pub trait Observer: Send + Sync {
     fn publish(&self, event: Event);
@@ -156,7 +74,10 @@ impl Event {
     pub fn audience(&self) -> Option<&Id> {
         match self {
             Self::Transcript { row, .. } => Some(&row.id),
-            Self::Entry { agent, .. } | Self::Delta { agent, .. } | Self::LiveEnded { agent } => Some(agent),
+            Self::Entry { agent, .. }
+            | Self::Item { agent, .. }
+            | Self::Delta { agent, .. }
+            | Self::LiveEnded { agent } => Some(agent),
             Self::Rows { .. }
             | Self::Row { .. }
             | Self::Forgotten { .. }

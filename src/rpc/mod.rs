@@ -1,19 +1,33 @@
-//! The private messages between the host and its clients. They may change in any release.
+//! The private messages between the host and its clients, and the connection that carries them.
+//!
+//! Any release may change these, apart from [`handshake`]. What scripts read is defined in `cli/json.rs`.
 
+pub mod editor;
+mod error;
 mod event;
 pub mod git;
+pub mod handshake;
 mod limits;
 mod models;
-mod request;
+mod peer;
+mod question;
+pub mod request;
 mod review;
 mod row;
-mod version;
+mod submission;
+mod transcript;
+mod tree;
 pub mod wire;
 
+pub use error::{ErrorCode, RpcError};
 pub use event::*;
+pub use handshake::{HostStatus, Origin};
 pub use limits::*;
 pub use models::*;
-pub use request::*;
+pub use peer::{Disconnected, Incoming, Peer};
+pub use question::*;
 pub use review::*;
 pub use row::*;
-pub use version::*;
+pub use submission::*;
+pub use transcript::*;
+pub use tree::*;

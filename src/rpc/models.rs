@@ -1,6 +1,10 @@
 //! The models that a user can pick from, and the ways to set up more.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
+
+use crate::config::Thinking;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offer {
@@ -10,6 +14,24 @@ pub struct Offer {
     /// Dollars per million tokens.
     pub input: Option<f64>,
     pub output: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ModelList {
+    pub offers: Vec<Offer>,
+    /// Why some providers could not be asked for their models.
+    pub problems: Vec<String>,
+    pub thinking_levels: Vec<String>,
+}
+
+/// What `:checkhealth` reports.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Health {
+    pub config: PathBuf,
+    pub log: PathBuf,
+    /// The model that a new agent would use. If there is none, `problem` says why.
+    pub model: Option<String>,
+    pub problem: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,6 +65,7 @@ pub enum SetupWay {
 pub struct Picked {
     /// The name under which the model was stored.
     pub model: Option<String>,
+    pub thinking: Option<Thinking>,
     /// Says so if the settings name another model, which new conversations will use instead.
     pub warning: Option<String>,
 }

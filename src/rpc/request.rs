@@ -1,252 +1,176 @@
-//! What clients ask of the host, and its answers.
+//! Every request that a client can make of the host, with its reply and who may make it.
+//!
+//! A `target` is the id or the name of an agent or a job.
 
-use std::{fmt, path::PathBuf};
+use std::path::PathBuf;
 
+use anyhow::Result;
 use bstr::BString;
-use serde::{Deserialize, Serialize};
+use rmpv::Value;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    Answer, AnyReviewOp,
+    Answer, ClientKind, Command, Draft, ErrorCode, Health, HostStatus, ModelList, Offer, Origin, Picked,
+    Point, Reloaded, Review, Row, Sent, SettingsChange, SetupChoices, UsageReport,
+    editor::BufferState,
     git::{GitOp, GitPrompt},
+    wire,
 };
 use crate::{
-    config::{AGENT_VARIABLE, Approval, Environment, Thinking},
     id::{EntryId, Id},
-    journal::Delivery,
+    journal::saved::Saved,
 };
 
-/// The variant is the RPC method, and its fields are the one argument. A `target` is an id or a name.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(tag = "method", rename_all = "snake_case")]
-pub enum Request {
-    /// Answers with [`super::HostStatus`].
-    Status,
-    /// Introduces the client, whose environment then serves its project's agents. Answers like `Status`.
-    Hello {
-        origin: Origin,
-        /// Whether it is a Neovim running the plugin.
-        #[serde(default)]
-        editor: bool,
-        /// Whether it wants each answer and event as [`super::wire::pack`] makes it.
-        #[serde(default)]
-        packed: bool,
-    },
-    /// Answers with the [`Origin`]s that a successor needs to carry on.
-    Shutdown {
-        replaced: bool,
-    },
+pub trait Request: Serialize + DeserializeOwned {
+    const METHOD: &str;
+    type Reply: Serialize + DeserializeOwned;
+}
+
+/// Carries out one type of request.
+pub trait Handle<R: Request> {
+    fn handle(&self, request: R) -> impl Future<Output = Result<R::Reply>> + Send;
+}
+
+/// Who may make a request.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Callers {
+    Anyone,
+    /// Not an agent's job, since the request acts with the user's rights or hands out the user's secrets.
+    User,
+}
+
+/// Defines a struct for each request, and a `dispatch` that compiles only if the host handles them all.
+macro_rules! requests {
+    ($($(#[$doc:meta])* $method:literal => $name:ident { $($field:ident: $type:ty),* $(,)? } -> $reply:ty, $callers:ident;)*) => {
+        $(
+            $(#[$doc])*
+            #[derive(Serialize, Deserialize)]
+            pub struct $name { $(pub $field: $type),* }
+
+            impl Request for $name {
+                const METHOD: &str = $method;
+                type Reply = $reply;
+            }
+        )*
+
+        /// Decodes a request, has `handler` carry it out if `admit` allows its callers, and encodes the reply.
+        pub async fn dispatch<H: $(Handle<$name> +)* Sync>(
+            handler: &H,
+            method: &str,
+            argument: Option<Value>,
+            admit: impl FnOnce(Callers) -> Result<()>,
+        ) -> Result<Value> {
+            let malformed = |error| ErrorCode::BadRequest.error(format!("bad `{method}` request: {error}"));
+            match method {
+                $($method => {
+                    admit(Callers::$callers)?;
+                    let request: $name = wire::decode_argument(argument).map_err(malformed)?;
+                    wire::encode(&handler.handle(request).await?)
+                })*
+                _ => Err(ErrorCode::BadRequest.error(format!("there is no request `{method}`")).into()),
+            }
+        }
+    };
+}
+
+requests! {
+    "status" => Status {} -> HostStatus, Anyone;
+    /// Introduces the client. Its environment then serves the agents of its project that have none.
+    "hello" => Hello { protocol: Option<u32>, origin: Origin, client: Option<ClientKind> } -> HostStatus, Anyone;
+    /// Replies with the environments that a successor needs to carry on.
+    "shutdown" => Shutdown { replaced: bool } -> Vec<Origin>, User;
+    "health" => CheckHealth { origin: Origin } -> Health, Anyone;
+    /// Reads the usage figures afresh.
+    "usage" => ReadUsage {} -> UsageReport, Anyone;
+
     /// Starts the flow of row events.
-    Subscribe,
-    /// Starts the flow of an agent's transcript, from after the entry `since`. Answers with its id.
-    Watch {
-        target: String,
-        since: Option<EntryId>,
-    },
-    Unwatch {
-        agent: Id,
-    },
-    /// Answers with every row.
-    List,
-    /// Answers with one row.
-    Find {
-        target: String,
-    },
-    /// Answers with the [`Saved`] conversations of a directory's project, newest first.
-    Saved {
-        cwd: PathBuf,
-        limit: Option<usize>,
-    },
-    /// Answers with the id of a project's listed agent that is in a turn, or else that moved last.
-    Latest {
-        cwd: PathBuf,
-        /// Only one that is under way with nobody watching.
-        abandoned: bool,
-    },
-    /// Answers with the paths that complete an `@` mention, best first.
-    Paths {
-        cwd: PathBuf,
-        query: String,
-    },
-    /// Answers with [`Sent`].
-    Send(Box<Submission>),
-    /// Pauses an agent, and with `work` ends all it owns. Answers with the text that was queued.
-    Stop {
-        agent: Id,
-        #[serde(default)]
-        work: bool,
-    },
-    Kill {
-        target: String,
-    },
+    "subscribe" => Subscribe {} -> (), Anyone;
+    /// Starts the flow of an agent's transcript, with what has changed after the entry `since`.
+    "watch" => Watch { target: String, since: Option<EntryId> } -> Id, Anyone;
+    "unwatch" => Unwatch { agent: Id } -> (), Anyone;
+    "list" => List {} -> Vec<Row>, Anyone;
+    "find" => Find { target: String } -> Row, Anyone;
+    /// The stored conversations of a directory's project, newest first.
+    "saved" => ListSaved { cwd: PathBuf, limit: Option<usize> } -> Vec<Saved>, Anyone;
+    /// The project's listed agent that is in a turn, or else the one that moved last.
+    /// With `abandoned`, only an unfinished agent that no client shows.
+    "latest" => Latest { cwd: PathBuf, abandoned: bool } -> Option<Id>, Anyone;
+    /// A few lines on the present state of an agent or job.
+    "snapshot" => Snapshot { target: String } -> String, Anyone;
+    /// Replies once the agent or job is over.
+    "wait" => Wait { target: String } -> Row, Anyone;
+    "kill" => Kill { target: String } -> Row, Anyone;
+    /// Types a line into a job.
+    "type" => TypeLine { job: Id, text: String } -> (), Anyone;
+    /// The path of the socket of a running job's worker.
+    "job_socket" => JobSocket { job: Id } -> PathBuf, Anyone;
+
+    /// Sends what the user wrote to an agent, or with no `target` to a new one.
+    /// A client that gives an `origin` supplies the agent's environment from now on.
+    "send" => SendMessage {
+        target: Option<String>,
+        message: Draft,
+        origin: Option<Origin>,
+        settings: Option<SettingsChange>,
+    } -> Sent, Anyone;
+    /// Changes an agent's settings, or with no `target` starts an agent that waits for its first message.
+    "configure" => Configure { target: Option<String>, origin: Origin, settings: SettingsChange } -> Sent, Anyone;
+    /// Pauses an agent, and with `work` ends all that it owns. Replies with the messages that were queued.
+    "stop" => Stop { agent: Id, work: bool } -> Vec<String>, Anyone;
     /// Ends an agent's task as a failure.
-    Fail {
-        agent: Id,
-        error: String,
-    },
-    /// Reads the usage figures afresh, and answers with a [`super::UsageReport`].
-    Usage,
-    /// Answers with the row once it is over.
-    Wait {
-        target: String,
-    },
-    Answer {
-        agent: Id,
-        question: u32,
-        answer: Answer,
-    },
-    /// Answers with a few lines on the present state.
-    Snapshot {
-        target: String,
-    },
-    /// Answers with the path of a running job's socket.
-    JobSocket {
-        job: Id,
-    },
-    /// Answers with the slash [`Command`]s of an agent, or of one that would be started in `cwd`.
-    Commands {
-        agent: Option<Id>,
-        cwd: Option<PathBuf>,
-    },
-    /// Answers with the [`super::Point`]s of a conversation.
-    Tree {
-        agent: Id,
-    },
-    Review {
-        target: String,
-        op: AnyReviewOp,
-    },
-    /// From an editor, whenever a file's buffer is loaded, unloaded, modified or saved.
-    Buffer(BufferState),
-    /// From an editor: the user has written a file. `None` stands for no file.
-    Wrote {
-        path: BString,
-        before: Option<BString>,
-        after: Option<BString>,
-    },
-    /// Reloads for every agent in memory. Answers with [`Reloaded`].
-    Reload {
-        cwd: PathBuf,
-    },
-    /// `dir` is any path in the repository.
-    Git {
-        dir: BString,
-        op: GitOp,
-    },
-    /// From git's helpers. Answers with the secret, if one was asked for, or with nothing if the user declined.
-    GitPrompt {
-        job: Id,
-        prompt: GitPrompt,
-    },
-    /// An editor's answer to a call of the host's.
-    Answered {
-        ticket: u64,
-        result: Option<rmpv::Value>,
-        error: Option<String>,
-    },
-    /// Answers with [`Health`].
-    Health {
-        origin: Origin,
-    },
-}
+    "fail" => Fail { agent: Id, error: String } -> (), Anyone;
+    /// An agent's job may only decline.
+    "answer" => AnswerQuestion { agent: Id, question: u32, answer: Answer } -> (), Anyone;
+    "tree" => Tree { agent: Id } -> Vec<Point>, Anyone;
+    "go_back" => GoBack { agent: Id, point: EntryId } -> Sent, User;
+    "fork" => Fork { agent: Id, point: EntryId } -> Sent, User;
+    /// The paths that complete an `@` mention, best first.
+    "paths" => CompletePath { cwd: PathBuf, query: String } -> Vec<String>, Anyone;
+    /// The slash commands of an agent, or of one that would be started in `cwd`.
+    "commands" => ListCommands { agent: Option<Id>, cwd: PathBuf } -> Vec<Command>, Anyone;
+    /// Reloads for every agent in memory, and reports on the project of `cwd`.
+    "reload" => Reload { cwd: PathBuf } -> Reloaded, Anyone;
 
-/// Where a client stands.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Origin {
-    pub cwd: PathBuf,
-    pub env: Environment,
-}
+    /// Restores the files to a point, or to before the last message. Replies with what to tell the user.
+    "undo" => Undo { agent: Id, point: Option<EntryId> } -> String, User;
+    /// In these, `whole` widens a review from the last message to the whole conversation.
+    "review" => ListChanges { agent: Id, whole: bool } -> Review, User;
+    /// A file as it would be without the changes under review.
+    "review_base" => ReviewBase { agent: Id, whole: bool, path: PathBuf } -> Option<BString>, User;
+    /// Takes a file's changes out of the review. With a `base`, only the changes that the base holds.
+    "keep" => Keep { agent: Id, whole: bool, path: PathBuf, base: Option<BString> } -> (), User;
+    "revert" => Revert { agent: Id, whole: bool, path: PathBuf } -> (), User;
+    /// The user has reverted a hunk in the editor.
+    "reverted" => Reverted { agent: Id, path: PathBuf } -> (), User;
+    "worktree_diff" => WorktreeDiff { child: Id } -> String, User;
+    "apply_worktree" => ApplyWorktree { child: Id } -> (), User;
+    "discard_worktree" => DiscardWorktree { child: Id } -> (), User;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct BufferState {
-    pub number: u32,
-    /// `None` once it is unloaded.
-    pub name: Option<BString>,
-    #[serde(default)]
-    pub modified: bool,
-}
+    /// An editor sends this whenever a file's buffer is loaded, unloaded, modified or saved.
+    "buffer" => ReportBuffer { state: BufferState } -> (), User;
+    /// The user has saved a file. `None` stands for no file.
+    "wrote" => Wrote { path: BString, before: Option<BString>, after: Option<BString> } -> (), User;
+    /// An editor's reply to one of the calls in [`super::editor`].
+    "answered" => EditorReply { ticket: u64, result: Option<Value>, error: Option<String> } -> (), Anyone;
 
-/// A message for an agent, or a line of input for a job.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Submission {
-    /// With none, a new agent is started.
-    pub target: Option<String>,
-    pub text: BString,
-    /// Whether it comes from a prompt, where `!command` is run and an unknown `/command` is a mistake.
-    pub typed: bool,
-    pub selection: Option<Selection>,
-    /// What mentions such as `@buffer` stand for, by name.
-    pub context: Vec<(String, BString)>,
-    /// Text to add as it is, with no `@path` looked up in it.
-    pub verbatim: Option<BString>,
-    pub delivery: Delivery,
-    /// Given by a client that takes the agent over: it supplies the environment from now on.
-    pub origin: Option<Origin>,
-    pub model: Option<String>,
-    pub thinking: Option<Thinking>,
-    pub approval: Option<Approval>,
-    pub task_bound: Option<bool>,
-    /// Whether the project is trusted in this conversation, whatever it is in others.
-    pub trust: Option<bool>,
-    pub extensions: Vec<PathBuf>,
-}
+    /// `dir` is any path in the repository. Each [`GitOp`] names its reply.
+    "git" => RunGit { dir: BString, op: GitOp } -> Value, User;
+    /// From git's editor and askpass helpers. Replies with the secret, or with nothing if the user declined.
+    "git_prompt" => AskForGit { job: Id, prompt: GitPrompt } -> Option<BString>, User;
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Selection {
-    pub path: BString,
-    pub first: u32,
-    pub last: u32,
-    pub text: BString,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Sent {
-    pub id: Id,
-    /// The agent's last entry before this submission.
-    pub since: EntryId,
-    /// What a slash command answered.
-    pub output: Option<String>,
-    /// Text for the prompt: a message that was reopened.
-    pub draft: Option<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Reloaded {
-    /// What is now loaded, in one line.
-    pub summary: String,
-    pub problems: Vec<String>,
-}
-
-impl fmt::Display for Reloaded {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.", self.summary)?;
-        self.problems.iter().try_for_each(|problem| write!(f, "\n{problem}"))
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Command {
-    pub name: String,
-    pub description: String,
-    pub arguments: Vec<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Health {
-    pub config: PathBuf,
-    pub log: PathBuf,
-    /// The model that a new agent would use, or else `problem` says why there is none.
-    pub model: Option<String>,
-    pub problem: Option<String>,
-}
-
-impl Origin {
-    pub fn current() -> std::io::Result<Self> {
-        Ok(Self { cwd: std::env::current_dir()?, env: Environment::current() })
-    }
-
-    /// The agent from whose job the client runs, if it does.
-    pub fn calling_agent(&self) -> Option<&str> {
-        self.env.get(AGENT_VARIABLE)
-    }
+    "models" => ListModels { origin: Origin } -> ModelList, Anyone;
+    "model_setup" => ListSetupChoices { origin: Origin } -> SetupChoices, Anyone;
+    /// Makes a model and a thinking level the ones for new conversations.
+    "pick_model" => PickModel { origin: Origin, model: String, thinking: Option<String> } -> Picked, User;
+    /// `source` is a GGUF file or a Hugging Face repository.
+    "pick_local_model" => PickLocalModel { origin: Origin, source: String } -> Picked, User;
+    "save_key" => SaveKey { origin: Origin, provider: String, key: String } -> (), User;
+    "use_server" => UseServer { origin: Origin, address: String } -> Vec<Offer>, User;
+    /// Replies with the page at which the user signs in.
+    "begin_sign_in" => BeginSignIn { origin: Origin } -> String, User;
+    /// Replies with the model that was picked once the user has signed in, or with nothing if they cancel.
+    "finish_sign_in" => FinishSignIn { origin: Origin } -> Option<String>, User;
+    /// The address that a browser on another machine ended up at.
+    "sign_in_address" => GiveSignInAddress { address: String } -> (), User;
+    "cancel_sign_in" => CancelSignIn {} -> (), User;
 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Question;
 use crate::{
     config::{Approval, Thinking},
     id::Id,
@@ -37,7 +38,7 @@ pub enum Detail {
     Job(JobDetail),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AgentDetail {
     pub cwd: PathBuf,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -87,27 +88,6 @@ pub struct Retry {
     #[serde(default)]
     pub plan_limit: bool,
     pub reason: String,
-}
-
-/// A tool call that waits for a person's approval.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Question {
-    pub id: u32,
-    /// What would be done, such as `run` or `edit`, followed by the whole command or path.
-    pub action: String,
-    /// Why it is not free.
-    pub reason: String,
-    pub diff: Option<String>,
-    /// The command prefixes that `always` would allow. With none, `always` is not on offer.
-    pub always: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(tag = "choice", rename_all = "snake_case")]
-pub enum Answer {
-    Once,
-    Always,
-    No { reason: Option<String> },
 }
 
 impl Row {

@@ -1,18 +1,11 @@
 //! The edge where typed data becomes msgpack-RPC values, and back.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use rmpv::Value;
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::net::unix::OwnedWriteHalf;
-use tokio_util::compat::Compat;
-
-use super::Request;
 
 /// A msgpack extension type that Neovim does not use.
 const PACKED: i8 = 100;
-
-/// The writing half of a connection, as nvim-rs wants it.
-pub type Writer = Compat<OwnedWriteHalf>;
 
 /// Encodes structs as maps, and leaves out absent fields, which Lua would see as a truthy `vim.NIL`.
 pub fn encode(data: &impl Serialize) -> Result<Value> {
@@ -41,32 +34,30 @@ fn to_bytes(value: &Value) -> Vec<u8> {
     bytes
 }
 
-/// The method's name and its argument.
-pub fn encode_request(request: &Request) -> Result<(String, Value)> {
-    let Value::Map(mut fields) = encode(request)? else { bail!("a request must be a map") };
-    let (_, method) = fields.remove(0);
-    Ok((method.as_str().context("a request must start with its method")?.to_owned(), Value::Map(fields)))
-}
-
-pub fn decode_request(method: &str, argument: Option<Value>) -> Result<Request> {
-    let mut fields = match argument {
-        Some(Value::Map(fields)) => fields,
+/// Decodes a request's one argument, a map of its fields.
+pub fn decode_argument<T: DeserializeOwned>(argument: Option<Value>) -> Result<T> {
+    match argument {
+        Some(fields @ Value::Map(_)) => decode(&fields),
         // Lua cannot tell an empty map from an empty array.
-        Some(Value::Array(items)) if items.is_empty() => Vec::new(),
-        None | Some(Value::Nil) => Vec::new(),
-        Some(_) => bail!("the argument of `{method}` must be a map"),
-    };
-    fields.insert(0, ("method".into(), method.into()));
-    decode(&Value::Map(fields)).with_context(|| format!("bad `{method}` request"))
+        Some(Value::Array(items)) if items.is_empty() => decode(&Value::Map(Vec::new())),
+        None | Some(Value::Nil) => decode(&Value::Map(Vec::new())),
+        Some(_) => bail!("its argument must be a map"),
+    }
 }
 
 fn drop_nils(value: &mut Value) {
     match value {
         Value::Map(fields) => {
             fields.retain(|(_, value)| !value.is_nil());
-            fields.iter_mut().for_each(|(_, value)| drop_nils(value));
+            for (_, value) in fields {
+                drop_nils(value);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(drop_nils),
+        Value::Array(items) => {
+            for item in items {
+                drop_nils(item);
+            }
+        }
         _ => {}
     }
 }

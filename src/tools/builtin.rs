@@ -10,29 +10,30 @@ use serde_json::Value;
 
 use super::ToolServices;
 use crate::{
-    agent::{Access, Call, Tool},
-    journal::ToolOutput,
+    agent::{Agent, Call, CallPlan, Tool},
+    journal::{FileDiff, ToolKind, ToolOutput},
     provider::ToolSpec,
+    rpc::Preview,
 };
 
 pub trait Builtin: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const NAME: &str;
     const DESCRIPTION: &str;
+    const KIND: ToolKind;
     const FOR_CHILDREN: bool = true;
 
     /// Rewrites the near misses that models are known for.
     fn normalize_arguments(_arguments: &mut Value) {}
 
-    fn access(&self, _call: &Call) -> Result<Access> {
-        Ok(Access::Nothing)
-    }
+    /// This has no default, so that a new tool cannot skip approval by leaving it out.
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan>;
 
     fn preview(
         &self,
         _call: &Call,
         _kit: &ToolServices,
-    ) -> impl Future<Output = Result<Option<String>>> + Send {
-        async { Ok(None) }
+    ) -> impl Future<Output = Result<Vec<FileDiff>>> + Send {
+        async { Ok(Vec::new()) }
     }
 
     fn run(
@@ -83,13 +84,7 @@ struct Adapter<T> {
     arguments: PhantomData<T>,
 }
 
-fn parse<T: Builtin>(mut arguments: Value) -> Result<T> {
-    if let Some(fields) = arguments.as_object_mut() {
-        // Other agents' tools take this, so models send it out of habit.
-        fields.shift_remove("description");
-        fields.retain(|_, value| !value.is_null());
-        T::normalize_arguments(&mut arguments);
-    }
+fn parse<T: Builtin>(arguments: &Value) -> Result<T> {
     serde_path_to_error::deserialize(arguments)
         .map_err(|error| anyhow!("Bad arguments for {}: {error}", T::NAME))
 }
@@ -104,15 +99,27 @@ impl<T: Builtin> Tool for Adapter<T> {
         T::FOR_CHILDREN
     }
 
-    fn access(&self, arguments: &Value, call: &Call) -> Result<Access> {
-        parse::<T>(arguments.clone())?.access(call)
+    fn kind(&self) -> ToolKind {
+        T::KIND
     }
 
-    async fn preview(&self, arguments: &Value, call: &Call) -> Result<Option<String>> {
-        parse::<T>(arguments.clone())?.preview(call, &self.services).await
+    fn normalize(&self, arguments: &mut Value) {
+        let Some(fields) = arguments.as_object_mut() else { return };
+        // Other agents' tools take a `description`, so models send one out of habit.
+        fields.shift_remove("description");
+        fields.retain(|_, value| !value.is_null());
+        T::normalize_arguments(arguments);
+    }
+
+    fn plan(&self, arguments: &Value, agent: &Arc<Agent>) -> Result<CallPlan> {
+        parse::<T>(arguments)?.plan(agent)
+    }
+
+    async fn preview(&self, arguments: &Value, call: &Call) -> Result<Preview> {
+        Ok(Preview { diffs: parse::<T>(arguments)?.preview(call, &self.services).await?, arguments: None })
     }
 
     async fn run(&self, arguments: Value, call: &Call) -> Result<ToolOutput> {
-        parse::<T>(arguments)?.run(call, &self.services).await
+        parse::<T>(&arguments)?.run(call, &self.services).await
     }
 }

@@ -9,23 +9,23 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde::Deserialize;
 
 use super::{ToolServices, builtin::Builtin};
 use crate::{
-    agent::{Access, Call},
+    agent::{Agent, Call, CallPlan, Effect},
     editor::Editor,
-    journal::ToolOutput,
+    journal::{ToolKind, ToolOutput},
+    rpc::editor::{LspAction, NewDiagnostics, QueryServers, WatchDiagnostics},
 };
 
 /// A server may have to start, and read the project, first.
 const QUERY_LIMIT: Duration = Duration::from_secs(15);
 
-#[derive(Deserialize, Serialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lsp {
-    action: Action,
+    action: LspAction,
     /// Optional for diagnostics and symbols
     path: Option<String>,
     line: Option<u32>,
@@ -33,46 +33,47 @@ pub struct Lsp {
     symbol: Option<String>,
 }
 
-#[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Action {
-    Diagnostics,
-    Definition,
-    References,
-    Hover,
-    Symbols,
-}
-
 impl Builtin for Lsp {
     const NAME: &str = "lsp";
+    const KIND: ToolKind = ToolKind::Search;
     const DESCRIPTION: &str = "Ask the user's language servers.";
 
-    fn access(&self, call: &Call) -> Result<Access> {
-        Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        let words = [Some(self.action.to_string()), self.path.clone(), self.symbol.clone()];
+        // An answer can depend on any file, so the call waits for every earlier write in the directory.
+        let paths = self.path.iter().map(|path| agent.locate(path)).chain([agent.header.cwd.clone()]);
+        Ok(CallPlan::new(
+            Self::KIND,
+            &words.into_iter().flatten().collect::<Vec<_>>().join(" "),
+            paths.map(Effect::Read),
+        ))
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let editor = services.files.editors.of(call.agent.root().id()).context("No editor is connected.")?;
         let is_whole = match self.action {
-            Action::Diagnostics => true,
-            Action::Symbols => self.path.is_some() || self.symbol.is_some(),
-            Action::Definition | Action::References | Action::Hover => {
+            LspAction::Diagnostics => true,
+            LspAction::Symbols => self.path.is_some() || self.symbol.is_some(),
+            LspAction::Definition | LspAction::References | LspAction::Hover => {
                 self.path.is_some() && self.symbol.is_some()
             }
         };
         ensure!(is_whole, "Give `path` and `symbol`; symbols needs only one of them.");
         let path = self.path.as_deref().map(|path| call.agent.locate(path));
         if let Some(path) = &path {
-            // After the edits that the same reply made to it.
             let file = services.files.lock(path, call.agent.root().id()).await;
             file.load().await?.with_context(|| format!("{} does not exist.", path.display()))?;
         }
-        let query = json!({
-            "action": self.action, "path": path, "line": self.line, "symbol": self.symbol,
-            "cwd": call.agent.header.cwd, "limit": QUERY_LIMIT.as_millis() as u64,
-            "wait": call.agent_env.config.editor.diagnostics_wait.0.as_millis() as u64,
-        });
-        let asking = editor.ask_within::<String>(QUERY_LIMIT, "language.query", &query);
+        let query = QueryServers {
+            action: self.action,
+            path,
+            line: self.line,
+            symbol: self.symbol,
+            cwd: call.agent.header.cwd.clone(),
+            limit: QUERY_LIMIT.as_millis() as u64,
+            wait: call.agent_env.config.editor.diagnostics_wait.0.as_millis() as u64,
+        };
+        let asking = editor.ask_within(QUERY_LIMIT, query);
         tokio::select! {
             answer = asking => answer.map(ToolOutput::text),
             () = call.stop.cancelled() => Ok(ToolOutput::error("Stopped by the user.")),
@@ -96,16 +97,16 @@ impl Watch {
         // A worktree would need servers of its own.
         let is_wanted = !wait.is_zero() && header.worktree().is_none();
         let editor = services.files.editors.of(call.agent.root().id()).filter(|_| is_wanted)?;
-        let request = json!({ "path": path.to_str()?, "wait": wait.as_millis() as u64 });
-        let watching = editor.ask_within::<Option<u64>>(wait, "language.watch", &request);
+        let request = WatchDiagnostics { path: path.to_str()?.to_owned(), wait: wait.as_millis() as u64 };
+        let watching = editor.ask_within(wait, request);
         let number = call.stop.run_until_cancelled(watching).await?.ok()??;
         Some(Self { editor, number, cwd: header.cwd.clone(), wait })
     }
 
     /// To go at the end of a tool's result.
     pub async fn introduced(self, call: &Call) -> String {
-        let request = json!({ "number": self.number, "cwd": self.cwd.to_string_lossy() });
-        let asking = self.editor.ask_within::<Option<String>>(self.wait, "language.introduced", &request);
+        let request = NewDiagnostics { number: self.number, cwd: self.cwd.to_string_lossy().into_owned() };
+        let asking = self.editor.ask_within(self.wait, request);
         match call.stop.run_until_cancelled(asking).await {
             Some(Ok(Some(found))) => format!("\n\nIt introduced these diagnostics:\n{found}"),
             _ => String::new(),

@@ -13,14 +13,18 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::{
-    agent::{Access, Call, Hook, Tool},
-    editor::Editors,
+    agent::{Agent, Call, Hook, Tool},
+    editor::{Editor, Editors},
     id::Id,
     locks::KeyedLocks,
+    rpc::{Answer, Question, editor::SaveBuffers},
+    text,
 };
 
 /// If the user is away, the command runs on the files as they are.
 const OFFER_LIMIT: Duration = Duration::from_secs(30);
+
+const SAVE: &str = "Save";
 
 pub struct SaveOffers {
     editors: Arc<Editors>,
@@ -39,36 +43,53 @@ impl SaveOffers {
         self.due.lock().entry(agent.clone()).or_default().insert(path);
     }
 
-    /// Returns the files that were saved.
-    async fn offer(&self, agent: &Id) -> Vec<String> {
-        let _alone = self.offering.lock(agent.clone()).await;
-        let due = self.due.lock().remove(agent).unwrap_or_default();
-        let modified =
-            |path| self.editors.buffers(path, Some(agent)).into_iter().find(|buffer| buffer.state.modified);
-        let mut buffers: Vec<_> = due.iter().filter_map(|path| modified(path)).collect();
+    /// Asks once for each editor that has such buffers. Returns the names of the files that were saved.
+    async fn offer(&self, agent: &Arc<Agent>) -> Vec<String> {
+        let root = agent.root();
+        let _offering = self.offering.lock(root.id().clone()).await;
+        let due = self.due.lock().remove(root.id()).unwrap_or_default();
+        let modified = |path: PathBuf| {
+            let buffer =
+                self.editors.buffers(&path, Some(root.id())).into_iter().find(|it| it.state.modified)?;
+            Some((path, buffer))
+        };
+        let mut buffers: Vec<_> = due.into_iter().filter_map(modified).collect();
         let mut saved = Vec::new();
-        while let Some(editor) = buffers.first().map(|first| first.editor.clone()) {
-            let own = buffers.extract_if(.., |buffer| Arc::ptr_eq(&buffer.editor, &editor));
-            let states: Vec<_> = own.map(|buffer| buffer.state).collect();
-            let answer = editor.ask_within::<Vec<String>>(OFFER_LIMIT, "buffers.offer_save", &states).await;
-            saved.extend(answer.unwrap_or_default());
+        while let Some(editor) = buffers.first().map(|(_, first)| first.editor.clone()) {
+            let own = buffers.extract_if(.., |(_, buffer)| Arc::ptr_eq(&buffer.editor, &editor));
+            let (paths, buffers): (Vec<_>, Vec<_>) = own.map(|(path, buffer)| (path, buffer.state)).unzip();
+            if editor.check_responsive().await.is_ok() && wants_to_save(agent, &editor, &paths).await {
+                saved.extend(
+                    editor.ask_within(OFFER_LIMIT, SaveBuffers { buffers }).await.unwrap_or_default(),
+                );
+            }
         }
         saved
     }
 }
 
+async fn wants_to_save(agent: &Arc<Agent>, editor: &Arc<Editor>, paths: &[PathBuf]) -> bool {
+    let names =
+        text::list(paths.iter().map(|path| path.strip_prefix(&agent.header.cwd).unwrap_or(path).display()));
+    let prompt = format!("The agent's command will not see its edits to {names}");
+    let mut question = agent.ask(Question::choice(prompt, [SAVE, "Run it without saving"]));
+    editor.clone().present(agent.id().clone(), question.id);
+    tokio::select! {
+        answer = question.answer() => answer == Some(Answer::Option { id: SAVE.into() }),
+        () = tokio::time::sleep(OFFER_LIMIT) => false,
+        () = editor.closed() => false,
+    }
+}
+
 #[async_trait]
 impl Hook for SaveOffers {
-    async fn before_call(&self, tool: &dyn Tool, arguments: &mut Value, call: &Call) -> Result<()> {
-        if self.editors.modified().is_empty()
-            || !matches!(tool.access(arguments, call), Ok(Access::Command(_)))
-        {
+    async fn before_call(&self, _: &dyn Tool, _: &Value, call: &Call) -> Result<()> {
+        if !call.plan.runs_command() || self.editors.modified().is_empty() {
             return Ok(());
         }
-        let root = call.agent.root();
         tokio::select! {
             biased;
-            saved = self.offer(root.id()) => if !saved.is_empty() {
+            saved = self.offer(&call.agent) => if !saved.is_empty() {
                 call.agent.notify_model(format!("Before your command ran, the user saved {}.", saved.join(", ")));
             },
             () = call.stop.cancelled() => {}

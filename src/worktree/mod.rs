@@ -19,7 +19,6 @@ use crate::{
     journal::Cause,
     locks::KeyedLocks,
     review::{Reviews, apply, store, store::Blobs, version::Steps, warn_of},
-    rpc::{WorktreeOp, wire::encode},
     text,
 };
 
@@ -71,14 +70,6 @@ impl Worktrees {
             reviews,
             repositories: KeyedLocks::default(),
         })
-    }
-
-    pub async fn handle(&self, child: &Arc<Agent>, op: WorktreeOp) -> Result<rmpv::Value> {
-        match op {
-            WorktreeOp::Diff => encode(&self.worktree_diff(child).await?),
-            WorktreeOp::Apply => encode(&self.apply_worktree(child).await?),
-            WorktreeOp::Discard => encode(&self.discard_worktree(child).await?),
-        }
     }
 
     async fn enter_worktree(&self, child: &Arc<Agent>) -> Result<()> {

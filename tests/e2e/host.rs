@@ -96,14 +96,14 @@ fn run_prints_each_step_once_on_standard_error_and_the_answer_on_standard_output
         r#"
         Let me see.
         ● bash sh test.sh
-          │ Job "sh" ([job]) exited with code 1 after [time]
+          job sh ([job]): exited with code 1 after [time]
           │ wrong
         ● edit word
           @@ -1 +1 @@
           -wrong
           +right
         ● bash sh test.sh
-          │ Job "sh" ([job]) exited with code 0 after [time]
+          job sh ([job]): exited with code 0 after [time]
           │ right
         "#,
     );
@@ -158,7 +158,7 @@ fn conversations_come_back_whole_by_recency_or_by_id() {
 
     let journal = world.read(world.state().join(format!("agents/{first}.jsonl")));
     let lines: Vec<Value> = journal.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(lines[0]["version"] == 1 && lines[1..].windows(2).all(|pair| pair[1]["parent"] == pair[0]["id"]));
+    assert!(lines[0]["version"] == 2 && lines[1..].windows(2).all(|pair| pair[1]["parent"] == pair[0]["id"]));
 }
 
 #[test]

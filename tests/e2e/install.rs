@@ -96,16 +96,16 @@ fn a_stale_executable_is_offered_a_build_although_the_statusline_came_first() {
 }
 
 #[test]
-fn agent_build_replaces_a_host_that_is_older_than_the_plugin() {
+fn agent_build_moves_the_host_to_the_new_executable() {
     let model = Model::plays([say("first answer"), say("second answer")]);
     let mut world = World::new(&model);
     install(&mut world, &build());
-    world.write("../plugin/Cargo.toml", "[package]\nversion = \"99.0.0\"\n");
+    
     std::os::unix::fs::symlink(ROUSE, world.root.join("bin/rouse")).unwrap();
     let neovim = neovim(&world);
     neovim.command("Agent one");
     neovim.shows("first answer");
-    neovim.notes().has("the plugin 99.0.0; see :AgentBuild");
+    
     let old = world.host()["pid"].clone();
     neovim.command("AgentBuild");
     neovim.until(&format!("(require('rouse.host.connection').host or {{ pid = {old} }}).pid ~= {old}"));

@@ -81,29 +81,26 @@ fn version_0_1_0_is_printed_whole() {
           -teh note
           +the note
         ● bash sh checks.sh
-          │ Job "checks" ([job]) exited with code 3 after [time]
+          job checks ([job]): exited with code 3 after [time]
           │ first check passed
+          │ Log: a line of the output
           │ second check failed
         ● spawn_agents 2 agents
-          │ ### [reader] completed
-          │ id: [agent]
+          agent reader ([agent]): done after [time]
           │ It says hello.
-          │ ### [broken] failed
-          │ … 3 more lines
+          agent broken ([agent]): failed after [time]: HTTP 400: this model is retired
         ● background_monitor sh build.sh
-          │ Job "build" ([job]) is running, for [time] so far
-          │ It goes on in the background, and a notice will wake you when it ends. Do not poll.
+          job build ([job]): running in the background
         The build is running.
-        ◆ Job "build" ([job]) exited with code 0 after [time]
+        ◆ job build ([job]): exited with code 0 after [time]
           │ built 2 targets
         ● lookup
           │ Looking it up.
         The lookup is running.
-        ◆ Function "dictionary" ([function]) ended
+        ◆ function dictionary ([function]): done after [time]
           │ found 3 meanings
         All is done.
-        ◆ The user ran: wc -w note
-          │ Job "wc" ([job]) exited with code 0 after [time]
+        ◆ !wc -w note: exited with code 0 after [time]
           │ 2 note
 
         ❯ Reword the note.
@@ -125,11 +122,9 @@ fn version_0_1_0_is_printed_whole() {
           -hello
           +goodbye
         ● bash touch made
-          │ Job "touch" ([job]) exited with code 0 after [time]
-          │ (no output)
+          job touch ([job]): exited with code 0 after [time]
         ● bash sh tidy.sh
-          │ Job "sh" ([job]) exited with code 0 after [time]
-          │ (no output)
+          job sh ([job]): exited with code 0 after [time]
         Said goodbye.
         "#,
     );

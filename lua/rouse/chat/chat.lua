@@ -137,13 +137,20 @@ function Chat:send(text, delivery, verbatim)
   local selection, origin, mentioned = self.selection, connection.origin(), context.gather(text)
   self.selection, self.footer_message = nil, nil
   self:enqueue(function(done)
-    local params = { target = self.agent, text = text, verbatim = verbatim, selection = selection, delivery = delivery }
-    params = vim.tbl_extend("error", params, { origin = origin, context = mentioned, typed = true, task_bound = false })
-    connection.call("send", params, function(sent, problem)
+    local message = {
+      text = text,
+      typed = true,
+      verbatim = verbatim,
+      selection = selection,
+      context = mentioned,
+      delivery = delivery,
+    }
+    local params = { target = self.agent, message = message, origin = origin, settings = { task_bound = false } }
+    connection.call("send", params, function(sent, problem, code)
       if problem then
         self:return_to_prompt({ text })
         self.selection, self.footer_message = self.selection or selection, status.failure(problem)
-        if vim.startswith(problem, "no model is available") then
+        if code == "no_model" then
           models.offer(function()
             -- Send the message again, unless the user has edited the prompt in the meantime.
             if prompt.text(self.prompt) == vim.trim(text) then
@@ -172,13 +179,13 @@ function Chat:on_sent(sent)
   self:return_to_prompt({ sent.draft })
 end
 
---- Runs a slash command on the plugin's behalf, and starts a conversation if the chat has none.
----@param text string
----@param thinking? string A thinking level to set as well.
-function Chat:command(text, thinking)
+--- Makes a request that changes the conversation and is answered like a message.
+---@private
+---@param method string
+---@param params fun(): table Called once the queued requests have decided which agent the chat has.
+function Chat:change(method, params)
   self:enqueue(function(done)
-    local params = { target = self.agent, text = text, thinking = thinking, typed = true, origin = connection.origin() }
-    connection.call("send", params, function(sent, problem)
+    connection.call(method, params(), function(sent, problem)
       if problem then
         self.footer_message = status.failure(problem)
       else
@@ -186,6 +193,23 @@ function Chat:command(text, thinking)
       end
       done()
     end)
+  end)
+end
+
+--- Starts a conversation if the chat has none.
+---@param settings { model?: string, thinking?: string }
+function Chat:configure(settings)
+  self:change("configure", function()
+    return { target = self.agent, origin = connection.origin(), settings = settings }
+  end)
+end
+
+--- Goes on from an earlier point, in this conversation or in a fork of it.
+---@param how "go_back"|"fork"
+---@param point integer
+function Chat:go_on_from(how, point)
+  self:change(how, function()
+    return { agent = self.agent, point = point }
   end)
 end
 

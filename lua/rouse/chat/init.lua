@@ -149,7 +149,7 @@ end
 ---@param model string
 ---@param thinking? string
 function M.use_model(model, thinking)
-  current():command("/model " .. model, thinking)
+  current():configure({ model = model, thinking = thinking })
 end
 
 --- Calls back with the current tab page's chat, if the chat has an agent or can resume an agent.
@@ -194,9 +194,8 @@ end
 function M.send(text, options)
   local delivery = options.follow_up and "follow_up" or "steer"
   if options.agent then
-    local params = { target = options.agent, text = text, typed = true, delivery = delivery }
-    params.context = context.gather(text)
-    return connection.request("send", params, function(sent)
+    local message = { text = text, typed = true, delivery = delivery, context = context.gather(text) }
+    return connection.request("send", { target = options.agent, message = message }, function(sent)
       if options.open then
         M.show(sent.id)
       elseif sent.output then

@@ -1,72 +1,60 @@
---- `:AgentModel`, and the setup that is offered when there is no model. Both run the `rouse` executable.
+--- `:AgentModel`, and the setup that is offered when there is no model.
+local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local install = require("rouse.host.install")
 local notify = require("rouse.ui.notify")
-local split = require("rouse.ui.split")
+local sign_in = require("rouse.chat.sign_in")
 
 local M = {}
 
-local LEVELS = { "off", "minimal", "low", "medium", "high", "xhigh", "max" }
-
-local KEYED_PROVIDERS = { "anthropic", "openai", "openrouter", "deepseek", "gemini" }
-local SUGGESTED_LOCAL, SUGGESTED_SIZE = "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M", "2.5 GB"
-
 ---@alias rouse.Offer { model: string, context?: integer, input?: number, output?: number }
+---@alias rouse.ModelList { offers: rouse.Offer[], problems: string[], thinking_levels: string[] }
+---@alias rouse.Picked { model: string, thinking?: string, warning?: string }
 
----@type string[]?
-local names
+---@class rouse.SetupChoices
+---@field ways { way: "sign_in"|"key"|"server"|"local", label: string }[]
+---@field key_providers string[]
+---@field server string
+---@field local_model string
+---@field local_size string
 
----@param arguments string[]
----@param stdin? string
----@param on_success fun(output: string)
-local function rouse(arguments, stdin, on_success)
-  install.ensure(function(path, problem)
-    if not path then
-      return notify.error(problem or "")
-    end
-    vim.system(
-      { path, unpack(arguments) },
-      { stdin = stdin },
-      vim.schedule_wrap(function(result)
-        if result.code == 0 then
-          on_success(result.stdout)
-        else
-          notify.error((vim.trim(result.stderr):gsub("^rouse: ", "")))
-        end
-      end)
-    )
+--- The last list of models, for completion, which cannot wait for the host.
+---@type rouse.ModelList?
+local known
+
+--- Makes a request in this Neovim's present environment, which may hold API keys.
+---@param method string
+---@param params table
+---@param on_result fun(result: any)
+local function request(method, params, on_result)
+  params.origin = connection.origin()
+  connection.request(method, params, on_result)
+end
+
+---@param callback fun(list: rouse.ModelList)
+local function list_models(callback)
+  request("models", {}, function(list)
+    known = list
+    callback(list)
   end)
 end
 
----@param arguments string[]
----@param callback fun(offers: rouse.Offer[])
-local function list(arguments, callback)
-  rouse({ "models", "--json", unpack(arguments) }, nil, function(output)
-    local offers = vim.json.decode(output, { luanil = { object = true } })
-    names = vim.tbl_map(function(offer)
-      return offer.model
-    end, offers)
-    callback(offers)
-  end)
-end
-
---- The names from the last listing of models. The first call starts a listing, and returns no names.
----@return string[]
-local function known_names()
-  if not names and install.ready() then
-    names = {}
-    list({}, function() end)
-  end
-  return names or {}
-end
-
+--- The first call starts a listing of the models, and offers none.
 ---@param lead string
 ---@param line string
 ---@return string[]
 function M.complete(lead, line)
+  if not known and install.ready() then
+    known = { offers = {}, problems = {}, thinking_levels = {} }
+    list_models(function() end)
+  end
+  local words = known and line:find("Model%s+%S+%s") and known.thinking_levels
+    or vim.tbl_map(function(offer)
+      return offer.model
+    end, known and known.offers or {})
   return vim.tbl_filter(function(word)
     return word:find(lead, 1, true) ~= nil
-  end, line:find("Model%s+%S+%s") and LEVELS or known_names())
+  end, words)
 end
 
 ---@generic T
@@ -102,71 +90,48 @@ local function describe(offer)
   )
 end
 
---- Runs the sign-in in a terminal, where the user can copy the address and paste the redirect.
----@param on_ready fun()
-local function sign_in(on_ready)
-  local buf = vim.api.nvim_create_buf(true, false)
-  split.open(buf, { side = "below", enter = true })
-  vim.fn.jobstart({ install.find(), "login", "chatgpt" }, {
-    term = true,
-    on_exit = function(_, code)
-      if code == 0 then
-        pcall(vim.api.nvim_buf_delete, buf, { force = true })
-        on_ready()
-      end
-    end,
-  })
-  vim.cmd.startinsert()
+---@type table<string, fun(choices: rouse.SetupChoices, on_ready: fun())>
+local ways = {}
+
+function ways.sign_in(_, on_ready)
+  sign_in.start(on_ready)
 end
 
----@param on_ready fun()
-local function enter_key(on_ready)
-  pick("Provider", KEYED_PROVIDERS, nil, function(provider)
+function ways.key(choices, on_ready)
+  pick("Provider", choices.key_providers, nil, function(provider)
     local typed, key = pcall(vim.fn.inputsecret, ("API key for %s: "):format(provider))
     if typed and key ~= "" then
-      rouse({ "login", provider }, key, on_ready)
+      request("save_key", { provider = provider, key = key }, on_ready)
     end
   end)
 end
 
----@param on_ready fun()
-local function use_server(on_ready)
-  ask("Its address: ", "http://localhost:11434/v1", function(url)
-    list({ "--server", url }, function(offers)
-      local served = vim.tbl_filter(function(offer)
-        return vim.startswith(offer.model, "server/")
-      end, offers)
-      pick("Model", served, describe, function(offer)
-        rouse({ "models", offer.model }, nil, on_ready)
+function ways.server(choices, on_ready)
+  ask("Its address: ", choices.server, function(address)
+    request("use_server", { address = address }, function(offers)
+      pick("Model", offers, describe, function(offer)
+        request("pick_model", { model = offer.model }, on_ready)
       end)
     end)
   end)
 end
 
----@param on_ready fun()
-local function run_locally(on_ready)
-  ask(
-    ("GGUF file or Hugging Face repository (this one downloads %s): "):format(SUGGESTED_SIZE),
-    SUGGESTED_LOCAL,
-    function(source)
-      rouse({ "models", "local/" .. source }, nil, on_ready)
-    end
-  )
+ways["local"] = function(choices, on_ready)
+  local prompt = ("GGUF file or Hugging Face repository (this one downloads %s): "):format(choices.local_size)
+  ask(prompt, choices.local_model, function(source)
+    request("pick_local_model", { source = source }, on_ready)
+  end)
 end
 
 --- Offers the ways to set up a model, and calls back once a model is saved.
 ---@param on_ready fun()
 function M.offer(on_ready)
-  local ways = {
-    { "Sign in with ChatGPT", sign_in },
-    { "Enter an API key", enter_key },
-    { "Use a local server", use_server },
-    { "Run a local model", run_locally },
-  }
-  pick("rouse needs a model", ways, function(way)
-    return way[1]
-  end, function(way)
-    way[2](on_ready)
+  request("model_setup", {}, function(choices)
+    pick("rouse needs a model", choices.ways, function(way)
+      return way.label
+    end, function(way)
+      ways[way.way](choices, on_ready)
+    end)
   end)
 end
 
@@ -177,9 +142,10 @@ function M.command(arguments, on_chosen)
   ---@param model string
   ---@param level? string
   local function use(model, level)
-    rouse({ "models", model, level and "--thinking=" .. level }, nil, function()
-      on_chosen(model, level)
-      notify.info("model: " .. model)
+    ---@param picked rouse.Picked
+    request("pick_model", { model = model, thinking = level }, function(picked)
+      on_chosen(picked.model, picked.thinking)
+      notify.info("model: " .. picked.model)
     end)
   end
   if arguments.fargs[1] then
@@ -188,16 +154,16 @@ function M.command(arguments, on_chosen)
   local function again()
     M.command(arguments, on_chosen)
   end
-  list({}, function(offers)
-    if #offers == 0 then
+  list_models(function(list)
+    if #list.offers == 0 then
       return M.offer(again)
     end
     local another = { model = "Set up another provider…" }
-    pick("Model", vim.list_extend(offers, { another }), describe, function(offer)
+    pick("Model", vim.list_extend(vim.list_slice(list.offers), { another }), describe, function(offer)
       if offer == another then
         return M.offer(again)
       end
-      vim.ui.select(LEVELS, { prompt = "Thinking level" }, function(level)
+      vim.ui.select(list.thinking_levels, { prompt = "Thinking level" }, function(level)
         use(offer.model, level)
       end)
     end)

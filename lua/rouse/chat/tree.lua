@@ -51,28 +51,28 @@ local function show(chat, points, restore)
     end
   end
 
-  ---@param command? "tree"|"fork"
-  ---@param with_files? boolean Restores the files first, and runs the command only if that succeeds.
+  ---@param how? "go_back"|"fork" With none, the conversation stays where it is.
+  ---@param with_files? boolean Restores the files first, and moves the conversation only if that succeeds.
   ---@return fun()
-  local function at_point(command, with_files)
+  local function at_point(how, with_files)
     return function()
       local point = points[vim.fn.line(".")]
       local function go()
         chat:open()
         chat:focus()
-        chat:command(("/%s %d"):format(command, point.id))
+        chat:go_on_from(assert(how), point.id)
       end
       vim.api.nvim_win_close(win, true)
       if with_files then
-        restore(chat.agent, point.id, command and go)
+        restore(chat.agent, point.id, how and go)
       else
         go()
       end
     end
   end
   keys.bind(buf, {
-    keys.action("tree_go_back", "Go back to this point; a message is reopened for editing", at_point("tree")),
-    keys.action("tree_undo", "Go back to this point, and restore the files too", at_point("tree", true)),
+    keys.action("tree_go_back", "Go back to this point; a message is reopened for editing", at_point("go_back")),
+    keys.action("tree_undo", "Go back to this point, and restore the files too", at_point("go_back", true)),
     keys.action("tree_undo_files", "Restore only the files to this point", at_point(nil, true)),
     keys.action("tree_fork", "Carry on from this point in a new agent", at_point("fork")),
   })

@@ -16,7 +16,9 @@ local EXIT_WAIT_MS = 3000
 --- Larger messages are refused here, because the host would spend a long time reading one before refusing it.
 local MAX_MESSAGE_BYTES = 4 * 2 ^ 20
 
----@alias rouse.Callback fun(result: any, error?: string)
+---@alias rouse.ErrorCode "no_model"|"not_found"|"bad_request"|"refused"|"failed"|"internal"
+--- A failure has a `code` only if it came from the host.
+---@alias rouse.Callback fun(result: any, problem?: string, code?: rouse.ErrorCode)
 ---@alias rouse.PendingCall { method: string, params: table, callback: rouse.Callback, sent?: boolean }
 
 ---@type "idle"|"connecting"|"connected"
@@ -117,11 +119,7 @@ local function open(host)
   end
 
   phase, stopped, M.host = "connected", false, host
-  local mismatch = install.mismatch(host.version)
-  if mismatch then
-    notify.warn(mismatch)
-  end
-  M.tell("hello", { origin = M.origin(), editor = true })
+  M.tell("hello", { protocol = launch.PROTOCOL, origin = M.origin(), client = "editor" })
   sync.on_connect(M.tell)
   for _, agent in ipairs(store.watched()) do
     M.tell("watch", { target = agent })
@@ -141,6 +139,10 @@ function connect(path, problem)
     if host then
       open(host)
     else
+      -- With no call to fail, as after the host was replaced, the user would otherwise never hear why.
+      if next(calls) == nil then
+        notify.warn(failure or "")
+      end
       give_up(failure or "")
     end
   end)
@@ -156,8 +158,8 @@ function M.call(method, params, callback)
       notify.error(problem)
     end
   end
-  local selected = vim.tbl_get(params, "selection", "text") or ""
-  if method == "send" and #(params.text or "") + #selected > MAX_MESSAGE_BYTES then
+  local message = params.message
+  if message and #message.text + #(message.selection and message.selection.text or "") > MAX_MESSAGE_BYTES then
     return vim.schedule_wrap(callback)(nil, "the message is over 4 MiB; save it to a file and name that instead")
   end
   local ticket = next_ticket
@@ -225,7 +227,7 @@ end
 
 --- Called by the host, to deliver events and the replies to calls.
 ---@param events rouse.Event[]
----@param replies { ticket: integer, result: any, error?: string }[]
+---@param replies { ticket: integer, result: any, error?: { code: rouse.ErrorCode, message: string } }[]
 function M.receive(events, replies)
   for _, reply in ipairs(replies) do
     local call = calls[reply.ticket]
@@ -233,7 +235,8 @@ function M.receive(events, replies)
     -- Scheduled, because a callback may open a prompt, and the host waits for this function to return.
     vim.schedule(function()
       if call then
-        call.callback(reply.result, reply.error)
+        local failure = reply.error or {}
+        call.callback(reply.result, failure.message, failure.code)
       end
     end)
   end

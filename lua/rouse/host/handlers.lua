@@ -1,24 +1,21 @@
 --- Every function that the host may call, by the name that the host uses.
 local buffers = require("rouse.editor.buffers")
-local dialog = require("rouse.ui.dialog")
 local language = require("rouse.editor.language")
 
 local M = {}
 
 ---@alias rouse.Handler fun(argument: any, done: fun(result: any, problem?: string))
 
---- `rouse.git` is in a higher layer, so it registers its handlers when it loads. The host calls them only for
---- a git command that this Neovim started, by which time they are registered.
+--- The handlers that are `false` here belong to higher layers, which register them when they load. `rouse.git` is
+--- loaded before any git command starts, and `rouse.work.questions` by everything that connects to the host.
 ---@type table<string, rouse.Handler|false>
 local handlers = {
   ["buffers.clashed"] = buffers.clashed,
   ["buffers.follow"] = buffers.follow,
   ["buffers.merged"] = buffers.merged,
-  ["buffers.offer_save"] = buffers.offer_save,
   ["buffers.replace"] = buffers.replace,
+  ["buffers.save"] = buffers.save,
   ["buffers.unsaved"] = buffers.unsaved,
-  ["dialog.input"] = dialog.input,
-  ["dialog.select"] = dialog.select,
   ["git.prompts.edit"] = false,
   ["git.prompts.secret"] = false,
   ["git.run.progress"] = false,
@@ -26,6 +23,7 @@ local handlers = {
   ["language.introduced"] = language.introduced,
   ["language.query"] = language.query,
   ["language.watch"] = language.watch,
+  ["questions.present"] = false,
 }
 
 ---@param name string

@@ -58,20 +58,6 @@ function M.ready()
   return not waiting and (offered or not M.problem()) and M.find() or nil
 end
 
---- Returns a warning if the host is older than the plugin, which happens when the executable is installed separately.
----@param version string The host's version.
----@return string?
-function M.mismatch(version)
-  local manifest = io.open(root .. "/Cargo.toml")
-  if not manifest then
-    return nil
-  end
-  local own = manifest:read("*a"):match('\nversion = "(.-)"')
-  manifest:close()
-  return vim.version.lt(version, own) and ("the executable is %s, the plugin %s; see :AgentBuild"):format(version, own)
-    or nil
-end
-
 --- Builds the executable, or joins the running build. Calls back when the build ends, even if the build failed.
 ---@param on_finish fun()
 function M.build(on_finish)

@@ -4,7 +4,10 @@ local notify = require("rouse.ui.notify")
 
 local M = {}
 
----@alias rouse.Host { pid: integer, socket: string, version: string }
+--- The same as `PROTOCOL` in `src/rpc/handshake.rs`.
+M.PROTOCOL = 2
+
+---@alias rouse.Host { pid: integer, socket: string, version: string, protocol?: integer }
 
 --- Starts a host unless one is running, and calls back with the host's address or with the reason for failure.
 ---@param path string The executable.
@@ -19,7 +22,16 @@ function M.start(path, callback)
     elseif stderr ~= "" then
       notify.info(stderr)
     end
-    callback(host)
+    if host.protocol == M.PROTOCOL then
+      callback(host)
+    elseif (host.protocol or 0) < M.PROTOCOL then
+      callback(nil, ("the executable (%s) is older than the plugin; see :AgentBuild"):format(host.version))
+    else
+      callback(
+        nil,
+        ("the host (%s) is newer than the loaded plugin; update it, and restart Neovim"):format(host.version)
+      )
+    end
   end
   local ok, failure = pcall(vim.system, { path, "host", "start" }, {}, vim.schedule_wrap(on_exit))
   if not ok then

@@ -1,5 +1,5 @@
 ---@meta
---- The types of the data that the host sends, as defined in `src/protocol/`.
+--- The types of the data that the host sends, as defined in `src/rpc/`.
 
 ---@class rouse.Usage
 ---@field input integer
@@ -8,12 +8,22 @@
 ---@field cache_write integer
 ---@field cost number
 
+---@class rouse.FileDiff
+---@field path string
+---@field hunks string[]
+
 ---@class rouse.Question
 ---@field id integer
----@field action string
----@field reason string
----@field diff? string
----@field always string[]
+---@field kind "approval"|"choice"|"input"
+---@field options { id: string, label: string }[]
+---@field work? string
+---@field action? string An approval's, as are `reason` and `preview`.
+---@field reason? string
+---@field preview? { diffs: rouse.FileDiff[], arguments?: string }
+---@field prompt? string
+---@field default? string
+
+---@alias rouse.Answer { type: "option"|"text"|"decline", id?: string, text?: string, reason?: string }
 
 ---@class rouse.Row
 ---@field id string
@@ -56,20 +66,49 @@
 ---@field state string
 ---@field succeeded boolean
 ---@field seconds number
+---@field code? integer
+---@field error? string
 ---@field tools integer
 ---@field usage rouse.Usage
+
+---@class rouse.Details
+---@field id string
+---@field kind "agent"|"job"|"function"
+---@field name string
+---@field state string
+---@field seconds? number Absent while the work goes on.
+---@field code? integer
+---@field log? string
+---@field output string
+---@field truncated boolean
+---@field footer string
+---@field error? string
+
+---@class rouse.WorkItem
+---@field entry integer
+---@field kind "agent"|"job"|"function"
+---@field work rouse.Work
+---@field ending? { outcome: rouse.Outcome, details?: rouse.Details }
+
+---@class rouse.Result
+---@field text string
+---@field is_error boolean
+---@field diffs rouse.FileDiff[]
+---@field details rouse.Details[]
 
 ---@class rouse.Item
 ---@field type string
 ---@field text? string
 ---@field attachments? string[]
----@field call? string
----@field name? string
----@field summary? string
----@field is_error? boolean
----@field diff? string
----@field work? rouse.Work
----@field outcome? rouse.Outcome
+---@field details? rouse.Details A notice's.
+
+---@class rouse.CallItem: rouse.Item
+---@field call string
+---@field name string
+---@field kind "read"|"search"|"edit"|"execute"|"delegate"|"other"
+---@field title string
+---@field result? rouse.Result
+---@field work rouse.WorkItem[]
 
 ---@class rouse.Entry
 ---@field id integer
@@ -83,6 +122,7 @@
 ---@field rows? rouse.Row[]
 ---@field entry? rouse.Entry
 ---@field entries? rouse.Entry[]
+---@field item? rouse.Item
 ---@field live? rouse.Item[]
 ---@field channel? "text"|"thinking"
 ---@field text? string

@@ -40,7 +40,7 @@ end
 local function bindings(review, refresh)
   ---@param op "keep"|"revert"
   local function whole_file(op)
-    review:request({ op = op, path = target(review).path }, refresh)
+    review:request(op, { path = target(review).path }, refresh)
   end
   --- Whether the hunk keys act on a hunk. They act on the whole file in the list, and for a new, deleted or binary
   --- file.
@@ -54,7 +54,7 @@ local function bindings(review, refresh)
       whole_file("keep")
     elseif copy_hunk(review.left) then
       local base = text.contents(vim.api.nvim_win_get_buf(review.left))
-      review:request({ op = "keep", path = target(review).path, base = base }, refresh)
+      review:request("keep", { path = target(review).path, base = base }, refresh)
     end
   end
   local function revert()
@@ -67,7 +67,7 @@ local function bindings(review, refresh)
         report.write_noautocmd(buf)
       end
       report.now(buf)
-      review:request({ op = "reverted", path = target(review).path }, refresh)
+      review:request("reverted", { path = target(review).path }, refresh)
     end
   end
   ---@param by integer

@@ -73,8 +73,8 @@ function M.send(agent, on_sent)
   local verbatim = vim.iter(comments):map(function(comment)
     return comment.text
   end)
-  local params = { target = agent, text = "I have reviewed your changes:", verbatim = verbatim:join("\n\n") }
-  connection.call("send", params, function(_, problem)
+  local message = { text = "I have reviewed your changes:", verbatim = verbatim:join("\n\n") }
+  connection.call("send", { target = agent, message = message }, function(_, problem)
     if problem then
       unsent[agent] = vim.list_extend(comments, unsent[agent] or {})
       return notify.error(problem)

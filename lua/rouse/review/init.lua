@@ -28,8 +28,7 @@ local refresh_visible = refresh.coalesce(function(done)
     done()
     return
   end
-  local params = { target = review.agent, op = { op = "list", whole = review.whole } }
-  connection.call("review", params, function(listing, problem)
+  connection.call("review", { agent = review.agent, whole = review.whole }, function(listing, problem)
     local is_stale = done()
     if is_stale then
       return
@@ -48,7 +47,7 @@ end)
 ---@param agent string
 ---@param whole boolean
 local function open(agent, whole)
-  connection.request("review", { target = agent, op = { op = "list", whole = whole } }, function(listing)
+  connection.request("review", { agent = agent, whole = whole }, function(listing)
     if #listing.files == 0 then
       notify.info(whole and "nothing is left to review" or "no change since the last message; :AgentReview! shows all")
       return comments.offer(agent)
@@ -115,8 +114,8 @@ end
 ---@param point? integer
 ---@param on_restored? fun()
 function M.restore(agent, point, on_restored)
-  connection.request("send", { target = agent, text = ("/undo %s"):format(point or ""), typed = true }, function(sent)
-    notify.info(sent.output)
+  connection.request("undo", { agent = agent, point = point }, function(report)
+    notify.info(report)
     if on_restored then
       on_restored()
     end

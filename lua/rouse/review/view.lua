@@ -74,11 +74,12 @@ function Review:close()
   end
 end
 
----@param op table
+---@param method "review_base"|"keep"|"revert"|"reverted"
+---@param params table The agent and the extent of the review are added.
 ---@param on_result fun(result: any)
-function Review:request(op, on_result)
-  op.whole = self.whole
-  connection.request("review", { target = self.agent, op = op }, function(result)
+function Review:request(method, params, on_result)
+  params.agent, params.whole = self.agent, self.whole
+  connection.request(method, params, function(result)
     if self:is_open() then
       on_result(result)
     end
@@ -141,7 +142,7 @@ function Review:show(file)
   if not file.is_text then
     return self:draw(file)
   end
-  self:request({ op = "base", path = file.path }, function(base)
+  self:request("review_base", { path = file.path }, function(base)
     if request == self.last_request then
       self:draw(file, base)
     end

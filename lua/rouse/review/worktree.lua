@@ -12,25 +12,25 @@ local LOOK, DISCARD = "Show its changes", "Delete its changes and the worktree"
 ---@param child rouse.Row
 ---@param on_applied fun()
 function M.offer(child, on_applied)
-  ---@param op string
+  ---@param method string
   ---@param on_result fun(result: any)
-  local function request(op, on_result)
-    connection.request("review", { target = child.id, op = { op = op } }, on_result)
+  local function request(method, on_result)
+    connection.request(method, { child = child.id }, on_result)
   end
-  request("diff", function(diff)
+  request("worktree_diff", function(diff)
     local options = { prompt = format.printable(child.name), kind = "rouse.worktree" }
     vim.ui.select({ APPLY, APPLY_AND_KEEP, LOOK, DISCARD }, options, function(choice)
       if choice == LOOK then
         local shown = { name = "changes of " .. child.name, top = child.project, filetype = "diff", focus = true }
         output.show(vim.tbl_extend("error", shown, { lines = vim.split(diff, "\n") }))
       elseif choice == DISCARD then
-        request("discard", function()
+        request("discard_worktree", function()
           notify.info(("deleted the worktree of %s"):format(child.name))
         end)
       elseif choice then
-        request("apply", function()
+        request("apply_worktree", function()
           if choice == APPLY then
-            request("discard", on_applied)
+            request("discard_worktree", on_applied)
           else
             on_applied()
           end

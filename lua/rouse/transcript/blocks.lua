@@ -12,9 +12,7 @@ local TIMELINE_RESULT_LINES = 10
 
 ---@class rouse.Block
 ---@field item rouse.Item
----@field result? rouse.Item The result of a tool call.
----@field children? rouse.Child[] The children that a tool call started.
----@field outcome? rouse.Outcome The outcome of a tool call's job, or of the user's `!command`.
+---@field children? rouse.WorkItem[] The children that a tool call started.
 ---@field live? boolean Whether the block is still streaming.
 ---@field stream? rouse.Markdown
 ---@field gap? boolean Whether a blank line comes first.
@@ -74,20 +72,32 @@ function renderers.thinking(block, style)
   return lines.folded(lines.of({ "▸ Thinking · " .. format.count(#body, "line"), "RouseDim" }), body)
 end
 
+--- How a job that a call waited for ended.
+---@param job rouse.Details
+---@return string
+local function describe_ending(job)
+  local time = job.seconds < 10 and ("%.1fs"):format(job.seconds) or format.duration(job.seconds)
+  if job.state == "exited" and job.code == 0 then
+    return time
+  end
+  return ("%s · %s"):format(job.error or job.state == "exited" and job.code and "exit " .. job.code or job.state, time)
+end
+
 function renderers.tool_call(block, style)
   if block.children then
     return delegation.render(block, style)
   end
-  local call, result = block.item, block.result
+  local call = block.item --[[@as rouse.CallItem]]
+  local result = call.result
   local glyph, group = format.glyph(result and (result.is_error and "failed" or "done") or "working")
   ---@param ... rouse.Chunk
   local function heading(...)
-    return lines.of({ glyph .. " ", group }, { call.name, "RouseTool" }, { " " .. call.summary }, ...)
+    return lines.of({ glyph .. " ", group }, { call.name, "RouseTool" }, { " " .. call.title }, ...)
   end
   if not result then
     return { heading() }
-  elseif result.diff then
-    local diff, added, removed = lines.diff(result.diff)
+  elseif #result.diffs > 0 then
+    local diff, added, removed = lines.diff(result.diffs)
     local title = heading({ (" +%d"):format(added), "RouseAdded" }, { (" -%d"):format(removed), "RouseRemoved" })
     return vim.list_extend(
       { title },
@@ -95,12 +105,13 @@ function renderers.tool_call(block, style)
     )
   end
   local texts = lines.split(result.text)
-  local first = texts[1] or ""
-  -- A job's result starts with its state and the path of its log.
-  local summary = first:match('^Job ".*" %(%w+%) (.*)') or (result.is_error and first) or format.count(#texts, "line")
-  summary = summary:gsub("^exited with code 0 after ", ""):gsub("^exited with code (%d+) after", "exit %1 ·")
-  if summary:find("^is running") then
-    local outcome = block.outcome
+  local summary = result.is_error and texts[1] or format.count(#texts, "line")
+  -- A job that was run again comes last.
+  local job, started = result.details[#result.details], call.work[#call.work]
+  if job and job.kind == "job" and job.seconds then
+    summary = describe_ending(job)
+  elseif started then
+    local outcome = started.ending and started.ending.outcome
     glyph, group = format.glyph(outcome and (outcome.succeeded and "done" or "failed") or "waiting")
     summary = (outcome and format.duration(outcome.seconds) .. " " or "") .. "in the background"
   end
@@ -112,18 +123,27 @@ function renderers.tool_call(block, style)
 end
 
 function renderers.notice(block, style)
+  local details = block.item.details
+  if details and details.kind == "agent" then
+    local heading = lines.of({ ("◆ %s: %s"):format(details.name, details.state), "RouseNotice" })
+    return collapsed(heading, delegation.answer(details), style)
+  end
   local texts = lines.split(block.item.text)
-  local heading = lines.of({ "◆ " .. (table.remove(texts, 1) or ""):gsub("^### ", ""), "RouseNotice" })
+  local heading = lines.of({ "◆ " .. (table.remove(texts, 1) or ""), "RouseNotice" })
   return collapsed(heading, lines.quoted(texts), style)
 end
 
 --- The user's own `!command`.
-function renderers.work_started(block, style)
-  local outcome = block.outcome
+function renderers.work(block, style)
+  local item = block.item --[[@as rouse.WorkItem]]
+  local outcome, details = item.ending and item.ending.outcome, item.ending and item.ending.details
   local glyph, group = format.glyph(outcome and (outcome.succeeded and "done" or "failed") or "working")
-  local heading = lines.of({ glyph .. " ", group }, { "!" .. block.item.work.title, "RouseUser" })
-  local output = block.result and block.result.text:match("\nLog: [^\n]*\n(.*)") or ""
-  return vim.list_extend({ heading }, abridged(lines.quoted(lines.split(output)), OPEN_SHARED_LINES, style))
+  local rendered = { lines.of({ glyph .. " ", group }, { "!" .. item.work.title, "RouseUser" }) }
+  if details and (details.error or details.truncated) then
+    table.insert(rendered, lines.of({ "  " .. (details.error or "All of it is in " .. details.log), "RouseDim" }))
+  end
+  local output = lines.quoted(lines.split(details and details.output or ""))
+  return vim.list_extend(rendered, abridged(output, OPEN_SHARED_LINES, style))
 end
 
 function renderers.note(block)
@@ -143,15 +163,15 @@ function renderers.error(block)
   return lines.hanging("✗ ", block.item.text, "RouseError")
 end
 
---- Whether an item gets a block of its own. Unknown types, which a newer host may send, do not.
+--- Whether an item gets a block of its own.
 ---@param item rouse.Item
 ---@param style rouse.Style
 ---@return boolean
 function M.is_shown(item, style)
-  if item.type == "work_started" then
-    return item.work.role == "shared"
+  if item.type == "work" then
+    return item --[[@as rouse.WorkItem]].work.role == "shared"
   end
-  return renderers[item.type] ~= nil and not (style.timeline and item.type == "thinking")
+  return not (style.timeline and item.type == "thinking")
 end
 
 --- Whether a blank line separates the item from the previous block.

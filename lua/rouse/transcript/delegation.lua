@@ -7,22 +7,19 @@ local store = require("rouse.host.store")
 
 local M = {}
 
---- `outcome` and `text` describe the task that this call gave the child, and not the child's later tasks.
----@alias rouse.Child { work: rouse.Work, outcome?: rouse.Outcome, text?: string }
-
 ---@param block rouse.Block
 ---@return boolean
 function M.is_running(block)
   return vim.iter(block.children):any(function(child)
-    return not child.outcome
+    return not child.ending
   end)
 end
 
----@param child rouse.Child
+---@param child rouse.WorkItem The task that the call gave the child, and not the child's later tasks.
 ---@param width integer
 ---@return rouse.Line[]
 local function status(child, width)
-  local row, outcome = store.rows[child.work.id], child.outcome
+  local row, outcome = store.rows[child.work.id], child.ending and child.ending.outcome
   local state = outcome and outcome.state or row and row.state or "queued"
   local glyph, group = format.glyph(state)
   local facts = state
@@ -34,7 +31,7 @@ local function status(child, width)
     lines.of({ "  " .. glyph .. " ", group }, { child.work.name, "RouseStrong" }, { "  " .. facts, "RouseDim" }),
     lines.of({ format.fit("    " .. child.work.title, width) }),
   }
-  local failure = state == "failed" and (child.text or ""):match("\nError: ([^\n]*)")
+  local failure = outcome and outcome.error
   local latest = failure or (not outcome and row and row.activity)
   if latest then
     table.insert(
@@ -45,15 +42,24 @@ local function status(child, width)
   return rendered
 end
 
----@param children rouse.Child[]
+---@param children rouse.WorkItem[] All have ended.
 ---@return rouse.Line
 local function totals(children)
   local seconds, tools, usages = 0, 0, {}
   for index, child in ipairs(children) do
-    seconds, tools = math.max(seconds, child.outcome.seconds), tools + child.outcome.tools
-    usages[index] = child.outcome.usage
+    local outcome = assert(child.ending).outcome
+    seconds, tools, usages[index] = math.max(seconds, outcome.seconds), tools + outcome.tools, outcome.usage
   end
   return lines.of({ "  " .. format.totals(seconds, tools, usages), "RouseDim" })
+end
+
+--- A child's answer, after its error if it failed.
+---@param details rouse.Details
+---@return rouse.Line[]
+function M.answer(details)
+  local rendered = details.error and lines.hanging("✗ ", details.error, "RouseError") or {}
+  local text = vim.trim(details.output .. details.footer)
+  return vim.list_extend(rendered, text ~= "" and markdown.lines(text) or {})
 end
 
 ---@param block rouse.Block
@@ -62,11 +68,18 @@ end
 function M.render(block, style)
   local running = M.is_running(block)
   local any_done = vim.iter(block.children):any(function(child)
-    return child.outcome and child.outcome.succeeded
+    return child.ending and child.ending.outcome.succeeded
   end)
   local glyph, group = format.glyph(running and "working" or any_done and "done" or "failed")
   local count = " " .. format.count(#block.children, "agent")
-  local rendered = { lines.of({ glyph .. " ", group }, { block.item.name, "RouseTool" }, { count }) }
+  local rendered = {
+    lines.of({ glyph .. " ", group }, {
+      block
+        .item --[[@as rouse.CallItem]]
+        .name,
+      "RouseTool",
+    }, { count }),
+  }
   for _, child in ipairs(block.children) do
     vim.list_extend(rendered, status(child, style.width - 1))
   end
@@ -77,11 +90,11 @@ function M.render(block, style)
 
   table.insert(rendered, totals(block.children))
   for _, child in ipairs(block.children) do
-    local answer = markdown.lines(child.text:match("^[^\n]*\n[^\n]*\n\n(.*)") or child.text)
-    vim.list_extend(
-      rendered,
-      lines.folded(lines.of({ ("  ▸ Answer of %s"):format(child.work.name), "RouseNotice" }), answer)
-    )
+    local answer = M.answer(assert(assert(child.ending).details))
+    if #answer > 0 then
+      local heading = lines.of({ ("  ▸ Answer of %s"):format(child.work.name), "RouseNotice" })
+      vim.list_extend(rendered, lines.folded(heading, answer))
+    end
   end
   return rendered
 end

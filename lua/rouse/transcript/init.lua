@@ -16,8 +16,7 @@ local scratch = require("rouse.ui.scratch")
 ---@field private footer_range rouse.LineRange
 ---@field private last? rouse.Block The last block that is not live.
 ---@field private live rouse.Block[] The reply in progress.
----@field private calls table<string, rouse.Block>
----@field private work table<string, rouse.Block> The block that each running child or job belongs to.
+---@field private changing table<string|integer, rouse.Block> The blocks whose items the host may send again.
 ---@field private unwatch? fun()
 local Transcript = {}
 Transcript.__index = Transcript
@@ -73,64 +72,66 @@ function Transcript:style()
   return { timeline = self.timeline, width = win and vim.api.nvim_win_get_width(win) or 80 }
 end
 
---- Adds an item, and returns the block that the item created or changed.
+--- The id by which the host updates a tool call or a piece of work.
+---@param item rouse.Item|rouse.CallItem|rouse.WorkItem
+---@return string|integer|nil
+local function id_of(item)
+  return item.call or item.entry
+end
+
+--- Gives a block its item, and lists the block as a delegation once its call has started children.
+---@private
+---@param block rouse.Block
+---@param item rouse.Item
+function Transcript:set_item(block, item)
+  block.item = item
+  local work = item.type == "tool_call" and item --[[@as rouse.CallItem]].work or {}
+  if work[1] and work[1].kind == "agent" then
+    if not block.children then
+      table.insert(self.delegations, block)
+    end
+    block.children = work
+  end
+end
+
+--- Makes the block for a new item, unless the item is not shown.
 ---@private
 ---@param item rouse.Item
 ---@param style rouse.Style
 ---@return rouse.Block?
 function Transcript:add_item(item, style)
-  local work = item.work
-  if blocks.is_shown(item, style) then
-    local block = { item = item, gap = blocks.needs_gap(self.last, item) }
-    self.last = block
-    if item.call then
-      self.calls[item.call] = block
-    elseif work then
-      self.work[work.id] = block
-    end
-    return block
-  elseif item.type == "tool_result" and self.calls[item.call] then
-    self.calls[item.call].result = item
-    -- A call that started children shows the children and not the result. Redrawing the block would close its folds.
-    return not self.calls[item.call].children and self.calls[item.call] or nil
-  elseif work and item.type == "work_started" and vim.startswith(work.id, "a") and self.calls[work.call] then
-    local block = self.calls[work.call]
-    if not block.children then
-      block.children = {}
-      table.insert(self.delegations, block)
-    end
-    table.insert(block.children, { work = work })
-    self.work[work.id] = block
-    return block
-  elseif work and item.type == "work_started" then
-    self.work[work.id] = self.calls[work.call]
-  elseif work and item.type == "work_ended" and self.work[work.id] then
-    local block = self.work[work.id]
-    self.work[work.id] = nil
-    for _, child in ipairs(block.children or {}) do
-      if child.work.id == work.id then
-        child.outcome, child.text = item.outcome, item.text
-      end
-    end
-    if not block.children then
-      block.outcome = item.outcome
-    end
-    if work.role == "shared" then
-      block.result = item
-    end
-    return block
+  if not blocks.is_shown(item, style) then
+    return nil
+  end
+  local block, id = { item = item, gap = blocks.needs_gap(self.last, item) }, id_of(item)
+  self:set_item(block, item)
+  self.last = block
+  if id then
+    self.changing[id] = block
+  end
+  return block
+end
+
+--- Redraws a call or a piece of work that has changed. An item from another branch has no block here.
+---@private
+---@param item rouse.Item
+---@param style rouse.Style
+function Transcript:update_item(item, style)
+  local block = self.changing[id_of(item)]
+  if block then
+    self:set_item(block, item)
+    self.document:set(block.range, blocks.render(block, style))
   end
 end
 
 ---@private
 ---@param entries rouse.Entry[]
 function Transcript:load(entries)
-  self.delegations, self.live, self.calls, self.work, self.last = {}, {}, {}, {}, nil
+  self.delegations, self.live, self.changing, self.last = {}, {}, {}, nil
   local style, all = self:style(), {}
   for _, entry in ipairs(entries) do
     for _, item in ipairs(entry.items) do
-      self:add_item(item, style)
-      all[#all + 1] = self.last ~= all[#all] and self.last or nil
+      all[#all + 1] = self:add_item(item, style)
     end
   end
   -- The transcript starts with a blank line, because a buffer always has at least one line.
@@ -181,15 +182,13 @@ end
 function Transcript:add_entry(entry, ended, style)
   for _, item in ipairs(entry.items) do
     local block = self:add_item(item, style)
-    if block and not block.range then
+    if block then
       local successor = ended[1] or self.live[1]
       if ended[1] and ended[1].item.type == item.type then
         block.range = table.remove(ended, 1).range
       else
         block.range = self.document:insert(successor and successor.range or self.footer_range)
       end
-    end
-    if block then
       self.document:set(block.range, blocks.render(block, style))
     end
   end
@@ -210,7 +209,9 @@ function Transcript:apply(events)
         self:add_entry(event.entry, ended, style)
       end
       discard_ended()
-      if event.type == "delta" then
+      if event.type == "item" then
+        self:update_item(event.item, style)
+      elseif event.type == "delta" then
         self:stream(event.channel, event.text, style)
       elseif event.type == "live_ended" then
         ended, self.live = self.live, {}

@@ -47,9 +47,15 @@ end
 local DIFF_GROUPS = { ["+"] = "RouseAdded", ["-"] = "RouseRemoved", ["@"] = "RouseDim", ["\\"] = "RouseDim" }
 
 --- Returns the lines of a unified diff, and the numbers of added and removed lines.
----@param diff string
+---@param diffs rouse.FileDiff[]
 ---@return rouse.Line[], integer, integer
-function M.diff(diff)
+function M.diff(diffs)
+  local diff = vim
+    .iter(diffs)
+    :map(function(file)
+      return table.concat(file.hunks)
+    end)
+    :join("")
   local lines, counts = {}, { ["+"] = 0, ["-"] = 0 }
   for index, text in ipairs(M.split(diff)) do
     local sign = text:sub(1, 1)

@@ -1,8 +1,7 @@
---- Questions from the host to the user. A question waits for a pause in typing, so that the dialog never takes a key
---- meant for a file.
+--- Dialogs that the user did not ask for. A dialog waits for a pause in typing, so that it never takes a key meant
+--- for a file.
 local Queue = require("rouse.ui.queue")
 local attention = require("rouse.ui.attention")
-local format = require("rouse.ui.format")
 
 local M = {}
 
@@ -14,40 +13,13 @@ local function is_at_empty_prompt()
 end
 
 --- Shows dialogs one at a time, because opening a picker closes the previous picker.
----@param show fun(answered: fun(answer: any))
----@param done fun(answer: any)
-local function enqueue(show, done)
+---@param show fun(closed: fun()) Must call `closed` once its dialog is gone, or if it shows none.
+function M.when_idle(show)
   queue:push(function(show_next)
-    ---@param answer any
-    local function answered(answer)
-      done(answer)
-      vim.schedule(show_next)
-    end
     attention.when(is_at_empty_prompt, function()
-      -- CTRL-C at Neovim's built-in prompt raises an error, which counts as no answer.
-      if not pcall(show, answered) then
-        answered(nil)
-      end
+      show(vim.schedule_wrap(show_next))
     end)
   end)
-end
-
----@param question { prompt: string, offered: string[] }
----@param done fun(choice?: string)
-function M.select(question, done)
-  enqueue(function(answered)
-    local options = { prompt = format.printable(question.prompt), format_item = format.printable }
-    vim.ui.select(question.offered, options, answered)
-  end, done)
-end
-
----@param question { prompt: string, offered: any }
----@param done fun(text?: string)
-function M.input(question, done)
-  enqueue(function(answered)
-    local default = type(question.offered) == "string" and question.offered or nil
-    vim.ui.input({ prompt = vim.trim(format.printable(question.prompt)) .. " ", default = default }, answered)
-  end, done)
 end
 
 return M

@@ -1,6 +1,7 @@
 --- Notifies the user when an agent that is not on screen asks a question or ends. Requiring this module starts the
 --- notifications.
 local notify = require("rouse.ui.notify")
+local questions = require("rouse.work.questions")
 local store = require("rouse.host.store")
 
 local M = {}
@@ -38,7 +39,7 @@ local function announce(change)
     if not asks(before, question.id) then
       vim.defer_fn(function()
         if asks(store.rows[row.id], question.id) and not is_visible(row) then
-          notify.warn(("%s asks (:AgentAnswer) to %s"):format(row.name, question.action))
+          notify.warn((":AgentAnswer: %s %s"):format(row.name, questions.phrase(question)))
         end
       end, QUESTION_DELAY_MS)
     end

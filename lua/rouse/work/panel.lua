@@ -26,7 +26,7 @@ local MAX_TAB_NAME_WIDTH = 20
 local panel
 
 ---@param open rouse.Panel
----@return rouse.Child[]
+---@return rouse.WorkItem[]
 local function children(open)
   local block = open.source.delegations[open.call]
   return block and block.children or {}
@@ -49,7 +49,7 @@ local function tab_bar(open, width)
       local name = room > 0 and " " .. format.fit(child.work.name, room) or ""
       local label = (" %d %s%s "):format(
         index,
-        format.glyph(row and row.state or child.outcome and child.outcome.state or "queued"),
+        format.glyph(row and row.state or child.ending and child.ending.outcome.state or "queued"),
         name
       )
       bar, used =

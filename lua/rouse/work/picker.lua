@@ -101,7 +101,9 @@ end
 local function steer(row, views)
   local prompt = (row.kind == "job" and "Type into %s: " or "Message to %s: "):format(format.printable(row.name))
   vim.ui.input({ prompt = prompt }, function(text)
-    if text and (text ~= "" or row.kind == "job") then
+    if text and row.kind == "job" then
+      connection.call("type", { job = row.id, text = text })
+    elseif text and text ~= "" then
       views.send(text, { agent = row.id })
     end
   end)
@@ -110,7 +112,7 @@ end
 ---@param row rouse.Row
 ---@param views rouse.PickerViews
 local function pick_action(row, views)
-  local waiting = row.state == "asking" and questions.waiting(row.id)[1]
+  local waiting = questions.waiting(row.id)[1]
   local actions = {
     {
       "Answer its question",

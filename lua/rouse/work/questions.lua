@@ -1,6 +1,8 @@
---- Showing and answering approval questions.
+--- Showing and answering the questions that wait for the user: approvals, choices and requests for text.
 local connection = require("rouse.host.connection")
+local dialog = require("rouse.ui.dialog")
 local format = require("rouse.ui.format")
+local handlers = require("rouse.host.handlers")
 local keys = require("rouse.ui.keys")
 local lines = require("rouse.transcript.lines")
 local notify = require("rouse.ui.notify")
@@ -15,7 +17,7 @@ local M = {}
 ---@return rouse.Waiting[]
 function M.waiting(agent)
   local askers = store.list(function(row)
-    return row.state == "asking" and (not agent or row.id == agent or row.owner == agent)
+    return row.questions and row.questions[1] and (not agent or row.id == agent or row.owner == agent)
   end)
   local waiting = {}
   for _, row in ipairs(askers) do
@@ -26,45 +28,120 @@ function M.waiting(agent)
   return waiting
 end
 
---- Renders the first question. The command or diff is never shortened, because the user approves all of it.
+--- The question as it reads after the name of the agent that asks.
+---@param question rouse.Question
+---@return string
+function M.phrase(question)
+  return question.kind == "approval" and "wants to " .. question.action or "asks: " .. question.prompt
+end
+
+---@param question rouse.Question
+---@param id string
+---@return { id: string, label: string }?
+local function find_option(question, id)
+  return vim.iter(question.options):find(function(option)
+    return option.id == id
+  end)
+end
+
+--- Renders the first question. A command or diff is never shortened, because the user approves all of it.
 ---@param waiting rouse.Waiting[]
 ---@return rouse.Line[]
 function M.lines(waiting)
   local row, question = waiting[1].row, waiting[1].question
   local asker = row.owner and row.name or "The agent"
-  local rendered = lines.hanging("? ", ("%s wants to %s"):format(asker, question.action), "RouseQuestion")
-  vim.list_extend(rendered, (lines.diff(question.diff or "")))
-  local more = #waiting > 1 and ("; %d more waiting"):format(#waiting - 1) or ""
-  table.insert(rendered, lines.of({ ("  (%s%s)"):format(question.reason, more), "RouseDim" }))
-  local choices =
-    { { "  " .. keys.name("allow"), "RouseTool" }, { " once  " }, { keys.name("deny"), "RouseTool" }, { " no" } }
-  if #question.always > 0 then
-    local always = " always: " .. table.concat(question.always, ", ")
-    vim.list_extend(choices, { { "  " .. keys.name("always"), "RouseTool" }, { always } })
+  local rendered = lines.hanging("? ", asker .. " " .. M.phrase(question), "RouseQuestion")
+  if question.preview then
+    vim.list_extend(rendered, (lines.diff(question.preview.diffs)))
+    vim.list_extend(rendered, lines.quoted(lines.split(question.preview.arguments or "")))
   end
-  table.insert(rendered, lines.of(unpack(choices)))
+  local notes = { question.reason }
+  notes[#notes + 1] = #waiting > 1 and ("%d more waiting"):format(#waiting - 1) or nil
+  if #notes > 0 then
+    table.insert(rendered, lines.of({ ("  (%s)"):format(table.concat(notes, "; ")), "RouseDim" }))
+  end
+  local is_approval = question.kind == "approval"
+  local hints = {
+    { "  " .. keys.name("allow"), "RouseTool" },
+    { is_approval and " once  " or " answer  " },
+    { keys.name("deny"), "RouseTool" },
+    { " no" },
+  }
+  local always = is_approval and find_option(question, "always")
+  if always then
+    vim.list_extend(hints, { { "  " .. keys.name("always"), "RouseTool" }, { " " .. always.label } })
+  end
+  table.insert(rendered, lines.of(unpack(hints)))
   return rendered
 end
 
---- Sends an answer. For a refusal, the user is first asked for a reason.
 ---@param waiting rouse.Waiting
----@param choice "once"|"always"|"no"
-function M.answer(waiting, choice)
-  ---@param reason? string
-  local function send(reason)
-    local answer = { choice = choice, reason = reason ~= "" and reason or nil }
-    connection.call("answer", { agent = waiting.row.id, question = waiting.question.id, answer = answer })
+---@param answer rouse.Answer
+local function send(waiting, answer)
+  local params = { agent = waiting.row.id, question = waiting.question.id, answer = answer }
+  connection.call("answer", params, function(_, problem, code)
+    -- Closing a dialog whose question has been withdrawn, or answered elsewhere, is no mistake.
+    if problem and not (code == "not_found" and answer.type == "decline") then
+      notify.error(problem)
+    end
+  end)
+end
+
+--- Refusing an approval first asks for a reason, which the model is told.
+---@param waiting rouse.Waiting
+local function decline(waiting)
+  if waiting.question.kind ~= "approval" then
+    return send(waiting, { type = "decline" })
   end
-  if choice == "always" and #waiting.question.always == 0 then
-    notify.warn("this one can only be allowed once")
-  elseif choice == "no" then
-    vim.ui.input({ prompt = "No, because (optional): " }, function(reason)
-      if reason then
-        send(reason)
-      end
-    end)
+  vim.ui.input({ prompt = "No, because (optional): " }, function(reason)
+    if reason then
+      send(waiting, { type = "decline", reason = reason ~= "" and reason or nil })
+    end
+  end)
+end
+
+--- Shows a choice or a request for text in the user's own picker. Closing the picker declines the question.
+---@param waiting rouse.Waiting
+---@param on_closed? fun()
+local function open_dialog(waiting, on_closed)
+  local question = waiting.question
+  ---@param answer? rouse.Answer
+  local function answered(answer)
+    send(waiting, answer or { type = "decline" })
+    if on_closed then
+      on_closed()
+    end
+  end
+  local prompt = vim.trim(format.printable(question.prompt))
+  local ok = pcall(function()
+    if question.kind == "input" then
+      vim.ui.input({ prompt = prompt .. " ", default = question.default }, function(text)
+        answered(text and { type = "text", text = text })
+      end)
+    else
+      local labels = vim.tbl_map(function(option)
+        return format.printable(option.label)
+      end, question.options)
+      vim.ui.select(labels, { prompt = prompt }, function(_, index)
+        answered(index and { type = "option", id = question.options[index].id })
+      end)
+    end
+  end)
+  -- CTRL-C at Neovim's built-in prompt raises an error.
+  if not ok then
+    answered(nil)
+  end
+end
+
+---@param waiting rouse.Waiting
+---@param id "once"|"always"
+local function allow(waiting, id)
+  if waiting.question.kind ~= "approval" then
+    open_dialog(waiting)
+  elseif find_option(waiting.question, id) then
+    send(waiting, { type = "option", id = id })
   else
-    send()
+    notify.warn("this one can only be allowed once")
   end
 end
 
@@ -72,46 +149,46 @@ end
 ---@param view { agent?: string }
 ---@return rouse.Binding[]
 function M.bindings(view)
-  ---@param choice "once"|"always"|"no"
-  local function answering(choice)
+  ---@param answer fun(waiting: rouse.Waiting, id?: any)
+  ---@param id? "once"|"always"
+  local function answering(answer, id)
     return function()
       local waiting = view.agent and M.waiting(view.agent)[1]
       if waiting then
-        M.answer(waiting, choice)
+        answer(waiting, id)
       else
         notify.info("no question is waiting")
       end
     end
   end
   return {
-    keys.action("allow", "Allow once", answering("once")),
-    keys.action("always", "Always allow this command here", answering("always")),
-    keys.action("deny", "Refuse, with a reason", answering("no")),
+    keys.action("allow", "Allow once, or answer", answering(allow, "once")),
+    keys.action("always", "Always allow this command here", answering(allow, "always")),
+    keys.action("deny", "Refuse, with a reason", answering(decline)),
   }
 end
 
+--- Asks for the answer to a question outside the chat.
 ---@param waiting rouse.Waiting
 ---@param on_show fun(agent: string) Opens the chat of an agent.
 function M.choose(waiting, on_show)
   local question = waiting.question
-  local choices = { { "once", "Allow once" }, { "no", "No" }, { "show", "Show it in the chat" } }
-  if #question.always > 0 then
-    table.insert(
-      choices,
-      2,
-      { "always", ("Always allow `%s` in this project"):format(table.concat(question.always, "`, `")) }
-    )
+  if question.kind ~= "approval" then
+    return open_dialog(waiting)
   end
-  vim.ui.select(choices, {
-    prompt = format.printable(("%s wants to %s"):format(waiting.row.name, (question.action:gsub("\n", " ⏎ ")))),
-    format_item = function(choice)
-      return format.printable(choice[2])
+  local no, show = { label = "No" }, { label = "Show it in the chat" }
+  vim.ui.select(vim.list_extend(vim.list_slice(question.options), { no, show }), {
+    prompt = format.printable(waiting.row.name .. " " .. M.phrase(question):gsub("\n", " ⏎ ")),
+    format_item = function(option)
+      return format.printable(option.label)
     end,
-  }, function(choice)
-    if choice and choice[1] == "show" then
+  }, function(option)
+    if option == show then
       on_show(store.root(waiting.row))
-    elseif choice then
-      M.answer(waiting, choice[1])
+    elseif option == no then
+      decline(waiting)
+    elseif option then
+      send(waiting, { type = "option", id = option.id })
     end
   end)
 end
@@ -129,5 +206,24 @@ function M.pick(on_show)
     end
   end)
 end
+
+---@param request { agent: string, question: integer }
+local function present(request)
+  -- The host's call can overtake the event that brings the question, but a reply comes after that event.
+  connection.call("status", {}, function()
+    dialog.when_idle(function(closed)
+      local waiting = vim.iter(M.waiting(request.agent)):find(function(it)
+        return it.question.id == request.question
+      end)
+      if waiting then
+        open_dialog(waiting, closed)
+      else
+        closed()
+      end
+    end)
+  end)
+end
+
+handlers.register("questions.present", present)
 
 return M

@@ -21,17 +21,20 @@ use tokio::{
 
 use super::{
     Arguments,
-    connection::{Connection, Lost},
-    is_broken_pipe, one_of,
+    connection::Connection,
+    is_broken_pipe, launch, one_of, print_stderr, questions,
     questions::{Questions, rows},
     setup,
 };
 use crate::{
     config::{AGENT_VARIABLE, Approval, Environment, Thinking, paths},
     id::{EntryId, Id},
-    journal::{LARGEST_MESSAGE, State, check_message_size, saved::Saved},
+    journal::{LARGEST_MESSAGE, State, check_message_size},
     provider::AgentEnv,
-    rpc::{Answer, Event, Origin, Request, Row, Sent, Submission},
+    rpc::{
+        Answer, ClientKind, Disconnected, Draft, ErrorCode, Event, Origin, Row, Sent, SettingsChange, Topic,
+        request::{AnswerQuestion, Fail, Find, Kill, ListSaved, SendMessage},
+    },
 };
 
 const USAGE: u8 = 2;
@@ -114,12 +117,12 @@ async fn drive(
     // Caught from before the agent exists, so that no interrupt can orphan it.
     let signals =
         [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
-    let connection = Connection::open().await?;
-    let (detach, trust, model) = (options.detach, options.trust, options.model.clone());
+    let detach = options.detach;
+    let connection = launch::connect(if detach { ClientKind::Script } else { client_kind() }).await?;
     let (Sent { id: agent, output, .. }, since) = match begin(&connection, options, prompt, piped).await {
-        Err(error) if model.as_deref().is_some_and(|name| names_no_model(name, trust)) => {
+        Err(error) if ErrorCode::of(&error) == ErrorCode::BadRequest => {
             report.failed(&format!("{error:#}"));
-            super::print_stderr(&format!("rouse: {error:#}"));
+            print_stderr(&format!("rouse: {error:#}"));
             return Ok(USAGE.into());
         }
         begun => begun?,
@@ -129,6 +132,7 @@ async fn drive(
         return Ok(ExitCode::SUCCESS);
     }
 
+    report.follow_from(since);
     let (typed, lines) = mpsc::unbounded_channel();
     let mut run = Run {
         connection,
@@ -156,12 +160,14 @@ async fn drive(
     // A second interrupt leaves the killing to the host.
     // On a new connection, since the host may have died meanwhile.
     let kill = async {
-        Connection::open().await?.call::<Row>(Request::Kill { target: run.agent.to_string() }).await
+        launch::connect(ClientKind::Script).await?.call(Kill { target: run.agent.to_string() }).await
     };
     tokio::select! {
-        killed = kill => drop(killed?),
-        () = interrupts.next() => {}
+            killed = kill => {
+        killed?;
     }
+            () = interrupts.next() => {}
+        }
     run.report.failed("interrupted");
     Ok(INTERRUPTED.into())
 }
@@ -179,32 +185,29 @@ async fn begin(
     // With no prompt, a run takes over whatever the agent is doing or has done.
     let mut follows = false;
     if options.latest {
-        let saved: Vec<Saved> =
-            connection.call(Request::Saved { cwd: origin.cwd.clone(), limit: Some(1) }).await?;
+        let saved = connection.call(ListSaved { cwd: origin.cwd.clone(), limit: Some(1) }).await?;
         target = Some(saved.first().context("this project has no conversation to continue")?.id.to_string());
     }
     if let Some(target) = &target {
-        let row: Row = connection.call(Request::Find { target: target.clone() }).await?;
+        let row = connection.call(Find { target: target.clone() }).await?;
         row.agent().with_context(|| format!("`{target}` is a job, not an agent"))?;
         if prompt.trim().is_empty() && piped.is_none() {
             follows = !matches!(row.state, State::Paused | State::Failed | State::Killed);
             prompt = if follows { "" } else { "Continue." }.into();
         }
     }
-    let submission = Submission {
-        target,
-        text: prompt.into(),
-        verbatim: piped.map(Into::into),
-        origin: Some(origin),
+    let message = Draft { text: prompt.into(), verbatim: piped.map(Into::into), ..Draft::default() };
+    let settings = SettingsChange {
         model: options.model,
         thinking: options.thinking,
         approval: options.approval,
         task_bound: Some(true),
         trust: options.trust.then_some(true),
         extensions: options.extensions,
-        ..Submission::default()
     };
-    let sent: Sent = connection.call(Request::Send(Box::new(submission))).await?;
+    let sent = connection
+        .call(SendMessage { target, message, origin: Some(origin), settings: Some(settings) })
+        .await?;
     let since = (!follows).then_some(sent.since);
     Ok((sent, since))
 }
@@ -213,8 +216,13 @@ fn project_env(trust: bool) -> Result<Arc<AgentEnv>> {
     AgentEnv::for_project(Environment::current(), &paths::project_of(&std::env::current_dir()?), trust)
 }
 
-fn names_no_model(name: &str, trust: bool) -> bool {
-    project_env(trust).is_ok_and(|env| env.model(name).is_err())
+fn client_kind() -> ClientKind {
+    if terminal().is_some() { ClientKind::Terminal } else { ClientKind::Script }
+}
+
+/// The terminal at which a person can answer questions, if there is one.
+fn terminal() -> Option<File> {
+    is_attended().then(|| File::open("/dev/tty").ok()).flatten()
 }
 
 /// A job has a terminal too, but the one who types at it is an agent.
@@ -247,10 +255,10 @@ impl Run<'_> {
     async fn follow(&mut self) -> Result<Row> {
         loop {
             match self.follow_one_host().await {
-                Err(error) if error.is::<Lost>() => {}
+                Err(error) if error.is::<Disconnected>() => {}
                 ended => return ended,
             }
-            self.connection.reopen().await?;
+            launch::reconnect(&mut self.connection, client_kind()).await?;
             self.report.restarted();
         }
     }
@@ -259,28 +267,26 @@ impl Run<'_> {
         self.connection.follow(&self.agent, self.since).await?;
         loop {
             tokio::select! {
-                event = self.connection.event() => {
-                    let event = event.ok_or(Lost)?;
-                    let row = rows(&event).iter().find(|row| row.id == self.agent);
-                    self.report.event(&event, row)?;
-                    if let Some(row) = row.filter(|row| row.state.is_over()) {
-                        return Ok(row.clone());
-                    }
-                    self.refuse_to_sleep(&event).await?;
-                    self.ask(&event).await?;
-                }
-                Some(line) = self.lines.recv() => {
-                    self.reading = false;
-                    match self.questions.answer(&line) {
-                        Some(answer) => self.answer(answer).await,
-                        None if self.questions.is_waiting() => {
-                            super::print_stderr("  Answer y, a or n.");
-                            self.read_line(File::open("/dev/tty")?);
-                        }
-                        None => {}
-                    }
-                }
+                            event = self.connection.event() => {
+                                let event = event.ok_or(Disconnected)?;
+                                let row = rows(&event).iter().find(|row| row.id == self.agent);
+                                self.report.event(&event, row)?;
+                                if let Some(row) = row.filter(|row| row.state.is_over()) {
+                                    return Ok(row.clone());
+                                }
+                                self.refuse_to_sleep(&event).await?;
+                                self.ask(&event).await?;
+                            }
+                            Some(line) = self.lines.recv() => {
+                                self.reading = false;
+                                if let Some(answer) = self.questions.answer(&line) {
+                self.answer(answer).await?;
+            } else if let Some(question) = self.questions.shown() {
+                print_stderr(&format!("  {}", questions::hint(question)));
+                self.read_line(File::open("/dev/tty")?);
             }
+                            }
+                        }
         }
     }
 
@@ -291,9 +297,7 @@ impl Run<'_> {
         let mut retries = family.filter_map(|row| row.agent()?.retry.as_ref());
         match retries.find(|retry| retry.plan_limit) {
             Some(retry) => {
-                self.connection
-                    .call(Request::Fail { agent: self.agent.clone(), error: retry.reason.clone() })
-                    .await
+                self.connection.call(Fail { agent: self.agent.clone(), error: retry.reason.clone() }).await
             }
             None => Ok(()),
         }
@@ -301,21 +305,33 @@ impl Run<'_> {
 
     async fn ask(&mut self, event: &Event) -> Result<()> {
         let Some((asker, question)) = self.questions.update(event) else { return Ok(()) };
-        if let Some(terminal) = is_attended().then(|| File::open("/dev/tty").ok()).flatten() {
+        if let Some(terminal) = terminal() {
             self.report.question(asker, question);
             self.read_line(terminal);
-        } else {
-            self.report.denied(asker, question)?;
-            let answer = Answer::No { reason: Some(UNATTENDED.into()) };
-            let request = Request::Answer { agent: asker.id.clone(), question: question.id, answer };
-            self.answer(request).await;
+        } else if let Topic::Approval { action, reason, .. } = &question.topic {
+            // Any other question was asked only because another client is there to answer it.
+            self.report.denied(asker, action, reason)?;
+            let answer = Answer::Decline { reason: Some(UNATTENDED.into()) };
+            let request = AnswerQuestion { agent: asker.id.clone(), question: question.id, answer };
+            self.answer(request).await?;
         }
         Ok(())
     }
 
-    /// Somebody else may have answered first, and a lost host shows in the events.
-    async fn answer(&self, answer: Request) {
-        let _ = self.connection.call::<()>(answer).await;
+    async fn answer(&self, request: AnswerQuestion) -> Result<()> {
+        let decline = Answer::Decline { reason: Some(UNATTENDED.into()) };
+        let decline =
+            AnswerQuestion { agent: request.agent.clone(), question: request.question, answer: decline };
+        match self.connection.call(request).await {
+            // Another client answered first.
+            Err(error) if ErrorCode::of(&error) == ErrorCode::NotFound => Ok(()),
+            // This process belongs to an agent's job, so the one who typed is no person.
+            Err(error) if ErrorCode::of(&error) == ErrorCode::Refused => {
+                print_stderr(&format!("rouse: {error}"));
+                self.connection.call(decline).await
+            }
+            answered => answered,
+        }
     }
 
     fn read_line(&mut self, terminal: File) {
@@ -324,9 +340,8 @@ impl Run<'_> {
             let _ = rustix::termios::tcflush(&terminal, rustix::termios::QueueSelector::IFlush);
             let typed = self.typed.clone();
             std::thread::spawn(move || {
-                typed.send(
-                    BufReader::new(terminal).lines().map_while(Result::ok).next().unwrap_or("no".into()),
-                )
+                typed
+                    .send(BufReader::new(terminal).lines().map_while(Result::ok).next().unwrap_or("n".into()))
             });
         }
     }

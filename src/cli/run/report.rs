@@ -7,16 +7,18 @@ use std::{
 };
 
 use anyhow::Result;
-use serde_json::{Value, json};
 
 use crate::{
     cli::{
+        json,
+        json::RunEvent,
         output, print_stderr,
         printer::{Printer, retry_line},
+        timeline::{Step, Timeline},
     },
     id::{EntryId, Id},
     journal::State,
-    rpc::{Event, Item, Question, Retry, Row, TranscriptEntry},
+    rpc::{Event, Question, Retry, Row},
     text,
 };
 
@@ -24,7 +26,7 @@ pub struct Report {
     json: bool,
     printer: Printer,
     agent: Option<Id>,
-    seen: Option<EntryId>,
+    timeline: Timeline,
     retry: Option<Retry>,
     loading: Option<String>,
     answer: String,
@@ -38,7 +40,7 @@ impl Report {
             json,
             printer: Printer::new(io::stderr()),
             agent: None,
-            seen: None,
+            timeline: Timeline::after(None),
             retry: None,
             loading: None,
             answer: String::new(),
@@ -53,25 +55,28 @@ impl Report {
         }
         (self.agent, self.answer) = (Some(agent.clone()), said.unwrap_or_default());
         match (self.json, detached) {
-            (true, _) => emit(&json!({ "type": "start", "id": agent })),
+            (true, _) => json::print(&RunEvent::Start { id: agent }),
             (false, true) => output(agent.as_str()),
             (false, false) => Ok(()),
         }
     }
 
+    /// Leaves out what happened up to the entry `since`, which was before this run.
+    pub fn follow_from(&mut self, since: Option<EntryId>) {
+        self.timeline = Timeline::after(since);
+    }
+
     /// `row` is the agent's own, if the event carries it.
     pub fn event(&mut self, event: &Event, row: Option<&Row>) -> Result<()> {
-        match event {
-            Event::Transcript { entries, .. } => entries.iter().try_for_each(|entry| self.entry(entry))?,
-            Event::Entry { entry, .. } => self.entry(entry)?,
-            Event::Delta { channel, text, .. } if self.json => {
-                emit(&json!({ "type": "delta", "channel": channel, "text": text }))?
-            }
-            _ => {}
+        for steps in self.timeline.advance(event) {
+            self.steps(&steps)?;
         }
-        // The entries are dealt with, which leaves the printer only the reply in progress.
-        if !self.json && io::stderr().is_terminal() {
-            progress(&self.printer.event(event));
+        if self.json {
+            if let Event::Delta { channel, text, .. } = event {
+                json::print(&RunEvent::of_delta(*channel, text))?;
+            }
+        } else if io::stderr().is_terminal() {
+            progress(&self.printer.live(event));
         }
         if let Event::Row { row: child } = event
             && child.owner == self.agent
@@ -87,7 +92,7 @@ impl Report {
             self.retry = agent.retry.clone();
             match &self.retry {
                 Some(Retry { at, attempt, reason, .. }) if self.json => {
-                    emit(&json!({ "type": "retry", "at": at, "attempt": attempt, "reason": reason }))?;
+                    json::print(&RunEvent::Retry { at: *at, attempt: *attempt, reason })?;
                 }
                 Some(Retry { plan_limit: true, .. }) => {}
                 Some(retry) => progress(&[self.printer.note(&retry_line(retry))]),
@@ -97,29 +102,27 @@ impl Report {
         Ok(())
     }
 
-    fn entry(&mut self, entry: &TranscriptEntry) -> Result<()> {
-        if self.seen >= Some(entry.id) {
-            return Ok(());
-        }
-        self.seen = Some(entry.id);
-        let texts = entry
-            .items
+    /// Reports the steps of one journal entry.
+    fn steps(&mut self, steps: &[Step]) -> Result<()> {
+        let texts: Vec<&str> = steps
             .iter()
-            .filter_map(|item| if let Item::Text { text } = item { Some(text.as_str()) } else { None });
-        let texts: Vec<&str> = texts.collect();
+            .filter_map(|step| if let Step::Text(text) = step { Some(*text) } else { None })
+            .collect();
         if !texts.is_empty() {
             self.answer = texts.join("\n\n");
         }
         if self.json {
-            return entry.items.iter().try_for_each(|item| Ok(emit(&serde_json::to_value(item)?)?));
-        }
-        let lines = self.printer.entry(entry);
-        // The user knows their own prompt, and a failure is told at the end.
-        if matches!(entry.items[..], [Item::Message { .. } | Item::Error { .. }]) {
+            for step in steps {
+                json::print(&RunEvent::of_step(step))?;
+            }
             return Ok(());
         }
-        let may_be_answer =
-            !texts.is_empty() && !entry.items.iter().any(|item| matches!(item, Item::ToolCall { .. }));
+        let lines = self.printer.steps(steps);
+        // The user knows their own prompt, and a failure is told at the end.
+        if matches!(steps, [Step::Message { .. } | Step::Error(_)]) {
+            return Ok(());
+        }
+        let may_be_answer = !texts.is_empty() && !steps.iter().any(|step| matches!(step, Step::Call(_)));
         if !lines.is_empty() {
             progress(&std::mem::take(&mut self.held));
         }
@@ -135,13 +138,11 @@ impl Report {
         progress(&self.printer.question(asker, question));
     }
 
-    pub fn denied(&self, asker: &Row, question: &Question) -> io::Result<()> {
+    pub fn denied(&self, asker: &Row, action: &str, reason: &str) -> io::Result<()> {
         if self.json {
-            return emit(
-                &json!({ "type": "denied", "id": asker.id, "action": question.action, "reason": question.reason }),
-            );
+            return json::print(&RunEvent::Denied { id: &asker.id, action, reason });
         }
-        let action = text::headline(&question.action, 100);
+        let action = text::headline(action, 100);
         print_stderr(&format!(
             "Denied, with no terminal to ask on: {} wants to {action}. See --approval.",
             asker.name
@@ -158,9 +159,8 @@ impl Report {
         let agent = row.agent();
         let done = row.state == State::Done;
         if self.json && done {
-            emit(
-                &json!({ "type": "done", "id": row.id, "answer": self.answer, "usage": agent.map(|agent| agent.usage) }),
-            )?;
+            let usage = agent.map(|agent| json::Usage::of(agent.usage));
+            json::print(&RunEvent::Done { id: &row.id, answer: &self.answer, usage })?;
         }
         match (io::stdout().is_terminal(), io::stderr().is_terminal()) {
             _ if self.json || self.answer.is_empty() => {}
@@ -178,15 +178,14 @@ impl Report {
 
     pub fn failed(&self, error: &str) {
         if self.json {
-            let _ = emit(&json!({ "type": "failed", "id": self.agent, "error": error }));
+            let _ = json::print(&RunEvent::Failed { id: self.agent.as_ref(), error });
         }
     }
 }
 
-fn emit(event: &Value) -> io::Result<()> {
-    output(&event.to_string())
-}
-
+/// The lines are painted already, so they are not sanitised again. Standard error is allowed to be gone.
 fn progress(lines: &[String]) {
-    let _ = lines.iter().try_for_each(|line| writeln!(io::stderr(), "{line}"));
+    for line in lines {
+        let _ = writeln!(io::stderr(), "{line}");
+    }
 }

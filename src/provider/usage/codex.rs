@@ -14,7 +14,7 @@ use tokio::{
 use crate::{
     config::Environment,
     provider::wire::text_of,
-    rpc::{CODEX, Limits, VERSION, Window},
+    rpc::{CODEX, Limits, Window, handshake::VERSION},
     text,
 };
 

@@ -229,7 +229,7 @@ impl Decoder for Stream {
                         arguments = block.get("input").map_or("{}".into(), Value::to_string);
                     }
                     block["input"] = argument_object(&arguments);
-                    blocks.push(Block::Call(ToolCall { id, name, arguments }));
+                    blocks.push(Block::Call(ToolCall { id, name, arguments, ..ToolCall::default() }));
                     true
                 }
                 _ => true,

@@ -164,6 +164,7 @@ fn block(item: &Value) -> Option<Block> {
             id: field("call_id"),
             name: field("name"),
             arguments: field("arguments"),
+            ..ToolCall::default()
         })),
         _ => None,
     }

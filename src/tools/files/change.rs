@@ -9,7 +9,7 @@ use similar::TextDiff;
 use crate::{
     agent::{Agent, Call},
     files::{Bytes, Changed, Landed},
-    journal::ToolOutput,
+    journal::{FileDiff, ToolOutput},
     storage::fingerprint,
     text,
     tools::{ToolServices, language::Watch},
@@ -92,8 +92,10 @@ pub async fn make(
         Some(watch) => watch.introduced(call).await,
         None => String::new(),
     };
-    let diff = tokio::task::spawn_blocking(move || diff(&before.unwrap_or_default(), &after)).await?;
-    Ok(ToolOutput { diff: Some(diff), ..ToolOutput::text(format!("{said}{place}{introduced}")) })
+    let written = written.to_owned();
+    let diff =
+        tokio::task::spawn_blocking(move || diff(&written, &before.unwrap_or_default(), &after)).await?;
+    Ok(ToolOutput { diffs: vec![diff], ..ToolOutput::text(format!("{said}{place}{introduced}")) })
 }
 
 /// The file as a change would find it.
@@ -102,9 +104,18 @@ pub async fn present(call: &Call, services: &ToolServices, written: &str) -> Res
     Ok(file.load().await?.unwrap_or_default())
 }
 
-/// The hunks of a unified diff.
-pub fn diff(before: &[u8], after: &[u8]) -> String {
+/// The diff is only for people to read, so it is cut off after [`LARGEST_DIFF`] bytes.
+pub fn diff(path: &str, before: &[u8], after: &[u8]) -> FileDiff {
     let [before, after] = [before, after].map(|bytes| text::decode(bytes).replace("\r\n", "\n"));
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &after);
-    text::head(&diff.unified_diff().to_string(), LARGEST_DIFF).to_owned()
+    let (mut hunks, mut room) = (Vec::new(), LARGEST_DIFF);
+    for hunk in diff.unified_diff().iter_hunks() {
+        let hunk = hunk.to_string();
+        hunks.push(text::head(&hunk, room).to_owned());
+        room = room.saturating_sub(hunk.len());
+        if room == 0 {
+            break;
+        }
+    }
+    FileDiff { path: path.into(), hunks }
 }

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{change, patch, patch::Replacement};
 use crate::{
-    agent::{Access, Call},
-    journal::ToolOutput,
+    agent::{Agent, Call, CallPlan, Effect},
+    journal::{FileDiff, ToolKind, ToolOutput},
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -24,6 +24,7 @@ pub struct Edit {
 
 impl Builtin for Edit {
     const NAME: &str = "edit";
+    const KIND: ToolKind = ToolKind::Edit;
     const DESCRIPTION: &str = "Replace text in a file. Each oldText must occur exactly once in the file as it is \
         now, and none may overlap another. All the edits apply, or none does.";
 
@@ -42,13 +43,13 @@ impl Builtin for Edit {
         }
     }
 
-    fn access(&self, call: &Call) -> Result<Access> {
-        Ok(Access::Write(call.agent.locate(&self.path)))
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        Ok(CallPlan::new(Self::KIND, &self.path, [Effect::Write(agent.locate(&self.path))]))
     }
 
-    async fn preview(&self, call: &Call, services: &ToolServices) -> Result<Option<String>> {
+    async fn preview(&self, call: &Call, services: &ToolServices) -> Result<Vec<FileDiff>> {
         let before = change::present(call, services, &self.path).await?;
-        Ok(Some(change::diff(&before, &patch::apply(&before, &self.edits)?)))
+        Ok(vec![change::diff(&self.path, &before, &patch::apply(&before, &self.edits)?)])
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {

@@ -9,11 +9,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{LARGEST_OUTPUT, glob, matches, shown, walk};
+use super::{LARGEST_OUTPUT, glob, matches, search_plan, shown, walk};
 use crate::{
-    agent::{Access, Call},
+    agent::{Agent, Call, CallPlan},
     config::Approval,
-    journal::ToolOutput,
+    journal::{ToolKind, ToolOutput},
     permission::is_secret,
     text,
     tools::{ToolServices, builtin::Builtin},
@@ -45,11 +45,12 @@ pub struct Grep {
 
 impl Builtin for Grep {
     const NAME: &str = "grep";
+    const KIND: ToolKind = ToolKind::Search;
     const DESCRIPTION: &str =
         "Search file contents, obeying .gitignore. Gives path:line:text for 100 matches by default.";
 
-    fn access(&self, call: &Call) -> Result<Access> {
-        Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        Ok(search_plan(agent, &self.pattern, self.path.as_deref()))
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {

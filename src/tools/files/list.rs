@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{LARGEST_OUTPUT, glob, matches, shown, walk};
+use super::{LARGEST_OUTPUT, glob, matches, search_plan, shown, walk};
 use crate::{
-    agent::{Access, Call},
-    journal::ToolOutput,
+    agent::{Agent, Call, CallPlan},
+    journal::{ToolKind, ToolOutput},
     tools::{ToolServices, builtin::Builtin},
 };
 
@@ -31,10 +31,11 @@ pub struct Ls {
 
 impl Builtin for Find {
     const NAME: &str = "find";
+    const KIND: ToolKind = ToolKind::Search;
     const DESCRIPTION: &str = "Find files by name, obeying .gitignore.";
 
-    fn access(&self, call: &Call) -> Result<Access> {
-        Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        Ok(search_plan(agent, &self.pattern, self.path.as_deref()))
     }
 
     async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {
@@ -57,10 +58,11 @@ impl Builtin for Find {
 
 impl Builtin for Ls {
     const NAME: &str = "ls";
+    const KIND: ToolKind = ToolKind::Search;
     const DESCRIPTION: &str = "List a directory.";
 
-    fn access(&self, call: &Call) -> Result<Access> {
-        Ok(Access::Read(call.agent.locate(self.path.as_deref().unwrap_or(""))))
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        Ok(search_plan(agent, "", self.path.as_deref()))
     }
 
     async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {

@@ -14,8 +14,19 @@ use anyhow::{Context, Result};
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::WalkBuilder;
 
+use crate::{
+    agent::{Agent, CallPlan, Effect},
+    journal::ToolKind,
+};
+
 /// The most that a file tool returns.
 const LARGEST_OUTPUT: usize = 50 << 10;
+
+/// The plan of a call that searches `path`, or the working directory, for `pattern`.
+fn search_plan(agent: &Agent, pattern: &str, path: Option<&str>) -> CallPlan {
+    let path = path.unwrap_or("");
+    CallPlan::new(ToolKind::Search, &format!("{pattern} {path}"), [Effect::Read(agent.locate(path))])
+}
 
 /// Everything below `root` that is not ignored, in order. Symlinks are not followed.
 fn walk(root: &Path) -> Result<impl Iterator<Item = ignore::DirEntry> + use<>> {

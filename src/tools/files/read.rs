@@ -16,9 +16,9 @@ use serde::Deserialize;
 
 use super::{LARGEST_OUTPUT, change};
 use crate::{
-    agent::{Access, Call},
+    agent::{Agent, Call, CallPlan, Effect},
     files::{File, disk, image},
-    journal::{Image, ToolOutput},
+    journal::{Image, ToolKind, ToolOutput},
     storage::fingerprint,
     text,
     tools::{ToolServices, builtin::Builtin},
@@ -43,10 +43,11 @@ pub enum Contents {
 
 impl Builtin for Read {
     const NAME: &str = "read";
+    const KIND: ToolKind = ToolKind::Read;
     const DESCRIPTION: &str = "Read a text file (at most 2000 lines or 50 KB a call) or an image.";
 
-    fn access(&self, call: &Call) -> Result<Access> {
-        Ok(Access::Read(call.agent.locate(&self.path)))
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        Ok(CallPlan::new(Self::KIND, &self.path, [Effect::Read(agent.locate(&self.path))]))
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {

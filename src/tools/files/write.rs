@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::{change, change::Known};
 use crate::{
-    agent::{Access, Call},
-    journal::ToolOutput,
+    agent::{Agent, Call, CallPlan, Effect},
+    journal::{FileDiff, ToolKind, ToolOutput},
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -23,14 +23,16 @@ pub struct Write {
 
 impl Builtin for Write {
     const NAME: &str = "write";
+    const KIND: ToolKind = ToolKind::Edit;
     const DESCRIPTION: &str = "Create or replace a file, and any missing directories.";
 
-    fn access(&self, call: &Call) -> Result<Access> {
-        Ok(Access::Write(call.agent.locate(&self.path)))
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        Ok(CallPlan::new(Self::KIND, &self.path, [Effect::Write(agent.locate(&self.path))]))
     }
 
-    async fn preview(&self, call: &Call, services: &ToolServices) -> Result<Option<String>> {
-        Ok(Some(change::diff(&change::present(call, services, &self.path).await?, self.content.as_bytes())))
+    async fn preview(&self, call: &Call, services: &ToolServices) -> Result<Vec<FileDiff>> {
+        let before = change::present(call, services, &self.path).await?;
+        Ok(vec![change::diff(&self.path, &before, self.content.as_bytes())])
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {

@@ -8,11 +8,12 @@ use serde::Deserialize;
 
 use super::job;
 use crate::{
-    agent::{Access, Call},
-    config::HumanDuration,
+    agent::{Agent, Call, CallPlan, Effect},
+    config::{Approval, HumanDuration},
     job::{Job, Record, report},
-    journal::{Role, ToolOutput},
-    permission::shell::Script,
+    journal::{Role, ToolKind, ToolOutput},
+    permission,
+    permission::{shell, shell::Script},
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -48,11 +49,31 @@ pub struct Bash {
 pub struct BackgroundMonitor(Bash);
 
 impl Bash {
+    fn plan_command(&self, in_background: bool) -> Result<CallPlan> {
+        let line = self.command.clone();
+        ensure!(!line.trim().is_empty(), "`command` is empty.");
+        ensure!(line.len() <= LONGEST_COMMAND, "The command is over 128 KB; write it to a script.");
+        if let Some(culprit) = Script::parse(&line).detaches() {
+            bail!(
+                "Not run: with `{culprit}` the command would escape supervision. Leave that out and use \
+             background_monitor, with service: true if it is meant to keep running."
+            );
+        }
+        let effect = Effect::Command { only_reads: permission::only_reads(&line), line, in_background };
+        Ok(CallPlan::new(ToolKind::Execute, &self.command, [effect]))
+    }
     fn start(self, call: &Call, services: &Arc<ToolServices>) -> Result<Arc<Job>> {
         let defaults = job::record(&call.agent, &call.agent_env, self.command);
         let limit = |span: Option<HumanDuration>| span.map(|span| span.0).filter(|limit| !limit.is_zero());
         let name = self.name.map(|name| text::headline(&name, 60)).filter(|name| !name.is_empty());
+        // The guard looked for a planted repository, but a job or a child could plant one before git starts.
+        let is_unasked = call.agent.approval() != Approval::Auto && !call.was_approved();
         let record = Record {
+            refuses_bare_repositories: is_unasked
+                && Script::parse(&defaults.command)
+                    .commands
+                    .iter()
+                    .any(|words| shell::program(words) == Some("git")),
             name: name.unwrap_or(defaults.name),
             role: if self.service { Role::Service } else { Role::Task },
             pty: self.pty.unwrap_or(true),
@@ -67,19 +88,12 @@ impl Bash {
 
 impl Builtin for Bash {
     const NAME: &str = "bash";
+    const KIND: ToolKind = ToolKind::Execute;
     const DESCRIPTION: &str = "Run a shell command in the working directory, as a job. A quick one returns its \
         output; one that takes longer goes on in the background and wakes you when it ends. Never use & or nohup.";
 
-    fn access(&self, _: &Call) -> Result<Access> {
-        ensure!(!self.command.trim().is_empty(), "`command` is empty.");
-        ensure!(self.command.len() <= LONGEST_COMMAND, "The command is over 128 KB; write it to a script.");
-        if let Some(culprit) = Script::parse(&self.command).detaches() {
-            bail!(
-                "Not run: with `{culprit}` the command would escape supervision. Leave that out and use \
-                 background_monitor, with service: true if it is meant to keep running."
-            );
-        }
-        Ok(Access::Command(self.command.clone()))
+    fn plan(&self, _: &Arc<Agent>) -> Result<CallPlan> {
+        self.plan_command(false)
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
@@ -107,7 +121,7 @@ impl Builtin for Bash {
                 );
                 return Ok(ToolOutput::text(told));
             };
-            told += &update.text;
+            told += &update.text();
             let may_rerun = has_update && job.record.retry_on_worker_death;
             let Some(again) = may_rerun.then(|| job::rerun_of(services, &call.agent, id)).flatten() else {
                 let is_error = update.outcome.is_some_and(|outcome| !outcome.succeeded);
@@ -121,12 +135,13 @@ impl Builtin for Bash {
 
 impl Builtin for BackgroundMonitor {
     const NAME: &str = "background_monitor";
+    const KIND: ToolKind = ToolKind::Execute;
     const DESCRIPTION: &str = "Run a slow, finite command (a build, tests, a CI watch) in the background; it wakes \
         you when the command ends.\nReturns at once: say what is under way and end your turn. Also starts servers \
         (service) and interactive programs to drive with send.";
 
-    fn access(&self, call: &Call) -> Result<Access> {
-        self.0.access(call)
+    fn plan(&self, _: &Arc<Agent>) -> Result<CallPlan> {
+        self.0.plan_command(true)
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {

@@ -9,9 +9,9 @@ use serde::Deserialize;
 
 use super::{Subject, Target};
 use crate::{
-    agent::Call,
+    agent::{Agent, Call, CallPlan, Effect},
     job::{Job, log, report},
-    journal::ToolOutput,
+    journal::{ToolKind, ToolOutput},
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -35,8 +35,14 @@ pub struct Check {
 
 impl Builtin for Check {
     const NAME: &str = "check";
+    const KIND: ToolKind = ToolKind::Other;
     const DESCRIPTION: &str =
         "See a job's state and latest output, or a child's progress. With no id, list all your work.";
+
+    fn plan(&self, _: &Arc<Agent>) -> Result<CallPlan> {
+        let words: Vec<&str> = self.id.iter().chain(&self.pattern).map(String::as_str).collect();
+        Ok(CallPlan::new(Self::KIND, &words.join(" "), [Effect::Control]))
+    }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let Some(id) = self.id.as_deref().filter(|id| !id.is_empty()) else {

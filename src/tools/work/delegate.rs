@@ -7,13 +7,13 @@ use futures::{StreamExt, future::join_all, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::join;
 use crate::{
-    agent::{Agent, Call, Sender},
-    config::{Thinking, paths},
+    agent::{Agent, Call, CallPlan, Effect, Sender},
+    config::{Thinking, paths, repository},
     id::{Id, Kind},
-    journal::{ChildHeader, Delivery, Message, Settings, State, ToolOutput},
+    journal::{ChildHeader, Delivery, Message, Settings, State, ToolKind, ToolOutput, WorkUpdate},
     library::Preset,
+    provider::Model,
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -51,7 +51,7 @@ struct Spec {
 }
 
 /// A spec that has been checked, so that one bad spec starts no child at all.
-struct Plan {
+struct CheckedSpec {
     id: Id,
     name: String,
     task: String,
@@ -62,9 +62,14 @@ struct Plan {
 
 impl Builtin for SpawnAgents {
     const NAME: &str = "spawn_agents";
+    const KIND: ToolKind = ToolKind::Delegate;
     const DESCRIPTION: &str = "Run child agents in parallel, and return their answers when all are done. Each \
         starts a fresh conversation, with your model, tools and directory unless you say otherwise.";
     const FOR_CHILDREN: bool = false;
+
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        plan(&text::count(self.agents.len(), "agent"), &self.agents, agent)
+    }
 
     async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {
         let children = start(self.agents, call)?;
@@ -83,7 +88,7 @@ impl Builtin for SpawnAgents {
                 .last()
                 .and_then(|update| update.outcome.as_ref())
                 .is_some_and(|outcome| outcome.state == State::Failed);
-            if update.is_empty() { under_way(child) } else { join(&update) }
+            if update.is_empty() { under_way(child) } else { WorkUpdate::join(&update) }
         });
         let text = sections.collect::<Vec<_>>().join("\n\n");
         Ok(ToolOutput { is_error: all_failed, ..ToolOutput::text(text) })
@@ -92,13 +97,29 @@ impl Builtin for SpawnAgents {
 
 impl Builtin for BackgroundAgent {
     const NAME: &str = "background_agent";
+    const KIND: ToolKind = ToolKind::Delegate;
     const DESCRIPTION: &str =
         "Start one child agent in the background; its answer wakes you. Returns at once.";
     const FOR_CHILDREN: bool = false;
 
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        plan(&self.0.task, std::slice::from_ref(&self.0), agent)
+    }
+
     async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {
         Ok(ToolOutput::text(under_way(&start(vec![self.0], call)?[0])))
     }
+}
+
+/// A spec's own `model` can name a repository to download. A preset's model is the user's choice already.
+fn plan(title: &str, specs: &[Spec], agent: &Agent) -> Result<CallPlan> {
+    let env = agent.env().context("the agent has no environment")?;
+    let chosen = [Some(agent.settings().model), env.config.model.clone(), env.providers.picked_model.clone()];
+    let named =
+        specs.iter().filter(|spec| !chosen.contains(&spec.model)).filter_map(|spec| spec.model.as_ref());
+    let downloads = named.filter_map(|name| env.model(name).ok()).filter(Model::is_download);
+    let effects = [Effect::Delegate].into_iter().chain(downloads.map(|model| Effect::Download(model.id)));
+    Ok(CallPlan::new(ToolKind::Delegate, title, effects))
 }
 
 fn under_way(child: &Agent) -> String {
@@ -126,17 +147,17 @@ fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
 
     let earlier: HashSet<_> =
         parent.work().into_iter().map(|work| work.id).filter(|id| id.kind() == Kind::Agent).collect();
-    let plans = specs.into_iter().enumerate().map(|(index, spec)| {
+    let checked = specs.into_iter().enumerate().map(|(index, spec)| {
         spec.check(earlier.len() + index + 1, call)
             .with_context(|| format!("None was started. In spec {}", index + 1))
     });
     let mut children = Vec::new();
-    let created = plans.collect::<Result<Vec<Plan>>>()?.into_iter().try_for_each(|plan| {
+    let created = checked.collect::<Result<Vec<CheckedSpec>>>()?.into_iter().try_for_each(|spec| {
         let child =
-            parent.agents().create_child(parent, plan.id, plan.name, plan.cwd, plan.header, plan.settings)?;
+            parent.agents().create_child(parent, spec.id, spec.name, spec.cwd, spec.header, spec.settings)?;
         child.hold();
         children.push(child.clone());
-        child.send(Message::plain(plan.task), Delivery::Steer, Sender::Program)
+        child.send(Message::plain(spec.task), Delivery::Steer, Sender::Program)
     });
     // Not tied to the call, which a message may turn into background work.
     tokio::spawn(stream::iter(children.clone()).for_each_concurrent(limits.parallel.get(), async |child| {
@@ -147,7 +168,7 @@ fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
 }
 
 impl Spec {
-    fn check(self, number: usize, call: &Call) -> Result<Plan> {
+    fn check(self, number: usize, call: &Call) -> Result<CheckedSpec> {
         let (parent, config) = (&call.agent, &call.agent_env.config);
         ensure!(!self.task.trim().is_empty(), "`task` is empty");
         let preset = self.agent.map(|name| Preset::find(config, &name)).transpose()?.unwrap_or_default();
@@ -174,7 +195,7 @@ impl Spec {
         let worktree = self.worktree.then(|| config.state.worktree(&id));
         if let Some(worktree) = &worktree {
             let project = &parent.header.project;
-            ensure!(project.join(".git").exists(), "`worktree` needs a git repository");
+            ensure!(repository::work_tree_top(project).is_some(), "`worktree` needs a git repository");
             cwd = worktree
                 .iter()
                 .chain(cwd.strip_prefix(project).context("`cwd` is outside the repository")?)
@@ -183,7 +204,7 @@ impl Spec {
         let prompts: Vec<String> = preset.system_prompt.into_iter().chain(self.system_prompt).collect();
         let system_prompt = Some(prompts.join("\n\n")).filter(|prompt| !prompt.is_empty());
         let name = self.name.map(|name| text::headline(&name, 60)).filter(|name| !name.is_empty());
-        Ok(Plan {
+        Ok(CheckedSpec {
             id,
             name: name.unwrap_or(format!("agent-{number}")),
             task: self.task,

@@ -10,7 +10,7 @@ use crate::{
     config::{AGENT_VARIABLE, Environment},
     id::{Id, Kind},
     job::{Job, Record, report},
-    journal::{Outcome, Role, State, Usage, Work},
+    journal::{Role, State, Work, WorkUpdate},
     permission::{shell, shell::Script},
     provider::AgentEnv,
     text,
@@ -69,7 +69,11 @@ pub fn start(
         call,
         task_bound: agent.settings().task_bound,
     })?;
-    let job = services.jobs.start(record, &environment(agent, agent_env));
+    let mut env = environment(agent, agent_env);
+    if record.refuses_bare_repositories {
+        add_git_setting(&mut env, "safe.bareRepository", "explicit");
+    }
+    let job = services.jobs.start(record, &env);
     tokio::spawn(watch(services.clone(), job.clone(), handle));
     Ok(job)
 }
@@ -79,7 +83,7 @@ pub fn adopt(services: &Arc<ToolServices>, handle: WorkHandle) {
     tokio::spawn(async move {
         match services.jobs.find_when_readable(&handle.work.id).await {
             Ok(job) => watch(services, job, handle).await,
-            Err(error) => handle.lose(&format!("{error:#}")),
+            Err(error) => handle.report_lost(&format!("{error:#}")),
         }
     });
 }
@@ -93,46 +97,50 @@ pub fn environment(agent: &Agent, AgentEnv { variables: env, config, providers }
     {
         env.remove(name);
     }
-    PAGERS.iter().for_each(|name| env.set(name, "cat"));
+    for name in PAGERS {
+        env.set(name, "cat");
+    }
     env.set("TERM", "xterm-256color");
     env.set(AGENT_VARIABLE, agent.id().as_str());
     env
 }
 
+/// Gives every git in the job a setting that overrides the repository's own, after any that the user set this way.
+fn add_git_setting(env: &mut Environment, key: &str, value: &str) {
+    let count: usize = env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+    env.set(&format!("GIT_CONFIG_KEY_{count}"), key);
+    env.set(&format!("GIT_CONFIG_VALUE_{count}"), value);
+    env.set("GIT_CONFIG_COUNT", &(count + 1).to_string());
+}
+
+/// Reports the job's prompts and its ending to its owner.
 async fn watch(services: Arc<ToolServices>, job: Arc<Job>, handle: WorkHandle) {
     let exit = loop {
         tokio::select! {
             biased;
             exit = job.ended() => break exit,
             () = handle.kill.cancelled() => break job.kill().await,
-            screen = job.next_prompt() => handle.tell(format!(
-                "{}\nIt seems to be waiting for input. Answer with send, or kill it. Its screen:\n{screen}",
-                report::running(&job)
-            )),
+            screen = job.next_prompt() => {
+                let advice = "It seems to be waiting for input. Answer with send, or kill it. Its screen:";
+                let status = format!("{}\n{advice}\n", report::running(&job));
+                handle.report(WorkUpdate { status, body: screen, wakes: true, ..WorkUpdate::default() });
+            }
         }
     };
-    let seconds = job.elapsed().as_secs_f64();
-    let outcome = Outcome {
-        state: exit.state(),
-        succeeded: exit.succeeded(),
-        seconds,
-        tools: 0,
-        usage: Usage::default(),
-    };
-    let text = match job.record.role {
-        Role::Shared => format!("The user ran: {}\n{}", job.record.command, report::full(&job)),
-        Role::Task | Role::Service => report::full(&job),
-    };
-    if outcome.state != State::WorkerDead || !job.record.retry_on_worker_death {
-        return handle.end(text, outcome);
+    let mut ending = report::ending(&job, &exit);
+    if job.record.role == Role::Shared {
+        ending.status = format!("The user ran: {}\n{}", job.record.command, ending.status);
     }
-    match handle.kill.run_until_cancelled(rerun(&services, &job, &handle)).await {
-        Some(Ok(again)) => {
-            handle.end_quietly(format!("{text}\nIt is being run once more, as {again}."), outcome)
+    if exit.state() == State::WorkerDead && job.record.retry_on_worker_death {
+        match handle.kill.run_until_cancelled(rerun(&services, &job, &handle)).await {
+            Some(Ok(again)) => {
+                (ending.footer, ending.wakes) = (format!("\nIt is being run once more, as {again}."), false)
+            }
+            Some(Err(error)) => ending.footer = format!("\nIt could not be run again: {error:#}"),
+            None => {}
         }
-        Some(Err(error)) => handle.end(format!("{text}\nIt could not be run again: {error:#}"), outcome),
-        None => handle.end(text, outcome),
     }
+    handle.report(ending);
 }
 
 async fn rerun(services: &Arc<ToolServices>, dead: &Job, handle: &WorkHandle) -> Result<Id> {

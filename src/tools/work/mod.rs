@@ -34,15 +34,15 @@ enum Subject {
 
 impl Target {
     /// The work with that id, or else the newest of that name, and its owner.
-    fn name(name: &str, call: &Call) -> Result<(Arc<Agent>, Work)> {
-        let subtree = call.agent.subtree();
+    fn name(name: &str, agent: &Arc<Agent>) -> Result<(Arc<Agent>, Work)> {
+        let subtree = agent.subtree();
         let found = subtree.iter().rfind(|(_, work)| work.id.as_str() == name);
         (found.or_else(|| subtree.iter().rfind(|(_, work)| work.name == name)).cloned())
             .with_context(|| format!("You have no job or child `{name}`. `check` with no id lists them."))
     }
 
     fn find(name: &str, call: &Call, services: &ToolServices) -> Result<Self> {
-        let (owner, work) = Self::name(name, call)?;
+        let (owner, work) = Self::name(name, &call.agent)?;
         let subject = match work.id.kind() {
             Kind::Job => Subject::Job(services.jobs.find(&work.id)?),
             Kind::Function => Subject::Function,
@@ -61,7 +61,7 @@ impl Target {
         let update = call.take_updates(&self.id);
         let is_own = Arc::ptr_eq(&self.owner, &call.agent);
         match &self.subject {
-            _ if !update.is_empty() => join(&update),
+            _ if !update.is_empty() => WorkUpdate::join(&update),
             Subject::Job(job) if running => format!("{}\n{}", report::running(job), report::output(job)),
             Subject::Job(job) if !is_own => report::full(job),
             Subject::Job(job) => format!("{}\nIts output was reported before.", report::status(job)),
@@ -73,8 +73,4 @@ impl Target {
     fn function_state(&self) -> String {
         format!("Function {} {}.", self.id, if self.is_running() { "is running" } else { "has ended" })
     }
-}
-
-fn join(update: &[WorkUpdate]) -> String {
-    update.iter().map(|update| update.text.as_str()).collect::<Vec<_>>().join("\n\n")
 }

@@ -10,10 +10,10 @@ use tokio::time::timeout;
 
 use super::{Subject, Target};
 use crate::{
-    agent::{Access, Agent, Call, Sender},
+    agent::{Agent, Call, CallPlan, Effect, Sender},
     id::Kind,
     job::{Job, report},
-    journal::{Delivery, Message, ToolOutput},
+    journal::{Delivery, Message, ToolKind, ToolOutput},
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -53,6 +53,7 @@ pub struct Kill {
 
 impl Builtin for Send {
     const NAME: &str = "send";
+    const KIND: ToolKind = ToolKind::Execute;
     const DESCRIPTION: &str = "Type into a job and see its screen. Or message a child: this steers a working one, and \
         gives an idle one a follow-up task, whose answer wakes you.";
 
@@ -62,20 +63,29 @@ impl Builtin for Send {
         }
     }
 
-    fn access(&self, call: &Call) -> Result<Access> {
-        let (_, work) = Target::name(&self.id, call)?;
+    fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan> {
+        let (_, work) = Target::name(&self.id, agent)?;
+        let words: Vec<&str> =
+            [&self.id].into_iter().chain(&self.text).chain(&self.keys).map(String::as_str).collect();
+        let title = words.join(" ");
+        if work.id.kind() != Kind::Job {
+            return Ok(CallPlan::new(ToolKind::Delegate, &title, [Effect::Delegate]));
+        }
         let keys = self.all_keys().into_iter().map(|key| format!("<{key}>"));
-        Ok(match work.id.kind() {
-            Kind::Agent | Kind::Function => Access::Nothing,
-            Kind::Job => Access::Input {
-                job: format!("\"{}\" ({})", work.name, work.title),
-                text: self.text.iter().cloned().chain(keys).collect(),
-            },
-        })
+        let job = format!("\"{}\" ({})", work.name, work.title);
+        Ok(CallPlan::new(
+            Self::KIND,
+            &title,
+            [Effect::Input { job, text: self.text.iter().cloned().chain(keys).collect() }],
+        ))
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         match Target::find(&self.id, call, services)?.subject {
+            // The name meant a child when the call was planned, so typing into this job has not been approved.
+            Subject::Job(_) if call.plan.kind == ToolKind::Delegate => {
+                bail!("Not sent: `{}` has come to name a job. Give an id instead.", self.id)
+            }
             Subject::Job(job) => self.type_into(&job, call).await,
             Subject::Child(child) => self.message(&child),
             Subject::Function => bail!("A function takes no input."),
@@ -128,7 +138,12 @@ impl Send {
 
 impl Builtin for Kill {
     const NAME: &str = "kill";
+    const KIND: ToolKind = ToolKind::Other;
     const DESCRIPTION: &str = "End a job and all its processes, or a child and all it owns.";
+
+    fn plan(&self, _: &Arc<Agent>) -> Result<CallPlan> {
+        Ok(CallPlan::new(Self::KIND, &self.id, [Effect::Control]))
+    }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let target = Target::find(&self.id, call, services)?;

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::{Subject, Target};
 use crate::{
-    agent::Call,
+    agent::{Agent, Call, CallPlan, Effect},
     config::HumanDuration,
     job::report,
-    journal::ToolOutput,
+    journal::{ToolKind, ToolOutput},
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -46,6 +46,7 @@ enum Mode {
 
 impl Builtin for Wait {
     const NAME: &str = "wait";
+    const KIND: ToolKind = ToolKind::Other;
     const DESCRIPTION: &str = "Wait for jobs or children to end, or for a job to print something. Use it only when \
         your next step needs the result; otherwise end your turn.";
 
@@ -56,6 +57,11 @@ impl Builtin for Wait {
         if let Some(ids) = arguments.get_mut("ids").filter(|ids| ids.is_string()) {
             *ids = json!([ids.take()]);
         }
+    }
+
+    fn plan(&self, _: &Arc<Agent>) -> Result<CallPlan> {
+        let words: Vec<&str> = self.ids.iter().chain(&self.expect).map(String::as_str).collect();
+        Ok(CallPlan::new(Self::KIND, &words.join(" "), [Effect::Control]))
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {

@@ -1,5 +1,4 @@
 --- The host's calls about buffers. The calling side is `src/editor/buffer.rs`.
-local dialog = require("rouse.ui.dialog")
 local disk = require("rouse.editor.buffers.disk")
 local notify = require("rouse.ui.notify")
 local report = require("rouse.editor.buffers.report")
@@ -22,9 +21,10 @@ local function short_name(state)
   return vim.fn.fnamemodify(state.name, ":~:.")
 end
 
----@param state rouse.BufferState
+---@param request { buffer: rouse.BufferState }
 ---@param done fun(unsaved?: rouse.Unsaved)
-function M.unsaved(state, done)
+function M.unsaved(request, done)
+  local state = request.buffer
   local buf = find(state)
   if buf and vim.bo[buf].modified then
     return done({ contents = text.contents(buf), tick = vim.b[buf].changedtick })
@@ -45,9 +45,10 @@ function M.replace(replacement, done)
   done(true)
 end
 
----@param state rouse.BufferState
+---@param request { buffer: rouse.BufferState }
 ---@param done fun(unsaved?: rouse.Unsaved)
-function M.follow(state, done)
+function M.follow(request, done)
+  local state = request.buffer
   local buf = find(state)
   if buf and not vim.bo[buf].modified then
     if vim.uv.fs_stat(state.name) then
@@ -56,48 +57,43 @@ function M.follow(state, done)
       vim.api.nvim_buf_delete(buf, {})
     end
   end
-  M.unsaved(state, done)
+  M.unsaved(request, done)
 end
 
 --- Records that a change on disk was merged into the buffer. Neovim's warning that the file has changed is suppressed
 --- only if no other program changed the file before or after.
----@param merge [rouse.BufferState, string[]] The buffer, and the file's stamps before and after the change.
+---@param merge { buffer: rouse.BufferState, stamps: string[] } With the file's stamps before and after the change.
 function M.merged(merge)
-  local buf, before, after = find(merge[1]), unpack(merge[2])
+  local buf, before, after = find(merge.buffer), unpack(merge.stamps)
   if buf and disk.stamps[buf] == before then
     disk.stamps[buf] = after
     if disk.stamp(buf) == after then
-      disk.mark_in_sync(buf, text.contents(buf) ~= disk.read(merge[1].name))
+      disk.mark_in_sync(buf, text.contents(buf) ~= disk.read(merge.buffer.name))
       report.now(buf)
     end
   end
 end
 
----@param state rouse.BufferState
-function M.clashed(state)
-  notify.warn(("%s changed on disk, in lines that you have changed too"):format(short_name(state)))
+---@param request { buffer: rouse.BufferState }
+function M.clashed(request)
+  notify.warn(("%s changed on disk, in lines that you have changed too"):format(short_name(request.buffer)))
 end
 
----@param states rouse.BufferState[]
+---@param request { buffers: rouse.BufferState[] }
 ---@param done fun(saved: string[])
-function M.offer_save(states, done)
-  local prompt = ("The agent's command will not see its edits to %s"):format(
-    vim.iter(states):map(short_name):join(", ")
-  )
-  dialog.select({ prompt = prompt, offered = { "Save", "Run it without saving" } }, function(choice)
-    local saved = {}
-    for _, state in ipairs(choice == "Save" and states or {}) do
-      local ok, problem = pcall(vim.api.nvim_buf_call, find(state) or -1, function()
-        vim.cmd("silent update")
-      end)
-      if ok then
-        table.insert(saved, short_name(state))
-      else
-        notify.error(tostring(problem))
-      end
+function M.save(request, done)
+  local saved = {}
+  for _, state in ipairs(request.buffers) do
+    local ok, problem = pcall(vim.api.nvim_buf_call, find(state) or -1, function()
+      vim.cmd("silent update")
+    end)
+    if ok then
+      table.insert(saved, short_name(state))
+    else
+      notify.error(tostring(problem))
     end
-    done(saved)
-  end)
+  end
+  done(saved)
 end
 
 return M

@@ -37,7 +37,7 @@ function M.now(buf)
   end
   if state.name ~= last.name or state.modified ~= last.modified then
     reported[buf] = is_file and state or nil
-    host.tell("buffer", state)
+    host.tell("buffer", { state = state })
   end
   -- Attach to the buffer, because no autocommand fires when a plugin changes a buffer other than the current buffer.
   if is_file and not attached[buf] then

@@ -1,47 +1,23 @@
 //! `ctx`: what an extension can do to its agent and to the agent's editor.
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use mlua::{Lua, MultiValue, Table, UserData, UserDataRef};
-use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use anyhow::{Context, Result};
+use mlua::{Lua, MultiValue, Table, UserDataRef};
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::{
-    script::{Callback, Script},
-    values, work,
-};
+use super::{action::Action, script::Scope, values, work};
 use crate::{
-    agent::{Agent, Sender},
+    agent::Sender,
     config::HumanDuration,
     journal::{Attachment, Delivery, Message, State},
-    rpc::wire,
+    rpc::{Answer, Question, Topic, wire},
     text,
 };
 
 const EDITOR_CODE_TIMEOUT: Duration = Duration::from_secs(10);
 const WIDEST_SEGMENT: usize = 80;
-
-/// Weak, because it lives in the script's own Lua state and must not keep an agent in memory.
-#[derive(Clone)]
-pub struct Scope {
-    script: Weak<Script>,
-    agent: Weak<Agent>,
-}
-
-impl UserData for Scope {}
-
-/// One call of a `ctx` function.
-pub struct Action {
-    pub script: Arc<Script>,
-    pub agent: Arc<Agent>,
-    /// Without the function among them, if there is one.
-    arguments: Vec<Value>,
-    callback: Option<Callback>,
-}
 
 #[derive(Clone, Copy, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -70,16 +46,6 @@ struct Sending {
     wake: bool,
 }
 
-impl Scope {
-    pub fn new(script: &Arc<Script>, agent: &Arc<Agent>) -> Self {
-        Self { script: Arc::downgrade(script), agent: Arc::downgrade(agent) }
-    }
-
-    pub fn upgrade(&self) -> Option<(Arc<Script>, Arc<Agent>)> {
-        self.script.upgrade().zip(self.agent.upgrade())
-    }
-}
-
 pub fn table(lua: &Lua) -> mlua::Result<Table> {
     let table = lua.create_table()?;
     for &verb in <Verb as strum::VariantArray>::VARIANTS {
@@ -96,37 +62,10 @@ pub fn table(lua: &Lua) -> mlua::Result<Table> {
 }
 
 impl Action {
-    fn new(lua: &Lua, scope: &Scope, given: MultiValue) -> Result<Self> {
-        let (script, agent) = scope.upgrade().context("its agent has been unloaded")?;
-        let mut action = Self { script, agent, arguments: Vec::new(), callback: None };
-        for value in given {
-            let taken = match value {
-                mlua::Value::Function(function) => {
-                    Callback::new(lua, function).map(|it| action.callback = Some(it))
-                }
-                value => values::from_lua(lua, value).map(|value| action.arguments.push(value)),
-            };
-            taken.map_err(|error| anyhow!("{error}"))?;
-        }
-        Ok(action)
-    }
-
-    pub fn argument<T: DeserializeOwned>(&self, index: usize, name: &str) -> Result<T> {
-        T::deserialize(self.arguments.get(index).unwrap_or(&Value::Null))
-            .with_context(|| format!("bad `{name}`"))
-    }
-
-    pub fn options<T: DeserializeOwned + Default>(&self, index: usize) -> Result<T> {
-        Ok(self.argument::<Option<T>>(index, "options")?.unwrap_or_default())
-    }
-
-    pub fn callback(&self) -> Result<&Callback> {
-        self.callback.as_ref().context("give it a function")
-    }
-
     async fn perform(self, verb: Verb) -> Result<Value> {
         let agent = &self.agent;
         let key = || anyhow::Ok(format!("{}/{}", self.script.name, self.argument::<String>(0, "key")?));
+        let prompt = || self.argument::<String>(0, "prompt");
         match verb {
             Verb::Exec => return work::exec(&self).await,
             Verb::Background => return work::background(&self),
@@ -135,12 +74,17 @@ impl Action {
                 return Ok(self.script.services.editors.of(agent.root().id()).is_some().into());
             }
             Verb::Select => {
-                return self.ask("select", self.argument::<Vec<String>>(1, "choices")?.into()).await;
+                let choices: Vec<String> = self.argument(1, "choices")?;
+                return Ok(self.ask(Question::choice(prompt()?, choices)).await.into());
             }
             Verb::Input => {
-                return self.ask("input", self.argument::<Option<String>>(1, "default")?.into()).await;
+                let topic = Topic::Input { prompt: prompt()?, default: self.argument(1, "default")? };
+                return Ok(self.ask(Question::new(topic, Vec::new())).await.into());
             }
-            Verb::Confirm => return Ok((self.ask("select", json!(["Yes", "No"])).await? == "Yes").into()),
+            Verb::Confirm => {
+                let answer = self.ask(Question::choice(prompt()?, ["Yes", "No"])).await;
+                return Ok((answer.as_deref() == Some("Yes")).into());
+            }
             Verb::Get => return Ok(agent.recall(&key()?)),
             Verb::Env => {
                 let name: String = self.argument(0, "name")?;
@@ -189,12 +133,23 @@ impl Action {
         wire::decode(&answer.context("the editor is busy")??)
     }
 
-    /// With nobody there to ask, the answer is that of a person who declines.
-    async fn ask(&self, function: &str, offered: Value) -> Result<Value> {
-        let question = json!({ "prompt": self.argument::<String>(0, "prompt")?, "offered": offered });
-        let Some(editor) = self.script.services.editors.of(self.agent.root().id()) else {
-            return Ok(Value::Null);
-        };
-        Ok(editor.ask(&format!("dialog.{function}"), &question).await.unwrap_or_default())
+    /// The chosen label or the typed text. `None` if the user declines, or if no client could answer.
+    async fn ask(&self, question: Question) -> Option<String> {
+        let agent = &self.agent;
+        if !agent.is_attended() {
+            return None;
+        }
+        let mut question = agent.ask(Question { work: self.work.clone(), ..question });
+        if let Some(editor) = self.script.services.editors.of(agent.root().id()) {
+            editor.present(agent.id().clone(), question.id);
+        }
+        tokio::select! {
+            biased;
+            answer = question.answer() => match answer? {
+                Answer::Option { id: text } | Answer::Text { text } => Some(text),
+                Answer::Decline { .. } => None,
+            },
+            () = agent.unattended() => None,
+        }
     }
 }

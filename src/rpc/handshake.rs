@@ -1,9 +1,15 @@
-//! Which of two executables is the newer.
+//! What a client and a host of different versions can still say to each other.
+//!
+//! An upgrade needs a new client to ask an old host for its `status` and to `shutdown`, and an old client to
+//! learn why its `hello` is refused. So these types only ever gain optional fields, and until `hello` succeeds,
+//! replies are not packed and errors are plain text.
 
 use std::{path::PathBuf, sync::LazyLock};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::config::Environment;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostStatus {
@@ -12,7 +18,24 @@ pub struct HostStatus {
     pub version: String,
     /// When the executable was made. It orders builds that share a version.
     pub built: Timestamp,
+    pub protocol: Option<u32>,
 }
+
+/// A client's working directory and environment variables, which the agents that it starts take on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    pub cwd: PathBuf,
+    pub env: Environment,
+}
+
+impl Origin {
+    pub fn current() -> std::io::Result<Self> {
+        Ok(Self { cwd: std::env::current_dir()?, env: Environment::current() })
+    }
+}
+
+/// Goes up whenever a request, a reply or an event changes. `lua/rouse/host/launch.lua` has the same number.
+pub const PROTOCOL: u32 = 2;
 
 /// This executable's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,0 +1,94 @@
+//! A transcript as a sequence of steps that never change, for output that cannot be redrawn.
+//!
+//! The host sends a call again whenever its result or its work changes, and a whole transcript again after a
+//! restart. This picks out what is new, in the order in which it happened.
+
+use std::{collections::BTreeMap, slice};
+
+use crate::{
+    id::EntryId,
+    rpc::{CallItem, Details, Event, Item, ResultItem, WorkEnding, WorkItem},
+};
+
+#[derive(Clone, Copy)]
+pub enum Step<'a> {
+    Message { text: &'a str, attachments: &'a [String] },
+    Text(&'a str),
+    Thinking(&'a str),
+    Call(&'a CallItem),
+    Result(&'a CallItem, &'a ResultItem),
+    WorkStarted(&'a WorkItem),
+    WorkEnded(&'a WorkItem, &'a WorkEnding),
+    Notice { text: &'a str, details: Option<&'a Details> },
+    Note(&'a str),
+    Warning(&'a str),
+    Summary(&'a str),
+    Error(&'a str),
+}
+
+pub struct Timeline {
+    /// The last journal entry whose steps have been returned, or that came before the watch began.
+    seen: Option<EntryId>,
+}
+
+impl Timeline {
+    pub fn after(seen: Option<EntryId>) -> Self {
+        Self { seen }
+    }
+
+    /// The event's new steps, in one group for each journal entry.
+    pub fn advance<'a>(&mut self, event: &'a Event) -> Vec<Vec<Step<'a>>> {
+        let (entries, changed) = match event {
+            Event::Transcript { entries, .. } => (&entries[..], None),
+            Event::Entry { entry, .. } => (slice::from_ref(entry), None),
+            Event::Item { item, .. } => (&[][..], Some(item)),
+            _ => return Vec::new(),
+        };
+        let mut steps = Vec::new();
+        for entry in entries {
+            for item in &entry.items {
+                steps.extend(first_step(item).map(|step| (entry.id, step)));
+                steps.extend(later_steps(item));
+            }
+        }
+        steps.extend(changed.into_iter().flat_map(later_steps));
+        let mut groups: BTreeMap<EntryId, Vec<Step>> = BTreeMap::new();
+        for (entry, step) in steps.into_iter().filter(|(entry, _)| Some(*entry) > self.seen) {
+            groups.entry(entry).or_default().push(step);
+        }
+        self.seen = self.seen.max(groups.keys().next_back().copied());
+        groups.into_values().collect()
+    }
+}
+
+/// The step with which an item entered the transcript. Work has none, as it names its own entries.
+fn first_step(item: &Item) -> Option<Step<'_>> {
+    Some(match item {
+        Item::Message { text, attachments } => Step::Message { text, attachments },
+        Item::Text { text } => Step::Text(text),
+        Item::Thinking { text } => Step::Thinking(text),
+        Item::ToolCall(call) => Step::Call(call),
+        Item::Work(_) => return None,
+        Item::Notice { text, details } => Step::Notice { text, details: details.as_ref() },
+        Item::Note { text } => Step::Note(text),
+        Item::Warning { text } => Step::Warning(text),
+        Item::Summary { text } => Step::Summary(text),
+        Item::Error { text } => Step::Error(text),
+    })
+}
+
+fn later_steps(item: &Item) -> Vec<(EntryId, Step<'_>)> {
+    let (result, work) = match item {
+        Item::ToolCall(call) => {
+            (call.result.as_ref().map(|it| (it.entry, Step::Result(call, it))), &call.work[..])
+        }
+        Item::Work(work) => (None, slice::from_ref(&**work)),
+        _ => return Vec::new(),
+    };
+    let mut steps = Vec::from_iter(result);
+    for item in work {
+        steps.push((item.entry, Step::WorkStarted(item)));
+        steps.extend(item.ending.as_ref().map(|ending| (ending.entry, Step::WorkEnded(item, ending))));
+    }
+    steps
+}

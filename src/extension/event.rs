@@ -1,0 +1,18 @@
+//! The events that an extension can handle.
+
+#[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub enum ExtensionEvent {
+    Start,
+    EditorAttached,
+    Input,
+    BeforeTurn,
+    ToolCall,
+    ToolResult,
+    TurnEnd,
+    Settled,
+    Done,
+    WorkStarted,
+    WorkEnded,
+    Shutdown,
+}

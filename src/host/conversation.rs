@@ -1,0 +1,160 @@
+//! Finding or starting the agent that a request is for, and applying the request's environment and settings.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use super::client::Client;
+use crate::{
+    agent::Agent,
+    config::{Approval, paths},
+    id::Id,
+    job::caller::Caller,
+    journal::Settings,
+    provider::AgentEnv,
+    rpc::{ErrorCode, Origin, Sent, SettingsChange},
+};
+
+/// The conversation that a request is for. Nothing is created or changed until it is opened.
+pub struct Conversation {
+    /// `None` if the request starts a new agent.
+    pub existing: Option<Arc<Agent>>,
+    pub origin: Origin,
+    /// The environment to go on in, with the settings read afresh.
+    pub env: Arc<AgentEnv>,
+    pub change: SettingsChange,
+}
+
+impl Client {
+    /// Opens an existing conversation with its settings as they are.
+    pub async fn open(&self, agent: &Id) -> Result<(Arc<Agent>, Sent)> {
+        Conversation::find(self, Some(agent.as_str()), None, SettingsChange::default())?.open(self).await
+    }
+}
+
+impl Conversation {
+    /// A client that gives its `origin` takes the agent over: its environment replaces the one that the agent has.
+    /// That holds only within the agent's project, or for `rouse run`, which sets `task_bound`.
+    pub fn find(
+        client: &Client,
+        target: Option<&str>,
+        origin: Option<Origin>,
+        change: SettingsChange,
+    ) -> Result<Self> {
+        let existing = target.map(|target| client.agent(target)).transpose()?;
+        let offers_env = origin.is_some();
+        let origin = origin.map_or_else(|| client.origin().cloned(), Ok)?;
+        ensure!(origin.cwd.is_dir(), "the directory {} does not exist", origin.cwd.display());
+        check_loads_no_code(client, &change)?;
+        let project = paths::project_of(&origin.cwd);
+        let env = match &existing {
+            None => AgentEnv::for_project(origin.env.clone(), &project, change.trust == Some(true))?,
+            Some(agent) => {
+                let takes_over =
+                    offers_env && (change.task_bound == Some(true) || project == agent.header.project);
+                let old = agent.env();
+                let variables =
+                    old.as_ref().filter(|_| !takes_over).map_or(&origin.env, |old| &old.variables);
+                let trust_once = change.trust.unwrap_or_else(|| agent.root().settings().trust);
+                match (AgentEnv::for_project(variables.clone(), &agent.header.project, trust_once), old) {
+                    (Err(error), Some(old)) => {
+                        agent.warn(format!("{error:#}; the settings stay as they were"));
+                        old
+                    }
+                    (loaded, _) => loaded?,
+                }
+            }
+        };
+        Ok(Self { existing, origin, env, change })
+    }
+
+    /// Starts the agent if it is new, applies the settings and the environment, and loads its extensions.
+    pub async fn open(&self, client: &Client) -> Result<(Arc<Agent>, Sent)> {
+        let host = &client.host;
+        check_loads_no_code(client, &self.change)?;
+        let settings = self.settings(client)?;
+        let loads_other_code = self
+            .existing
+            .as_ref()
+            .map(|agent| agent.settings())
+            .is_some_and(|old| (old.trust, &old.extensions) != (settings.trust, &settings.extensions));
+        let agent = match &self.existing {
+            Some(agent) => agent.clone(),
+            None => host.agents.create(
+                paths::resolve(&self.origin.cwd),
+                client.editor().is_some(),
+                settings.clone(),
+            )?,
+        };
+        let sent = Sent { id: agent.id().clone(), since: agent.leaf(), output: None, draft: None };
+        agent.configure(settings)?;
+        agent.supply(self.env.clone());
+        if let Some(editor) = client.editor() {
+            host.editors.messaged(&editor, agent.root().id());
+            client.attend(&agent);
+        }
+        if loads_other_code {
+            for problem in host.extensions.reload(&agent).await.problems {
+                agent.warn(problem);
+            }
+        }
+        host.extensions.prepare(&agent).await;
+        Ok((agent, sent))
+    }
+
+    /// The settings that the request leaves the agent with.
+    fn settings(&self, client: &Client) -> Result<Settings> {
+        let Self { existing, env, change, .. } = self;
+        let current = existing.as_deref().map(Agent::settings);
+        let model = match (&change.model, &current) {
+            (Some(chosen), _) => env.usable_model(chosen)?.name,
+            (None, Some(current)) => current.model.clone(),
+            (None, None) => env.usable_model(&env.default_model()?)?.name,
+        };
+        let ceiling = self.approval_ceiling(client)?;
+        let current = current.unwrap_or(Settings {
+            thinking: env.config.thinking.or(env.providers.picked_thinking),
+            approval: env.config.approval.min(ceiling),
+            ..Settings::default()
+        });
+        let approval = change.approval.unwrap_or(current.approval);
+        let too_high = format!("from an agent's job, the approval mode cannot be above `{ceiling}`");
+        ensure!(approval <= ceiling, ErrorCode::Refused.error(too_high));
+        let is_child = existing.as_ref().is_some_and(|agent| agent.header.child.is_some());
+        let added = change.extensions.iter().filter(|path| !current.extensions.contains(path));
+        Ok(Settings {
+            model,
+            thinking: change.thinking.or(current.thinking),
+            approval,
+            task_bound: is_child || change.task_bound.unwrap_or(current.task_bound),
+            trust: change.trust.unwrap_or(current.trust),
+            extensions: current.extensions.iter().chain(added).cloned().collect(),
+        })
+    }
+
+    /// The highest mode that the caller may use. An agent must not gain rights, or children, by running `rouse`.
+    fn approval_ceiling(&self, client: &Client) -> Result<Approval> {
+        let caller = match client.caller() {
+            Caller::User => return Ok(Approval::Auto),
+            Caller::Job(owner) => client.host.agents.load(&owner).ok(),
+            Caller::Unknown => None,
+        };
+        let is_run = self.existing.is_none() || self.change.task_bound.is_some();
+        let is_child = caller.as_ref().is_some_and(|caller| caller.header.child.is_some());
+        ensure!(
+            !(is_child && is_run),
+            ErrorCode::Refused.error("a child agent cannot start agents; do the work yourself")
+        );
+        // The settings come from the caller's own environment, so they cannot vouch for a caller that is not known.
+        let own = caller.map_or(Approval::Edits.min(self.env.config.approval), |caller| caller.approval());
+        Ok(if self.change.approval.is_some() { own.min(self.env.config.approval) } else { own })
+    }
+}
+
+/// Keeps an agent from having code of its choice loaded by running `rouse`.
+fn check_loads_no_code(client: &Client, change: &SettingsChange) -> Result<()> {
+    if change.trust == Some(true) || !change.extensions.is_empty() {
+        client.require_user("trust a project or add an extension")?;
+    }
+    Ok(())
+}

@@ -1,0 +1,133 @@
+//! Working out what the user's text asks for: a message, a slash command or a shell command.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use bstr::ByteSlice;
+
+use super::{
+    attachments::{self, Mentioned, Sources},
+    client::Client,
+    conversation::Conversation,
+    slash::{self, Builtin},
+};
+use crate::{
+    config::Config,
+    journal::{Attachment, Message, check_message_size},
+    library::{Skill, Template},
+    rpc::{Draft, ErrorCode, request::Callers},
+    text,
+};
+
+pub enum Intent {
+    /// `seen` has the files that the message shows the agent, each with its fingerprint.
+    Say {
+        message: Message,
+        seen: Vec<(PathBuf, String)>,
+    },
+    /// The user's own `!command`.
+    Shell(String),
+    Builtin(&'static Builtin, String),
+    Extension {
+        name: String,
+        argument: String,
+    },
+    Empty,
+}
+
+pub async fn interpret(client: &Client, conversation: &Conversation, draft: &Draft) -> Result<Intent> {
+    let Conversation { existing, env, change, .. } = conversation;
+    let text = draft.text.to_str_lossy();
+    // With a selection or piped input attached, the text is always a message.
+    let is_bare = draft.selection.is_none() && draft.verbatim.is_none();
+    if let Some(command) = text.strip_prefix('!').map(str::trim)
+        && !command.is_empty()
+        && draft.typed
+        && is_bare
+    {
+        return Ok(Intent::Shell(command.to_owned()));
+    }
+    let Some((name, argument)) = split_command(&text) else {
+        return attach(client, conversation, draft, Message::plain(text)).await;
+    };
+    if is_bare {
+        if let Some(command) = slash::find(name) {
+            if command.callers == Callers::User {
+                client.require_user(&format!("use /{name}"))?;
+            }
+            return Ok(Intent::Builtin(command, argument.to_owned()));
+        }
+        let commands =
+            client.host.extensions.commands(existing.as_ref(), &env.config, &change.extensions).await;
+        if commands.iter().any(|command| command.name == name) {
+            return Ok(Intent::Extension { name: name.to_owned(), argument: argument.to_owned() });
+        }
+    }
+    let stored = stored_message(&text, name, argument, &env.config);
+    let unknown =
+        format!("there is no command /{name}; /help lists them, and a leading space sends it as text");
+    // A name with a dot in it is more likely a file.
+    ensure!(
+        stored.is_some() || !(draft.typed && is_bare) || name.contains('.'),
+        ErrorCode::NotFound.error(unknown)
+    );
+    attach(client, conversation, draft, stored.unwrap_or_else(|| Message::plain(text))).await
+}
+
+/// The name and the argument of a slash command. A message may also start with a path or a `/*` comment.
+fn split_command(text: &str) -> Option<(&str, &str)> {
+    let line = text.strip_prefix('/')?;
+    let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (!name.is_empty() && !name.contains(['/', '*'])).then(|| (name, argument.trim()))
+}
+
+/// The message that a prompt template or `/skill:name` stands for.
+fn stored_message(line: &str, name: &str, arguments: &str, config: &Config) -> Option<Message> {
+    let Some(wanted) = name.strip_prefix("skill:") else {
+        let template =
+            Template::all(config).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name))?;
+        return Some(Message::plain(template.expand(arguments)));
+    };
+    let skill =
+        Skill::all(config).into_iter().flatten().find(|skill| skill.name.eq_ignore_ascii_case(wanted))?;
+    let text =
+        format!("Follow this skill.\n<skill path=\"{}\">\n{}\n</skill>", skill.file.display(), skill.body);
+    Some(Message {
+        text: line.to_owned(),
+        attachments: vec![Attachment { label: name.to_owned(), text, image: None }],
+    })
+}
+
+/// Adds the selection, whatever the message mentions, and the draft's verbatim text.
+async fn attach(
+    client: &Client,
+    conversation: &Conversation,
+    draft: &Draft,
+    mut message: Message,
+) -> Result<Intent> {
+    let cwd = &conversation.origin.cwd;
+    let sources = Sources {
+        cwd,
+        env: &conversation.env.variables,
+        files: &client.host.services.files,
+        agent: conversation.existing.as_ref().map(|agent| agent.id()),
+        context: &draft.context,
+    };
+    // A job gets no mentions, or it could read through one what its agent would have to ask for.
+    let mentioned =
+        if client.is_user() { sources.mentioned(&message.text).await? } else { Mentioned::default() };
+    message
+        .attachments
+        .extend(draft.selection.as_ref().map(|selection| attachments::selected(selection, cwd)));
+    message.attachments.extend(mentioned.attachments);
+    if let Some(verbatim) = &draft.verbatim {
+        message.text = format!("{}\n\n{}", message.text, text::decode(verbatim)).trim().to_owned();
+    }
+    if message.text.trim().is_empty() && message.attachments.is_empty() {
+        return Ok(Intent::Empty);
+    }
+    check_message_size(
+        message.text.len() + message.attachments.iter().map(|it| it.text.len()).sum::<usize>(),
+    )?;
+    Ok(Intent::Say { message, seen: mentioned.seen })
+}

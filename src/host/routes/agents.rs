@@ -1,0 +1,175 @@
+//! Requests that steer one conversation.
+
+use anyhow::{Result, bail};
+
+use crate::{
+    agent::Sender,
+    config::paths,
+    host::{client::Client, conversation::Conversation, message, message::Intent, slash},
+    journal::Message,
+    library,
+    provider::AgentEnv,
+    rpc::{
+        Answer, Command, ErrorCode, Point, Reloaded, Sent,
+        request::{
+            AnswerQuestion, CompletePath, Configure, Fail, Fork, GoBack, Handle, ListCommands, Reload,
+            SendMessage, Stop, Tree,
+        },
+    },
+    tools,
+};
+
+impl Handle<SendMessage> for Client {
+    async fn handle(
+        &self,
+        SendMessage { target, message: draft, origin, settings }: SendMessage,
+    ) -> Result<Sent> {
+        let (host, may_be_empty) = (&self.host, target.is_some() && origin.is_some());
+        let mut conversation =
+            Conversation::find(self, target.as_deref(), origin, settings.unwrap_or_default())?;
+        let intent = message::interpret(self, &conversation, &draft).await?;
+        match &intent {
+            Intent::Builtin(command, argument) => (command.configure)(argument, &mut conversation.change)?,
+            Intent::Empty if !may_be_empty => bail!(ErrorCode::BadRequest.error("the message is empty")),
+            _ => {}
+        }
+        let is_new = conversation.existing.is_none();
+        let (agent, mut sent) = conversation.open(self).await?;
+        match intent {
+            Intent::Say { message: Message { text, attachments }, seen } => {
+                if let Some(text) = host.extensions.filter_input(&agent, text).await {
+                    for (path, fingerprint) in seen {
+                        tools::see(&agent, &path, fingerprint)?;
+                    }
+                    self.attend(&agent);
+                    agent.send(Message { text, attachments }, draft.delivery, Sender::Person)?;
+                }
+                if is_new
+                    && let Some(note) =
+                        library::untrusted_note(&conversation.env.config, &agent.header.project)
+                {
+                    agent.note(note);
+                }
+            }
+            Intent::Shell(command) => {
+                tools::share_command(&host.services, &agent, &conversation.env, command)?
+            }
+            Intent::Empty => {}
+            Intent::Builtin(command, argument) => {
+                (command.run)(slash::Invocation {
+                    host,
+                    agent: &agent,
+                    argument: &argument,
+                    sent: &mut sent,
+                })
+                .await?;
+            }
+            // An extension's command may take long, and the prompt's next message must not wait for it.
+            Intent::Extension { name, argument } if draft.typed => {
+                let extensions = host.extensions.clone();
+                tokio::spawn(async move {
+                    match extensions.run_command(&agent, &name, argument).await {
+                        Ok(Some(text)) => agent.note(text),
+                        Ok(None) => {}
+                        Err(error) => agent.warn(format!("/{name}: {error:#}")),
+                    }
+                });
+            }
+            Intent::Extension { name, argument } => {
+                sent.output = host.extensions.run_command(&agent, &name, argument).await?;
+            }
+        }
+        // If the host dies after this reply, its successor has to find the agent by itself.
+        host.board.save_listed().await;
+        Ok(sent)
+    }
+}
+
+impl Handle<Configure> for Client {
+    async fn handle(&self, Configure { target, origin, settings }: Configure) -> Result<Sent> {
+        Ok(Conversation::find(self, target.as_deref(), Some(origin), settings)?.open(self).await?.1)
+    }
+}
+
+impl Handle<GoBack> for Client {
+    async fn handle(&self, GoBack { agent, point }: GoBack) -> Result<Sent> {
+        let (agent, mut sent) = self.open(&agent).await?;
+        slash::go_back(&agent, point, &mut sent).await?;
+        Ok(sent)
+    }
+}
+
+impl Handle<Fork> for Client {
+    async fn handle(&self, Fork { agent, point }: Fork) -> Result<Sent> {
+        let (agent, mut sent) = self.open(&agent).await?;
+        slash::fork(&agent, Some(point), &mut sent)?;
+        Ok(sent)
+    }
+}
+
+impl Handle<Stop> for Client {
+    async fn handle(&self, Stop { agent, work }: Stop) -> Result<Vec<String>> {
+        let agent = self.agent(agent.as_str())?;
+        let undelivered = agent.stop();
+        if work {
+            agent.end_all_work().await;
+        }
+        Ok(undelivered)
+    }
+}
+
+impl Handle<Fail> for Client {
+    async fn handle(&self, Fail { agent, error }: Fail) -> Result<()> {
+        self.agent(agent.as_str())?.fail(error);
+        Ok(())
+    }
+}
+
+impl Handle<AnswerQuestion> for Client {
+    async fn handle(&self, AnswerQuestion { agent, question, answer }: AnswerQuestion) -> Result<()> {
+        // A job may decline, because a `rouse run` inside one has to refuse its own agent's questions.
+        if !matches!(answer, Answer::Decline { .. }) {
+            self.require_user("answer a question, except to decline it")?;
+        }
+        self.agent(agent.as_str())?.answer(question, answer)
+    }
+}
+
+impl Handle<Tree> for Client {
+    async fn handle(&self, Tree { agent }: Tree) -> Result<Vec<Point>> {
+        Ok(self.agent(agent.as_str())?.tree())
+    }
+}
+
+impl Handle<CompletePath> for Client {
+    async fn handle(&self, CompletePath { cwd, query }: CompletePath) -> Result<Vec<String>> {
+        self.paths.complete(query, &cwd, &self.origin()?.env).await
+    }
+}
+
+impl Handle<ListCommands> for Client {
+    async fn handle(&self, ListCommands { agent, cwd }: ListCommands) -> Result<Vec<Command>> {
+        let agent = agent.map(|agent| self.agent(agent.as_str())).transpose()?;
+        let env = match agent.as_ref().and_then(|agent| agent.env()) {
+            Some(env) => env,
+            None => AgentEnv::for_project(self.origin()?.env.clone(), &paths::project_of(&cwd), false)?,
+        };
+        Ok(slash::list(&self.host, agent.as_ref(), &env.config).await)
+    }
+}
+
+impl Handle<Reload> for Client {
+    async fn handle(&self, Reload { cwd }: Reload) -> Result<Reloaded> {
+        let (project, agents) = (paths::project_of(&cwd), self.host.reload(|_| true).await);
+        let config = &AgentEnv::for_project(self.origin()?.env.clone(), &project, false)?.config;
+        let mut report = self.host.extensions.check(config).await;
+        let here = agents.into_iter().filter(|(agent, _)| agent.header.project == project);
+        let problems = here.flat_map(|(_, reloaded)| reloaded.problems);
+        for problem in problems.chain(library::untrusted_note(config, &project)) {
+            if !report.problems.contains(&problem) {
+                report.problems.push(problem);
+            }
+        }
+        Ok(report)
+    }
+}

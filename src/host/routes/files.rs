@@ -1,0 +1,127 @@
+//! Requests about the user's files: buffers, review, undo, worktrees and git.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
+use rmpv::Value;
+
+use crate::{
+    config::paths,
+    editor::Editor,
+    host::client::Client,
+    id::Id,
+    review::Scope,
+    rpc::{
+        Disconnected, ErrorCode, Event, Observer, Review,
+        request::{
+            ApplyWorktree, AskForGit, DiscardWorktree, EditorReply, Handle, Keep, ListChanges, ReportBuffer,
+            Revert, Reverted, ReviewBase, RunGit, Undo, WorktreeDiff, Wrote,
+        },
+    },
+};
+
+impl Client {
+    fn as_editor(&self) -> Result<Arc<Editor>> {
+        Ok(self.editor().ok_or_else(|| ErrorCode::BadRequest.error("only an editor makes this request"))?)
+    }
+
+    fn review_scope(&self, agent: &Id, whole: bool) -> Result<Scope> {
+        Ok(Scope::of(&*self.agent(agent.as_str())?, whole))
+    }
+}
+
+impl Handle<ReportBuffer> for Client {
+    async fn handle(&self, ReportBuffer { state }: ReportBuffer) -> Result<()> {
+        self.as_editor()?.report(state);
+        Ok(())
+    }
+}
+
+impl Handle<Wrote> for Client {
+    async fn handle(&self, Wrote { path, before, after }: Wrote) -> Result<()> {
+        let (host, path) = (&self.host, paths::resolve(path.to_path()?));
+        host.services
+            .reviews
+            .saved(host.agents.loaded(), &path, before.map(Vec::from), after.map(Vec::from))
+            .await;
+        host.board.publish(Event::FilesChanged);
+        Ok(())
+    }
+}
+
+impl Handle<EditorReply> for Client {
+    async fn handle(&self, EditorReply { ticket, result, error }: EditorReply) -> Result<()> {
+        self.as_editor()?.answered(ticket, error.map_or(Ok(result.unwrap_or(Value::Nil)), Err));
+        Ok(())
+    }
+}
+
+impl Handle<Undo> for Client {
+    async fn handle(&self, Undo { agent, point }: Undo) -> Result<String> {
+        self.host.services.reviews.undo(&self.open(&agent).await?.0, point).await
+    }
+}
+
+impl Handle<ListChanges> for Client {
+    async fn handle(&self, ListChanges { agent, whole }: ListChanges) -> Result<Review> {
+        self.host.services.reviews.list(&self.review_scope(&agent, whole)?).await
+    }
+}
+
+impl Handle<ReviewBase> for Client {
+    async fn handle(&self, ReviewBase { agent, whole, path }: ReviewBase) -> Result<Option<BString>> {
+        let sides = self.host.services.reviews.sides(&self.review_scope(&agent, whole)?, &path).await?;
+        Ok(sides.base.bytes.map(BString::from))
+    }
+}
+
+impl Handle<Keep> for Client {
+    async fn handle(&self, Keep { agent, whole, path, base }: Keep) -> Result<()> {
+        self.host.services.reviews.keep(&self.review_scope(&agent, whole)?, path, base.map(Vec::from)).await
+    }
+}
+
+impl Handle<Revert> for Client {
+    async fn handle(&self, Revert { agent, whole, path }: Revert) -> Result<()> {
+        self.host.services.reviews.revert(&self.review_scope(&agent, whole)?, &path).await
+    }
+}
+
+impl Handle<Reverted> for Client {
+    async fn handle(&self, Reverted { agent, path }: Reverted) -> Result<()> {
+        let note = format!("The user reverted a change of yours to {}.", path.display());
+        self.agent(agent.as_str())?.root().notify_model(note);
+        Ok(())
+    }
+}
+
+impl Handle<WorktreeDiff> for Client {
+    async fn handle(&self, WorktreeDiff { child }: WorktreeDiff) -> Result<String> {
+        self.host.worktrees.worktree_diff(&self.agent(child.as_str())?).await
+    }
+}
+
+impl Handle<ApplyWorktree> for Client {
+    async fn handle(&self, ApplyWorktree { child }: ApplyWorktree) -> Result<()> {
+        self.host.worktrees.apply_worktree(&self.agent(child.as_str())?).await
+    }
+}
+
+impl Handle<DiscardWorktree> for Client {
+    async fn handle(&self, DiscardWorktree { child }: DiscardWorktree) -> Result<()> {
+        self.host.worktrees.discard_worktree(&self.agent(child.as_str())?).await
+    }
+}
+
+impl Handle<RunGit> for Client {
+    async fn handle(&self, RunGit { dir, op }: RunGit) -> Result<Value> {
+        self.host.git.handle(&dir, op, &self.origin()?.env, self.editor()).await
+    }
+}
+
+impl Handle<AskForGit> for Client {
+    async fn handle(&self, AskForGit { job, prompt }: AskForGit) -> Result<Option<BString>> {
+        self.gone.run_until_cancelled(self.host.git.prompt(&job, prompt)).await.ok_or(Disconnected)?
+    }
+}

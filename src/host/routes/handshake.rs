@@ -1,0 +1,82 @@
+//! Requests about the host itself.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    config::paths,
+    host::client::{Client, Greeting},
+    provider::AgentEnv,
+    rpc::{
+        ErrorCode, Health, HostStatus, Origin, UsageReport,
+        handshake::{BUILT, PROTOCOL, VERSION},
+        request::{CheckHealth, Handle, Hello, ReadUsage, Shutdown, Status},
+    },
+};
+
+impl Handle<Status> for Client {
+    async fn handle(&self, _: Status) -> Result<HostStatus> {
+        Ok(HostStatus {
+            pid: std::process::id(),
+            socket: self.host.state.socket(),
+            version: VERSION.to_owned(),
+            built: *BUILT,
+            protocol: Some(PROTOCOL),
+        })
+    }
+}
+
+impl Handle<Hello> for Client {
+    async fn handle(&self, Hello { protocol, origin, client }: Hello) -> Result<HostStatus> {
+        let mismatch = format!(
+            "the host is rouse {VERSION}, and this client is from another version. Agents and jobs carry on; \
+             update the plugin and the executable together, then restart Neovim or run the command again"
+        );
+        let kind = client.filter(|_| protocol == Some(PROTOCOL)).ok_or(ErrorCode::Refused.error(mismatch))?;
+        let is_first = self.greeting.set(Greeting { origin, kind }).is_ok();
+        ensure!(is_first, ErrorCode::BadRequest.error("this client has said hello already"));
+        let host = &self.host;
+        self.lend_environment()?;
+        host.board.connect(self.outbox.clone());
+        // A job gets no say in which programs the host runs, nor in what the host takes to be in the user's buffers.
+        if self.is_user() {
+            host.meter.use_environment(&self.origin()?.env);
+            if let Some(editor) = self.editor() {
+                host.editors.connect(editor);
+            }
+        }
+        self.handle(Status {}).await
+    }
+}
+
+impl Handle<Shutdown> for Client {
+    async fn handle(&self, Shutdown { replaced }: Shutdown) -> Result<Vec<Origin>> {
+        self.host.exiting.send_replace(Some(replaced));
+        let (mut origins, mut projects) = (Vec::new(), HashSet::new());
+        for agent in self.host.agents.loaded().iter().filter(|agent| replaced && !agent.state().is_over()) {
+            if let Some(env) = agent.env()
+                && projects.insert(agent.header.project.clone())
+            {
+                origins.push(Origin { cwd: agent.header.project.clone(), env: env.variables.clone() });
+            }
+        }
+        Ok(origins)
+    }
+}
+
+impl Handle<CheckHealth> for Client {
+    async fn handle(&self, CheckHealth { origin }: CheckHealth) -> Result<Health> {
+        let config = paths::config_file(&origin.env)?;
+        let model = AgentEnv::load(origin.env, None)
+            .and_then(|env| Ok(env.usable_model(&env.default_model()?)?.name));
+        let problem = model.as_ref().err().map(|error| format!("{error:#}"));
+        Ok(Health { config, log: self.host.state.log(), model: model.ok(), problem })
+    }
+}
+
+impl Handle<ReadUsage> for Client {
+    async fn handle(&self, _: ReadUsage) -> Result<UsageReport> {
+        Ok(self.host.meter.report().await)
+    }
+}

@@ -1,0 +1,7 @@
+//! What each request in [`crate::rpc::request`] does, by topic.
+
+mod agents;
+mod files;
+mod handshake;
+mod models;
+mod work;

@@ -1,0 +1,104 @@
+//! Requests that list models and set them up.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use strum::VariantNames;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    auth::BrowserSignIn,
+    config::Thinking,
+    host::{client::Client, slash},
+    provider::{AgentEnv, listing, setup},
+    rpc::{
+        ModelList, Offer, Picked, SetupChoices,
+        request::{
+            BeginSignIn, CancelSignIn, FinishSignIn, GiveSignInAddress, Handle, ListModels, ListSetupChoices,
+            PickLocalModel, PickModel, SaveKey, UseServer,
+        },
+    },
+};
+
+impl Handle<ListModels> for Client {
+    async fn handle(&self, ListModels { origin }: ListModels) -> Result<ModelList> {
+        let (offers, problems) = listing::offers(&AgentEnv::load(origin.env, None)?).await;
+        Ok(ModelList {
+            offers,
+            problems,
+            thinking_levels: Thinking::VARIANTS.iter().map(|level| level.to_string()).collect(),
+        })
+    }
+}
+
+impl Handle<ListSetupChoices> for Client {
+    async fn handle(&self, ListSetupChoices { origin }: ListSetupChoices) -> Result<SetupChoices> {
+        setup::choices(&AgentEnv::load(origin.env, None)?)
+    }
+}
+
+impl Handle<PickModel> for Client {
+    async fn handle(&self, PickModel { origin, model, thinking }: PickModel) -> Result<Picked> {
+        let thinking = thinking.as_deref().map(slash::one_of).transpose()?;
+        setup::pick(&AgentEnv::load(origin.env, None)?, &origin.cwd, Some(&model), thinking).await
+    }
+}
+
+impl Handle<PickLocalModel> for Client {
+    async fn handle(&self, PickLocalModel { origin, source }: PickLocalModel) -> Result<Picked> {
+        setup::pick_local(&AgentEnv::load(origin.env, None)?, &origin.cwd, &source).await
+    }
+}
+
+impl Handle<SaveKey> for Client {
+    async fn handle(&self, SaveKey { origin, provider, key }: SaveKey) -> Result<()> {
+        setup::save_key(&AgentEnv::load(origin.env, None)?, &provider, &key).await
+    }
+}
+
+impl Handle<UseServer> for Client {
+    async fn handle(&self, UseServer { origin, address }: UseServer) -> Result<Vec<Offer>> {
+        setup::use_server(&AgentEnv::load(origin.env, None)?, &address).await
+    }
+}
+
+impl Handle<BeginSignIn> for Client {
+    async fn handle(&self, BeginSignIn { origin }: BeginSignIn) -> Result<String> {
+        self.handle(CancelSignIn {}).await?;
+        let sign_in = Arc::new(setup::begin_sign_in(&AgentEnv::load(origin.env, None)?).await?);
+        *self.sign_in.lock() = Some((sign_in.clone(), self.gone.child_token()));
+        Ok(sign_in.url.to_string())
+    }
+}
+
+impl Handle<FinishSignIn> for Client {
+    async fn handle(&self, FinishSignIn { origin }: FinishSignIn) -> Result<Option<String>> {
+        let ((sign_in, cancel), env) = (self.current_sign_in()?, AgentEnv::load(origin.env, None)?);
+        let Some(model) = cancel.run_until_cancelled(setup::finish_sign_in(&env, &sign_in)).await else {
+            return Ok(None);
+        };
+        self.sign_in.lock().take();
+        model.map(Some)
+    }
+}
+
+impl Handle<GiveSignInAddress> for Client {
+    async fn handle(&self, GiveSignInAddress { address }: GiveSignInAddress) -> Result<()> {
+        self.current_sign_in()?.0.accept_address(&address)
+    }
+}
+
+impl Handle<CancelSignIn> for Client {
+    async fn handle(&self, _: CancelSignIn) -> Result<()> {
+        if let Some((_, cancel)) = self.sign_in.lock().take() {
+            cancel.cancel();
+        }
+        Ok(())
+    }
+}
+
+impl Client {
+    fn current_sign_in(&self) -> Result<(Arc<BrowserSignIn>, CancellationToken)> {
+        self.sign_in.lock().clone().context("no sign-in is under way")
+    }
+}

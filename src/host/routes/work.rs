@@ -1,0 +1,148 @@
+//! Requests that list, follow and end agents and jobs.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Result, bail};
+use tokio::task::spawn_blocking;
+
+use crate::{
+    config::paths,
+    host::{Subject, client::Client},
+    id::Id,
+    job::{Job, report},
+    journal::{
+        State,
+        saved::{self, Saved},
+    },
+    rpc::{
+        Disconnected, ErrorCode, Row,
+        request::{
+            Find, Handle, JobSocket, Kill, Latest, List, ListSaved, Snapshot, Subscribe, TypeLine, Unwatch,
+            Wait, Watch,
+        },
+    },
+};
+
+impl Handle<Subscribe> for Client {
+    async fn handle(&self, _: Subscribe) -> Result<()> {
+        self.host.board.subscribe(&self.outbox);
+        Ok(())
+    }
+}
+
+impl Handle<Watch> for Client {
+    async fn handle(&self, Watch { target, since }: Watch) -> Result<Id> {
+        let agent = self.agent(&target)?;
+        self.outbox.watch(&agent, since);
+        self.attend(&agent);
+        if let Some(editor) = self.editor() {
+            self.host.editors.showed(&editor, agent.root().id());
+            let (extensions, agent) = (self.host.extensions.clone(), agent.clone());
+            tokio::spawn(async move { extensions.prepare(&agent).await });
+        }
+        Ok(agent.id().clone())
+    }
+}
+
+impl Handle<Unwatch> for Client {
+    async fn handle(&self, Unwatch { agent }: Unwatch) -> Result<()> {
+        self.outbox.unwatch(&agent);
+        Ok(())
+    }
+}
+
+impl Handle<List> for Client {
+    async fn handle(&self, _: List) -> Result<Vec<Row>> {
+        Ok(self.host.board.rows())
+    }
+}
+
+impl Handle<Find> for Client {
+    async fn handle(&self, Find { target }: Find) -> Result<Row> {
+        Ok(self.find(&target)?.row())
+    }
+}
+
+impl Handle<ListSaved> for Client {
+    async fn handle(&self, ListSaved { cwd, limit }: ListSaved) -> Result<Vec<Saved>> {
+        let state = self.host.state.clone();
+        let listing = spawn_blocking(move || {
+            let project = paths::project_of(&cwd);
+            let saved = saved::list(&state, |header| header.child.is_none() && header.project == project);
+            saved.take(limit.unwrap_or(usize::MAX)).collect()
+        });
+        Ok(listing.await?)
+    }
+}
+
+impl Handle<Latest> for Client {
+    async fn handle(&self, Latest { cwd, abandoned }: Latest) -> Result<Option<Id>> {
+        let (board, project) = (&self.host.board, paths::project_of(&cwd));
+        let is_under_way = |row: &Row| !row.state.is_over() && row.state != State::Paused;
+        let mut rows = board.rows();
+        rows.retain(|row| row.agent().is_some() && row.owner.is_none() && row.project == project);
+        rows.retain(|row| !abandoned || (is_under_way(row) && !board.is_watched(&row.id)));
+        // An agent that only waits for a job gets no priority, because the user may have left it long ago.
+        let is_in_turn = |row: &Row| is_under_way(row) && row.state != State::Waiting;
+        let moved = |row: &Row| row.ended.or_else(|| Some(self.host.agents.get(&row.id)?.last_change()));
+        Ok(rows
+            .into_iter()
+            .max_by_key(|row| (is_in_turn(row), moved(row).unwrap_or(row.started)))
+            .map(|row| row.id))
+    }
+}
+
+impl Handle<Snapshot> for Client {
+    async fn handle(&self, Snapshot { target }: Snapshot) -> Result<String> {
+        Ok(match self.find(&target)? {
+            Subject::Agent(agent) => agent.progress(),
+            Subject::Job(job) if job.exit().is_some() || !job.record.pty => report::full(&job),
+            Subject::Job(job) => {
+                let (status, screen, output) =
+                    (report::status(&job), job.screen().await?, report::output(&job));
+                let has_scrolled =
+                    output.split_whitespace().ne(screen.split_whitespace()) && !screen.is_empty();
+                let output = if has_scrolled { format!("\n\nOutput:\n{output}") } else { String::new() };
+                format!("{status}\n\nScreen:\n{screen}{output}")
+            }
+        })
+    }
+}
+
+impl Handle<Wait> for Client {
+    async fn handle(&self, Wait { target }: Wait) -> Result<Row> {
+        Ok(self.gone.run_until_cancelled(self.find(&target)?.over()).await.ok_or(Disconnected)?)
+    }
+}
+
+impl Handle<Kill> for Client {
+    async fn handle(&self, Kill { target }: Kill) -> Result<Row> {
+        Ok(self.find(&target)?.kill().await)
+    }
+}
+
+impl Handle<TypeLine> for Client {
+    async fn handle(&self, TypeLine { job, text }: TypeLine) -> Result<()> {
+        self.job_to_type_into(&job)?.type_in(text, vec!["Enter".into()]).await?;
+        Ok(())
+    }
+}
+
+impl Handle<JobSocket> for Client {
+    async fn handle(&self, JobSocket { job }: JobSocket) -> Result<PathBuf> {
+        Ok(self.job_to_type_into(&job)?.socket().to_owned())
+    }
+}
+
+impl Client {
+    /// A job that no agent owns, such as the user's git, runs with the user's rights, so no job may type into it.
+    fn job_to_type_into(&self, id: &Id) -> Result<Arc<Job>> {
+        let Subject::Job(job) = self.find(id.as_str())? else {
+            bail!(ErrorCode::NotFound.error(format!("{id} is an agent, not a job")))
+        };
+        if job.record.owner.is_none() {
+            self.require_user("type into the user's own jobs")?;
+        }
+        Ok(job)
+    }
+}

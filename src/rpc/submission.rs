@@ -1,0 +1,95 @@
+//! What a client submits to an agent, and what comes back at once.
+
+use std::{fmt, path::PathBuf};
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{Approval, Thinking},
+    id::{EntryId, Id},
+    journal::Delivery,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClientKind {
+    /// A Neovim that runs the plugin.
+    Editor,
+    /// A command at which a person can answer questions.
+    Terminal,
+    #[default]
+    Script,
+}
+
+/// A message as the user wrote it, before the host has looked up its mentions and commands.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Draft {
+    pub text: BString,
+    /// True if the text comes from a prompt, where `!command` is run and an unknown `/command` is a mistake.
+    pub typed: bool,
+    pub selection: Option<Selection>,
+    /// What mentions such as `@buffer` stand for, by name.
+    pub context: Vec<(String, BString)>,
+    /// Text to add unchanged, with no `@path` looked up in it.
+    pub verbatim: Option<BString>,
+    pub delivery: Delivery,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Selection {
+    pub path: BString,
+    pub first: u32,
+    pub last: u32,
+    pub text: BString,
+}
+
+/// New values for some of an agent's [`crate::journal::Settings`]. `extensions` are added to those it has.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SettingsChange {
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    pub approval: Option<Approval>,
+    pub task_bound: Option<bool>,
+    pub trust: Option<bool>,
+    pub extensions: Vec<PathBuf>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Sent {
+    /// The agent that the client should show from now on.
+    pub id: Id,
+    /// The agent's last entry before this request.
+    pub since: EntryId,
+    /// What a slash command answered.
+    pub output: Option<String>,
+    /// A message that was taken out of the conversation, for the client to put back in its prompt.
+    pub draft: Option<String>,
+}
+
+/// A slash command.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    pub name: String,
+    pub description: String,
+    pub arguments: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reloaded {
+    /// What is now loaded, in one line.
+    pub summary: String,
+    pub problems: Vec<String>,
+}
+
+impl fmt::Display for Reloaded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.", self.summary)?;
+        for problem in &self.problems {
+            write!(f, "\n{problem}")?;
+        }
+        Ok(())
+    }
+}
