@@ -33,6 +33,7 @@
 ---@field name string
 ---@field description string
 ---@field parameters? table A JSON Schema whose `type` is "object".
+---@field kind? "read"|"search"|"edit"|"execute"|"delegate"|"other"
 ---@field run fun(args: table<string, any>, ctx: rouse.ext.Context): any
 
 ---@class rouse.ext.Command
@@ -45,8 +46,8 @@
 ---| "editor_attached"
 ---| "input" # { text } → { text } or { handled = true }
 ---| "before_turn" # → text for the model
----| "tool_call" # { id, name, args } → { block = "why" } or { args = … }
----| "tool_result" # { id, name, args, text, is_error } → { text, is_error }
+---| "tool_call" # { id, name, kind, args } → { block = "why" } or { args = … }
+---| "tool_result" # { id, name, kind, args, text, is_error } → { text, is_error }
 ---| "turn_end" # { text, stopped }
 ---| "settled"
 ---| "done"

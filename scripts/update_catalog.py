@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Regenerate src/model/catalog.json from models.dev.
+"""Regenerate src/provider/catalog.json from models.dev.
 
 Usage: scripts/update_catalog.py [a saved copy of api.json]
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 SOURCE = "https://models.dev/api.json"
-CATALOG = Path(__file__).parent.parent / "src/model/catalog.json"
+CATALOG = Path(__file__).parent.parent / "src/provider/catalog.json"
 # rouse's name for each provider, and that of models.dev.
 PROVIDERS = {"anthropic": "anthropic", "openai": "openai", "gemini": "google", "deepseek": "deepseek"}
 PRICES = ("input", "output", "cache_read", "cache_write")
