@@ -19,6 +19,7 @@ mod permission;
 mod provider;
 mod review;
 mod rpc;
+mod secrets;
 mod storage;
 mod text;
 mod tools;

@@ -14,7 +14,6 @@ pub mod shell;
 
 pub use command::only_reads;
 pub use gate::Gate;
-pub use places::is_secret;
 
 use self::prefix::Prefix;
 

@@ -8,6 +8,7 @@ use crate::{
     id::Id,
     library,
     library::Skill,
+    secrets,
 };
 
 /// Writes to directories with these names ask, because their hooks, settings and extensions run commands later.
@@ -17,6 +18,7 @@ const GUARDED: [&str; 2] = [".git", ".rouse"];
 pub struct Places<'a> {
     /// The project, or the worktree of a child that has one.
     pub project: PathBuf,
+    pub home: Option<PathBuf>,
     /// The paths that settings and extensions are loaded from. Writes there ask, even inside the project.
     pub settings: Vec<PathBuf>,
     /// The state directory. It holds keys, so it counts as outside even if the project contains it.
@@ -26,12 +28,6 @@ pub struct Places<'a> {
     /// Whether a file outside the project is free to read, because it belongs to a skill, to rouse's manuals,
     /// or to the project that the agent's worktree was made from.
     pub is_reference: Box<dyn Fn(&Path) -> bool + 'a>,
-}
-
-/// Whether the file's name is that of a `.env` file, such as `.env.local`, `prod.env` or `.envrc`.
-pub fn is_secret(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    name == ".env" || name == ".envrc" || name.starts_with(".env.") || name.ends_with(".env")
 }
 
 impl<'a> Places<'a> {
@@ -51,10 +47,15 @@ impl<'a> Places<'a> {
         Self {
             is_reference: Box::new(is_reference),
             project: header.worktree().unwrap_or(&header.project).to_owned(),
+            home: config.home.as_deref().map(resolve),
             settings: loaded.iter().flatten().map(|path| resolve(path)).collect(),
             state: state.root().to_owned(),
             owns: Box::new(|id| call.agent.subtree().iter().any(|(_, work)| work.id == *id)),
         }
+    }
+
+    pub fn is_secret(&self, path: &Path) -> bool {
+        secrets::is_secret(path, self.home.as_deref())
     }
 
     /// Fails, with the reason to show the user, if reading the path must ask.
@@ -64,7 +65,7 @@ impl<'a> Places<'a> {
             let name = real.strip_prefix(&self.state).ok()?.iter().nth(1)?;
             Id::parse(Path::new(name).file_stem()?.to_str()?).filter(&self.owns)
         };
-        let is_offered = || !is_secret(&real) && (own_record().is_some() || (self.is_reference)(&real));
+        let is_offered = || !self.is_secret(&real) && (own_record().is_some() || (self.is_reference)(&real));
         self.check_in_project(path, &real).or_else(|why| if is_offered() { Ok(()) } else { Err(why) })
     }
 
@@ -92,7 +93,7 @@ impl<'a> Places<'a> {
         let is_state = real.starts_with(&self.state) && !self.project.starts_with(&self.state);
         if !real.starts_with(&self.project) || is_state {
             Err(format!("{} is outside the project", real.display()))
-        } else if is_secret(written) || is_secret(real) {
+        } else if self.is_secret(written) || self.is_secret(real) {
             Err(format!("{} may hold secrets", real.strip_prefix(&self.project).unwrap_or(real).display()))
         } else {
             Ok(())

@@ -7,13 +7,7 @@ use std::{
 
 use ignore::WalkBuilder;
 
-use super::{
-    globs,
-    places::{Places, is_secret},
-    reading::Reading,
-    readonly::Operands,
-    shell::Word,
-};
+use super::{globs, places::Places, reading::Reading, readonly::Operands, shell::Word};
 use crate::config::{paths::resolve, repository::work_tree_top};
 
 pub const HARMLESS_FILES: [&str; 3] = ["/dev/null", "/dev/stdout", "/dev/stderr"];
@@ -191,8 +185,8 @@ impl<'a> Reach<'a> {
             }
         };
         for (count, entry) in walk.build().flatten().enumerate() {
-            if count == MOST_FILES || is_secret(entry.path()) {
-                return Err("it may read a .env file".into());
+            if count == MOST_FILES || self.places.is_secret(entry.path()) {
+                return Err("it may read a file that holds secrets".into());
             }
             if entry.path() == self.places.state {
                 return Err("it may read rouse's own records".into());

@@ -94,6 +94,7 @@ impl Scratch {
     fn places(&self) -> Places<'static> {
         Places {
             project: self.project.clone(),
+            home: None,
             settings: vec!["/config".into()],
             is_reference: Box::new(|_| false),
             state: "/state".into(),

@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::{LARGEST_OUTPUT, glob, matches, search_plan, shown, walk};
 use crate::{
     agent::{Agent, Call, CallPlan},
-    config::Approval,
+    config::{Approval, paths::resolve},
     journal::{ToolKind, ToolOutput},
-    permission::is_secret,
+    secrets::is_secret,
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -59,6 +59,7 @@ impl Builtin for Grep {
             unsaved: services.files.unsaved_below(&root, call.agent.root().id()).await,
             root,
             cwd: call.agent.header.cwd.clone(),
+            home: call.agent_env.config.home.as_deref().map(resolve),
             logs: services.state.jobs(),
             with_secrets: call.agent.approval() == Approval::Auto,
             stop: call.stop.clone(),
@@ -71,6 +72,7 @@ struct Scope {
     unsaved: HashMap<PathBuf, Vec<u8>>,
     root: PathBuf,
     cwd: PathBuf,
+    home: Option<PathBuf>,
     logs: PathBuf,
     with_secrets: bool,
     stop: CancellationToken,
@@ -107,7 +109,7 @@ impl Grep {
             }
             (found.file, found.is_log) = (shown(path, &scope.cwd), path.starts_with(&scope.logs));
             // Only the root has been through approval.
-            if path != scope.root && !scope.with_secrets && is_secret(path) {
+            if path != scope.root && !scope.with_secrets && is_secret(path, scope.home.as_deref()) {
                 skipped.push(format!("{} (it may hold secrets; name it as `path`)", found.file));
             } else if let Err(error) = match scope.unsaved.get(path) {
                 Some(text) => searcher.search_slice(&matcher, text, &mut found),

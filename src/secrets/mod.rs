@@ -1,0 +1,5 @@
+//! Which files hold secrets.
+
+mod table;
+
+pub use table::is_secret;
