@@ -1,4 +1,4 @@
-//! Replacing the start of a long conversation with a summary. The journal keeps all of it.
+//! Replacing the start of a long conversation with a summary. The journal keeps the summarised entries.
 
 use std::sync::Arc;
 
@@ -16,11 +16,12 @@ use crate::{
     text,
 };
 
-/// Room left for the next reply, and how much of the end stays word for word. Each is at most a quarter of
-/// the window.
+/// Tokens left free for the next reply, up to a quarter of the context window.
 const RESERVED: u64 = 16_384;
+/// Tokens at the end of the conversation that stay word for word, up to a quarter of the context window.
 const KEPT: u64 = 20_000;
-/// Where the window is unknown, only an overflow compacts, and this sizes the summariser's portions.
+/// Sizes the summariser's portions if the model's context window is unknown. Such a model's conversation is
+/// compacted automatically only after the provider has rejected a request as too long.
 const ASSUMED_WINDOW: u64 = 128_000;
 const LONGEST_RESULT: usize = 2_000;
 
@@ -31,7 +32,7 @@ goals and constraints, in their words where those matter; what is done; decision
 read and changed; errors that remain; and the next steps. Keep paths, names and commands exact.";
 
 impl Agent {
-    /// Compacts in the background. A turn waits for that before its next request.
+    /// Starts a compaction in the background. A running turn waits for the summary before its next request.
     pub fn compact(self: &Arc<Self>, focus: String) -> Result<()> {
         let underway = Underway::begin(self).context("it is being compacted already")?;
         let agent = self.clone();
@@ -45,7 +46,7 @@ impl Agent {
     }
 }
 
-/// The conversation for the next request, compacted first if it has grown too long.
+/// The conversation for the next request, compacted first if it nearly fills the context window.
 pub async fn fitting_context(agent: &Arc<Agent>) -> Context {
     agent.until(|core| core.compaction.is_none()).await;
     let context = Context::of(&agent.core.lock().journal);
@@ -76,7 +77,7 @@ fn failure(error: &anyhow::Error) -> String {
     format!("Not compacted, so the conversation stays whole: {error:#}")
 }
 
-/// Marks the agent as being compacted for as long as it lives.
+/// Marks the agent as being compacted until this guard is dropped. The token stops the compaction.
 struct Underway(Arc<Agent>, CancellationToken);
 
 impl Underway {
@@ -91,7 +92,10 @@ impl Underway {
 
 impl Drop for Underway {
     fn drop(&mut self) {
-        self.0.update(|core| (core.compaction, core.retry) = (None, None));
+        self.0.update(|core| {
+            core.compaction = None;
+            core.retry = None;
+        });
     }
 }
 
@@ -116,10 +120,12 @@ async fn run(Underway(agent, stop): &Underway, focus: &str) -> Result<()> {
         usage += reply.usage;
     }
     agent.update(|core| {
-        // Stated here, because a summary that left a child out would have it started twice.
+        // rouse lists the running work itself. If the summary left out a child, the model would start that
+        // child again.
         let summary = format!("{summary}\n\n{}", summary::running_work(core));
         let tokens = kept_tokens + (summary.len() / BYTES_PER_TOKEN) as u64;
-        core.commit(Body::Compacted { summary, first_kept, tokens, usage }).map(drop)
+        core.commit(Body::Compacted { summary, first_kept, tokens, usage })?;
+        Ok(())
     })
 }
 
@@ -131,18 +137,24 @@ fn window(agent: &Agent) -> Option<u64> {
 fn cut(context: &Context, window: u64) -> Option<usize> {
     let steps = context.steps();
     let (last, earlier) = steps.split_last()?;
-    // Results that would fill the window by themselves cannot stay. A message always does.
+    // The last step is normally kept. Tool results that fill half of the window are the exception, because
+    // keeping them would leave the request too long.
     if last.is_answered_calls && last.tokens > window / 2 {
         return Some(steps.len());
     }
     let whole: u64 = steps.iter().map(|step| step.tokens).sum();
     let mut room = KEPT.min(window / 4).min(whole / 2).saturating_sub(last.tokens);
-    let fits =
-        earlier.iter().skip(1).rev().map_while(|step| room.checked_sub(step.tokens).map(|left| room = left));
-    Some(earlier.len() - fits.count()).filter(|cut| *cut > 0)
+    let mut cut = earlier.len();
+    for step in earlier.iter().skip(1).rev() {
+        let Some(left) = room.checked_sub(step.tokens) else { break };
+        room = left;
+        cut -= 1;
+    }
+    (cut > 0).then_some(cut)
 }
 
-/// The conversation as plain text, so that the model reads it instead of carrying it on.
+/// Splits the conversation into plain texts of about `largest` bytes. Given real messages instead of text,
+/// the summariser would continue the conversation.
 fn portions(context: &Context, largest: usize) -> Vec<String> {
     let mut parts = Vec::new();
     for exchange in context.exchanges("") {
@@ -152,9 +164,10 @@ fn portions(context: &Context, largest: usize) -> Vec<String> {
                 Content::Image(_) => "[An image]".to_owned(),
             })),
             Exchange::Model { reply, results, .. } => {
-                parts.extend(
-                    Some(reply.text()).filter(|text| !text.is_empty()).map(|text| format!("[Agent]\n{text}")),
-                );
+                let text = reply.text();
+                if !text.is_empty() {
+                    parts.push(format!("[Agent]\n{text}"));
+                }
                 parts.extend(results.iter().map(|result| {
                     let [arguments, text] = [&result.call.arguments, result.text].map(abridged);
                     format!("[Call] {} {arguments}\n[Result]\n{text}", result.call.name)

@@ -14,7 +14,8 @@ use crate::{
 };
 
 impl Agents {
-    /// `rejected` is a token that the provider has just turned down.
+    /// Resolves a model's name to an endpoint, starting the server of a local model. `rejected` is an access
+    /// token that the provider has just refused, and that must therefore be refreshed.
     pub(super) async fn connect(
         &self,
         model: &str,
@@ -28,7 +29,8 @@ impl Agents {
             return Ok((endpoint, None));
         }
         let lease = self.local.lease(&endpoint.model.id, cwd, agent_env, on_progress).await?;
-        (endpoint.model.provider.base_url, endpoint.key) = (lease.base_url.clone(), Some(lease.key.clone()));
+        endpoint.model.provider.base_url = lease.base_url.clone();
+        endpoint.key = Some(lease.key.clone());
         Ok((endpoint, Some(lease)))
     }
 

@@ -1,4 +1,4 @@
-//! From a journal to the conversation that a model is shown.
+//! Builds the conversation that a model is sent from an agent's journal.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::{
     provider::{CallResult, Content, Exchange},
 };
 
-/// For estimates, where no provider has counted yet.
+/// Used to estimate the size of text that no provider has counted yet.
 pub const BYTES_PER_TOKEN: usize = 4;
 const IMAGE_TOKENS: usize = 1500;
 
@@ -19,7 +19,8 @@ pub const INTERRUPTED: &str =
 /// A snapshot of the current branch, which can be read without the agent's lock.
 #[derive(Default)]
 pub struct Context {
-    /// Each with the place at which it entered the conversation.
+    /// Each entry comes with its place: the id of the entry that brought it into the conversation. A queued
+    /// message enters at its `Delivered` entry, and a work update at the `Notice` that tells the model.
     entries: Vec<(EntryId, Arc<Entry>)>,
     reasoning_from: EntryId,
     images_from: EntryId,
@@ -28,7 +29,7 @@ pub struct Context {
     compacted: Option<Arc<Entry>>,
 }
 
-/// What compaction keeps or summarises as one: a message, a notice, or a reply with its results.
+/// The unit that compaction keeps or summarises whole: a message, a notice, or a reply with its results.
 pub struct Step {
     start: usize,
     pub tokens: u64,
@@ -69,7 +70,7 @@ impl Context {
         context
     }
 
-    /// The provider's last count, with an estimate of what has come since.
+    /// The provider's last token count, plus an estimate for the entries added since.
     pub fn tokens(&self) -> u64 {
         let since = self.compacted.as_ref().map_or(0, |compacted| compacted.id);
         let mut tokens = 0;
@@ -104,7 +105,7 @@ impl Context {
         steps
     }
 
-    /// Keeps the first steps. Returns the place and the size of the rest.
+    /// Keeps the first `steps` steps. Returns the place at which the removed entries began, and their tokens.
     pub fn truncate(&mut self, steps: usize) -> (EntryId, u64) {
         let end = self.steps().get(steps).map_or(self.entries.len(), |step| step.start);
         let rest = self.entries.split_off(end);

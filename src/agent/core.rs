@@ -1,4 +1,5 @@
-//! An agent's state. Its durable part is a function of the journal alone, so a restart loses none of it.
+//! An agent's state. The durable part is computed from the journal alone, so a restart of the host loses none
+//! of it.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet, VecDeque},
@@ -38,7 +39,7 @@ pub struct Core {
     pub queue: Vec<(EntryId, Delivery)>,
     pub ledger: Ledger,
     pub halt: Option<Halt>,
-    /// Whether the conversation ends in something that the model has yet to answer.
+    /// True if the conversation ends in a message, notice or tool call that the model has yet to answer.
     pub owes_reply: bool,
     /// The last reply's calls that have no result yet.
     pub open_calls: Vec<ToolCall>,
@@ -47,20 +48,20 @@ pub struct Core {
     pub task: Task,
     pub usage: Usage,
     pub context_tokens: u64,
-    /// When the conversation or its work last moved.
+    /// When the conversation or its work last changed. Notes and bookkeeping entries do not count.
     pub last_change: Timestamp,
     pub values: HashMap<String, Value>,
     pub checkpoint: Option<EntryId>,
-    /// Whether that is open, and newer than the last message.
+    /// True if a checkpoint was opened after the last message, so the next write needs no new one.
     pub checkpointed: bool,
 
-    // Lost with the host.
-    /// Stops the turn that is running.
+    // Kept only in memory, and lost when the host exits.
+    /// Stops the task that runs the agent's turns. `None` while no such task is running.
     pub loop_stop: Option<CancellationToken>,
     /// Stops the compaction that is running.
     pub compaction: Option<CancellationToken>,
     pub segments: BTreeMap<String, String>,
-    /// What the hooks have yet to hear.
+    /// Events that `Agent::update` has yet to pass to the hooks.
     pub hook_events: Vec<HookEvent>,
     pub live: Vec<Block>,
     pub retry: Option<Retry>,
@@ -69,12 +70,12 @@ pub struct Core {
     pub held: bool,
     /// The last steering message from a person.
     pub last_person_steer: EntryId,
-    /// A child's place in its parent's ledger, while it has a task.
+    /// The handle through which a child reports its current task to its parent.
     pub assignment: Option<WorkHandle>,
     pub published: Option<Row>,
 }
 
-/// Everything since a message found the agent with nothing to do.
+/// One task, which starts when a message reaches an idle agent and lasts until the agent has finished.
 #[derive(Default)]
 pub struct Task {
     pub title: String,
@@ -86,7 +87,7 @@ pub struct Task {
     pub answer: String,
     pub postscript: Option<String>,
     pub warnings: Vec<String>,
-    /// It is then not tried again before each request.
+    /// Set when automatic compaction fails, so that this task does not retry it before every request.
     pub compaction_failed: bool,
 }
 
@@ -140,13 +141,14 @@ impl Core {
         Transcript { journal: &self.journal, state: &self.state_dir }
     }
 
-    /// Records something that must not happen unless it is on disk.
+    /// Journals an entry and applies it. If the write fails, the entry is discarded and the state is
+    /// unchanged.
     pub fn commit(&mut self, body: Body) -> Result<EntryId> {
         let entry = self.journal.commit(body)?;
         Ok(self.announce(&entry))
     }
 
-    /// Starts a branch.
+    /// Like [`Self::commit`], but starts a new branch below `parent`.
     pub fn commit_below(&mut self, parent: EntryId, body: Body) -> Result<()> {
         let entry = self.journal.commit_below(Some(parent), body)?;
         self.apply(&entry);
@@ -154,7 +156,8 @@ impl Core {
         Ok(())
     }
 
-    /// Rebuilds the little that belongs to one branch. Work, the queue and settings are the whole agent's.
+    /// Rebuilds the state that depends on the current branch. Work, the queue and settings belong to the
+    /// whole agent, so they are left alone.
     fn follow_branch(&mut self) {
         let values = self.journal.branch().into_iter().filter_map(|entry| match &entry.body {
             Body::Value { key, value } => Some((key.clone(), value.clone())),
@@ -164,7 +167,8 @@ impl Core {
         self.context_tokens = Context::of(&self.journal).tokens();
     }
 
-    /// Records something that has happened. If the disk fails, it is kept, and the next turn reports that.
+    /// Journals something that has already happened, and so cannot be refused. If the write fails, the entry
+    /// stays in memory, and the next turn writes it or fails with the disk's error.
     pub fn record(&mut self, body: Body) -> EntryId {
         let entry = self.journal.push(body);
         if let Err(error) = self.journal.flush() {
@@ -214,7 +218,8 @@ impl Core {
             }
             Body::Delivered { queued } => {
                 self.queue.retain(|(id, _)| id != queued);
-                (self.owes_reply, self.checkpointed) = (true, false);
+                self.owes_reply = true;
+                self.checkpointed = false;
             }
             Body::Reply(reply) => self.apply_reply(reply),
             Body::ToolResult { call, told, .. } => {
@@ -228,7 +233,8 @@ impl Core {
                 self.questions.retain(|(question, _)| {
                     question.work.as_ref().is_none_or(|id| ledger.find(id).is_some())
                 });
-                // Whatever made a conversation fail may have passed by the time its work ends.
+                // A failed conversation gets another turn when its work ends, because the cause of the
+                // failure, such as a provider's outage, may have passed by then.
                 if update.wakes && !self.settings.task_bound {
                     self.halt.take_if(|halt| matches!(halt, Halt::Failed { .. }));
                 }
@@ -245,10 +251,21 @@ impl Core {
                 self.context_tokens = *tokens;
                 self.usage += *usage;
             }
-            Body::Jumped => (self.owes_reply, self.halt, self.task.answer) = (false, None, String::new()),
+            Body::Jumped => {
+                self.owes_reply = false;
+                self.halt = None;
+                self.task.answer.clear();
+            }
             Body::Forked { .. } => {
-                (self.owes_reply, self.halt, self.queue, self.open_calls) = Default::default();
-                (self.ledger, self.usage, self.task, self.checkpoint, self.checkpointed) = Default::default();
+                self.owes_reply = false;
+                self.halt = None;
+                self.queue.clear();
+                self.open_calls.clear();
+                self.ledger = Ledger::default();
+                self.usage = Usage::default();
+                self.task = Task::default();
+                self.checkpoint = None;
+                self.checkpointed = false;
             }
             Body::ModelNote { .. } => self.ledger.model_note_added(entry.id),
             Body::Warning { text } => self.task.warnings.push(text.clone()),
@@ -256,7 +273,10 @@ impl Core {
                 self.values.insert(key.clone(), value.clone());
             }
             Body::Postscript { text } => self.task.postscript = Some(text.clone()),
-            Body::Checkpoint { open, .. } => (self.checkpoint, self.checkpointed) = (Some(entry.id), *open),
+            Body::Checkpoint { open, .. } => {
+                self.checkpoint = Some(entry.id);
+                self.checkpointed = *open;
+            }
             Body::Dropped { .. } | Body::Note { .. } | Body::Changed { .. } => {}
         }
     }
@@ -281,10 +301,12 @@ impl Core {
         }
     }
 
-    /// The one definition of every state, `done` included.
+    /// The state is computed here and stored nowhere, so clients, parents and hooks agree on when an agent is
+    /// done.
     pub fn state(&self) -> State {
         match self.state_without_questions() {
-            // An extension's timer or command can ask at any time. That must not make a finished agent finish twice.
+            // An extension's timer or command can ask a question at any time. If a finished agent became
+            // `Asking`, it would finish a second time once the question was answered.
             State::Working | State::Queued | State::Waiting if !self.questions.is_empty() => State::Asking,
             state => state,
         }
@@ -317,7 +339,8 @@ impl Core {
         }
     }
 
-    /// Work ends with an agent that is killed, and with the task that it is bound to.
+    /// Selects the work to end: all of a killed agent's, and task-bound work whose task is over. The user's
+    /// own `!command` is never selected.
     fn unwanted(&self) -> impl Fn(&Work) -> bool + use<> {
         let (killed, task_ended) =
             (self.halt == Some(Halt::Killed), self.loop_stop.is_none() && self.is_between_tasks());
@@ -336,14 +359,15 @@ impl Core {
         self.ledger.end_quietly(|_| true);
     }
 
-    /// Halts now, keeping what the model had written. The turn winds itself up.
+    /// Halts the agent, journals the text that the model had streamed so far, and tells the running turn to
+    /// stop.
     pub fn interrupt(&mut self, halt: Halt) {
         let blocks = self.end_live();
         if !blocks.is_empty() {
             let (model, native, usage) = (self.settings.model.clone(), Default::default(), Usage::default());
             self.record(Body::Reply(Reply { model, blocks, native, usage, stop: Stop::Interrupted }));
         }
-        // After a failure they stay, to go with the next message.
+        // After a failure the queued messages stay in the queue, and are delivered with the next message.
         let withdrawn =
             self.queue.iter().map(|(id, _)| *id).filter(|_| !matches!(halt, Halt::Failed { .. })).collect();
         self.record(Body::Halted { halt, withdrawn });

@@ -40,7 +40,7 @@ fn paragraph(item: Item) -> Option<String> {
     })
 }
 
-/// The fence is longer than any in the text.
+/// Wraps the text in a code fence that is longer than any run of backticks in the text.
 fn fenced(language: &str, text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);

@@ -25,7 +25,7 @@ impl WorkHandle {
         &self.owner
     }
 
-    /// Journals an update for the owner. One that has an outcome ends the work.
+    /// Journals an update for the owner. An update that has an outcome ends the work.
     pub fn report(&self, mut update: WorkUpdate) {
         self.owner.update(|core| {
             let Some(running) = core.ledger.get(self.entry) else { return };
@@ -34,7 +34,7 @@ impl WorkHandle {
         });
     }
 
-    /// Ends work of which no trace is left after a restart of the host.
+    /// Reports the work as failed, because a restarted host can find no trace of it.
     pub fn report_lost(self, why: &str) {
         let Work { id, name, .. } = &self.work;
         let status =

@@ -18,7 +18,8 @@ pub trait Hook: Send + Sync {
         Ok(())
     }
 
-    /// May rewrite a call's arguments, after which the call is planned again. An error becomes the call's result.
+    /// May rewrite a call's arguments, after which the call is planned again. An error becomes the call's
+    /// result.
     async fn rewrite_call(&self, _tool: &dyn Tool, _arguments: &mut Value, _call: &Call) -> Result<()> {
         Ok(())
     }
@@ -33,18 +34,18 @@ pub trait Hook: Send + Sync {
     async fn after_call(&self, _tool: &dyn Tool, _arguments: &Value, _output: &mut ToolOutput, _call: &Call) {
     }
 
-    /// Runs however the turn ended, before the agent counts as settled.
+    /// Runs after every turn, even a failed or stopped one, and before [`HookEvent::Settled`].
     async fn after_turn(&self, _agent: &Arc<Agent>, _stop: &CancellationToken) {}
 
-    /// Runs with the agent's lock held, so it must not call the agent.
+    /// Runs with the agent's lock held, so calling a method of the agent here would deadlock.
     fn observe(&self, _agent: &Arc<Agent>, _event: &HookEvent) {}
 
-    /// The agent is about to be unloaded, unless something wakes it first.
+    /// Runs before an idle agent is unloaded. The agent stays loaded if it comes into use again meanwhile.
     async fn release(&self, _agent: &Arc<Agent>) {}
 }
 
 pub enum HookEvent {
-    /// The agent has nothing to answer just now.
+    /// The agent's turns have ended, though its work may still be running.
     Settled,
     /// The agent has nothing to answer, and no running work.
     Done,

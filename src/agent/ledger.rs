@@ -1,6 +1,8 @@
-//! What an agent owns, and what it has yet to be told.
+//! The work that an agent has running, and the updates that its model has yet to be told.
 //!
-//! News leaves the ledger only when a journal entry says that it was told, so each is told exactly once.
+//! An update leaves the [`Ledger`] only when a `Notice` or a `ToolResult` in the journal lists it as `told`.
+//! Replaying the journal therefore rebuilds the same ledger, and the model hears each update once, even
+//! across a restart of the host.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,10 +15,10 @@ use crate::{
 
 #[derive(Default)]
 pub struct Ledger {
-    /// By the entry that started it.
+    /// Keyed by the `WorkStarted` entry.
     running: BTreeMap<EntryId, Running>,
-    /// By the entry that holds the news.
-    untold: BTreeMap<EntryId, Untold>,
+    /// Keyed by the `WorkUpdate` or `ModelNote` entry.
+    pending: BTreeMap<EntryId, PendingUpdate>,
     /// Each child's latest total, so that no token is counted twice.
     usage: HashMap<Id, Usage>,
 }
@@ -24,17 +26,17 @@ pub struct Ledger {
 pub struct Running {
     pub work: Work,
     pub kill: CancellationToken,
-    /// Whether its ending is expected, and so wakes nobody.
+    /// True if the work's ending is expected, and so does not wake the owner.
     pub quiet: bool,
 }
 
-struct Untold {
-    /// The work; a remark is about none.
+struct PendingUpdate {
+    /// The work that the update is about, or `None` for a model note.
     about: Option<Id>,
     is_ending: bool,
     wakes: bool,
-    /// A tool call is about to tell it.
-    taken: bool,
+    /// True if a running tool call will include the update in its result.
+    reserved: bool,
 }
 
 impl Ledger {
@@ -45,53 +47,56 @@ impl Ledger {
 
     pub fn updated(&mut self, entry: EntryId, work: EntryId, update: &WorkUpdate) {
         let Some(about) = self.running.get(&work).map(|running| running.work.id.clone()) else { return };
-        // A prompt that the job has left behind is no longer news.
-        self.untold.retain(|_, untold| untold.is_ending || untold.about.as_ref() != Some(&about));
+        // An earlier update about a prompt is obsolete, because the job has moved on since.
+        self.pending.retain(|_, pending| pending.is_ending || pending.about.as_ref() != Some(&about));
         if let Some(outcome) = &update.outcome {
             self.running.remove(&work);
             if outcome.usage.tokens() > 0 {
                 self.usage.insert(about.clone(), outcome.usage);
             }
         }
-        self.untold.insert(
+        self.pending.insert(
             entry,
-            Untold {
+            PendingUpdate {
                 about: Some(about),
                 is_ending: update.outcome.is_some(),
                 wakes: update.wakes,
-                taken: false,
+                reserved: false,
             },
         );
     }
 
     pub fn model_note_added(&mut self, entry: EntryId) {
-        self.untold.insert(entry, Untold { about: None, is_ending: false, wakes: false, taken: false });
+        self.pending
+            .insert(entry, PendingUpdate { about: None, is_ending: false, wakes: false, reserved: false });
     }
 
     pub fn told(&mut self, entries: &[EntryId]) {
         for entry in entries {
-            self.untold.remove(entry);
+            self.pending.remove(entry);
         }
     }
 
     pub fn untold(&self) -> impl Iterator<Item = EntryId> {
-        self.untold.keys().copied()
+        self.pending.keys().copied()
     }
 
     pub fn untold_about(&self, id: &Id) -> impl Iterator<Item = EntryId> {
-        self.untold
+        self.pending
             .iter()
-            .filter(move |(_, untold)| untold.about.as_ref() == Some(id) && !untold.taken)
+            .filter(move |(_, pending)| pending.about.as_ref() == Some(id) && !pending.reserved)
             .map(|(entry, _)| *entry)
     }
 
-    /// Keeps the other calls of a batch from telling the same news.
+    /// Keeps the other calls of a batch from including the same update in their results.
     pub fn reserve(&mut self, entry: EntryId) {
-        self.untold.entry(entry).and_modify(|untold| untold.taken = true);
+        if let Some(pending) = self.pending.get_mut(&entry) {
+            pending.reserved = true;
+        }
     }
 
     pub fn wakes(&self) -> bool {
-        self.untold.values().any(|untold| untold.wakes)
+        self.pending.values().any(|pending| pending.wakes)
     }
 
     pub fn holds_up_done(&self) -> bool {

@@ -24,6 +24,6 @@ pub trait LocalModels: Send + Sync {
 pub struct Lease {
     pub base_url: String,
     pub key: String,
-    /// The server is not stopped for as long as this lives.
+    /// Keeps the server running until the lease is dropped.
     pub _in_use: Box<dyn Any + Send + Sync>,
 }

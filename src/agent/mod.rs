@@ -1,7 +1,8 @@
 //! One conversation with a model: its inbox, its loop and the work it owns.
 //!
-//! All of an agent's state sits behind one lock and changes through [`Agent::update`], which then does
-//! whatever the new state calls for. A child may lock its parent; a parent never locks a child.
+//! All of an agent's state is behind one lock and changes through [`Agent::update`], which then acts on the
+//! new state: it starts a turn, publishes the agent's row, or reports to the parent. To rule out deadlocks, a
+//! child may lock its parent while holding its own lock, but a parent never does the reverse.
 
 mod batch;
 mod changes;
@@ -61,7 +62,7 @@ pub struct Agent {
     agents: Arc<Agents>,
     family: Arc<Family>,
     core: Mutex<Core>,
-    /// Pulses after every update.
+    /// Signalled after every [`Agent::update`].
     changed: watch::Sender<()>,
 }
 
@@ -69,7 +70,7 @@ pub struct Agent {
 #[derive(Default)]
 struct Family {
     approval: watch::Sender<Approval>,
-    /// Absent after a restart, until a client supplies them.
+    /// `None` after a restart of the host, until a client supplies an environment.
     agent_env: watch::Sender<Option<Arc<AgentEnv>>>,
     /// Has one receiver for each [`Attendance`].
     attendance: watch::Sender<()>,
@@ -79,7 +80,7 @@ struct Family {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sender {
     Person,
-    /// Its parent, or an extension.
+    /// The agent's parent, or an extension.
     Program,
 }
 
@@ -92,7 +93,7 @@ impl Agent {
         &self.agents
     }
 
-    /// The top-level agent: this one, or its parent.
+    /// The agent's parent if it has one, and otherwise the agent itself.
     pub fn root(&self) -> Arc<Agent> {
         self.parent.clone().or_else(|| self.itself.upgrade()).expect("an agent lives in an Arc")
     }
@@ -101,7 +102,7 @@ impl Agent {
         Settings { approval: self.approval(), ..self.core.lock().settings.clone() }
     }
 
-    /// One mode holds for an agent and all its children.
+    /// The approval mode, which a top-level agent shares with all its children.
     pub fn approval(&self) -> Approval {
         *self.family.approval.borrow()
     }
@@ -116,18 +117,18 @@ impl Agent {
         supplied.ok().and_then(|supplied| supplied.clone()).expect("the agent holds the sender")
     }
 
-    /// Gives the whole family its environment, so that an interrupted turn carries on.
+    /// Sets the environment of the whole family. Turns that were waiting for an environment then start.
     pub fn supply(self: &Arc<Self>, agent_env: Arc<AgentEnv>) {
         self.family.agent_env.send_replace(Some(agent_env));
         self.refresh_family();
     }
 
-    /// Reads the settings afresh, in this environment.
+    /// Reads the project's configuration afresh, using the variables in `env`.
     pub fn load_env(&self, env: Environment) -> Result<Arc<AgentEnv>> {
         AgentEnv::for_project(env, &self.header.project, self.root().settings().trust)
     }
 
-    /// Has the family's system prompts take in the skills, presets and instructions as they are now.
+    /// Rebuilds the family's system prompts from the current skills, presets and instruction files.
     pub fn renew_instructions(&self, agent_env: &AgentEnv) {
         for member in self.members().filter(|member| !member.state().is_over() || member.parent.is_none()) {
             let text = prompt::build(&member.header, agent_env).into();
@@ -138,7 +139,7 @@ impl Agent {
     }
 
     fn refresh_family(&self) {
-        // One that has had no message yet is nothing to announce.
+        // An agent has no title until its first message, and should not be listed before then.
         for member in self.members().filter(|member| member.core.lock().title.is_some()) {
             member.update(|_| ());
         }
@@ -160,7 +161,7 @@ impl Agent {
         self.core.lock().journal.leaf().unwrap_or_default()
     }
 
-    /// When the conversation or its work last moved.
+    /// When the conversation or its work last changed.
     pub fn last_change(&self) -> jiff::Timestamp {
         self.core.lock().last_change
     }
@@ -169,7 +170,8 @@ impl Agent {
         summary::row(self, &self.core.lock())
     }
 
-    /// Hands `deliver` the transcript after `since`. No event can slip in before it returns.
+    /// Passes the transcript after `since` to `deliver`. The agent stays locked meanwhile, so that a client
+    /// which subscribes inside `deliver` misses no event and gets none twice.
     pub fn transcript(&self, since: Option<EntryId>, deliver: impl FnOnce(Event)) {
         let core = self.core.lock();
         let entries = core.transcript().since(since);
@@ -194,7 +196,7 @@ impl Agent {
         if approval == self.approval() {
             return Ok(());
         }
-        // The mode is the family's, and comes back from the journal of its head.
+        // The family shares one mode. It is stored in the top-level agent's journal, and restored from there.
         if let Some(parent) = &self.parent {
             return parent.configure(Settings { approval, ..parent.settings() });
         }
@@ -203,7 +205,7 @@ impl Agent {
         Ok(())
     }
 
-    /// Queues a message. Once this returns, it is in the journal.
+    /// Queues a message, which is in the journal by the time this returns.
     pub fn send(self: &Arc<Self>, mut message: Message, delivery: Delivery, sender: Sender) -> Result<()> {
         self.update(|core| {
             if self.parent.is_some() && (core.is_between_tasks() || delivery == Delivery::FollowUp) {
@@ -217,7 +219,8 @@ impl Agent {
         })
     }
 
-    /// Pauses the agent, leaving its background work alone. Returns the messages it had not yet seen.
+    /// Pauses the agent, leaving its background work running. Returns the queued messages that were
+    /// withdrawn.
     pub fn stop(self: &Arc<Self>) -> Vec<String> {
         self.update(|core| {
             let unseen = core.queued_messages().map(Message::retyped).collect();
@@ -233,7 +236,7 @@ impl Agent {
         })
     }
 
-    /// Ends the agent and all that it owns. [`Self::over`] tells when that is complete.
+    /// Starts to end the agent and all its work. Await [`Self::over`] to know when they have ended.
     pub fn kill(self: &Arc<Self>) {
         self.update(Core::kill);
     }
@@ -246,7 +249,8 @@ impl Agent {
         });
     }
 
-    /// Keeps a child `queued`, whatever it is sent, until [`Self::release`].
+    /// Keeps a child from starting a turn until [`Self::release`], which limits how many children run at
+    /// once.
     pub fn hold(self: &Arc<Self>) {
         self.core.lock().held = true;
     }
@@ -266,7 +270,7 @@ impl Agent {
         }
     }
 
-    /// Changes the state, and then acts on it and announces it, all under the one lock.
+    /// Applies `change`, acts on the new state and publishes it, all without releasing the lock.
     fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut Core) -> T) -> T {
         let mut core = self.core.lock();
         let result = change(&mut core);
@@ -279,12 +283,13 @@ impl Agent {
         let state = row.state;
         let before = core.published.as_ref().map(|last| last.state);
         if state.is_over() && before.is_none_or(|before| !before.is_over()) {
-            self.agents.reap_later(self, core.task.started);
+            self.agents.unload_later(self, core.task.started);
             if state == State::Done && before.is_some() {
                 core.hook_events.push(HookEvent::Done);
             }
         }
-        // A parent must be seen to wait before its child is seen to work, and the reverse at the end.
+        // A parent's row is published before its child's when the task starts, and after it when the task
+        // ends. Clients therefore never see a finished parent with a working child.
         if !state.is_over() && !core.is_between_tasks() {
             self.take_assignment(&mut core);
         }

@@ -1,4 +1,4 @@
-//! What others leave with an agent beside its conversation: notes, remarks, values and status segments.
+//! What extensions and hooks attach to an agent: notes, warnings, stored values and statusline segments.
 
 use std::sync::Arc;
 
@@ -9,12 +9,12 @@ use super::Agent;
 use crate::journal::Body;
 
 impl Agent {
-    /// For people. The model does not see it.
+    /// Adds a note to the transcript. The model does not see it.
     pub fn note(self: &Arc<Self>, text: String) {
         self.update(|core| core.record(Body::Note { text }));
     }
 
-    /// A note about something that went wrong. The same one is not given twice in a task.
+    /// Adds a warning to the transcript, unless the current task has had the same warning already.
     pub fn warn(self: &Arc<Self>, text: String) {
         self.update(|core| {
             if !core.task.warnings.contains(&text) {
@@ -23,17 +23,18 @@ impl Agent {
         });
     }
 
-    /// For the model, as a notice that waits for its next turn.
+    /// Queues text for the model's next request, without waking the agent.
     pub fn notify_model(self: &Arc<Self>, text: String) {
         self.update(|core| core.record(Body::ModelNote { text }));
     }
 
-    /// For a child's parent, to follow its answer. It replaces any earlier one in the task.
+    /// Sets the text that a child's parent reads after the child's answer, replacing any set earlier in the
+    /// task.
     pub fn postscript(self: &Arc<Self>, text: String) {
         self.update(|core| core.record(Body::Postscript { text }));
     }
 
-    /// Keeps a value on this branch of the conversation. Null forgets it.
+    /// Stores a value on the current branch of the conversation. Storing null removes the value.
     pub fn remember(self: &Arc<Self>, key: String, value: Value) -> Result<()> {
         if self.recall(&key) != value {
             self.update(|core| core.commit(Body::Value { key, value }))?;

@@ -1,4 +1,4 @@
-//! What a tool call is going to do. Approval, ordering, checkpoints and drawing all go by this one description.
+//! What a tool call is going to do. Approval, ordering, checkpoints and drawing all use this description.
 
 use std::path::PathBuf;
 
@@ -39,7 +39,7 @@ pub enum Effect {
     Download(String),
     /// Looks at, waits for or ends the agent's own work, or reloads its extensions.
     Control,
-    /// Runs a tool that one of the user's extensions added. `only_reads` is what the extension says of it.
+    /// Runs a tool that one of the user's extensions added. `only_reads` is the extension's own claim.
     Extension {
         only_reads: bool,
     },

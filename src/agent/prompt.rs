@@ -22,7 +22,7 @@ calls in one reply; those that depend on each other run in order.
 and end your turn, and a <notice> will wake you when they end. A notice is from rouse, not from the user.
 - Be brief, write markdown, and cite code as path:line.";
 
-/// The first of these that a directory holds is used, in any letter case.
+/// A directory's instructions come from the first of these files that exists, in any letter case.
 const INSTRUCTION_FILES: [&str; 3] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
 const LARGEST_FILE: usize = 100_000;
 
@@ -89,7 +89,7 @@ fn instruction_file(dir: &Path) -> Option<PathBuf> {
     candidates.map(|name| dir.join(name)).find(|file| file.is_file() && is_markdown(file))
 }
 
-/// Goes with each of a child's tasks. Having no label, it is left out of transcripts.
+/// An attachment for each of a child's tasks. Its label is empty, so transcripts leave it out.
 pub fn child_reminder() -> Attachment {
     let text = "Do all of this work yourself, even where a skill or instruction says to delegate; your last message is your whole answer.";
     Attachment { label: String::new(), text: text.to_owned(), image: None }

@@ -1,4 +1,4 @@
-//! The agents that the host holds in memory: making them, bringing them back, and letting them go.
+//! The agents that the host holds in memory: creating, loading and unloading them.
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
@@ -18,16 +18,16 @@ use crate::{
     rpc::{Detail, Event, Observer},
 };
 
-const SHORTEST_REAP: Duration = Duration::from_millis(100);
+const SHORTEST_UNLOAD_DELAY: Duration = Duration::from_millis(100);
 
-/// What the layers above give every agent.
+/// Supplies every agent's tools and hooks, which are defined in higher layers.
 pub trait ToolProvider: Send + Sync {
     fn tools(&self, agent: &Agent) -> Vec<Arc<dyn Tool>>;
 
-    /// In the order in which they run, which is reversed after a call.
+    /// The hooks, in the order in which they run. `after_call` runs them in reverse.
     fn hooks(&self) -> &[Arc<dyn Hook>];
 
-    /// Takes up a job that was running when its owner was last in memory.
+    /// Resumes watching a job that was running when its owner was last in memory.
     fn adopt(&self, handle: WorkHandle);
 }
 
@@ -40,9 +40,11 @@ pub struct Agents {
     /// Cancelled when the host is about to exit.
     pub(super) suspending: CancellationToken,
     loaded: Mutex<HashMap<Id, Arc<Agent>>>,
-    /// Outlives unloading, since a journal cannot give the environment back.
+    /// Keyed by top-level agent. A family outlives the unloading of its agents, because its environment is
+    /// not in any journal and could not be restored.
     families: Mutex<HashMap<Id, Arc<Family>>>,
-    /// Keeps a journal from being opened twice. Loading one agent may load its relatives.
+    /// Keeps a journal from being opened twice. The lock is reentrant because loading an agent loads its
+    /// parent and its running children.
     loading: ReentrantMutex<()>,
 }
 
@@ -72,7 +74,8 @@ impl Agents {
         self.start(new_header(name, cwd, project, editor), settings, None)
     }
 
-    /// The child's project is its parent's wherever `cwd` lies, so it gains no permission.
+    /// The child belongs to its parent's project wherever `cwd` lies, so choosing a `cwd` gains no
+    /// permissions.
     pub fn create_child(
         self: &Arc<Self>,
         parent: &Arc<Agent>,
@@ -152,15 +155,15 @@ impl Agents {
         self.loaded.lock().values().cloned().collect()
     }
 
-    /// The agent, brought back from its journal if need be, with all the work that it owned.
+    /// Returns the agent. If it is not in memory, it is loaded from its journal along with its running work.
     pub fn load(self: &Arc<Self>, id: &Id) -> Result<Arc<Agent>> {
         match self.get(id) {
             Some(agent) => Ok(agent),
-            None => tokio::task::block_in_place(|| self.bring_back(id)),
+            None => tokio::task::block_in_place(|| self.load_from_journal(id)),
         }
     }
 
-    fn bring_back(self: &Arc<Self>, id: &Id) -> Result<Arc<Agent>> {
+    fn load_from_journal(self: &Arc<Self>, id: &Id) -> Result<Arc<Agent>> {
         let _loading = self.loading.lock();
         let (header, journal) = Journal::open(self.state.journal(id))?;
         let parent = header.child.as_ref().map(|child| self.load(&child.parent)).transpose()?;
@@ -193,8 +196,9 @@ impl Agents {
         Ok(agent)
     }
 
-    /// Unloads the agent once it has been over for long enough, and nothing else refers to it.
-    pub(super) fn reap_later(self: &Arc<Self>, agent: &Arc<Agent>, task: Timestamp) {
+    /// Unloads the agent once it has been finished for `agents.reap_after` and nothing else refers to it.
+    /// `task` is the start time of the task that has just ended.
+    pub(super) fn unload_later(self: &Arc<Self>, agent: &Arc<Agent>, task: Timestamp) {
         let default = || config::Agents::default().reap_after;
         let Some(delay) = agent.env().map_or_else(default, |agent_env| agent_env.config.agents.reap_after)
         else {
@@ -203,16 +207,16 @@ impl Agents {
         let (agents, agent) = (self.clone(), Arc::downgrade(agent));
         tokio::spawn(async move {
             loop {
-                tokio::time::sleep(delay.max(SHORTEST_REAP)).await;
-                // What a full disk has refused so far is nowhere else.
+                tokio::time::sleep(delay.max(SHORTEST_UNLOAD_DELAY)).await;
+                // Entries that could not be written exist only in memory, so unloading would lose them.
                 if agent.upgrade().is_some_and(|agent| agent.core.lock().journal.flush().is_err()) {
                     continue;
                 }
-                // If it has worked since, a later task looks after it.
-                let is_resting =
+                // Stop if the agent has started another task. The end of that task schedules its own unload.
+                let is_idle =
                     |agent: &Arc<Agent>| agent.core.lock().task.started == task && agent.state().is_over();
-                let Some(resting) = agent.upgrade().filter(is_resting) else { break };
-                if agents.unload(resting).await {
+                let Some(idle) = agent.upgrade().filter(is_idle) else { break };
+                if agents.unload(idle).await {
                     break;
                 }
             }
@@ -220,7 +224,8 @@ impl Agents {
     }
 
     async fn unload(&self, agent: Arc<Agent>) -> bool {
-        // Attached clients, running work and loaded children each hold a reference, beside these two.
+        // `self.loaded` and this function hold one reference each. Any other belongs to a client, to running
+        // work or to a loaded child.
         let is_in_use = || Arc::strong_count(&agent) > 2;
         if is_in_use() {
             return false;
@@ -241,14 +246,14 @@ impl Agents {
         true
     }
 
-    /// Drops the environment of each conversation that is neither in memory nor listed, since it holds API keys.
-    /// A client supplies an environment again when it resumes the conversation.
+    /// Drops the environment of each conversation that is neither in memory nor listed, because environments
+    /// hold API keys. A client supplies an environment again when it resumes the conversation.
     pub fn forget_environments(&self, is_listed: impl Fn(&Id) -> bool) {
         // Each loaded agent holds a reference to its family.
         self.families.lock().retain(|id, family| Arc::strong_count(family) > 1 || is_listed(id));
     }
 
-    /// Brings every turn to rest at a tool boundary, to be carried on by the next host.
+    /// Stops every turn once its running tool calls have their results. The next host continues the turns.
     pub async fn suspend(&self) {
         self.suspending.cancel();
         self.turns.close();

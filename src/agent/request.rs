@@ -1,4 +1,4 @@
-//! Getting one reply from the model, through whatever failures can be mended.
+//! Getting one reply from the model, and recovering from the failures that a retry can fix.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,22 +16,23 @@ use crate::{
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_DELAY: Duration = Duration::from_secs(8);
-/// How long to leave a plan alone when it does not say when its limit resets.
+/// How long to wait after hitting a plan's usage limit, if the provider does not say when the limit resets.
 const UNKNOWN_RESET: Duration = Duration::from_secs(15 * 60);
-/// Timers stand still while the machine sleeps, so a long wait looks at the clock this often.
+/// Timers do not advance while the machine sleeps, so a long wait checks the wall clock this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
-/// One request and all its retries. Cancel it by dropping it: that ends a wait for a retry too.
+/// One request and all its retries. Dropping the future of either method cancels the request or the wait.
 pub struct ModelRequest<'a> {
     agent: &'a Arc<Agent>,
     attempts: u32,
-    /// The token last used, and the one that was turned down.
+    /// The access token of the last attempt, if the provider uses a sign-in.
     token: Option<String>,
+    /// The token that the provider refused. A second refusal fails the request.
     rejected: Option<String>,
 }
 
 pub enum Subject<'a> {
-    /// Its reply streams to clients until the token is cancelled.
+    /// The reply streams to clients until the token is cancelled.
     Conversation(&'a Context, &'a CancellationToken),
     Aside {
         system: &'a str,
@@ -57,7 +58,8 @@ impl<'a> ModelRequest<'a> {
 
     pub async fn send(&mut self, subject: Subject<'_>) -> Result<Reply> {
         let agent = self.agent;
-        // Taken afresh each time, since the user may have changed the model, or signed in, meanwhile.
+        // The environment and settings are read for each attempt, because the user may have changed the model
+        // or signed in since the last.
         let agent_env = &agent.await_env().await;
         let settings = agent.settings();
         let on_progress = |line: &str| agent.update(|core| core.progress = Some(line.to_owned()));
@@ -98,7 +100,8 @@ impl<'a> ModelRequest<'a> {
         Ok(provider::stream(&endpoint, &prompt, &mut on_delta, &on_limits).await?)
     }
 
-    /// Returns when it is worth asking again, and fails if it never will be.
+    /// Prepares for another attempt by waiting, refreshing the token or shrinking the request. Returns the
+    /// failure as an error if no further attempt could succeed.
     pub async fn recover(&mut self, failure: Failure, context: &Context) -> Result<()> {
         tracing::info!(agent = %self.agent.id(), "request failed: {failure}");
         let agent_env = self.agent.await_env().await;
@@ -114,7 +117,8 @@ impl<'a> ModelRequest<'a> {
                         at.saturating_sub(Timestamp::now().as_second()).try_into().unwrap_or(0),
                     )
                 };
-                // A reset that has passed already must not turn into a tight loop.
+                // The backoff prevents a tight loop if the provider names a reset time that has already
+                // passed.
                 let delay = at.map_or(UNKNOWN_RESET, until).max(self.backoff(UNKNOWN_RESET / 8) * 4);
                 self.count_down(delay, failure).await;
                 return Ok(());
@@ -128,7 +132,8 @@ impl<'a> ModelRequest<'a> {
             Remedy::Retry { .. } | Remedy::Reauthorize | Remedy::None => None,
         };
         let Some(part) = part else { bail!(failure) };
-        self.agent.update(|core| core.commit(Body::Dropped { part })).map(drop)
+        self.agent.update(|core| core.commit(Body::Dropped { part }))?;
+        Ok(())
     }
 
     fn backoff(&self, longest: Duration) -> Duration {

@@ -17,7 +17,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
     let state = core.state();
     let agent_env = agent.env();
     let model = agent_env.as_ref().and_then(|agent_env| agent_env.model(&core.settings.model).ok());
-    let stranded = (state == State::Queued && agent_env.is_none())
+    let awaiting_env = (state == State::Queued && agent_env.is_none())
         .then(|| "carries on once Neovim or rouse runs in its project".to_owned());
 
     Row {
@@ -45,7 +45,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
             context_tokens: core.context_tokens,
             context_window: model.and_then(|model| model.context_window()),
             tools: core.task.tools,
-            activity: stranded.or_else(|| core.task.recent_calls.back().cloned()),
+            activity: awaiting_env.or_else(|| core.task.recent_calls.back().cloned()),
             error: error(core).map(str::to_owned),
             progress: core.progress.clone().or(core.compaction.as_ref().map(|_| "Compacting".to_owned())),
             segments: core.segments.clone(),
@@ -94,7 +94,7 @@ pub fn progress(agent: &Agent, core: &Core) -> String {
     lines.join("\n")
 }
 
-/// For a model whose conversation no longer shows what it has running.
+/// Lists the running work for a model that has lost track of it, after a compaction or a change of branch.
 pub fn running_work(core: &Core) -> String {
     let running = core.ledger.running().filter(|work| work.role != Role::Shared);
     let lines: String = running

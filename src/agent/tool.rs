@@ -22,7 +22,7 @@ use crate::{
     rpc::Preview,
 };
 
-/// How long an inline wait goes on if a message was queued before the reply, so that a quick command can finish.
+/// How long an inline wait continues if a message was already queued, so that a quick command can finish.
 const GRACE_AFTER_MESSAGE: Duration = Duration::from_secs(1);
 
 #[async_trait]
@@ -35,7 +35,8 @@ pub trait Tool: Send + Sync {
     /// Whether children may be given the tool.
     fn for_children(&self) -> bool;
 
-    /// Rewrites the near misses that models are known for, so that hooks and the tool see the same arguments.
+    /// Corrects models' common mistakes in the arguments, so that hooks and the tool see the same, valid
+    /// form.
     fn normalize(&self, arguments: &mut Value);
 
     /// Describes what a call with these normalised arguments would do. Fails if they are bad.
@@ -59,13 +60,14 @@ pub struct Call {
     pub stop: CancellationToken,
     /// The entry of the reply that made the call.
     pub(super) reply: EntryId,
-    /// The work updates that the call's result has to tell.
+    /// The work updates that the call has taken, and that its result must include.
     pub(super) told: Arc<Mutex<Vec<EntryId>>>,
     pub(super) approved: Arc<AtomicBool>,
 }
 
 impl Call {
-    /// Completes when an inline wait must give way: to a message, or to a host that is exiting.
+    /// Completes when a tool must stop waiting for its work, because a message has come or the host is
+    /// exiting.
     pub async fn interrupted(&self) {
         let messaged = async {
             if self.agent.core.lock().newest_steer().is_none() {
@@ -83,7 +85,8 @@ impl Call {
         self.agent.agents.suspending.run_until_cancelled(messaged).await;
     }
 
-    /// Whether a person was asked about this very call, and allowed it.
+    /// True if a person was asked about this call and allowed it, as opposed to a mode or a grant allowing
+    /// it.
     pub fn was_approved(&self) -> bool {
         self.approved.load(Ordering::Relaxed)
     }
@@ -96,9 +99,9 @@ impl Call {
 
     pub fn take_updates_if(&self, work: &Id, mut wanted: impl FnMut(&WorkUpdate) -> bool) -> Vec<WorkUpdate> {
         let mut core = self.agent.core.lock();
-        let untold =
+        let pending =
             core.ledger.untold_about(work).filter_map(|entry| Some((entry, core.journal.update(entry)?.1)));
-        let (entries, updates): (Vec<EntryId>, Vec<WorkUpdate>) = untold
+        let (entries, updates): (Vec<EntryId>, Vec<WorkUpdate>) = pending
             .filter(|(_, update)| wanted(update))
             .map(|(entry, update)| (entry, update.clone()))
             .unzip();

@@ -51,7 +51,7 @@ impl<'a> Transcript<'a> {
         entries
     }
 
-    /// The event that tells watchers of the journal's newest entry, unless that entry is only bookkeeping.
+    /// The event to send to watchers for the journal's newest entry, or `None` if the entry is not drawn.
     pub fn event(self, agent: &Id, entry: &'a Entry) -> Option<Event> {
         if let Some(item) = self.changed_by(entry).and_then(|key| self.item(key)) {
             return Some(Event::Item { agent: agent.clone(), item });
@@ -61,7 +61,7 @@ impl<'a> Transcript<'a> {
         (!entry.items.is_empty()).then(|| Event::Entry { agent: agent.clone(), entry })
     }
 
-    /// One item as it stands now. The search starts at the end, because the item is usually recent.
+    /// The current version of one item. The search starts at the end, because the item is usually recent.
     fn item(self, key: Key) -> Option<Item> {
         let entries = self.journal.entries();
         let (index, mut item) = entries.iter().enumerate().rev().find_map(|(index, entry)| {
@@ -98,10 +98,9 @@ impl<'a> Transcript<'a> {
                 let mut details: Vec<Details> =
                     told.iter().filter_map(|id| self.update_details(*id)).collect();
                 let is_told = |work: &&WorkItem| details.iter().any(|told| told.id == work.work.id);
-                let going_on: Vec<_> = call.work.iter().filter(|work| !is_told(work)).collect();
-                details.extend(
-                    going_on.into_iter().map(|work| self.details(&work.work, &WorkUpdate::default())),
-                );
+                let running: Vec<_> = call.work.iter().filter(|work| !is_told(work)).collect();
+                details
+                    .extend(running.into_iter().map(|work| self.details(&work.work, &WorkUpdate::default())));
                 let ToolOutput { text, is_error, diffs, image: _ } = output;
                 let (text, is_error, diffs) = (text.clone(), *is_error, diffs.clone());
                 call.result = Some(ResultItem { entry: entry.id, text, is_error, diffs, details });
@@ -173,7 +172,8 @@ impl<'a> Transcript<'a> {
         item.into_iter().map(|item| (None, item)).collect()
     }
 
-    /// The user's own command is left out, because its own item shows its output.
+    /// The item for one update in a notice. The user's `!command` gets none, because its work item already
+    /// shows the output.
     fn notice(self, id: EntryId) -> Option<Item> {
         if self.journal.update(id).is_some_and(|(work, _)| work.role == Role::Shared) {
             return None;
@@ -198,12 +198,12 @@ impl<'a> Transcript<'a> {
 
     fn details(self, work: &Work, update: &WorkUpdate) -> Details {
         let (kind, outcome) = (work.id.kind(), update.outcome.as_ref());
-        let going_on = if kind == Kind::Agent { State::Working } else { State::Running };
+        let unfinished = if kind == Kind::Agent { State::Working } else { State::Running };
         Details {
             id: work.id.clone(),
             kind,
             name: work.name.clone(),
-            state: outcome.map_or(going_on, |outcome| outcome.state),
+            state: outcome.map_or(unfinished, |outcome| outcome.state),
             seconds: outcome.map(|outcome| outcome.seconds),
             code: outcome.and_then(|outcome| outcome.code),
             log: (kind == Kind::Job).then(|| self.state.job_log(&work.id)),
@@ -214,7 +214,8 @@ impl<'a> Transcript<'a> {
         }
     }
 
-    /// What the settings in the entry `id` changed, if a person would care.
+    /// Describes how the settings in the entry `id` changed the model, the thinking level or the approval
+    /// mode.
     fn settings_change(self, id: EntryId, now: &Settings) -> Option<String> {
         let before = self.journal.entries().iter().rev().find_map(|entry| match &entry.body {
             Body::Settings(settings) if entry.id < id => Some(settings),

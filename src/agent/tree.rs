@@ -12,27 +12,27 @@ use crate::{
     text,
 };
 
-/// A point as a place to go on from.
+/// Where the conversation continues after going back to a point, or forking from it.
 pub struct Landing {
     /// The last entry that stays in the conversation.
     pub entry: EntryId,
-    /// The point's own text if it is a message, which is then left out so that it can be edited.
+    /// If the point is a message, its text. The message leaves the conversation so that the user can edit it.
     pub draft: Option<String>,
 }
 
 impl Agent {
-    /// Depth first, with older branches before newer ones.
+    /// The points of every branch, depth first, with older branches before newer ones.
     pub fn tree(&self) -> Vec<Point> {
         let core = self.core.lock();
         let (nodes, current) = nodes(&core.journal);
         let mut children: HashMap<Option<usize>, Vec<usize>> = HashMap::new();
-        nodes
-            .iter()
-            .enumerate()
-            .for_each(|(index, node)| children.entry(node.parent).or_default().push(index));
+        for (index, node) in nodes.iter().enumerate() {
+            children.entry(node.parent).or_default().push(index);
+        }
         let mut on_branch = vec![false; nodes.len()];
-        std::iter::successors(current, |index| nodes[*index].parent)
-            .for_each(|index| on_branch[index] = true);
+        for index in std::iter::successors(current, |index| nodes[*index].parent) {
+            on_branch[index] = true;
+        }
 
         let below = |parent, depth: usize| {
             let indices = children.get(&parent).map_or(&[][..], Vec::as_slice);
@@ -64,7 +64,8 @@ impl Agent {
         })
     }
 
-    /// Stops the turn, and makes the entry the end of the conversation. Returns the messages it had not seen.
+    /// Stops the turn, and makes `entry` the end of the conversation. Returns the queued messages that were
+    /// withdrawn.
     pub async fn jump(self: &Arc<Self>, entry: EntryId) -> Result<Vec<String>> {
         let mut unseen = Vec::new();
         loop {
@@ -86,24 +87,29 @@ impl Agent {
         }
     }
 
-    /// A new agent whose conversation is this one's up to the entry. The work stays here.
+    /// Creates an agent with a copy of the conversation up to `entry`. Running work stays with the original.
     pub fn fork(self: &Arc<Self>, entry: EntryId) -> Result<Arc<Agent>> {
         ensure!(self.header.child.is_none(), "a child cannot be forked");
         let past =
             self.core.lock().journal.entries().iter().take_while(|old| old.id <= entry).cloned().collect();
         let fork = self.agents.create_fork(self, past)?;
-        self.env().into_iter().for_each(|agent_env| fork.supply(agent_env));
+        if let Some(agent_env) = self.env() {
+            fork.supply(agent_env);
+        }
         fork.update(restate_work);
         Ok(fork)
     }
 }
 
-/// Corrects what the branch leads the model to believe about its work.
+/// Tells the model what work is really running, if the current branch suggests otherwise. Going back neither
+/// ends the work that was started later nor revives the work that has ended.
 fn restate_work(core: &mut Core) {
     let mut expected = HashMap::new();
     for entry in core.journal.branch() {
         match &entry.body {
-            Body::WorkStarted { work } => drop(expected.insert(work.id.clone(), work)),
+            Body::WorkStarted { work } => {
+                expected.insert(work.id.clone(), work);
+            }
             Body::ToolResult { told, .. } | Body::Notice { told } => {
                 let endings = told.iter().filter_map(|id| core.journal.update(*id));
                 for (work, _) in endings.filter(|(_, update)| update.outcome.is_some()) {
@@ -126,17 +132,17 @@ struct Node {
     kind: PointKind,
     text: String,
     parent: Option<usize>,
-    /// The last of the entries that belong to it, such as its calls' results.
+    /// The last entry that belongs to the point, such as the result of a reply's last call.
     last: EntryId,
 }
 
-/// In the order written, with the index of the one at which the conversation stands.
+/// Every point in journal order, and the index of the point at which the conversation now ends.
 fn nodes(journal: &Journal) -> (Vec<Node>, Option<usize>) {
     let mut nodes: Vec<Node> = Vec::new();
     let mut owners: HashMap<EntryId, Option<usize>> = HashMap::new();
     let mut current = None;
     for entry in journal.entries() {
-        // A damaged parent is stood in for by the entry before, as in `Journal::branch`.
+        // If the parent entry is damaged, the previous entry takes its place, as in `Journal::branch`.
         current = entry.parent.and_then(|parent| owners.get(&parent).copied()).unwrap_or(current);
         if let Some((kind, text)) = describe(journal, entry) {
             let text = text::headline(&text, 200);

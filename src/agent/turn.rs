@@ -1,4 +1,5 @@
-//! The loop: take the inbox, ask the model, run its calls, and again until nothing is owed.
+//! The agent's loop: deliver the inbox, ask the model, run its calls, and repeat until the model has
+//! answered.
 
 use std::{mem, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -19,9 +20,10 @@ use crate::{
     provider::{Failure, Remedy},
 };
 
-/// How long an ending waits for others to share its turn, if other work is still running.
-const COINCIDING: Duration = Duration::from_millis(200);
-/// News beyond this stays untold until the next boundary.
+/// When work ends while other work is still running, the turn waits this long so that one request can report
+/// several endings.
+const BATCH_ENDINGS_FOR: Duration = Duration::from_millis(200);
+/// Updates that do not fit in a notice of this size wait for the next request.
 const LARGEST_NOTICE: usize = 64 << 10;
 
 /// Starts a turn if one can run, and returns the token that stops it.
@@ -40,7 +42,8 @@ async fn run_catching_panics(agent: Arc<Agent>, stop: CancellationToken) {
     let result = result.unwrap_or_else(|_| Err(anyhow!("rouse hit a bug; the host's log has the details")));
     agent.update(|core| {
         core.loop_stop = None;
-        (core.retry, core.progress) = (None, None);
+        core.retry = None;
+        core.progress = None;
 
         core.end_live();
         batch::close_open_calls(core);
@@ -59,8 +62,11 @@ async fn run_catching_panics(agent: Arc<Agent>, stop: CancellationToken) {
 
 async fn run(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
     let more_may_end = |core: &Core| core.queue.is_empty() && !core.owes_reply && core.ledger.holds_up_done();
-    let _ = tokio::time::timeout(COINCIDING, agent.until(|core| core.halt.is_some() || !more_may_end(core)))
-        .await;
+    let _ = tokio::time::timeout(
+        BATCH_ENDINGS_FOR,
+        agent.until(|core| core.halt.is_some() || !more_may_end(core)),
+    )
+    .await;
 
     while !agent.agents.suspending.is_cancelled() && !stop.is_cancelled() && agent.core.lock().wants_turn() {
         for hook in agent.agents.tool_provider.hooks() {
@@ -123,7 +129,7 @@ async fn next_reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Repl
     let mut may_compact = true;
     loop {
         let context = compaction::fitting_context(agent).await;
-        // An error that is no `Failure` is a mistake in the settings, which no retry would mend.
+        // An error other than a `Failure` is a mistake in the settings, which no retry would fix.
         let failure = match request.send(Subject::Conversation(&context, stop)).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error.downcast::<Failure>()?,
@@ -139,8 +145,10 @@ async fn next_reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Repl
     }
 }
 
-/// Moves news and messages into the conversation. This runs only between batches, when every call has
-/// its result, so nothing lands between the two and no call can be telling the same news.
+/// Moves work updates and queued messages into the conversation.
+///
+/// This must run only between batches, when every call has its result. Providers reject a message between a
+/// call and its result, and a running call could include an update that the notice also reports.
 fn take_inbox(core: &mut Core) -> Result<()> {
     let with = |wanted| core.queue.iter().filter(move |(_, delivery)| *delivery == wanted).map(|(id, _)| *id);
     let mut messages: Vec<EntryId> = with(Delivery::Steer).collect();

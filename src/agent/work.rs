@@ -1,4 +1,5 @@
-//! Owning work: jobs, children and functions are started, ended and reported in this one way.
+//! Starting, ending and reporting an agent's work. Jobs, children and extensions' functions all go through
+//! here.
 
 use std::sync::Arc;
 
@@ -11,16 +12,16 @@ use crate::{
 };
 
 impl Agent {
-    /// Records work before it is started.
+    /// Journals work that is about to start, so that a host which crashes in between still knows of the work.
     pub fn own(self: &Arc<Self>, work: Work) -> Result<WorkHandle> {
         let id = work.id.clone();
         self.update(|core| {
             core.commit(Body::WorkStarted { work })?;
-            Ok(self.claim(core, &id).expect("it was just started"))
+            Ok(self.claim(core, &id).expect("the work was just added to the ledger"))
         })
     }
 
-    /// The handle for work that the ledger holds to be running.
+    /// A handle for the work `id`, if the ledger lists it as running.
     pub(super) fn claim(self: &Arc<Self>, core: &Core, id: &Id) -> Option<WorkHandle> {
         let (entry, running) = core.ledger.find(id)?;
         Some(WorkHandle {
@@ -46,7 +47,7 @@ impl Agent {
     pub fn subtree(self: &Arc<Self>) -> Vec<(Arc<Agent>, Work)> {
         let mut children = self.agents.loaded();
         children.retain(|agent| agent.parent.as_ref().is_some_and(|parent| Arc::ptr_eq(parent, self)));
-        // Its own work comes last, so that it wins where a name is looked up from the end.
+        // The agent's own work comes last, because names are looked up from the end and its own should win.
         let owners = children.into_iter().chain([self.clone()]);
         owners.flat_map(|owner| owner.work().into_iter().map(move |work| (owner.clone(), work))).collect()
     }
@@ -59,7 +60,7 @@ impl Agent {
         self.until(|core| core.ledger.find(id).is_none()).await;
     }
 
-    /// Waits until there is something to tell about the work: its ending, or that it sits at a prompt.
+    /// Waits until the work has ended, or has an update for the model, such as that a job waits at a prompt.
     pub async fn has_update(&self, id: &Id) {
         self.until(|core| core.ledger.find(id).is_none() || core.ledger.untold_about(id).next().is_some())
             .await;
@@ -72,19 +73,19 @@ impl Agent {
         self.work_ended(id).await;
     }
 
-    /// Ends all work without waking the agent over it.
+    /// Ends all of the agent's work. The endings do not wake the agent.
     pub async fn end_all_work(self: &Arc<Self>) {
         self.update(|core| core.ledger.end_quietly(|_| true));
         self.until(|core| !core.ledger.is_ending_work()).await;
     }
 
-    /// Enters a child's task in its parent's ledger, whoever gave the task.
+    /// Enters a child's task in its parent's ledger, whether the parent or the user gave the task.
     pub(super) fn take_assignment(self: &Arc<Self>, core: &mut Core) {
         let (Some(parent), Some(child), None) = (&self.parent, &self.header.child, &core.assignment) else {
             return;
         };
-        let assignment = parent.update(|theirs| {
-            if theirs.ledger.find(self.id()).is_none() {
+        let assignment = parent.update(|parent_core| {
+            if parent_core.ledger.find(self.id()).is_none() {
                 let first = core.instructions.is_none();
                 let work = Work {
                     id: self.id().clone(),
@@ -92,11 +93,11 @@ impl Agent {
                     title: core.task.title.clone(),
                     role: Role::Task,
                     call: first.then(|| child.call.clone()),
-                    task_bound: theirs.settings.task_bound,
+                    task_bound: parent_core.settings.task_bound,
                 };
-                theirs.record(Body::WorkStarted { work });
+                parent_core.record(Body::WorkStarted { work });
             }
-            parent.claim(theirs, self.id())
+            parent.claim(parent_core, self.id())
         });
         self.accept(core, assignment);
     }
@@ -115,10 +116,12 @@ impl Agent {
         });
     }
 
-    /// Reports a child's task to its parent. Nothing else does, so the parent hears only a true `done`.
+    /// Reports the end of a child's task to its parent. This is the only such report, so a parent never takes
+    /// the end of a turn for the answer while the child still has work running.
     pub(super) fn finish_assignment(&self, core: &mut Core, state: State) {
         let Some(assignment) = core.assignment.take() else { return };
-        // Lets the task that waits to kill it go.
+        // Cancelling the token ends the task that `accept` spawned. That task finds no assignment, so it does
+        // not kill the child.
         assignment.kill.cancel();
         assignment.report(summary::ending(self, core, state));
     }

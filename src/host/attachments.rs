@@ -34,14 +34,14 @@ pub struct Sources<'a> {
     pub env: &'a Environment,
     pub files: &'a Files,
     pub agent: Option<&'a Id>,
-    /// What the editor supplied, by name.
+    /// The text of mentions such as `@buffer`, which the editor supplied, by name.
     pub context: &'a [(String, BString)],
 }
 
 #[derive(Default)]
 pub struct Mentioned {
     pub attachments: Vec<Attachment>,
-    /// The files that the agent thereby reads, with their fingerprints.
+    /// The attached files with their fingerprints. The agent counts as having read them.
     pub seen: Vec<(PathBuf, String)>,
 }
 
@@ -67,7 +67,7 @@ impl Sources<'_> {
         Ok(found)
     }
 
-    /// Says whether the label stands for anything.
+    /// Attaches whatever `label` names. Returns false if it names nothing.
     async fn attach(&self, label: &str, found: &mut Mentioned) -> Result<bool> {
         let path = paths::expand(label, self.cwd, self.env);
         let file = |body: &str| {
@@ -92,13 +92,13 @@ impl Sources<'_> {
         Ok(true)
     }
 
-    /// All that is not committed.
+    /// The uncommitted changes, followed by the names of untracked files.
     async fn diff(&self) -> Result<String> {
         let repo = Repo::discover(self.cwd, self.env).await?;
         let diff = |against| repo.git(["diff", "--no-color", "--no-ext-diff", against, "--"]).text();
         let changed = match diff("HEAD").await {
             Ok(changed) => changed,
-            // Before the first commit.
+            // There is no `HEAD` before the first commit.
             Err(_) => diff("--cached").await?,
         };
         let untracked =

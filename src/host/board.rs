@@ -36,7 +36,7 @@ struct Inner {
 }
 
 impl Board {
-    /// Starts with the agents that the host before had listed.
+    /// Starts with the agents that the previous host had listed.
     pub fn restore(state: &StateDir) -> Self {
         let listed = Listed::new(state.listed());
         let rows = listed.load().into_iter().map(|row| (row.id.clone(), row)).collect();
@@ -110,7 +110,7 @@ impl Board {
         }
     }
 
-    /// Says whether the row is news.
+    /// Stores the row, and returns true if it differs from the previous version.
     fn store(&self, inner: &mut Inner, row: &Row) -> bool {
         let before = inner.rows.insert(row.id.clone(), row.clone());
         if before.as_ref().is_some_and(|before| before.state == State::Working)

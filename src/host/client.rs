@@ -1,7 +1,7 @@
 //! One connection to the host: requests come in, and events go out.
 //!
-//! A program makes msgpack-RPC requests. Neovim would block on a request, so the plugin sends a notification with
-//! a ticket instead, and later finds the reply under that ticket among its events.
+//! The command line makes msgpack-RPC requests. Neovim would block on a request, so the plugin sends a
+//! notification with a ticket instead, and later finds the reply under that ticket among its events.
 
 use std::{
     collections::HashMap,
@@ -39,9 +39,9 @@ pub struct Client {
     /// Who the process at the other end of the socket is.
     process: Caller,
     pub greeting: OnceLock<Greeting>,
-    /// The way to call the client, which only an editor answers.
+    /// Makes calls to the client. Only an editor answers them.
     pub peer: OnceLock<Arc<Editor>>,
-    /// By top-level agent: the conversations whose questions a person at this client can answer.
+    /// The conversations whose questions a person at this client can answer, keyed by top-level agent.
     attending: Mutex<HashMap<Id, Attendance>>,
     pub paths: PathCache,
     /// The sign-in that the client has begun, and the token that cancels it.
@@ -95,7 +95,8 @@ async fn identify(host: &Host, stream: &UnixStream) -> Caller {
 }
 
 impl Client {
-    /// Who makes the requests. A client can give up the user's rights with `$ROUSE_AGENT`, but never gain them.
+    /// Who makes the requests. A client can give up the user's rights with `$ROUSE_AGENT`, but never gain
+    /// them.
     ///
     /// The variable covers a process that a job had another program start, such as a tmux server.
     pub fn caller(&self) -> Caller {
@@ -130,7 +131,8 @@ impl Client {
         self.peer.get().filter(|_| self.kind() == Some(ClientKind::Editor)).cloned()
     }
 
-    /// Lets the agent's extensions ask questions for as long as this client stays, if a person is at it.
+    /// Marks the agent as attended until this client disconnects, unless the client is a script. Extensions
+    /// can ask questions only of an attended agent.
     pub fn attend(&self, agent: &Agent) {
         if matches!(self.kind(), Some(ClientKind::Editor | ClientKind::Terminal)) && !self.gone.is_cancelled()
         {
@@ -161,7 +163,7 @@ impl Client {
         }
     }
 
-    /// nvim-rs reads large messages slowly, so the command line gets each value packed into one opaque piece.
+    /// nvim-rs reads large messages slowly, so the command line gets each value packed as one opaque blob.
     fn outgoing(&self, value: Value) -> Value {
         match self.kind() {
             Some(ClientKind::Terminal | ClientKind::Script) => wire::pack(value),
@@ -169,7 +171,8 @@ impl Client {
         }
     }
 
-    /// Waits for the client to acknowledge each batch, so that a busy client's backlog stays in its bounded outbox.
+    /// Sends events until the connection fails. Each batch must be acknowledged before the next is sent, so
+    /// that a busy client's backlog stays in its bounded [`Outbox`].
     async fn deliver(&self, peer: &Peer) -> Result<()> {
         loop {
             let batch = self.outbox.next(|| self.host.board.subscribe(&self.outbox)).await;
@@ -226,8 +229,8 @@ impl Incoming for Arc<Client> {
         let (client, argument, ticket) = (self.clone(), arguments.next(), arguments.next());
         let mut answering = Box::pin(async move {
             let result = client.answer(&method, argument).await;
-            // Only Neovim says hello by notification. Once refused it gets no replies, and its plugin may be of
-            // any version, so it is told through Neovim's own API.
+            // Only Neovim says hello by notification. A refused client gets no replies, and its plugin may be
+            // of any version, so the reason is shown through Neovim's own API.
             if let (Err(why), "hello", Some(neovim)) = (&result, method.as_str(), client.peer.get()) {
                 let _ = neovim
                     .exec("vim.notify('rouse: ' .. ..., vim.log.levels.ERROR)", vec![why.clone()])
@@ -242,7 +245,8 @@ impl Incoming for Arc<Client> {
             }
             client.outbox.reply(Value::Map(reply));
         });
-        // Each request runs here up to its first wait. That keeps requests in order, and lets none hold up the next.
+        // Each request runs here up to its first wait, and then moves to a task of its own. Requests
+        // therefore start in the order sent, and a slow request does not delay the next.
         if futures::poll!(&mut answering).is_pending() {
             tokio::spawn(answering);
         }

@@ -15,12 +15,12 @@ use crate::{
     rpc::{ErrorCode, Origin, Sent, SettingsChange},
 };
 
-/// The conversation that a request is for. Nothing is created or changed until it is opened.
+/// The conversation that a request is for. Nothing is created or changed until [`Conversation::open`].
 pub struct Conversation {
     /// `None` if the request starts a new agent.
     pub existing: Option<Arc<Agent>>,
     pub origin: Origin,
-    /// The environment to go on in, with the settings read afresh.
+    /// The environment that the agent will have, with the configuration read afresh.
     pub env: Arc<AgentEnv>,
     pub change: SettingsChange,
 }
@@ -33,8 +33,11 @@ impl Client {
 }
 
 impl Conversation {
-    /// A client that gives its `origin` takes the agent over: its environment replaces the one that the agent has.
-    /// That holds only within the agent's project, or for `rouse run`, which sets `task_bound`.
+    /// Finds the agent `target`, or prepares for a new agent.
+    ///
+    /// If the client gives an `origin`, its environment replaces the agent's, but only if the client is in
+    /// the agent's project or is `rouse run`, which sets `task_bound`. A Neovim in another project would
+    /// otherwise give the agent the wrong `PATH` and keys.
     pub fn find(
         client: &Client,
         target: Option<&str>,
@@ -132,7 +135,8 @@ impl Conversation {
         })
     }
 
-    /// The highest mode that the caller may use. An agent must not gain rights, or children, by running `rouse`.
+    /// The highest mode that the caller may use. An agent must not gain rights or children by running
+    /// `rouse`.
     fn approval_ceiling(&self, client: &Client) -> Result<Approval> {
         let caller = match client.caller() {
             Caller::User => return Ok(Approval::Auto),
@@ -145,7 +149,8 @@ impl Conversation {
             !(is_child && is_run),
             ErrorCode::Refused.error("a child agent cannot start agents; do the work yourself")
         );
-        // The settings come from the caller's own environment, so they cannot vouch for a caller that is not known.
+        // An unknown caller gets `edits` at most. The configuration cannot raise that limit, because it was
+        // found through the caller's own environment.
         let own = caller.map_or(Approval::Edits.min(self.env.config.approval), |caller| caller.approval());
         Ok(if self.change.approval.is_some() { own.min(self.env.config.approval) } else { own })
     }

@@ -39,21 +39,23 @@ use crate::{
 const IDLE_LIFETIME: Duration = Duration::from_secs(10 * 60);
 const HOUSEKEEPING: Duration = Duration::from_secs(2);
 const TIDY_EVERY: Duration = Duration::from_secs(60 * 60);
-/// How long the host before may take to leave, and how long this one waits for its own turns to rest.
+/// How long a new host waits for its predecessor to exit. An exiting host gives its turns half of this time.
 const HANDOVER: Duration = Duration::from_secs(15);
 const LOCK_AGAIN_AFTER: Duration = Duration::from_millis(10);
 /// Holds the log's filter, such as `debug` or `info,rouse::permission=debug`.
 const LOG_VARIABLE: &str = "ROUSE_LOG";
-/// The log and one predecessor are kept.
+/// The size at which the log is rotated. One older log is kept.
 const LOG_SIZE: usize = 2 << 20;
-/// Messages are decoded recursively, and an overflow would end every agent. Unused stack costs no memory.
+/// Messages are decoded recursively, and a stack overflow would end every agent. Unused stack costs no
+/// memory.
 const STACK_SIZE: usize = 16 << 20;
 
-/// Closes standard output once clients can connect. Until then, errors go to whoever started it.
+/// Runs the host. Standard output and error stay open until clients can connect, so that the process which
+/// started the host sees any error in starting.
 pub fn run() -> Result<()> {
     // A pipe inherited from a script that called rouse would otherwise stay open for as long as the host.
     portable_pty::unix::close_random_fds();
-    // Fails when run by hand from a shell, which does no harm.
+    // `setsid` fails if the host is run by hand from a shell, which does no harm.
     let _ = rustix::process::setsid();
     LazyLock::force(&BUILT);
     let state = StateDir::locate(&Environment::current())?;
@@ -77,7 +79,8 @@ pub fn run() -> Result<()> {
     result
 }
 
-/// `None` if the holder turns out to be staying: it was only starting, or its socket had been deleted.
+/// Waits for the previous host to release the lock. Returns `None` if that host accepts a connection instead,
+/// as happens when it was still starting or has just recreated a deleted socket.
 fn take_lock(state: &StateDir) -> Result<Option<File>> {
     let path = state.host_lock();
     let lock = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
@@ -126,7 +129,7 @@ fn listen(state: &StateDir) -> Result<UnixListener> {
 
 fn detach() -> Result<()> {
     let null = File::options().write(true).open("/dev/null")?;
-    // The client that started it may be gone already.
+    // The client that started the host may have exited already.
     let _ = writeln!(io::stdout(), "ready");
     rustix::stdio::dup2_stdout(&null)?;
     rustix::stdio::dup2_stderr(&null)?;
@@ -164,7 +167,8 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener, lock_inode: u64) -> 
                             abandon(&host).await;
                             return Ok(());
                         }
-                        // Parts may have been deleted. Whatever needs one that cannot be made says so itself.
+                        // Recreate any directory that has been deleted. A failure is reported by the code
+                        // that next needs the directory.
                         let _ = host.state.create();
         host.agents.forget_environments(|id| host.board.has_row(id));
                         if !host.state.socket().exists() {
@@ -190,14 +194,15 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener, lock_inode: u64) -> 
     Ok(())
 }
 
-/// With the state deleted nothing can be recorded, and nobody could ever see or stop a job that ran on.
+/// Fails every agent and kills every job, because the state directory has been deleted. Nothing can be
+/// recorded any more, and no later host could find or stop a job that kept running.
 async fn abandon(host: &Host) {
     let error = format!("{} was deleted", host.state.root().display());
     let (agents, jobs) = (host.agents.loaded(), host.services.jobs.running());
     for agent in &agents {
         agent.fail(error.clone());
     }
-    // A run must hear why it failed before it hears that the host has stopped.
+    // `rouse run` must learn why its agent failed before it learns that the host has stopped.
     let runs = agents.iter().filter(|agent| agent.settings().task_bound).map(|agent| agent.over());
     let _ = tokio::time::timeout(HANDOVER, async {
         tokio::join!(host.agents.suspend(), join_all(jobs.iter().map(|job| job.kill())), join_all(runs))
@@ -214,7 +219,7 @@ fn is_needed(host: &Host) -> bool {
         || host.board.rows().iter().any(|row| row.state == State::Running)
 }
 
-/// Returns when to do it again.
+/// Drops old rows and old jobs' logs. Returns the time of the next tidying.
 fn tidy(host: &Host) -> Instant {
     // A mistake in the settings must not cost the user logs that they meant to keep.
     let keep = Config::load(&Environment::current(), None).map_or(Duration::MAX, |config| config.jobs.keep.0);

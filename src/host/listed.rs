@@ -1,4 +1,5 @@
-//! `listed/`: a file for each agent that is unfinished or ended lately, so that a new host opens no other journal.
+//! `listed/` has a file for each unfinished or recently ended agent, so that a new host need not open every
+//! journal to list them.
 
 use std::{collections::HashMap, fs, mem, path::PathBuf, sync::Arc};
 
@@ -19,13 +20,14 @@ const FORMAT: u32 = 1;
 
 pub struct Listed {
     dir: PathBuf,
-    /// The files that have yet to be written, or with `None` removed.
+    /// Pending changes by agent: the contents to write, or `None` to remove the file.
     pending: Mutex<HashMap<Id, Option<ListedAgent>>>,
     /// Held while writing, so that an older row never overwrites a newer one.
     writing: Mutex<()>,
 }
 
-/// What lasts of an agent's [`Row`]. It has a type of its own because rows are part of the RPC, which may change.
+/// The stored part of an agent's [`Row`]. It is a separate type because rows belong to the RPC, which may
+/// change in any release.
 #[derive(Serialize, Deserialize)]
 struct ListedAgent {
     version: Option<u32>,
@@ -67,7 +69,8 @@ impl Listed {
         rows
     }
 
-    /// Has the agent's file written, or with no row removed, on another thread. Callers hold locks.
+    /// Writes the agent's file, or removes it if `row` is `None`. The work is done on another thread, because
+    /// callers hold the locks of the board and the agent.
     pub fn queue(self: &Arc<Self>, id: &Id, row: Option<&Row>) {
         self.pending.lock().insert(id.clone(), row.and_then(ListedAgent::of));
         let listed = self.clone();
@@ -80,8 +83,11 @@ impl Listed {
         let pending = mem::take(&mut *self.pending.lock());
         for (id, agent) in pending {
             let file = self.dir.join(format!("{id}.json"));
-            if let Err(error) = agent.map_or_else(|| fs::remove_file(&file), |agent| save_json(&file, &agent))
-            {
+            let updated = match agent {
+                Some(agent) => save_json(&file, &agent),
+                None => fs::remove_file(&file),
+            };
+            if let Err(error) = updated {
                 tracing::warn!(%error, agent = %id, "cannot update the list of agents");
             }
         }

@@ -19,12 +19,12 @@ use crate::{
     tools::ToolServices,
 };
 
-/// llama-server tells when it is ready only to those who ask.
+/// llama-server does not announce that it is ready, so its health endpoint is polled this often.
 const ASK_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Servers {
     services: Arc<ToolServices>,
-    /// By the arguments that name the model.
+    /// Keyed by the llama-server arguments that name the model.
     running: Arc<Mutex<HashMap<[String; 2], Arc<Server>>>>,
     /// Keeps two agents from starting a server for the same model, without holding `running` meanwhile.
     starting: KeyedLocks<[String; 2]>,
@@ -33,7 +33,7 @@ pub struct Servers {
 struct Server {
     job: Arc<Job>,
     url: String,
-    /// Keeps other users of the machine out.
+    /// The server's API key, which keeps other users of the machine out.
     key: String,
     /// Each lease holds a receiver.
     users: watch::Sender<()>,
@@ -127,7 +127,8 @@ impl LocalModels for Servers {
         let source = source(id, cwd, agent_env)?;
         let starting = self.starting.lock(source.clone()).await;
         // The lease is taken under the lock, so that the server cannot be retired in between.
-        let known = self.running.lock().get(&source).filter(|it| it.job.exit().is_none()).map(Server::lease);
+        let known =
+            self.running.lock().get(&source).filter(|server| server.job.exit().is_none()).map(Server::lease);
         let (server, in_use) = match known {
             Some(leased) => leased,
             None => {

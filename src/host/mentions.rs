@@ -17,7 +17,7 @@ const MOST_COMPLETIONS: usize = 100;
 /// About as long as it takes to type one mention.
 const LISTING_LIFETIME: Duration = Duration::from_secs(5);
 
-/// Keeps one client's last walk of the files, so that the keys of one mention share it.
+/// Caches one client's last walk of the files, so that each key typed in a mention does not walk them again.
 #[derive(Default)]
 pub struct PathCache(Mutex<Option<Arc<Listing>>>);
 
@@ -25,7 +25,7 @@ struct Listing {
     root: PathBuf,
     max_depth: Option<usize>,
     made: Instant,
-    /// Each path from the root, with its depth. A directory's ends in a slash.
+    /// Each path relative to `root`, with its depth. The path of a directory ends in a slash.
     paths: Vec<(usize, String)>,
 }
 
@@ -37,10 +37,10 @@ impl PathCache {
         let (root, max_depth) = (paths::expand(&dir, cwd, env), is_elsewhere.then_some(1));
         let mut cached = self.0.lock().await;
         // An empty query is the start of a new mention, which should see files made a moment ago.
-        let is_fresh = |it: &Arc<Listing>| {
+        let is_fresh = |listing: &Arc<Listing>| {
             !query.is_empty()
-                && (&it.root, it.max_depth) == (&root, max_depth)
-                && it.made.elapsed() < LISTING_LIFETIME
+                && (&listing.root, listing.max_depth) == (&root, max_depth)
+                && listing.made.elapsed() < LISTING_LIFETIME
         };
         let listing = match cached.take().filter(is_fresh) {
             Some(listing) => listing,

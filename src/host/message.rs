@@ -84,8 +84,10 @@ fn split_command(text: &str) -> Option<(&str, &str)> {
 /// The message that a prompt template or `/skill:name` stands for.
 fn stored_message(line: &str, name: &str, arguments: &str, config: &Config) -> Option<Message> {
     let Some(wanted) = name.strip_prefix("skill:") else {
-        let template =
-            Template::all(config).into_iter().flatten().find(|it| it.name.eq_ignore_ascii_case(name))?;
+        let template = Template::all(config)
+            .into_iter()
+            .flatten()
+            .find(|template| template.name.eq_ignore_ascii_case(name))?;
         return Some(Message::plain(template.expand(arguments)));
     };
     let skill =
@@ -113,7 +115,8 @@ async fn attach(
         agent: conversation.existing.as_ref().map(|agent| agent.id()),
         context: &draft.context,
     };
-    // A job gets no mentions, or it could read through one what its agent would have to ask for.
+    // Mentions are not expanded for an agent's job, which could otherwise use them to read files without
+    // approval.
     let mentioned =
         if client.is_user() { sources.mentioned(&message.text).await? } else { Mentioned::default() };
     message
@@ -127,7 +130,7 @@ async fn attach(
         return Ok(Intent::Empty);
     }
     check_message_size(
-        message.text.len() + message.attachments.iter().map(|it| it.text.len()).sum::<usize>(),
+        message.text.len() + message.attachments.iter().map(|file| file.text.len()).sum::<usize>(),
     )?;
     Ok(Intent::Say { message, seen: mentioned.seen })
 }

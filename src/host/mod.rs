@@ -54,7 +54,7 @@ pub struct Host {
     worktrees: Arc<Worktrees>,
     meter: Arc<usage::Meter>,
     servers: Arc<local::Servers>,
-    /// Set to whether a successor is coming, once the host should exit.
+    /// `Some` once the host should exit. The value is true if a newer host is replacing this one.
     exiting: watch::Sender<Option<bool>>,
 }
 
@@ -126,11 +126,11 @@ impl Host {
         }))
     }
 
-    /// Takes up the jobs and the unfinished agents of the host before.
+    /// Adopts the jobs and loads the unfinished agents that the previous host left.
     fn recover(&self) {
         let jobs = self.services.jobs.recover();
         for job in &jobs {
-            // A model server's key went with the host that started it.
+            // A local model's server is useless now, because only the previous host knew its API key.
             if job.record.owner.is_none() && job.record.role == Role::Service {
                 let server = job.clone();
                 tokio::spawn(async move { server.kill().await });
@@ -150,13 +150,13 @@ impl Host {
 
     /// Lends a client's environment to those agents of its project that have none.
     fn supply(&self, origin: &Origin) {
-        let mut stranded = self.agents.loaded();
-        stranded.retain(|agent| agent.header.child.is_none() && agent.env().is_none());
-        if stranded.is_empty() {
+        let mut without_env = self.agents.loaded();
+        without_env.retain(|agent| agent.header.child.is_none() && agent.env().is_none());
+        if without_env.is_empty() {
             return;
         }
         let project = paths::project_of(&origin.cwd);
-        for agent in stranded.iter().filter(|agent| agent.header.project == project) {
+        for agent in without_env.iter().filter(|agent| agent.header.project == project) {
             match agent.load_env(origin.env.clone()) {
                 Ok(agent_env) => agent.supply(agent_env),
                 Err(error) => tracing::warn!(agent = %agent.id(), "cannot carry on: {error:#}"),
@@ -164,7 +164,7 @@ impl Host {
         }
     }
 
-    /// Reloads for those top-level agents in memory that are `wanted`, and says how it went for each.
+    /// Reloads the extensions and settings of the loaded top-level agents that `wanted` selects.
     async fn reload(&self, wanted: impl Fn(&Agent) -> bool) -> Vec<(Arc<Agent>, Reloaded)> {
         let mut agents = self.agents.loaded();
         agents.retain(|agent| agent.header.child.is_none() && agent.env().is_some() && wanted(agent));

@@ -19,7 +19,7 @@ const CAPACITY: usize = 1024;
 pub struct Outbox {
     queue: Mutex<Queue>,
     filled: Notify,
-    /// Whether anything queued has yet to reach the client.
+    /// True while anything that was queued has yet to reach the client.
     undelivered: watch::Sender<bool>,
 }
 
@@ -34,7 +34,7 @@ struct Queue {
 #[derive(Default)]
 pub struct Batch {
     pub events: Vec<Event>,
-    /// Answers to an editor's calls. They are never dropped.
+    /// Replies to an editor's requests. Unlike events, they survive an overflow.
     pub replies: Vec<Value>,
 }
 
@@ -108,8 +108,8 @@ impl Outbox {
         self.queue.lock().watched.remove(agent);
     }
 
-    /// Waits for something to send. Calling it says that the batch before was delivered.
-    /// After an overflow, `resend_rows` is called to queue a snapshot of the rows.
+    /// Waits for the next batch to send. Calling this marks the previous batch as delivered. After an
+    /// overflow, `resend_rows` is called to queue a snapshot of the rows.
     pub async fn next(&self, resend_rows: impl Fn()) -> Batch {
         loop {
             if mem::take(&mut self.queue.lock().overflowed) {
@@ -126,7 +126,8 @@ impl Outbox {
         }
     }
 
-    /// Transcripts go first, so that no client sees an agent done before it has its answer.
+    /// Queues snapshots after an overflow. Transcripts go before rows, so that no client sees an agent as
+    /// done before it has the agent's answer.
     fn catch_up(&self, resend_rows: impl Fn()) {
         let watched: Vec<_> =
             self.queue.lock().watched.values().map(|watch| (watch.agent.clone(), watch.since)).collect();
@@ -156,7 +157,7 @@ impl Queue {
     }
 }
 
-/// Joins a delta to the one before it.
+/// Appends `next` to `last` if both are deltas of the same stream. Returns true if it did.
 fn merge(last: &mut Event, next: &Event) -> bool {
     match (last, next) {
         (Event::Delta { agent, channel, text }, Event::Delta { agent: same, channel: alike, text: more })

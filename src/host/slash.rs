@@ -23,7 +23,7 @@ pub struct Builtin {
     help: &'static str,
     /// Who may run the command.
     pub callers: Callers,
-    /// The words that complete its argument.
+    /// The words that complete the command's argument.
     arguments: fn() -> Vec<&'static str>,
     /// Turns the argument into the same change of settings that a flag would make, so that one check covers
     /// both. This runs before the agent is started, which lets `/model` give a new agent its first model.
@@ -35,7 +35,7 @@ pub struct Invocation<'a> {
     pub host: &'a Host,
     pub agent: &'a Arc<Agent>,
     pub argument: &'a str,
-    /// Takes whatever the client should show or do that the transcript does not show.
+    /// The reply to the client, for output that does not belong in the transcript.
     pub sent: &'a mut Sent,
 }
 
@@ -54,7 +54,7 @@ static BUILTINS: &[Builtin] = &[
         help: "Show or set what needs approval",
         arguments: || Approval::VARIANTS.to_vec(),
         configure: |argument, change| set(&mut change.approval, argument, one_of),
-        run: |it| show(it, |settings| format!("Approval: {}", settings.approval)).boxed(),
+        run: |invocation| show(invocation, |settings| format!("Approval: {}", settings.approval)).boxed(),
         ..PLAIN
     },
     Builtin {
@@ -62,7 +62,7 @@ static BUILTINS: &[Builtin] = &[
         help: "Show or set the model, as provider/model",
         arguments: || known_models().collect(),
         configure: |argument, change| set(&mut change.model, argument, |name| Ok(name.to_owned())),
-        run: |it| show(it, |settings| format!("Model: {}", settings.model)).boxed(),
+        run: |invocation| show(invocation, |settings| format!("Model: {}", settings.model)).boxed(),
         ..PLAIN
     },
     Builtin {
@@ -70,44 +70,44 @@ static BUILTINS: &[Builtin] = &[
         help: "Show or set the thinking level",
         arguments: || Thinking::VARIANTS.to_vec(),
         configure: |argument, change| set(&mut change.thinking, argument, one_of),
-        run: |it| show(it, describe_thinking).boxed(),
+        run: |invocation| show(invocation, describe_thinking).boxed(),
         ..PLAIN
     },
     Builtin {
         name: "compact",
         help: "Summarise the conversation so far, with an optional focus",
-        run: |it| async move { it.agent.compact(it.argument.to_owned()) }.boxed(),
+        run: |invocation| async move { invocation.agent.compact(invocation.argument.to_owned()) }.boxed(),
         ..PLAIN
     },
     Builtin {
         name: "export",
         help: "Write the transcript to a markdown file",
-        run: |it| export(it).boxed(),
+        run: |invocation| export(invocation).boxed(),
         ..PLAIN
     },
     Builtin {
         name: "tree",
         help: "Show the branches, or go back to a point",
-        run: |it| tree(it).boxed(),
+        run: |invocation| tree(invocation).boxed(),
         ..PLAIN
     },
     Builtin {
         name: "fork",
         help: "Carry on in a new agent, from here or from a point",
-        run: |it| async move { fork(it.agent, it.point()?, it.sent) }.boxed(),
+        run: |invocation| async move { fork(invocation.agent, invocation.point()?, invocation.sent) }.boxed(),
         ..PLAIN
     },
     Builtin {
         name: "undo",
         help: "Restore the files to before the last message, or to a point",
         callers: Callers::User,
-        run: |it| undo(it).boxed(),
+        run: |invocation| undo(invocation).boxed(),
         ..PLAIN
     },
     Builtin {
         name: "reload",
         help: "Load extensions, skills, prompts and settings afresh",
-        run: |it| reload(it).boxed(),
+        run: |invocation| reload(invocation).boxed(),
         ..PLAIN
     },
     Builtin {
@@ -115,17 +115,18 @@ static BUILTINS: &[Builtin] = &[
         help: "Load this project's own settings, extensions and skills",
         callers: Callers::User,
         arguments: || vec!["off"],
-        run: |it| set_trust(it).boxed(),
+        run: |invocation| set_trust(invocation).boxed(),
         ..PLAIN
     },
-    Builtin { name: "help", help: "List the commands", run: |it| help(it).boxed(), ..PLAIN },
+    Builtin { name: "help", help: "List the commands", run: |invocation| help(invocation).boxed(), ..PLAIN },
 ];
 
 pub fn find(name: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|command| command.name == name)
 }
 
-/// These commands, then those of extensions, prompts and skills. Where two share a name, the first is the one run.
+/// The built-in commands, then those of extensions, prompts and skills. If two share a name, the first is
+/// run.
 pub async fn list(host: &Host, agent: Option<&Arc<Agent>>, config: &Config) -> Vec<Command> {
     let builtins = BUILTINS.iter().map(|command| Command {
         name: command.name.to_owned(),
@@ -135,12 +136,17 @@ pub async fn list(host: &Host, agent: Option<&Arc<Agent>>, config: &Config) -> V
     let plain = |name, description| Command { name, description, arguments: Vec::new() };
     let mut all: Vec<Command> = builtins.collect();
     all.extend(host.extensions.commands(agent, config, &[]).await);
-    all.extend(Template::all(config).into_iter().flatten().map(|it| plain(it.name, it.description)));
+    all.extend(
+        Template::all(config)
+            .into_iter()
+            .flatten()
+            .map(|template| plain(template.name, template.description)),
+    );
     all.extend(
         Skill::all(config)
             .into_iter()
             .flatten()
-            .map(|it| plain(format!("skill:{}", it.name), it.description)),
+            .map(|skill| plain(format!("skill:{}", skill.name), skill.description)),
     );
     all
 }
@@ -167,8 +173,8 @@ fn set<T>(setting: &mut Option<T>, argument: &str, parse: fn(&str) -> Result<T>)
 }
 
 /// With no argument, a command that changes a setting shows it instead. A change shows in the transcript.
-async fn show(it: Invocation<'_>, describe: fn(&Settings) -> String) -> Result<()> {
-    it.sent.output = it.argument.is_empty().then(|| describe(&it.agent.settings()));
+async fn show(invocation: Invocation<'_>, describe: fn(&Settings) -> String) -> Result<()> {
+    invocation.sent.output = invocation.argument.is_empty().then(|| describe(&invocation.agent.settings()));
     Ok(())
 }
 
@@ -188,42 +194,43 @@ async fn export(Invocation { agent, argument, sent, .. }: Invocation<'_>) -> Res
     Ok(())
 }
 
-async fn tree(it: Invocation<'_>) -> Result<()> {
-    if let Some(point) = it.point()? {
-        return go_back(it.agent, point, it.sent).await;
+async fn tree(invocation: Invocation<'_>) -> Result<()> {
+    if let Some(point) = invocation.point()? {
+        return go_back(invocation.agent, point, invocation.sent).await;
     }
     let line = |point: &Point| {
         let (indent, here) = ("  ".repeat(point.depth), if point.is_current { '*' } else { ' ' });
         format!("{here}{:>4} {indent}{}: {}", point.id, point.kind, text::headline(&point.text, 70))
     };
-    it.sent.output = Some(it.agent.tree().iter().map(line).collect::<Vec<_>>().join("\n"));
+    invocation.sent.output = Some(invocation.agent.tree().iter().map(line).collect::<Vec<_>>().join("\n"));
     Ok(())
 }
 
 pub async fn go_back(agent: &Arc<Agent>, point: EntryId, sent: &mut Sent) -> Result<()> {
-    let landing = agent.landing(point)?;
-    let undelivered = agent.jump(landing.entry).await?;
-    let texts: Vec<String> = landing.draft.into_iter().chain(undelivered).collect();
+    let destination = agent.landing(point)?;
+    let undelivered = agent.jump(destination.entry).await?;
+    let texts: Vec<String> = destination.draft.into_iter().chain(undelivered).collect();
     sent.draft = (!texts.is_empty()).then(|| texts.join("\n\n"));
     Ok(())
 }
 
 pub fn fork(agent: &Arc<Agent>, point: Option<EntryId>, sent: &mut Sent) -> Result<()> {
-    let landing = point.map(|point| agent.landing(point)).transpose()?;
-    let fork = agent.fork(landing.as_ref().map_or(agent.leaf(), |landing| landing.entry))?;
+    let destination = point.map(|point| agent.landing(point)).transpose()?;
+    let fork = agent.fork(destination.as_ref().map_or(agent.leaf(), |destination| destination.entry))?;
     let (output, draft) =
-        (Some(format!("Forked as {}", fork.id())), landing.and_then(|landing| landing.draft));
+        (Some(format!("Forked as {}", fork.id())), destination.and_then(|destination| destination.draft));
     *sent = Sent { id: fork.id().clone(), since: fork.leaf(), output, draft };
     Ok(())
 }
 
-async fn undo(it: Invocation<'_>) -> Result<()> {
-    it.sent.output = Some(it.host.services.reviews.undo(it.agent, it.point()?).await?);
+async fn undo(invocation: Invocation<'_>) -> Result<()> {
+    invocation.sent.output =
+        Some(invocation.host.services.reviews.undo(invocation.agent, invocation.point()?).await?);
     Ok(())
 }
 
-async fn reload(it: Invocation<'_>) -> Result<()> {
-    it.sent.output = Some(it.host.extensions.reload(it.agent).await.to_string());
+async fn reload(invocation: Invocation<'_>) -> Result<()> {
+    invocation.sent.output = Some(invocation.host.extensions.reload(invocation.agent).await.to_string());
     Ok(())
 }
 
@@ -235,7 +242,8 @@ async fn set_trust(Invocation { host, agent, argument, sent }: Invocation<'_>) -
     };
     let root = agent.root();
     trust::set(&host.state, &root.header.project, is_trusted)?;
-    // From here on the stored answer alone decides, so that another conversation can take the trust back.
+    // Clear the conversation's own trust, so that only the stored answer counts and `/trust off` in another
+    // conversation applies to this one too.
     root.configure(Settings { trust: false, ..root.settings() })?;
     host.reload(|other| other.header.project == root.header.project && other.id() != root.id()).await;
     sent.output = Some(host.extensions.reload(&root).await.to_string());

@@ -14,18 +14,18 @@ use crate::{
     rpc::{CODEX, Event, Limits, Observer, UsageReport},
 };
 
-/// Turns that end within this time share one reading.
+/// The pause after a reading. Turns that end during the pause share the next reading.
 const AFTER_READING: Duration = Duration::from_secs(3);
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
-/// Several editors that start together share one reading too.
+/// A reading this recent is reused, so that editors which start together run Codex only once.
 const FRESH: Duration = Duration::from_secs(1);
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 pub struct Meter {
     board: Arc<Board>,
-    /// That of the latest client, for its PATH and its CODEX_HOME.
+    /// The latest client's environment, which has the `PATH` and `CODEX_HOME` to run Codex with.
     env: Mutex<Option<Environment>>,
-    /// When the last reading ended, and why it failed. Locked during a reading.
+    /// When the last reading ended, and its error if it failed. The lock is held during a reading.
     last: tokio::sync::Mutex<Option<(Instant, Option<String>)>>,
 }
 
@@ -63,7 +63,7 @@ impl Meter {
         }
     }
 
-    /// Reads afresh unless a reading ended after `since`, and says why there are no new figures.
+    /// Reads the figures again, unless a reading ended after `since`. Returns the reading's error, if any.
     async fn refresh(&self, since: Instant) -> Option<String> {
         let mut last = self.last.lock().await;
         if let Some((_, problem)) = last.as_ref().filter(|(at, _)| *at > since) {
@@ -71,7 +71,8 @@ impl Meter {
         }
         let reading = self.read().await;
         let problem = reading.as_ref().err().map(|error| format!("{error:#}"));
-        // Figures without a plan came with a reply, and are not Codex's to take back.
+        // Figures without a plan came from the headers of a model's reply, so a failure to run Codex must not
+        // clear them or mark them stale.
         let known = self.codex_limits().filter(|limits| limits.plan.is_some());
         let limits = match reading {
             Ok(limits) => Some(limits),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// Exactly as the model wrote them, so possibly not JSON.
+    /// The arguments exactly as the model wrote them, which may not be valid JSON.
     pub arguments: String,
     /// The kind and the title come from the call's plan. They are stored so that a transcript can be drawn
     /// without the tool, which may belong to an extension that is gone.
@@ -52,7 +52,7 @@ pub struct Image {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileDiff {
-    /// As the model wrote it.
+    /// The path as the model wrote it.
     pub path: PathBuf,
     /// In the unified format, each with its `@@` line.
     pub hunks: Vec<String>,

@@ -1,4 +1,4 @@
-//! The lines of a journal. Users keep these files: change them only in ways that old ones still open.
+//! The lines of a journal. Users keep journals, so any change to these types must leave old files readable.
 
 use std::{
     path::{Path, PathBuf},
@@ -24,7 +24,7 @@ pub struct Header {
     pub created: Timestamp,
     pub cwd: PathBuf,
     pub project: PathBuf,
-    /// Whether it, or its parent, was started from an editor.
+    /// True if the agent, or its parent, was started from an editor.
     #[serde(default)]
     pub editor: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,7 +41,7 @@ impl Header {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChildHeader {
     pub parent: Id,
-    /// The parent's tool call that started it.
+    /// The id of the parent's tool call that started the child.
     pub call: String,
     pub tools: Vec<String>,
     pub system_prompt: Option<String>,
@@ -49,7 +49,8 @@ pub struct ChildHeader {
     pub worktree: Option<PathBuf>,
 }
 
-/// Every later line. The conversation is the path from the first entry to the last.
+/// Every line after the header. Entries form a tree, and the conversation is the path from the root to the
+/// newest entry.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub id: EntryId,
@@ -101,18 +102,18 @@ pub enum Body {
     WorkStarted {
         work: Work,
     },
-    /// Something to tell the agent about the work that the entry `work` started.
+    /// An update about the work that the entry `work` started. The model has not been told yet.
     #[serde(rename = "news")]
     WorkUpdate {
         work: EntryId,
         #[serde(rename = "news")]
         update: WorkUpdate,
     },
-    /// The news in `told` enters the conversation here.
+    /// The work updates and model notes in `told` enter the conversation here.
     Notice {
         told: Vec<EntryId>,
     },
-    /// The agent rests, and the `withdrawn` messages leave its queue.
+    /// The agent was paused, failed or was killed, and the `withdrawn` messages leave its queue.
     Halted {
         halt: Halt,
         withdrawn: Vec<EntryId>,
@@ -125,7 +126,7 @@ pub enum Body {
     Compacted {
         summary: String,
         first_kept: EntryId,
-        /// An estimate of what is left.
+        /// An estimate of the conversation's size after the compaction.
         tokens: u64,
         usage: Usage,
     },
@@ -135,12 +136,12 @@ pub enum Body {
     Forked {
         from: Id,
     },
-    /// News that is about no work, and that wakes nobody.
+    /// Text for the model's next notice. It concerns no work, and does not wake the agent.
     #[serde(rename = "remark")]
     ModelNote {
         text: String,
     },
-    /// For people only, as is a warning.
+    /// Text for the transcript. The model sees neither notes nor warnings.
     Note {
         text: String,
     },
@@ -151,11 +152,12 @@ pub enum Body {
     Postscript {
         text: String,
     },
-    /// The project's files. If it is `open`, the changes from here to the next one are the agent's.
+    /// A snapshot of the project's files. If `open` is true, the changes up to the next checkpoint are the
+    /// agent's.
     Checkpoint {
         tree: String,
         open: bool,
-        /// A blob that names what was there and is not in the tree, separated by NULs.
+        /// A blob that lists the paths which existed but are not in `tree`, separated by NULs.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         left_out: Option<Blob>,
     },
@@ -163,7 +165,8 @@ pub enum Body {
         cause: Cause,
         changes: Vec<Change>,
     },
-    /// Something that an extension keeps. Under an absolute path, it is what rouse knows of that file.
+    /// A value that an extension stores. If the key is an absolute path, the value is rouse's own record of
+    /// the agent having seen that file.
     Value {
         key: String,
         value: Value,
@@ -176,12 +179,12 @@ pub struct Settings {
     /// `None` leaves it to the model's default.
     pub thinking: Option<Thinking>,
     pub approval: Approval,
-    /// Whether the work that it starts ends when its task does, as for a child or under `rouse run`.
+    /// True if the agent's work is ended when its task ends, as for a child or under `rouse run`.
     pub task_bound: bool,
-    /// Whether the project is trusted in this conversation, whatever it is in others.
+    /// True if the project is trusted for this conversation alone, whatever `trusted.json` says.
     #[serde(default)]
     pub trust: bool,
-    /// Loaded as well as the installed ones.
+    /// Extensions to load in addition to the installed ones.
     #[serde(default)]
     pub extensions: Vec<PathBuf>,
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Image, ToolCall};
 
-/// In bytes, with its attachments. `lua/rouse/host/connection.lua` knows it too.
+/// The limit in bytes, attachments included. `lua/rouse/host/connection.lua` has the same number.
 pub const LARGEST_MESSAGE: usize = 4 << 20;
 
 pub fn check_message_size(size: usize) -> anyhow::Result<()> {
@@ -29,7 +29,7 @@ pub struct Message {
 /// A file or selection sent along with a message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Attachment {
-    /// What the transcript shows in its place.
+    /// What the transcript shows instead of the attachment's text.
     pub label: String,
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,12 +73,12 @@ pub enum Block {
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
     Finished,
-    /// It reached the output limit.
+    /// The reply reached the model's output limit.
     Length,
     Refused,
     /// The provider wants the conversation sent again to go on.
     Continue,
-    /// A person stopped it.
+    /// A person stopped the turn while the reply was streaming.
     Interrupted,
 }
 
@@ -93,7 +93,8 @@ pub struct Usage {
 }
 
 impl Message {
-    /// Text that would send the same again: its own, and any attachment that it does not mention.
+    /// The message as text for a prompt: its own text, followed by each attachment that the text does not
+    /// mention.
     pub fn retyped(&self) -> String {
         let unmentioned = self.attachments.iter().filter(|attachment| !self.text.contains(&attachment.label));
         unmentioned.fold(self.text.clone(), |text, attachment| format!("{text}\n\n{}", attachment.text))
@@ -112,7 +113,7 @@ impl Reply {
         })
     }
 
-    /// Everything the model said aloud.
+    /// The reply's text, without its thinking and its calls.
     pub fn text(&self) -> String {
         spoken(&self.blocks)
     }

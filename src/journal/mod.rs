@@ -103,14 +103,17 @@ impl Journal {
         entry
     }
 
-    /// Adds an entry only if it can be written now.
+    /// Adds an entry and writes it. If the write fails, the entry is removed again.
     pub fn commit(&mut self, body: Body) -> Result<Arc<Entry>> {
         self.commit_below(self.leaf(), body)
     }
 
     pub fn commit_below(&mut self, parent: Option<EntryId>, body: Body) -> Result<Arc<Entry>> {
         let entry = self.push_below(parent, body);
-        self.flush().inspect_err(|_| drop(self.entries.pop()))?;
+        if let Err(error) = self.flush() {
+            self.entries.pop();
+            return Err(error);
+        }
         Ok(entry)
     }
 
@@ -124,18 +127,20 @@ impl Journal {
             lines.push(b'\n');
         }
         self.append(&lines).with_context(|| format!("cannot write {}", self.path.display()))?;
-        (self.written, self.torn) = (self.entries.len(), false);
+        self.written = self.entries.len();
+        self.torn = false;
         Ok(())
     }
 
-    /// Opens the file each time: a thousand agents then cost no descriptors, and a deleted file is noticed.
+    /// Appends all of the lines or none. The file is opened each time, so that loaded agents hold no
+    /// descriptors and a deleted file is noticed.
     fn append(&self, lines: &[u8]) -> io::Result<()> {
         let mut file = OpenOptions::new().append(true).open(&self.path)?;
         let length = file.metadata()?.len();
         file.write_all(lines).or_else(|error| file.set_len(length).and(Err(error)))
     }
 
-    /// Has what was written reach the disk, without waiting for it.
+    /// Syncs the file to the disk in the background.
     pub fn sync_later(&self) {
         let path = self.path.clone();
         tokio::task::spawn_blocking(move || {
@@ -176,7 +181,7 @@ impl Journal {
         if let Body::WorkStarted { work } = &self.get(id)?.body { Some(work) } else { None }
     }
 
-    /// The news in the entry `id`, and the work that it is about.
+    /// The update in the entry `id`, and the work that the update is about.
     pub fn update(&self, id: EntryId) -> Option<(&Work, &WorkUpdate)> {
         if let Body::WorkUpdate { work, update } = &self.get(id)?.body {
             Some((self.work(*work)?, update))
@@ -195,7 +200,7 @@ impl Journal {
         WorkUpdate::join(entries.iter().filter_map(|id| Some(self.update(*id)?.1)))
     }
 
-    /// The entries from the root to the leaf. A lost parent is stood in for by the entry before it.
+    /// The entries from the root to the leaf. If a parent is damaged, the entry before it takes its place.
     pub fn branch(&self) -> Vec<&Arc<Entry>> {
         let mut branch = Vec::new();
         let mut wanted = self.leaf();

@@ -21,7 +21,7 @@ pub enum State {
 }
 
 impl State {
-    /// Whether nothing more will happen unless somebody starts it anew.
+    /// True if nothing more will happen unless a new task is given.
     pub fn is_over(self) -> bool {
         match self {
             Self::Done | Self::Failed | Self::Killed | Self::Exited | Self::TimedOut | Self::WorkerDead => {

@@ -104,7 +104,8 @@ fn split_update(update: &mut Value) {
     let Some(parts) = UPDATES.iter().find_map(|pattern| pattern.captures(&text)) else { return };
     let part = |name| parts.name(name).map(|part| part.as_str());
     let (status, body) = text.split_at(text.len() - parts["body"].len());
-    (update["text"], update["body"]) = (status.into(), body.into());
+    update["text"] = status.into();
+    update["body"] = body.into();
     if let Some(outcome) = update["outcome"].as_object_mut() {
         outcome.insert("code".into(), json!(part("code").and_then(|code| code.parse::<i32>().ok())));
         outcome.insert("error".into(), json!(part("error")));

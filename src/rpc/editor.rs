@@ -39,10 +39,10 @@ editor_calls! {
     /// Replies with the names of the files that were saved.
     "buffers.save" => SaveBuffers { buffers: Vec<BufferState> } -> Vec<String>;
 
-    /// Has the editor put a waiting question to the user as soon as they pause.
+    /// Has the editor show a waiting question as soon as the user stops typing.
     "questions.present" => PresentQuestion { agent: Id, question: u32 } -> ();
 
-    /// In these, `key` is the editor's own name for the git command.
+    /// In this call and the next three, `key` is the number that the editor gave to the git command.
     "git.prompts.edit" => EditForGit { key: u32, file: BString, top: BString, offered: Option<BString> } -> ();
     "git.prompts.secret" => AskSecret { key: u32, prompt: String } -> Option<BString>;
     "git.run.progress" => GitProgress { key: u32, job: Id, line: String } -> ();

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Code anywhere in the host may put one of these into an `anyhow::Error`, to choose the code that a client gets.
+/// Any code in the host can return this inside an `anyhow::Error` to choose the code that the client gets.
 #[derive(Debug, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct RpcError {

@@ -19,7 +19,7 @@ pub enum Event {
     Forgotten {
         id: Id,
     },
-    /// A watched agent's transcript, replacing what is known of it. `live` is the reply in progress.
+    /// A watched agent's whole transcript, replacing the client's copy. `live` is the reply in progress.
     Transcript {
         row: Row,
         entries: Vec<TranscriptEntry>,
@@ -41,7 +41,7 @@ pub enum Event {
         channel: Channel,
         text: String,
     },
-    /// The reply in progress is over: it failed, or its entry comes next.
+    /// The reply in progress has ended. Unless the request failed, the reply's entry comes next.
     LiveEnded {
         agent: Id,
     },
@@ -64,7 +64,8 @@ pub enum Channel {
     Thinking,
 }
 
-/// Where the lower layers send their events. Called with their locks held, so it must not call back.
+/// Where the lower layers send their events. They hold their locks meanwhile, so an observer must not call
+/// back into them.
 pub trait Observer: Send + Sync {
     fn publish(&self, event: Event);
 }

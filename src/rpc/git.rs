@@ -29,17 +29,19 @@ pub enum GitOp {
         skip: usize,
         count: usize,
     },
-    /// `contents` stands in for the file if its buffer is modified. Answers with [`Blame`].
+    /// Answers with [`Blame`]. `contents` is blamed instead of the file on disk if the file's buffer is
+    /// modified.
     Blame {
         file: BString,
         contents: Option<BString>,
     },
-    /// Answers with the file as it is in each revision, or else in the index or on both sides of its conflict.
+    /// Answers with a [`Version`] of the file for each revision. Without revisions, the answer is the version
+    /// in the index, or both sides of the file's conflict.
     Versions {
         file: BString,
         revisions: Vec<String>,
     },
-    /// Stages the file, or else these contents in its name.
+    /// Stages the file, or stages `contents` under the file's path.
     Add {
         file: BString,
         contents: Option<BString>,
@@ -78,7 +80,8 @@ pub struct Target {
     pub lines: Option<Lines>,
 }
 
-/// Lines of the diff that the user saw, which may since have changed. They count from 1, at the first hunk.
+/// A range of lines in the diff that the user saw, which may be outdated by now. Line 1 is the first hunk's
+/// header.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Lines {
     pub diff: Diff,
@@ -97,7 +100,7 @@ pub struct Status {
     pub top: BString,
     pub head: String,
     pub upstream: Option<String>,
-    /// Such as a rebase, that is under way.
+    /// The operation in progress, such as a rebase.
     pub operation: Option<String>,
     pub untracked: Vec<File>,
     pub unstaged: Vec<File>,
@@ -129,7 +132,7 @@ pub struct Ran {
     pub code: Option<i32>,
     pub lines: Vec<BString>,
     pub filetype: Option<&'static str>,
-    /// Given if it was a job, and so may have changed something.
+    /// Set if the command ran as a job, which means that it may have changed the repository.
     pub job: Option<Id>,
     pub log: Option<std::path::PathBuf>,
 }

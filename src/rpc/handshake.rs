@@ -16,7 +16,7 @@ pub struct HostStatus {
     pub pid: u32,
     pub socket: PathBuf,
     pub version: String,
-    /// When the executable was made. It orders builds that share a version.
+    /// When the executable was built, which orders builds that share a version.
     pub built: Timestamp,
     pub protocol: Option<u32>,
 }
@@ -40,7 +40,7 @@ pub const PROTOCOL: u32 = 2;
 /// This executable's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// When this executable was made. Force it early: an update may replace the file.
+/// When this executable was built. Force this early, because an update may replace the file.
 pub static BUILT: LazyLock<Timestamp> = LazyLock::new(|| {
     let modified = std::env::current_exe().and_then(|path| path.metadata()?.modified());
     modified.ok().and_then(|time| time.try_into().ok()).unwrap_or_default()

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// The source whose figures are a ChatGPT plan's.
 pub const CODEX: &str = "Codex";
 
-/// One source's figures. With no windows, it has none any more.
+/// One source's figures. An empty `windows` means that the source no longer has any.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     /// [`CODEX`], or a provider's name.
@@ -15,13 +15,13 @@ pub struct Limits {
     pub windows: Vec<Window>,
     /// Unix time.
     pub read_at: i64,
-    /// Whether a later attempt to read them failed.
+    /// True if a later attempt to read the figures failed.
     pub stale: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Window {
-    /// Its length, such as `5h`, or else what it counts.
+    /// The window's length, such as `5h`, or else what the window counts.
     pub label: String,
     pub minutes: Option<u64>,
     pub used_percent: f64,
@@ -50,7 +50,8 @@ impl Limits {
 }
 
 impl Window {
-    /// Labelled by length and never by position: some plans' first window is the weekly one.
+    /// A window that is labelled by its length. Its position would not do, because some plans list the weekly
+    /// window first.
     pub fn of_length(minutes: Option<u64>, used_percent: f64, resets_at: Option<i64>) -> Self {
         let minutes = minutes.filter(|minutes| *minutes > 0);
         let label = match minutes {

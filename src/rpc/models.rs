@@ -66,6 +66,6 @@ pub struct Picked {
     /// The name under which the model was stored.
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
-    /// Says so if the settings name another model, which new conversations will use instead.
+    /// Set if the configuration names another model, which new conversations will use instead.
     pub warning: Option<String>,
 }

@@ -35,7 +35,7 @@ pub trait Incoming: Send + Sync + 'static {
 }
 
 impl Peer {
-    /// Nothing is read from the stream until the returned future is polled. Dropping it closes the connection.
+    /// Returns the peer, and a future that reads from the stream. Dropping the future closes the connection.
     pub fn new(stream: UnixStream, incoming: impl Incoming) -> (Self, impl Future<Output = ()> + Send) {
         let (reader, writer) = stream.into_split();
         let (neovim, io) = Neovim::new(reader.compat(), writer.compat_write(), Adapter(Arc::new(incoming)));

@@ -75,7 +75,7 @@ macro_rules! requests {
 
 requests! {
     "status" => Status {} -> HostStatus, Anyone;
-    /// Introduces the client. Its environment then serves the agents of its project that have none.
+    /// Introduces the client. Agents of the client's project that have no environment get the client's.
     "hello" => Hello { protocol: Option<u32>, origin: Origin, client: Option<ClientKind> } -> HostStatus, Anyone;
     /// Replies with the environments that a successor needs to carry on.
     "shutdown" => Shutdown { replaced: bool } -> Vec<Origin>, User;
@@ -92,8 +92,8 @@ requests! {
     "find" => Find { target: String } -> Row, Anyone;
     /// The stored conversations of a directory's project, newest first.
     "saved" => ListSaved { cwd: PathBuf, limit: Option<usize> } -> Vec<Saved>, Anyone;
-    /// The project's listed agent that is in a turn, or else the one that moved last.
-    /// With `abandoned`, only an unfinished agent that no client shows.
+    /// The project's listed agent that is in a turn, or else the one that changed last. With `abandoned`,
+    /// only an unfinished agent that no client shows is considered.
     "latest" => Latest { cwd: PathBuf, abandoned: bool } -> Option<Id>, Anyone;
     /// A few lines on the present state of an agent or job.
     "snapshot" => Snapshot { target: String } -> String, Anyone;
@@ -133,7 +133,7 @@ requests! {
 
     /// Restores the files to a point, or to before the last message. Replies with what to tell the user.
     "undo" => Undo { agent: Id, point: Option<EntryId> } -> String, User;
-    /// In these, `whole` widens a review from the last message to the whole conversation.
+    /// In the review requests, `whole` widens the review from the last message to the whole conversation.
     "review" => ListChanges { agent: Id, whole: bool } -> Review, User;
     /// A file as it would be without the changes under review.
     "review_base" => ReviewBase { agent: Id, whole: bool, path: PathBuf } -> Option<BString>, User;
@@ -148,7 +148,7 @@ requests! {
 
     /// An editor sends this whenever a file's buffer is loaded, unloaded, modified or saved.
     "buffer" => ReportBuffer { state: BufferState } -> (), User;
-    /// The user has saved a file. `None` stands for no file.
+    /// The user has saved a file. `before` or `after` is `None` if the file did not exist at that time.
     "wrote" => Wrote { path: BString, before: Option<BString>, after: Option<BString> } -> (), User;
     /// An editor's reply to one of the calls in [`super::editor`].
     "answered" => EditorReply { ticket: u64, result: Option<Value>, error: Option<String> } -> (), Anyone;

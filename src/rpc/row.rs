@@ -23,7 +23,7 @@ pub struct Row {
     pub state: State,
     pub owner: Option<Id>,
     pub project: PathBuf,
-    /// The first line of its task or command.
+    /// The first line of the agent's task or the job's command.
     pub title: String,
     pub started: Timestamp,
     pub ended: Option<Timestamp>,
@@ -46,25 +46,25 @@ pub struct AgentDetail {
     pub model: String,
     pub thinking: Option<Thinking>,
     pub approval: Approval,
-    /// Its own and its children's, over the whole conversation.
+    /// The usage of the agent and its children, over the whole conversation.
     pub usage: Usage,
     pub context_tokens: u64,
     pub context_window: Option<u64>,
     /// Tool calls in the current task.
     pub tools: u32,
-    /// Its latest tool call.
+    /// The agent's latest tool call.
     pub activity: Option<String>,
     pub error: Option<String>,
     pub retry: Option<Retry>,
-    /// What holds up its next request: a local model that is loading, or a compaction.
+    /// What delays the agent's next request: a local model that is loading, or a compaction.
     pub progress: Option<String>,
     pub questions: Vec<Question>,
     /// The first lines of messages that the model has not seen yet.
     pub queued: Vec<String>,
-    /// Its extensions' text for the statusline.
+    /// The text that the agent's extensions add to the statusline.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub segments: BTreeMap<String, String>,
-    /// Whether the host holds it in memory.
+    /// True if the host has the agent in memory.
     pub loaded: bool,
 }
 
@@ -84,7 +84,7 @@ pub struct Retry {
     /// Unix time.
     pub at: i64,
     pub attempt: u32,
-    /// Whether it waits for a plan's window to reset.
+    /// True if the retry waits for a plan's usage limit to reset.
     #[serde(default)]
     pub plan_limit: bool,
     pub reason: String,

@@ -30,7 +30,7 @@ pub struct Draft {
     /// True if the text comes from a prompt, where `!command` is run and an unknown `/command` is a mistake.
     pub typed: bool,
     pub selection: Option<Selection>,
-    /// What mentions such as `@buffer` stand for, by name.
+    /// The text of mentions such as `@buffer`, by name.
     pub context: Vec<(String, BString)>,
     /// Text to add unchanged, with no `@path` looked up in it.
     pub verbatim: Option<BString>,
@@ -45,7 +45,8 @@ pub struct Selection {
     pub text: BString,
 }
 
-/// New values for some of an agent's [`crate::journal::Settings`]. `extensions` are added to those it has.
+/// New values for some of an agent's [`crate::journal::Settings`]. `extensions` are added to the current
+/// ones.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SettingsChange {

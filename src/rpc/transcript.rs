@@ -54,7 +54,8 @@ pub enum Item {
     },
 }
 
-/// A tool call with its result and the work that it started. It is sent again, whole, whenever those change.
+/// A tool call with its result and the work that it started. The whole item is sent again when any part
+/// changes.
 ///
 /// Each part names the journal entry that added it, so a client that prints a log can tell what is new.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,7 +75,7 @@ pub struct ResultItem {
     pub text: String,
     pub is_error: bool,
     pub diffs: Vec<FileDiff>,
-    /// The work that the result reports on, as it stood at that moment.
+    /// The work that the result reports on, in the state that it had at the time of the result.
     pub details: Vec<Details>,
 }
 
@@ -91,8 +92,8 @@ pub struct WorkItem {
 pub struct WorkEnding {
     pub entry: EntryId,
     pub outcome: Outcome,
-    /// What the model reads, and the same as data. They are given for a child and for the user's own command.
-    /// Other work has its output shown by the result or the notice that tells the model.
+    /// The ending as the model reads it, and the same facts as data. Both are set only for a child and for
+    /// the user's `!command`. The output of other work is shown by the result or notice that reports it.
     pub text: Option<String>,
     pub details: Option<Details>,
 }

@@ -13,7 +13,7 @@ pub struct Point {
     /// How many times the conversation has branched on the way here.
     pub depth: usize,
     pub starts_branch: bool,
-    /// Whether it is part of the conversation as it now stands.
+    /// True if the point is on the current branch.
     pub on_branch: bool,
     pub is_current: bool,
 }

@@ -15,7 +15,7 @@ pub fn encode(data: &impl Serialize) -> Result<Value> {
     Ok(value)
 }
 
-/// Takes a packed value too.
+/// Decodes a plain value, or a value made by [`pack`].
 pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T> {
     Ok(match value {
         Value::Ext(PACKED, bytes) => rmp_serde::from_slice(bytes)?,
@@ -23,7 +23,8 @@ pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T> {
     })
 }
 
-/// Makes one opaque piece of a value. nvim-rs parses a message from its start again for each 80 KiB that arrives.
+/// Wraps a value in one opaque blob. nvim-rs parses a message from its start again for each 80 KiB that
+/// arrives, which is slow for a large tree of values but not for a blob.
 pub fn pack(value: Value) -> Value {
     Value::Ext(PACKED, to_bytes(&value))
 }

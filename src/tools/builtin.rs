@@ -22,16 +22,17 @@ pub trait Builtin: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const KIND: ToolKind;
     const FOR_CHILDREN: bool = true;
 
-    /// Rewrites the near misses that models are known for.
+    /// Corrects the mistakes that models often make in this tool's arguments.
     fn normalize_arguments(_arguments: &mut Value) {}
 
-    /// This has no default, so that a new tool cannot skip approval by leaving it out.
+    /// Describes the call's effects. There is no default, so that a new tool cannot skip approval by
+    /// omission.
     fn plan(&self, agent: &Arc<Agent>) -> Result<CallPlan>;
 
     fn preview(
         &self,
         _call: &Call,
-        _kit: &ToolServices,
+        _services: &ToolServices,
     ) -> impl Future<Output = Result<Vec<FileDiff>>> + Send {
         async { Ok(Vec::new()) }
     }

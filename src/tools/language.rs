@@ -19,7 +19,7 @@ use crate::{
     rpc::editor::{LspAction, NewDiagnostics, QueryServers, WatchDiagnostics},
 };
 
-/// A server may have to start, and read the project, first.
+/// The limit is generous because a language server may first have to start and index the project.
 const QUERY_LIMIT: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,14 +51,14 @@ impl Builtin for Lsp {
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let editor = services.files.editors.of(call.agent.root().id()).context("No editor is connected.")?;
-        let is_whole = match self.action {
+        let has_arguments = match self.action {
             LspAction::Diagnostics => true,
             LspAction::Symbols => self.path.is_some() || self.symbol.is_some(),
             LspAction::Definition | LspAction::References | LspAction::Hover => {
                 self.path.is_some() && self.symbol.is_some()
             }
         };
-        ensure!(is_whole, "Give `path` and `symbol`; symbols needs only one of them.");
+        ensure!(has_arguments, "Give `path` and `symbol`; symbols needs only one of them.");
         let path = self.path.as_deref().map(|path| call.agent.locate(path));
         if let Some(path) = &path {
             let file = services.files.lock(path, call.agent.root().id()).await;
@@ -82,7 +82,7 @@ impl Builtin for Lsp {
     }
 }
 
-/// An editor's memory of its diagnostics before a change.
+/// Refers to the diagnostics that an editor recorded before a change to a file.
 pub struct Watch {
     editor: Arc<Editor>,
     number: u64,
@@ -91,7 +91,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// `None` where no server would speak of the file.
+    /// Returns `None` if no language server would report on the file.
     pub async fn begin(call: &Call, services: &ToolServices, path: &Path) -> Option<Self> {
         let (header, wait) = (&call.agent.header, call.agent_env.config.editor.diagnostics_wait.0);
         // A worktree would need servers of its own.
@@ -103,7 +103,7 @@ impl Watch {
         Some(Self { editor, number, cwd: header.cwd.clone(), wait })
     }
 
-    /// To go at the end of a tool's result.
+    /// The diagnostics that are new since [`Self::begin`], as text to append to the tool's result.
     pub async fn introduced(self, call: &Call) -> String {
         let request = NewDiagnostics { number: self.number, cwd: self.cwd.to_string_lossy().into_owned() };
         let asking = self.editor.ask_within(self.wait, request);

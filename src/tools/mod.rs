@@ -1,4 +1,4 @@
-//! The built-in tools, and the approval that stands before them.
+//! The built-in tools, and the hooks that run before their calls.
 
 mod builtin;
 mod files;
@@ -70,12 +70,12 @@ impl Toolbox {
         self.tools.iter().chain(agent.header.editor.then_some(&self.lsp)).cloned().collect()
     }
 
-    /// In order: a call that is refused needs neither a save nor a checkpoint.
+    /// Approval comes first, because a refused call needs neither an offer to save nor a checkpoint.
     pub fn hooks(&self) -> [Arc<dyn Hook>; 3] {
         [self.approval.clone(), self.services.unsaved.clone(), self.services.reviews.clone()]
     }
 
-    /// Takes up a job that was running when its owner was last in memory.
+    /// Resumes watching a job that was running when its owner was last in memory.
     pub fn adopt(&self, handle: WorkHandle) {
         work::job::adopt(&self.services, handle);
     }

@@ -28,9 +28,9 @@ const SAVE: &str = "Save";
 
 pub struct SaveOffers {
     editors: Arc<Editors>,
-    /// By top-level agent.
+    /// The files whose buffers were edited since the last offer, keyed by top-level agent.
     due: Mutex<HashMap<Id, BTreeSet<PathBuf>>>,
-    /// So that the other commands of a reply wait for the answer too.
+    /// Held during an offer, so that the other commands of the same reply also wait for the answer.
     offering: KeyedLocks<Id>,
 }
 
@@ -43,14 +43,17 @@ impl SaveOffers {
         self.due.lock().entry(agent.clone()).or_default().insert(path);
     }
 
-    /// Asks once for each editor that has such buffers. Returns the names of the files that were saved.
+    /// Asks once in each editor that has unsaved edits by the agent. Returns the names of the saved files.
     async fn offer(&self, agent: &Arc<Agent>) -> Vec<String> {
         let root = agent.root();
         let _offering = self.offering.lock(root.id().clone()).await;
         let due = self.due.lock().remove(root.id()).unwrap_or_default();
         let modified = |path: PathBuf| {
-            let buffer =
-                self.editors.buffers(&path, Some(root.id())).into_iter().find(|it| it.state.modified)?;
+            let buffer = self
+                .editors
+                .buffers(&path, Some(root.id()))
+                .into_iter()
+                .find(|buffer| buffer.state.modified)?;
             Some((path, buffer))
         };
         let mut buffers: Vec<_> = due.into_iter().filter_map(modified).collect();

@@ -100,12 +100,12 @@ fn agent_build_moves_the_host_to_the_new_executable() {
     let model = Model::plays([say("first answer"), say("second answer")]);
     let mut world = World::new(&model);
     install(&mut world, &build());
-    
+
     std::os::unix::fs::symlink(ROUSE, world.root.join("bin/rouse")).unwrap();
     let neovim = neovim(&world);
     neovim.command("Agent one");
     neovim.shows("first answer");
-    
+
     let old = world.host()["pid"].clone();
     neovim.command("AgentBuild");
     neovim.until(&format!("(require('rouse.host.connection').host or {{ pid = {old} }}).pid ~= {old}"));

@@ -39,7 +39,8 @@ impl Handle<Hello> for Client {
         let host = &self.host;
         self.lend_environment()?;
         host.board.connect(self.outbox.clone());
-        // A job gets no say in which programs the host runs, nor in what the host takes to be in the user's buffers.
+        // An agent's job must not choose the programs that the host runs, nor pose as an editor and report
+        // the contents of the user's buffers.
         if self.is_user() {
             host.meter.use_environment(&self.origin()?.env);
             if let Some(editor) = self.editor() {

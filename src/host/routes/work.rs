@@ -84,10 +84,11 @@ impl Handle<Latest> for Client {
         rows.retain(|row| !abandoned || (is_under_way(row) && !board.is_watched(&row.id)));
         // An agent that only waits for a job gets no priority, because the user may have left it long ago.
         let is_in_turn = |row: &Row| is_under_way(row) && row.state != State::Waiting;
-        let moved = |row: &Row| row.ended.or_else(|| Some(self.host.agents.get(&row.id)?.last_change()));
+        let last_change =
+            |row: &Row| row.ended.or_else(|| Some(self.host.agents.get(&row.id)?.last_change()));
         Ok(rows
             .into_iter()
-            .max_by_key(|row| (is_in_turn(row), moved(row).unwrap_or(row.started)))
+            .max_by_key(|row| (is_in_turn(row), last_change(row).unwrap_or(row.started)))
             .map(|row| row.id))
     }
 }
@@ -135,7 +136,8 @@ impl Handle<JobSocket> for Client {
 }
 
 impl Client {
-    /// A job that no agent owns, such as the user's git, runs with the user's rights, so no job may type into it.
+    /// Finds a job that the caller may type into. A job without an owner, such as the user's git, runs with
+    /// the user's rights, so agents' jobs are refused.
     fn job_to_type_into(&self, id: &Id) -> Result<Arc<Job>> {
         let Subject::Job(job) = self.find(id.as_str())? else {
             bail!(ErrorCode::NotFound.error(format!("{id} is an agent, not a job")))

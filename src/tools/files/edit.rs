@@ -53,8 +53,8 @@ impl Builtin for Edit {
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
-        let said = format!("Made {} in {}.", text::count(self.edits.len(), "edit"), self.path);
-        change::make(call, services, &self.path.clone(), said, move |found| {
+        let summary = format!("Made {} in {}.", text::count(self.edits.len(), "edit"), self.path);
+        change::make(call, services, &self.path.clone(), summary, move |found| {
             let before = found.bytes.as_ref().with_context(|| format!("{} does not exist.", self.path))?;
             patch::apply(before, &self.edits)
         })

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{LARGEST_OUTPUT, glob, matches, search_plan, shown, walk};
+use super::{LARGEST_OUTPUT, display_path, glob, matches, search_plan, walk};
 use crate::{
     agent::{Agent, Call, CallPlan},
     config::{Approval, paths::resolve},
@@ -107,8 +107,9 @@ impl Grep {
             if glob.as_ref().is_some_and(|glob| !matches(glob, path, &scope.root, &scope.cwd)) {
                 continue;
             }
-            (found.file, found.is_log) = (shown(path, &scope.cwd), path.starts_with(&scope.logs));
-            // Only the root has been through approval.
+            found.file = display_path(path, &scope.cwd);
+            found.is_log = path.starts_with(&scope.logs);
+            // Approval covered only the path that the call named, not any secret files below that path.
             if path != scope.root && !scope.with_secrets && is_secret(path, scope.home.as_deref()) {
                 skipped.push(format!("{} (it may hold secrets; name it as `path`)", found.file));
             } else if let Err(error) = match scope.unsaved.get(path) {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{LARGEST_OUTPUT, glob, matches, search_plan, shown, walk};
+use super::{LARGEST_OUTPUT, display_path, glob, matches, search_plan, walk};
 use crate::{
     agent::{Agent, Call, CallPlan},
     journal::{ToolKind, ToolOutput},
@@ -82,7 +82,7 @@ impl Builtin for Ls {
 }
 
 fn name(path: &Path, base: &Path) -> String {
-    shown(path, base) + if path.is_dir() { "/" } else { "" }
+    display_path(path, base) + if path.is_dir() { "/" } else { "" }
 }
 
 fn listing(names: impl Iterator<Item = String>, limit: usize, if_none: &str) -> ToolOutput {

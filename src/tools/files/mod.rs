@@ -57,6 +57,6 @@ fn matches(glob: &GlobMatcher, path: &Path, root: &Path, cwd: &Path) -> bool {
 }
 
 /// A path as the model should write it.
-fn shown(path: &Path, cwd: &Path) -> String {
+fn display_path(path: &Path, cwd: &Path) -> String {
     path.strip_prefix(cwd).unwrap_or(path).display().to_string()
 }

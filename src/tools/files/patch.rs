@@ -85,8 +85,8 @@ fn locate(file: &[u8], exact: &View, edit: &Replacement) -> Result<Change> {
 
     let same = |pair: &(char, char)| pair.0 == pair.1;
     let prefix: usize = old.chars().zip(new.chars()).take_while(same).map(|(c, _)| c.len_utf8()).sum();
-    let rest = old[prefix..].chars().rev().zip(new[prefix..].chars().rev());
-    let suffix: usize = rest.take_while(same).map(|(c, _)| c.len_utf8()).sum();
+    let backwards = old[prefix..].chars().rev().zip(new[prefix..].chars().rev());
+    let suffix: usize = backwards.take_while(same).map(|(c, _)| c.len_utf8()).sum();
     let in_file = |in_old: usize| {
         view.offsets[start + needle.offsets.partition_point(|at| (*at as usize) < in_old)] as usize
     };
@@ -99,7 +99,8 @@ fn locate(file: &[u8], exact: &View, edit: &Replacement) -> Result<Change> {
     Ok(Change { matched: in_file(0)..in_file(old.len()), replaced, text })
 }
 
-/// The ending of the line at `at`, or of the one before if it has none.
+/// The line ending of the line that contains `at`. A last line without an ending gets that of the line
+/// before.
 fn line_ending(file: &[u8], at: usize) -> &'static str {
     let newline = file[at..].find_byte(b'\n').map(|ahead| at + ahead).or_else(|| file.rfind_byte(b'\n'));
     if newline.is_some_and(|newline| file[..newline].ends_with(b"\r")) { "\r\n" } else { "\n" }
@@ -107,13 +108,14 @@ fn line_ending(file: &[u8], at: usize) -> &'static str {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Strictness {
-    /// As `read` shows it.
+    /// Matches the text as the `read` tool shows it.
     Exact,
-    /// Also without trailing spaces and typographic punctuation, which models retype as ASCII.
+    /// Also ignores trailing spaces, and treats typographic punctuation as the ASCII that models retype it
+    /// as.
     Loose,
 }
 
-/// Bytes as text to match in, with the way back.
+/// A file's bytes as normalised text to search, with a map from the text back to the bytes.
 struct View {
     text: String,
     /// For each byte of `text` and for its end, the offset in the source.

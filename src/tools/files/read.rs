@@ -76,7 +76,7 @@ pub async fn read_file(file: &File) -> Result<(Contents, Option<String>)> {
     read(file, 1, MOST_LINES).await
 }
 
-/// A file that is too large to change has no fingerprint.
+/// Returns the contents and the fingerprint. A file that is too large to edit has no fingerprint.
 async fn read(file: &File, first: usize, limit: usize) -> Result<(Contents, Option<String>)> {
     let (path, unsaved) = (file.path.clone(), file.unsaved().await);
     let note = match &unsaved {

@@ -20,7 +20,7 @@ use crate::{
 
 /// Long enough to see a service fail to start.
 const SERVICE_INLINE: Duration = Duration::from_secs(2);
-/// Linux takes no longer argument.
+/// Linux limits a single argument to 128 KiB, and the command is passed to the shell as one.
 const LONGEST_COMMAND: usize = 128_000;
 const GOES_ON: &str = "It goes on in the background, and a notice will wake you when it ends. Do not poll.";
 
@@ -64,9 +64,12 @@ impl Bash {
     }
     fn start(self, call: &Call, services: &Arc<ToolServices>) -> Result<Arc<Job>> {
         let defaults = job::record(&call.agent, &call.agent_env, self.command);
-        let limit = |span: Option<HumanDuration>| span.map(|span| span.0).filter(|limit| !limit.is_zero());
+        let limit = |duration: Option<HumanDuration>| {
+            duration.map(|duration| duration.0).filter(|limit| !limit.is_zero())
+        };
         let name = self.name.map(|name| text::headline(&name, 60)).filter(|name| !name.is_empty());
-        // The guard looked for a planted repository, but a job or a child could plant one before git starts.
+        // Approval checked that no bare repository has been planted to make git run a program. A job or a
+        // child could still plant one before git starts, so git itself is told to refuse them.
         let is_unasked = call.agent.approval() != Approval::Auto && !call.was_approved();
         let record = Record {
             refuses_bare_repositories: is_unasked
@@ -98,10 +101,10 @@ impl Builtin for Bash {
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let inline = call.agent_env.config.jobs.inline.0;
-        let patience = if self.service { inline.min(SERVICE_INLINE) } else { inline };
+        let inline_limit = if self.service { inline.min(SERVICE_INLINE) } else { inline };
         let mut job = self.start(call, services)?;
-        let mut gives_way = pin!(tokio::time::timeout(patience, call.interrupted()));
-        let mut told = String::new();
+        let mut stop_waiting = pin!(tokio::time::timeout(inline_limit, call.interrupted()));
+        let mut result = String::new();
         loop {
             let id = &job.record.id;
             let has_update = tokio::select! {
@@ -111,23 +114,23 @@ impl Builtin for Bash {
                     false
                 }
                 () = call.agent.has_update(id) => true,
-                _ = &mut gives_way => false,
+                _ = &mut stop_waiting => false,
             };
             let Some(update) = call.take_updates(id).pop() else {
-                told += &format!(
+                result += &format!(
                     "{}\n{GOES_ON}\nOutput so far:\n{}",
                     report::running(&job),
                     report::output(&job)
                 );
-                return Ok(ToolOutput::text(told));
+                return Ok(ToolOutput::text(result));
             };
-            told += &update.text();
+            result += &update.text();
             let may_rerun = has_update && job.record.retry_on_worker_death;
             let Some(again) = may_rerun.then(|| job::rerun_of(services, &call.agent, id)).flatten() else {
                 let is_error = update.outcome.is_some_and(|outcome| !outcome.succeeded);
-                return Ok(ToolOutput { is_error, ..ToolOutput::text(told) });
+                return Ok(ToolOutput { is_error, ..ToolOutput::text(result) });
             };
-            told += "\n\n";
+            result += "\n\n";
             job = again;
         }
     }

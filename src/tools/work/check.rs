@@ -85,7 +85,7 @@ impl Check {
     }
 }
 
-/// All that is running, and what ended last.
+/// Lists all running work, and the work that ended most recently.
 fn list(call: &Call, services: &ToolServices) -> String {
     let (mut seen, mut ended) = (HashSet::new(), 0);
     let mut lines = Vec::new();

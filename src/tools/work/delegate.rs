@@ -75,22 +75,23 @@ impl Builtin for SpawnAgents {
         let children = start(self.agents, call)?;
         let parent = &call.agent;
         tokio::select! {
-            biased;
-            () = call.stop.cancelled() => drop(join_all(children.iter().map(|child| parent.end_work(child.id()))).await),
-            _ = join_all(children.iter().map(|child| parent.work_ended(child.id()))) => {}
-            () = call.interrupted() => {}
+                    biased;
+                    () = call.stop.cancelled() => {
+        join_all(children.iter().map(|child| parent.end_work(child.id()))).await;
         }
+                    _ = join_all(children.iter().map(|child| parent.work_ended(child.id()))) => {}
+                    () = call.interrupted() => {}
+                }
 
         let mut all_failed = true;
-        let sections = children.iter().map(|child| {
-            let update = call.take_updates(child.id());
-            all_failed &= update
-                .last()
-                .and_then(|update| update.outcome.as_ref())
-                .is_some_and(|outcome| outcome.state == State::Failed);
-            if update.is_empty() { under_way(child) } else { WorkUpdate::join(&update) }
-        });
-        let text = sections.collect::<Vec<_>>().join("\n\n");
+        let mut sections = Vec::new();
+        for child in &children {
+            let updates = call.take_updates(child.id());
+            let outcome = updates.last().and_then(|update| update.outcome.as_ref());
+            all_failed &= outcome.is_some_and(|outcome| outcome.state == State::Failed);
+            sections.push(if updates.is_empty() { under_way(child) } else { WorkUpdate::join(&updates) });
+        }
+        let text = sections.join("\n\n");
         Ok(ToolOutput { is_error: all_failed, ..ToolOutput::text(text) })
     }
 }
@@ -111,7 +112,8 @@ impl Builtin for BackgroundAgent {
     }
 }
 
-/// A spec's own `model` can name a repository to download. A preset's model is the user's choice already.
+/// A spec's `model` can name a Hugging Face repository, whose download needs approval. Models that the user
+/// chose, in the settings or in a preset, need none.
 fn plan(title: &str, specs: &[Spec], agent: &Agent) -> Result<CallPlan> {
     let env = agent.env().context("the agent has no environment")?;
     let chosen = [Some(agent.settings().model), env.config.model.clone(), env.providers.picked_model.clone()];
@@ -152,19 +154,27 @@ fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
             .with_context(|| format!("None was started. In spec {}", index + 1))
     });
     let mut children = Vec::new();
-    let created = checked.collect::<Result<Vec<CheckedSpec>>>()?.into_iter().try_for_each(|spec| {
-        let child =
-            parent.agents().create_child(parent, spec.id, spec.name, spec.cwd, spec.header, spec.settings)?;
-        child.hold();
-        children.push(child.clone());
-        child.send(Message::plain(spec.task), Delivery::Steer, Sender::Program)
-    });
-    // Not tied to the call, which a message may turn into background work.
+    let created = create_held(checked.collect::<Result<_>>()?, parent, &mut children);
+    // A separate task releases the children, because they must go on if a message makes the call return
+    // early. It also runs after an error, so that the children created before the error are not held for
+    // ever.
     tokio::spawn(stream::iter(children.clone()).for_each_concurrent(limits.parallel.get(), async |child| {
         child.release();
         child.over().await;
     }));
     created.map(|()| children)
+}
+
+/// Creates the children and queues their tasks, without letting them start. Each is added to `children`.
+fn create_held(specs: Vec<CheckedSpec>, parent: &Arc<Agent>, children: &mut Vec<Arc<Agent>>) -> Result<()> {
+    for spec in specs {
+        let child =
+            parent.agents().create_child(parent, spec.id, spec.name, spec.cwd, spec.header, spec.settings)?;
+        child.hold();
+        children.push(child.clone());
+        child.send(Message::plain(spec.task), Delivery::Steer, Sender::Program)?;
+    }
+    Ok(())
 }
 
 impl Spec {

@@ -17,7 +17,8 @@ use crate::{
     tools::ToolServices,
 };
 
-/// A job could drive the editor through the first two; the rest describe the client, not the job.
+/// Variables that jobs do not inherit. The first two would let a job control the user's Neovim, and the
+/// others describe the client's process rather than the job's.
 const WITHHELD: [&str; 8] =
     ["NVIM", "NVIM_LISTEN_ADDRESS", "VIM", "VIMRUNTIME", "MYVIMRC", "COLUMNS", "LINES", "CDPATH"];
 const PAGERS: [&str; 8] =
@@ -42,14 +43,9 @@ pub fn share_command(
     agent_env: &AgentEnv,
     command: String,
 ) -> Result<()> {
-    start(
-        services,
-        agent,
-        agent_env,
-        Record { role: Role::Shared, ..record(agent, agent_env, command) },
-        None,
-    )
-    .map(drop)
+    let record = Record { role: Role::Shared, ..record(agent, agent_env, command) };
+    start(services, agent, agent_env, record, None)?;
+    Ok(())
 }
 
 pub fn start(
@@ -105,7 +101,8 @@ pub fn environment(agent: &Agent, AgentEnv { variables: env, config, providers }
     env
 }
 
-/// Gives every git in the job a setting that overrides the repository's own, after any that the user set this way.
+/// Gives every git in the job a setting that overrides the repository's own. Any `GIT_CONFIG_*` variables
+/// that the user set are kept.
 fn add_git_setting(env: &mut Environment, key: &str, value: &str) {
     let count: usize = env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
     env.set(&format!("GIT_CONFIG_KEY_{count}"), key);
@@ -134,7 +131,8 @@ async fn watch(services: Arc<ToolServices>, job: Arc<Job>, handle: WorkHandle) {
     if exit.state() == State::WorkerDead && job.record.retry_on_worker_death {
         match handle.kill.run_until_cancelled(rerun(&services, &job, &handle)).await {
             Some(Ok(again)) => {
-                (ending.footer, ending.wakes) = (format!("\nIt is being run once more, as {again}."), false)
+                ending.footer = format!("\nIt is being run once more, as {again}.");
+                ending.wakes = false;
             }
             Some(Err(error)) => ending.footer = format!("\nIt could not be run again: {error:#}"),
             None => {}
@@ -158,7 +156,8 @@ async fn rerun(services: &Arc<ToolServices>, dead: &Job, handle: &WorkHandle) ->
         started: Timestamp::now(),
         ..dead.record.clone()
     };
-    start(services, owner, &agent_env, record, handle.work.call.clone()).map(|_| id)
+    start(services, owner, &agent_env, record, handle.work.call.clone())?;
+    Ok(id)
 }
 
 pub fn rerun_of(services: &ToolServices, owner: &Agent, first: &Id) -> Option<Arc<Job>> {

@@ -33,7 +33,7 @@ enum Subject {
 }
 
 impl Target {
-    /// The work with that id, or else the newest of that name, and its owner.
+    /// Finds the work whose id is `name`, or else the newest work with that name. Returns its owner too.
     fn name(name: &str, agent: &Arc<Agent>) -> Result<(Arc<Agent>, Work)> {
         let subtree = agent.subtree();
         let found = subtree.iter().rfind(|(_, work)| work.id.as_str() == name);
@@ -55,13 +55,14 @@ impl Target {
         self.owner.is_running(&self.id)
     }
 
-    /// Tells the untold news, or else the present state without anything that a notice has yet to tell.
+    /// The work's pending updates, which the call thereby takes. If there are none, describes the present
+    /// state without repeating output that the model has read or that a notice will bring.
     fn tell(&self, call: &Call) -> String {
         let running = self.is_running();
-        let update = call.take_updates(&self.id);
+        let updates = call.take_updates(&self.id);
         let is_own = Arc::ptr_eq(&self.owner, &call.agent);
         match &self.subject {
-            _ if !update.is_empty() => WorkUpdate::join(&update),
+            _ if !updates.is_empty() => WorkUpdate::join(&updates),
             Subject::Job(job) if running => format!("{}\n{}", report::running(job), report::output(job)),
             Subject::Job(job) if !is_own => report::full(job),
             Subject::Job(job) => format!("{}\nIts output was reported before.", report::status(job)),

@@ -104,7 +104,7 @@ impl Send {
     async fn type_into(self, job: &Job, call: &Call) -> Result<String> {
         let keys = self.all_keys();
         ensure!(self.text.is_some() || !keys.is_empty(), "Give `text`, `keys` or both.");
-        // This answers any prompt that the agent was about to be told of.
+        // The input answers any prompt, so a pending update about that prompt is discarded.
         call.take_updates_if(&job.record.id, |update| update.outcome.is_none());
         let mut written = job.type_in(self.text.unwrap_or_default(), keys).await?;
         let settle = async {

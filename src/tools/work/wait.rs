@@ -20,9 +20,9 @@ use crate::{
 };
 
 const MOST_IDS: usize = 32;
-/// A pattern that never comes is the usual mistake, so `expect` does not wait for ever unless told to.
+/// Models often wait for a pattern that never appears, so `expect` has a timeout even if none is given.
 const EXPECT_TIMEOUT: Duration = Duration::from_secs(60);
-/// Endings past this are left to notices.
+/// Once the result is this long, further endings are left for notices to report.
 const LARGEST_REPORT: usize = 48 << 10;
 
 #[derive(Deserialize, JsonSchema)]
@@ -72,7 +72,7 @@ impl Builtin for Wait {
         let pattern = pattern.transpose().context("Bad `expect`")?;
         let limit = self
             .timeout
-            .map(|span| span.0)
+            .map(|duration| duration.0)
             .or(pattern.as_ref().map(|_| EXPECT_TIMEOUT))
             .unwrap_or(Duration::MAX);
 
@@ -120,7 +120,8 @@ impl Builtin for Wait {
     }
 }
 
-/// Waits for the pattern, and returns the output around it. Failing that, waits for news.
+/// With a pattern, waits for a match and returns the output around it. Otherwise, or if the job ends without
+/// a match, waits for the work to end or to have an update, and returns `None`.
 async fn reach(target: &Target, pattern: Option<&Regex>) -> Result<Option<String>> {
     match (&target.subject, pattern) {
         (Subject::Job(job), Some(pattern)) => {
