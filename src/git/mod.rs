@@ -33,9 +33,10 @@ pub struct Git {
     state: StateDir,
     jobs: Arc<Supervisor>,
     agents: Arc<Agents>,
-    /// Finding a repository takes a process, so writes line up here first to keep their order.
+    /// Keeps writes in the order of their requests. A write's queue is known only after a git process has
+    /// found its repository, and those processes could finish in any order.
     arrivals: Queue<()>,
-    /// By worktree.
+    /// The queue of writes for each worktree.
     queues: KeyedLocks<PathBuf>,
     running: Mutex<HashMap<Id, Arc<job::Running>>>,
 }
@@ -68,7 +69,8 @@ impl Git {
         let found = Repo::discover(dir, env).await;
         match op {
             GitOp::Run { line, file, key } => {
-                // `init`, `clone` and `config` need no repository, and the rest say so themselves.
+                // `init`, `clone` and `config` need no repository, and other commands report the lack of one
+                // themselves.
                 let repo = found.unwrap_or_else(|_| Repo::outside(dir, env));
                 let command = command::Command::parse(&repo, &line, file.as_ref()).await?;
                 if command.only_reads() {
@@ -89,6 +91,7 @@ impl Git {
                 encode(&change::add(&repo, &repo.relative(&file)?, contents).await?)
             }
             GitOp::Status { expanded } => encode(&status::read(&found?, &expanded).await?),
+            GitOp::Diffs { files } => encode(&status::diffs(&found?, &files).await?),
             GitOp::Log { line, file, skip, count } => {
                 encode(&history::log(&found?, &line, file.as_ref(), skip, count).await?)
             }
@@ -103,7 +106,8 @@ impl Git {
         }
     }
 
-    /// Joins the worktree's queue of writes, and only then lets the next arrival in.
+    /// Waits for this write's turn in the worktree. `arrival` is released as soon as the write has its place
+    /// in the queue, so that waiting here does not block writes to other worktrees.
     async fn take_turn(&self, repo: &Repo, arrival: Option<impl Sized>) -> Guard {
         let mut turn = std::pin::pin!(self.queues.lock(repo.top.clone()));
         let joined = futures::poll!(&mut turn);

@@ -4,14 +4,14 @@ use std::fs;
 
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Repo, history::commits};
 use crate::rpc::git::{Diff, File, Section, Status, Target};
 
 const MOST_COMMITS: &str = "--max-count=256";
 const DIFFS_AT_ONCE: usize = 4;
-/// A diff as `git apply` takes it, whatever the user has configured.
+/// Options that make a diff fit for `git apply`, whatever the user has configured.
 const PLAIN_DIFF: [&str; 8] = [
     "diff",
     "--no-color",
@@ -28,8 +28,9 @@ pub async fn read(repo: &Repo, expanded: &[Target]) -> Result<Status> {
     let stashes = commits(repo.git(["stash", "list", "--format=%H %gd: %gs"]));
     let (porcelain, stashes) = tokio::join!(porcelain, stashes);
     let (mut status, diverged) = parse(&porcelain?);
-    (status.top, status.operation, status.stashes) =
-        (repo.top_bytes(), operation(repo), stashes.unwrap_or_default());
+    status.top = repo.top_bytes();
+    status.operation = operation(repo);
+    status.stashes = stashes.unwrap_or_default();
     if diverged {
         let log = |range| commits(repo.git(["log", "--format=%H %h %s", MOST_COMMITS, range, "--"]));
         (status.unpushed, status.unpulled) = tokio::try_join!(log("@{upstream}.."), log("..@{upstream}"))?;
@@ -47,24 +48,29 @@ pub async fn read(repo: &Repo, expanded: &[Target]) -> Result<Status> {
         let is_expanded = |file: &&mut File| {
             expanded.iter().any(|target| target.section == section && target.path == file.path)
         };
-        loads.extend(
-            files
-                .iter_mut()
-                .filter(is_expanded)
-                .map(|file| load_diff(repo, section, file))
-                .collect::<Vec<_>>(),
-        );
+        for file in files.iter_mut().filter(is_expanded) {
+            loads.push(async move {
+                file.diff = diff(repo, section, &file.path, file.old_path.as_ref()).await.ok()
+            });
+        }
     }
     stream::iter(loads).buffer_unordered(DIFFS_AT_ONCE).count().await;
     Ok(status)
 }
 
-/// Also says whether the branch and its upstream differ.
+/// The diff of each file, in the order given. This spares a large worktree the cost of `git status`.
+pub async fn diffs(repo: &Repo, files: &[Target]) -> Result<Vec<Diff>> {
+    let loads: Vec<_> =
+        files.iter().map(|file| diff(repo, file.section, &file.path, file.old_path.as_ref())).collect();
+    stream::iter(loads).buffered(DIFFS_AT_ONCE).try_collect().await
+}
+
+/// Parses `git status --porcelain=v2`. The flag is true if the branch and its upstream differ.
 fn parse(porcelain: &[u8]) -> (Status, bool) {
     let (mut status, mut diverged, mut commit) = (Status::default(), false, String::new());
     let mut records = porcelain.split_str("\0");
     while let Some(record) = records.next() {
-        // A path may hold anything, so it is whatever follows a fixed number of fields.
+        // A path may contain spaces, so it is everything that follows a fixed number of fields.
         let field = |index: usize| record.splitn_str(index + 1, " ").nth(index).unwrap_or_default();
         let file = |status: &[u8], path: &[u8]| File {
             status: status.to_str_lossy().into(),
@@ -124,17 +130,17 @@ fn operation(repo: &Repo) -> Option<String> {
     rebase.or_else(|| others.iter().find_map(|(file, doing)| Some(format!("{doing} {:.10}", read(file)?))))
 }
 
-async fn load_diff(repo: &Repo, section: Section, file: &mut File) {
+async fn diff(repo: &Repo, section: Section, path: &BString, old_path: Option<&BString>) -> Result<Diff> {
     let call = repo.git(PLAIN_DIFF);
     let call = match section {
         Section::Untracked => call.args(["--no-index", "--", "/dev/null"]),
         Section::Staged => call.args(["--cached", "--find-renames", "--"]),
         Section::Unstaged | Section::Conflicted => call.args(["--"]),
     };
-    // Not `run`, since `--no-index` fails whenever there is a difference.
-    let Ok(output) = call.args(&file.old_path).args([&file.path]).output().await else { return };
+    // The exit status is ignored, because `--no-index` exits with 1 whenever there is a difference.
+    let output = call.args(old_path).args([path]).output().await?;
     let text = output.stdout.strip_suffix(b"\n").unwrap_or_default();
     let start = text.find("\n@@").map_or(text.len(), |at| at + 1);
     let hunks = text[start..].split_str("\n").filter(|_| start < text.len()).map(BString::from).collect();
-    file.diff = Some(Diff { header: text[..start].into(), hunks });
+    Ok(Diff { header: text[..start].into(), hunks })
 }

@@ -12,6 +12,10 @@ pub enum GitOp {
     Status {
         expanded: Vec<Target>,
     },
+    /// Answers with the [`Diff`] of each file, in the same order.
+    Diffs {
+        files: Vec<Target>,
+    },
     Change {
         action: Action,
         targets: Vec<Target>,

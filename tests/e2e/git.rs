@@ -114,10 +114,45 @@ fn keys_typed_ahead_act_on_what_was_shown_and_the_cursor_stays_put() {
 }
 
 #[test]
+fn showing_a_diff_runs_git_for_that_file_only() {
+    let mut world = World::bare();
+    let trace = world.write("../trace", "");
+    world.set("GIT_TRACE", trace.to_str().unwrap());
+    let changes = "git mv a c; echo renamed >> c; git add c; echo changed >> b; echo untracked > d";
+    let repo = Repo::in_world(world, &format!("{PUSHED}\n{changes}"));
+    let runs = |command: &str| repo.world.read(&trace).matches(&format!("built-in: git {command} ")).count();
+    // Connecting to the host refreshes every view shortly afterwards, so let that happen first.
+    repo.neovim.lua("require('rouse.editor.buffers.disk').observe(function() _G.refreshed = true end)");
+    repo.git("version");
+    repo.neovim.until("_G.refreshed == true");
+    repo.status("R a -> c");
+    let statuses = runs("status");
+    assert!(statuses > 0);
+
+    repo.on("^M b", "=");
+    repo.lists("M b\n@@ -1 +1,2 @@\n b\n+changed");
+    repo.on("^R a", "=");
+    repo.lists("R a -> c\n@@ -28,3 +28,4 @@").has("+changed");
+    repo.on("^M b", "=");
+    repo.lists("M b\n\nStaged").has("+renamed");
+    repo.on("^? d", "=");
+    repo.lists("+untracked");
+    assert_eq!((runs("status"), runs("diff")), (statuses, 3));
+
+    // A diff that was hidden is read again when it is next shown.
+    repo.sh("echo later >> b");
+    repo.on("^M b", "=");
+    repo.lists("+changed\n+later");
+    assert_eq!(runs("status"), statuses);
+}
+
+#[test]
 fn any_path_can_be_listed_staged_by_line_and_opened() {
     let repo = Repo::new("");
     let names: [&[u8]; 5] = [b"-dash", b"a space", b"caf\xe9", b"line\nbreak", b"star*"];
-    names.iter().for_each(|name| drop(repo.world.write(OsStr::from_bytes(name), "one\ntwo\n")));
+    for name in names {
+        repo.world.write(OsStr::from_bytes(name), "one\ntwo\n");
+    }
     repo.status("? line\\nbreak");
     for left in (1..=names.len()).rev() {
         repo.lists(&format!("Untracked ({left})"));
@@ -140,8 +175,9 @@ fn random_ranges_of_lines_are_staged_and_unstaged_exactly() {
         let (ending, unstage) = (if seed % 3 == 0 { "\r\n" } else { "\n" }, seed % 2 == 1);
         let old: Vec<String> = (0..random.usize(1..30)).map(|n| format!("old {n}")).collect();
         let mut new: Vec<String> = old.iter().filter(|_| random.u8(..6) > 0).cloned().collect();
-        (0..random.usize(1..5))
-            .for_each(|n| new.insert(random.usize(..=new.len()), format!("new {seed}.{n}")));
+        for n in 0..random.usize(1..5) {
+            new.insert(random.usize(..=new.len()), format!("new {seed}.{n}"));
+        }
         let [old, new] =
             [old, new].map(|lines| lines.join(ending) + if random.u8(..3) > 0 { ending } else { "" });
         repo.world.write("f", &old);

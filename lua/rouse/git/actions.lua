@@ -61,11 +61,11 @@ end
 local function expanding(wanted)
   return function(view)
     for _, target in ipairs(selected_targets(view)) do
-      local key = target.section .. target.path
+      local key = listing.file_key(target.section, target.path)
       local expand = wanted or (wanted == nil and not view.expanded[key])
       view.expanded[key] = expand and { section = target.section, path = target.path } or nil
     end
-    view.refresh()
+    view.update_diffs()
   end
 end
 
@@ -146,7 +146,7 @@ end
 local function moving_by_hunk(step)
   return function(view, row)
     local function is_closed(each)
-      return each.item and each.item.path and not view.expanded[each.section .. each.item.path]
+      return each.item and each.item.path and not view.expanded[listing.file_key(each.section, each.item.path)]
     end
     if not (step > 0 and is_closed(row)) then
       moving(step, function(each, text)

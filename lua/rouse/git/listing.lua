@@ -19,6 +19,28 @@ local SECTIONS = {
   { "stashes", "Stashes" },
 }
 
+--- Identifies a file in the status. The same path can be in two sections, with a different diff in each.
+---@param section string
+---@param path string
+---@return string
+function M.file_key(section, path)
+  return section .. path
+end
+
+--- Calls `visit` for each file of the status.
+---@param status table
+---@param visit fun(file: rouse.GitItem, section: string, key: string)
+function M.each_file(status, visit)
+  for _, section in ipairs(SECTIONS) do
+    local name = section[1]
+    for _, item in ipairs(status[name]) do
+      if item.path then
+        visit(item, name, M.file_key(name, item.path))
+      end
+    end
+  end
+end
+
 --- Escapes line breaks, which a file name may contain but a buffer line cannot.
 ---@param path string
 ---@return string

@@ -17,8 +17,10 @@ local M = {}
 ---@field place rouse.Place Its `dir` is the top of the worktree.
 ---@field rows rouse.GitRow[] The rows as drawn. Keys act on these rows, even if the repository has changed since.
 ---@field lines string[]
----@field expanded table<string, { section: string, path: string }>
+---@field status table The host's status, as last drawn.
+---@field expanded table<string, { section: string, path: string }> The files to show diffs of, by `file_key`.
 ---@field refresh fun() Reads the status again, and redraws.
+---@field update_diffs fun() Redraws after a change to `expanded`, without reading the status again.
 
 --- The open views, by the top directory of their worktree.
 ---@type table<string, rouse.StatusView>
@@ -28,6 +30,9 @@ local views = {}
 ---@param view rouse.StatusView
 ---@param status table
 local function draw(view, status)
+  listing.each_file(status, function(file, _, key)
+    file.diff = view.expanded[key] and file.diff
+  end)
   local lines, rows = listing.render(status)
   local cursors = {}
   for _, win in ipairs(vim.fn.win_findbuf(view.buf)) do
@@ -41,10 +46,30 @@ local function draw(view, status)
   if same < #lines or same < #view.lines then
     scratch.set_lines(view.buf, same, -1, vim.list_slice(lines, same + 1))
   end
-  view.lines, view.rows = lines, rows
+  view.status, view.lines, view.rows = status, lines, rows
   for win, cursor in pairs(cursors) do
     vim.api.nvim_win_set_cursor(win, cursor)
   end
+end
+
+--- Whether a reply from the host can be drawn now. In Visual mode it cannot, because the selection must keep
+--- covering the same lines, so `retry` is called once Visual mode ends.
+---@param view rouse.StatusView
+---@param problem string?
+---@param retry fun()
+---@return boolean
+local function may_draw(view, problem, retry)
+  if views[view.place.dir] ~= view then
+    return false
+  elseif problem then
+    notify.warn(problem)
+    return false
+  elseif vim.api.nvim_get_current_buf() == view.buf and vim.fn.mode():find("[vV\22]") then
+    -- The retry is scheduled because an action leaves Visual mode before it looks up the selected rows.
+    vim.api.nvim_create_autocmd("ModeChanged", { pattern = "*:n", once = true, callback = vim.schedule_wrap(retry) })
+    return false
+  end
+  return true
 end
 
 ---@param view rouse.StatusView
@@ -52,17 +77,37 @@ end
 local function read_status(view, done)
   places.call(view.place, { op = "status", expanded = vim.tbl_values(view.expanded) }, function(status, problem)
     done()
-    if views[view.place.dir] ~= view then
-      return
-    elseif problem then
-      notify.warn(problem)
-    elseif vim.api.nvim_get_current_buf() == view.buf and vim.fn.mode():find("[vV\22]") then
-      -- Postpone the redraw until Visual mode ends, so that the selection keeps covering the same lines.
-      vim.api.nvim_create_autocmd("ModeChanged", { pattern = "*:n", once = true, callback = view.refresh })
-    else
+    if may_draw(view, problem, view.refresh) then
       draw(view, status)
     end
   end)
+end
+
+--- Reads the diffs that the expanded files lack, and redraws. If no diff is missing, git is not run.
+---@param view rouse.StatusView
+---@param done fun(): boolean
+local function read_diffs(view, done)
+  local missing, indexes = {}, {}
+  listing.each_file(view.status, function(file, section, key)
+    if view.expanded[key] and not file.diff then
+      table.insert(missing, { section = section, path = file.path, old_path = file.old_path })
+      indexes[key] = #missing
+    end
+  end)
+  local function on_reply(diffs, problem)
+    done()
+    if may_draw(view, problem, view.update_diffs) then
+      listing.each_file(view.status, function(file, _, key)
+        file.diff = diffs[indexes[key]] or file.diff
+      end)
+      draw(view, view.status)
+    end
+  end
+  if #missing == 0 then
+    on_reply({})
+  else
+    places.call(view.place, { op = "diffs", files = missing }, on_reply)
+  end
 end
 
 local function refresh_all()
@@ -76,9 +121,18 @@ end
 local function create(top)
   local place = { dir = top }
   local view = { buf = output.buffer("git status", place), place = place, rows = {}, lines = {}, expanded = {} }
-  view.refresh = refresh.coalesce(function(done)
-    read_status(view, done)
+  -- Both kinds of read share one queue. If they overlapped, an old diff could replace a newer one, and a status
+  -- that was requested before a file was expanded could remove that file's diff.
+  local is_status_outdated = false
+  view.update_diffs = refresh.coalesce(function(done)
+    local read = is_status_outdated and read_status or read_diffs
+    is_status_outdated = false
+    read(view, done)
   end)
+  function view.refresh()
+    is_status_outdated = true
+    view.update_diffs()
+  end
   views[top] = view
   actions.bind(view)
   vim.api.nvim_create_autocmd("BufWipeout", {
