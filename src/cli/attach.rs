@@ -1,4 +1,4 @@
-//! `rouse attach` on an agent: its transcript in real scrollback, above a line to steer it with.
+//! `rouse attach` on an agent: prints its transcript into the terminal's scrollback, above a prompt.
 
 use std::{
     io,
@@ -77,7 +77,7 @@ struct Session<P> {
     printer: Printer,
     questions: Questions,
     last: Option<(State, Option<Retry>)>,
-    /// What was typed last, for as long as it is the last thing on the screen.
+    /// The line that the user typed last, until something else is printed below it.
     echoed: Option<String>,
 }
 
@@ -204,8 +204,11 @@ impl<F: Fn() + Send + Sync> ConditionalEventHandler for OnKey<F> {
 fn read_lines(mut editor: DefaultEditor) -> mpsc::UnboundedReceiver<Input> {
     let (sender, receiver) = mpsc::unbounded_channel();
     let (pauses, detaches, last_press) = (sender.clone(), sender.clone(), Mutex::new(None));
-    let pause = move || drop(pauses.send(Input::Pause));
-    // rustyline takes Ctrl-\ for the terminal's quit key before it looks for sequences.
+    let pause = move || {
+        let _ = pauses.send(Input::Pause);
+    };
+    // Two presses are detected here, because rustyline treats Ctrl-\ as the quit key before it matches
+    // sequences.
     let detach = move || {
         if last_press.lock().replace(Instant::now()).is_some_and(|first| first.elapsed() < CHORD) {
             let _ = detaches.send(Input::Detach);

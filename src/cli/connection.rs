@@ -46,7 +46,8 @@ impl Connection {
         Some(Self { host, events, is_stopped: false })
     }
 
-    /// Fails with [`Disconnected`] if the host goes away first, and with an [`RpcError`] if the host says no.
+    /// Fails with [`crate::rpc::Disconnected`] if the connection closes before the reply, and with an
+    /// [`RpcError`] if the host returns an error.
     pub async fn call<R: Request>(&self, request: R) -> Result<R::Reply> {
         match self.host.call(R::METHOD, vec![wire::encode(&request)?]).await? {
             Ok(reply) => wire::decode(&reply),
@@ -58,7 +59,7 @@ impl Connection {
         }
     }
 
-    /// Starts the flow of an agent's transcript and of all rows.
+    /// Subscribes to an agent's transcript and to all rows.
     pub async fn follow(&self, agent: &Id, since: Option<EntryId>) -> Result<()> {
         self.call(Watch { target: agent.to_string(), since }).await?;
         self.call(Subscribe {}).await

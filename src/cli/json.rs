@@ -191,7 +191,8 @@ impl<'a> RunEvent<'a> {
 }
 
 impl<'a> ResultDetails<'a> {
-    /// A command has one job to report, the last if it was run again. A delegation always has a list.
+    /// A command reports one job, which is the last if the command was run again. A delegation always reports
+    /// a list.
     fn of(kind: ToolKind, result: &'a ResultItem) -> Option<Self> {
         let details = |details: &'a rpc::Details| Details {
             id: &details.id,
@@ -201,7 +202,8 @@ impl<'a> ResultDetails<'a> {
             code: details.code,
             seconds: details.seconds,
             log: details.log.as_deref(),
-            // If an extension took something out of the result, such as a secret, it must not show up here.
+            // An extension may have removed a secret from the result's text, so output that the text lacks is
+            // omitted.
             output: Some(details.output.as_str()).filter(|output| result.text.contains(output)),
             truncated: details.truncated,
             error: details.error.as_deref(),
@@ -325,11 +327,11 @@ impl<'a> Row<'a> {
                 tools: agent.tools,
                 activity: agent.activity.as_deref(),
                 error: agent.error.as_deref(),
-                retry: (agent.retry.as_ref()).map(|it| Retry {
-                    at: it.at,
-                    attempt: it.attempt,
-                    plan_limit: it.plan_limit,
-                    reason: &it.reason,
+                retry: (agent.retry.as_ref()).map(|retry| Retry {
+                    at: retry.at,
+                    attempt: retry.attempt,
+                    plan_limit: retry.plan_limit,
+                    reason: &retry.reason,
                 }),
                 progress: agent.progress.as_deref(),
                 questions: agent.questions.iter().map(Question::of).collect(),
@@ -408,18 +410,18 @@ struct AgentUsage<'a> {
 
 impl<'a> UsageReport<'a> {
     pub fn of(report: &'a rpc::UsageReport, rows: &'a [rpc::Row]) -> Self {
-        let window = |it: &'a rpc::Window| Window {
-            label: &it.label,
-            minutes: it.minutes,
-            used_percent: it.used_percent,
-            resets_at: it.resets_at,
+        let window = |window: &'a rpc::Window| Window {
+            label: &window.label,
+            minutes: window.minutes,
+            used_percent: window.used_percent,
+            resets_at: window.resets_at,
         };
-        let limits = report.limits.iter().map(|it| Limits {
-            source: &it.source,
-            plan: it.plan.as_deref(),
-            windows: it.windows.iter().map(window).collect(),
-            read_at: it.read_at,
-            stale: it.stale,
+        let limits = report.limits.iter().map(|limits| Limits {
+            source: &limits.source,
+            plan: limits.plan.as_deref(),
+            windows: limits.windows.iter().map(window).collect(),
+            read_at: limits.read_at,
+            stale: limits.stale,
         });
         let agents = rows.iter().filter_map(|row| {
             let (usage, owner) = (row.agent()?.usage, row.owner.as_ref());

@@ -26,7 +26,7 @@ use crate::{
 const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 const ATTEMPTS: usize = 4;
 
-/// Found early: after an update, the running executable has no path any more.
+/// Looked up early, because the running executable has no path once an update has replaced its file.
 static EXECUTABLE: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::current_exe().ok());
 
 /// Connects and says hello, starting a host if there is none.
@@ -50,7 +50,8 @@ fn hello(origin: Origin, kind: ClientKind) -> Hello {
     Hello { protocol: Some(PROTOCOL), origin, client: Some(kind) }
 }
 
-/// A connection to a current host, and its reply to the `opening` request. A host that dies first is replaced.
+/// Connects to an up-to-date host and sends the `opening` request. If the host exits before it replies,
+/// another host is started.
 pub async fn reach<R: Request>(env: &Environment, opening: impl Fn() -> R) -> Result<(Connection, R::Reply)> {
     LazyLock::force(&EXECUTABLE);
     let state = StateDir::locate(env)?;
@@ -68,7 +69,7 @@ pub async fn reach<R: Request>(env: &Environment, opening: impl Fn() -> R) -> Re
 }
 
 async fn current_host(state: &StateDir, env: &Environment) -> Result<Connection> {
-    // A host started from a job would be one of the job's processes, and end with it.
+    // A host started from a job would be one of the job's processes, and would be killed when the job ends.
     let in_job = env.get(JOB_VARIABLE).is_some_and(|dir| Path::new(dir).starts_with(state.root()));
     match running_host(state).await? {
         Some((connection, status)) if in_job || !status.is_outdated() => return Ok(connection),
@@ -83,7 +84,8 @@ async fn current_host(state: &StateDir, env: &Environment) -> Result<Connection>
         Some((connection, status)) if !status.is_outdated() => return Ok(connection),
         Some((mut old, _)) => {
             let origins = match old.call(Shutdown { replaced: true }).await {
-                // This process belongs to a job after all, and a job has to make do with the host that there is.
+                // The host has identified this process as part of a job. A job may not replace the host, so
+                // it uses the old one.
                 Err(error) if ErrorCode::of(&error) == ErrorCode::Refused => return Ok(old),
                 origins => origins.unwrap_or_default(),
             };
@@ -101,7 +103,7 @@ async fn current_host(state: &StateDir, env: &Environment) -> Result<Connection>
     Ok(dial().await?)
 }
 
-/// `None` too for a host that is on its way out.
+/// Connects to the running host. Returns `None` if there is no host, or if the host is exiting.
 pub async fn running_host(state: &StateDir) -> Result<Option<(Connection, HostStatus)>> {
     let Some(connection) = Connection::dial(state).await else { return Ok(None) };
     let status = timeout(STATUS_TIMEOUT, connection.call(Status {})).await;
@@ -124,9 +126,9 @@ async fn start() -> Result<()> {
     let mut ready = Vec::new();
     tokio::io::copy(&mut host.stdout.take().context("the host has no output")?, &mut ready).await?;
     if ready.is_empty() {
-        let complaint = host.wait_with_output().await?.stderr;
-        ensure!(!complaint.is_empty(), Disconnected);
-        bail!("cannot start the host: {}", text::decode(&complaint).trim().trim_start_matches("rouse: "));
+        let stderr = host.wait_with_output().await?.stderr;
+        ensure!(!stderr.is_empty(), Disconnected);
+        bail!("cannot start the host: {}", text::decode(&stderr).trim().trim_start_matches("rouse: "));
     }
     Ok(())
 }

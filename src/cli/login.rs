@@ -63,7 +63,7 @@ pub async fn sign_in(env: &AgentEnv) -> Result<()> {
     print_stderr(&format!(
         "Open this page to sign in:\n\n{url}\n\nIf the browser is on another machine, paste the address that it ends up at:"
     ));
-    // Over SSH there is no browser to open, and the printed address serves.
+    // Opening a browser fails over SSH, where the user opens the printed address instead.
     let _ = open::that_detached(url);
     let pasting = Arc::downgrade(&sign_in);
     std::thread::spawn(move || read_pasted_addresses(&pasting));
@@ -72,7 +72,8 @@ pub async fn sign_in(env: &AgentEnv) -> Result<()> {
     Ok(())
 }
 
-/// Polls before each read, because a blocked read would outlast the sign-in and take keys meant for what follows.
+/// Passes pasted addresses to the sign-in until it ends. Input is polled before each read, because a blocked
+/// read would outlast the sign-in and swallow the answer to the next prompt.
 fn read_pasted_addresses(sign_in: &Weak<BrowserSignIn>) -> Option<()> {
     let (keyboard, briefly) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: 100_000_000 });
     loop {

@@ -38,12 +38,12 @@ pub async fn list(json: bool) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let listed: HashSet<&Id> = rows.iter().map(|row| &row.id).collect();
-    let mut owned: HashMap<Option<&Id>, Vec<&Row>> = HashMap::new();
+    let mut by_owner: HashMap<Option<&Id>, Vec<&Row>> = HashMap::new();
     for row in &rows {
-        owned.entry(row.owner.as_ref().filter(|owner| listed.contains(owner))).or_default().push(row);
+        by_owner.entry(row.owner.as_ref().filter(|owner| listed.contains(owner))).or_default().push(row);
     }
     let mut tree = Vec::new();
-    add_subtrees(&mut tree, &owned, None, 0);
+    add_subtrees(&mut tree, &by_owner, None, 0);
     let widest = tree.iter().map(|(name, _)| name.width()).max().unwrap_or(0).max(4);
     let room = terminal::columns(io::stdout())
         .map_or(usize::MAX, |columns| columns.saturating_sub(widest + 29).max(10));
@@ -61,13 +61,13 @@ type ByOwner<'a> = HashMap<Option<&'a Id>, Vec<&'a Row>>;
 
 fn add_subtrees<'a>(
     tree: &mut Vec<(String, &'a Row)>,
-    owned: &ByOwner<'a>,
+    by_owner: &ByOwner<'a>,
     owner: Option<&'a Id>,
     depth: usize,
 ) {
-    for row in owned.get(&owner).into_iter().flatten() {
+    for row in by_owner.get(&owner).into_iter().flatten() {
         tree.push((format!("{}{}", "  ".repeat(depth), text::headline(&row.name, 24)), row));
-        add_subtrees(tree, owned, Some(&row.id), depth + 1);
+        add_subtrees(tree, by_owner, Some(&row.id), depth + 1);
     }
 }
 
@@ -98,8 +98,8 @@ pub async fn send(target: String, text: String) -> Result<ExitCode> {
     let sent = connection
         .call(SendMessage { target: Some(row.id.to_string()), message, origin: None, settings: None })
         .await?;
-    for said in sent.output.iter().chain(&sent.draft) {
-        output(&text::sanitize_for_terminal(said))?;
+    for line in sent.output.iter().chain(&sent.draft) {
+        output(&text::sanitize_for_terminal(line))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -130,7 +130,8 @@ pub async fn log(target: String) -> Result<ExitCode> {
     let row = connection.call(Find { target }).await?;
     if let Some(job) = row.job() {
         let mut log = File::open(&job.log).with_context(|| format!("cannot read {}", job.log.display()))?;
-        // A pipe gets every byte; a terminal would obey some of them.
+        // A pipe gets the raw bytes. For a terminal, escape sequences are removed so that the log cannot
+        // control it.
         if io::stdout().is_terminal() {
             job::log::copy_clean(log, &mut io::stdout().lock())?;
         } else {
@@ -176,7 +177,7 @@ pub async fn host_stop() -> Result<ExitCode> {
         launch::running_host(&StateDir::locate(&Environment::current())?).await?
     {
         match connection.call(Shutdown { replaced: false }).await {
-            // The host may well be gone before its reply arrives.
+            // The host may exit before its reply arrives.
             Err(error) if !error.is::<Disconnected>() => return Err(error),
             _ => connection.closed().await,
         }

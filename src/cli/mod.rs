@@ -120,7 +120,7 @@ impl Arguments {
             Command::Client(command) => command.run(),
         };
         result.unwrap_or_else(|error| {
-            // As in `rouse log ID | head`, which is no failure.
+            // A reader that stops early, as in `rouse log ID | head`, is not a failure.
             if is_broken_pipe(&error) {
                 return ExitCode::SUCCESS;
             }
@@ -178,7 +178,7 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// Writes a line to standard error, which is allowed to be gone.
+/// Writes a line to standard error. A failed write is ignored, since there is nowhere to report it.
 fn print_stderr(line: &str) {
     let _ = writeln!(io::stderr(), "{}", text::sanitize_for_terminal(line));
 }

@@ -30,17 +30,18 @@ const RESULT_LINES: usize = 4;
 const DIFF_LINES: usize = 40;
 
 pub struct Printer {
-    /// Absent when the output is not a terminal, whose lines are then not wrapped.
+    /// `None` if the output is not a terminal, in which case lines are not wrapped.
     terminal: Option<OwnedFd>,
     has_colours: bool,
     lines: Vec<String>,
-    /// The reply in progress: how many bytes of it have come, and its unfinished line.
+    /// How many bytes of the reply in progress have arrived.
     streamed: usize,
+    /// The unfinished last line of the reply in progress.
     partial: String,
     /// Whether the next entry's text has been printed as it streamed.
     text_was_streamed: bool,
     markdown: Markdown,
-    /// The call whose line was printed last. Any other call's result has to name its call again.
+    /// The call whose line was printed last. The result of any other call is preceded by that call's name.
     last_call: Option<String>,
 }
 
@@ -59,7 +60,7 @@ pub fn retry_line(retry: &Retry) -> String {
     format!("Retry {} in {seconds}s: {}", retry.attempt, retry.reason)
 }
 
-/// Names a piece of work and says how it stands.
+/// One line with the kind, name, id and state of a piece of work.
 fn heading(details: &Details) -> String {
     format!("{} {} ({}): {}", details.kind, details.name, details.id, state_of(details))
 }
@@ -111,7 +112,7 @@ impl Printer {
         mem::take(&mut self.lines)
     }
 
-    /// What is left of a reply in progress.
+    /// Ends the reply in progress, and returns its unfinished line.
     pub fn flush(&mut self) -> Vec<String> {
         self.end_text();
         mem::take(&mut self.lines)
@@ -291,7 +292,8 @@ impl Printer {
         if !self.partial.is_empty() {
             self.end_line();
         }
-        (self.streamed, self.markdown) = (0, Markdown::default());
+        self.streamed = 0;
+        self.markdown = Markdown::default();
     }
 
     /// Shows `code` and **bold** by style instead of by their marks.

@@ -10,7 +10,7 @@ use crate::{
 pub struct Questions {
     agent: Id,
     askers: BTreeMap<Id, Row>,
-    /// The question that the user has been shown, and who asks it.
+    /// The question that the user has been shown, and the agent that asks it.
     shown: Option<(Id, Question)>,
 }
 
@@ -19,7 +19,8 @@ impl Questions {
         Self { agent, askers: BTreeMap::new(), shown: None }
     }
 
-    /// Returns a question when it becomes the one to answer.
+    /// Takes in an event's rows. Returns a question and its agent if the user should now be shown that
+    /// question.
     pub fn update(&mut self, event: &Event) -> Option<(&Row, &Question)> {
         for row in
             rows(event).iter().filter(|row| row.id == self.agent || row.owner.as_ref() == Some(&self.agent))
@@ -47,7 +48,7 @@ impl Questions {
         self.shown.as_ref().map(|(_, question)| question)
     }
 
-    /// The request for a line that answers the question shown, if the line does.
+    /// The request that answers the shown question with `line`, or `None` if `line` is not a valid answer.
     pub fn answer(&self, line: &str) -> Option<AnswerQuestion> {
         let (agent, question) = self.shown.as_ref()?;
         let answer = parse_answer(question, line).filter(|answer| question.accepts(answer))?;

@@ -124,7 +124,7 @@ fn pick(title: &str, choices: &[impl AsRef<str>]) -> Result<usize> {
     }
 }
 
-/// Asks at the terminal itself, since standard input may have been the prompt.
+/// Reads an answer from `/dev/tty`, because standard input may be a pipe that held the prompt.
 fn ask(question: &str, default: &str) -> Result<String> {
     let terminal = File::open("/dev/tty").context("this needs a terminal; see `rouse login --help`")?;
     let shown = if default.is_empty() { String::new() } else { format!(" [{default}]") };

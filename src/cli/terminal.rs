@@ -17,7 +17,7 @@ pub fn columns(stream: impl AsFd) -> Option<usize> {
     size(stream).map(|size| size.columns.into())
 }
 
-/// Puts the terminal's modes back when dropped, however they were changed meanwhile.
+/// Saves the terminal's modes, and restores them when dropped.
 pub struct Modes(Termios);
 
 impl Modes {
@@ -28,7 +28,8 @@ impl Modes {
         ))
     }
 
-    /// Keeps Ctrl-C and typed-ahead text for the line editor, also between two lines.
+    /// Turns off signals, echo and line buffering, so that Ctrl-C and typed-ahead text reach the line editor
+    /// even between two of its reads.
     pub fn hold_keys(&self) -> Result<()> {
         let mut modes = self.0.clone();
         modes.local_modes -= LocalModes::ISIG | LocalModes::ICANON | LocalModes::ECHO;

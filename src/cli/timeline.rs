@@ -1,7 +1,7 @@
 //! A transcript as a sequence of steps that never change, for output that cannot be redrawn.
 //!
-//! The host sends a call again whenever its result or its work changes, and a whole transcript again after a
-//! restart. This picks out what is new, in the order in which it happened.
+//! The host sends a call again whenever its result or its work changes, and the whole transcript again after
+//! a restart. [`Timeline`] picks out what is new, in the order in which it happened.
 
 use std::{collections::BTreeMap, slice};
 
@@ -61,7 +61,7 @@ impl Timeline {
     }
 }
 
-/// The step with which an item entered the transcript. Work has none, as it names its own entries.
+/// The step with which an item entered the transcript. A work item's steps all come from [`later_steps`].
 fn first_step(item: &Item) -> Option<Step<'_>> {
     Some(match item {
         Item::Message { text, attachments } => Step::Message { text, attachments },
@@ -80,7 +80,7 @@ fn first_step(item: &Item) -> Option<Step<'_>> {
 fn later_steps(item: &Item) -> Vec<(EntryId, Step<'_>)> {
     let (result, work) = match item {
         Item::ToolCall(call) => {
-            (call.result.as_ref().map(|it| (it.entry, Step::Result(call, it))), &call.work[..])
+            (call.result.as_ref().map(|result| (result.entry, Step::Result(call, result))), &call.work[..])
         }
         Item::Work(work) => (None, slice::from_ref(&**work)),
         _ => return Vec::new(),

@@ -17,13 +17,13 @@ use crate::{id::Id, storage::fingerprint};
 
 pub const CONFIG_FILE: &str = "config.toml";
 pub const JOB_LOG: &str = "output.log";
-/// Holds, in a project, what the settings directory holds.
+/// The directory in a project that holds the same kinds of files as the user's settings directory.
 pub const PROJECT_DIR: &str = ".rouse";
 
 /// Leaves room for a file name within the 104 bytes that macOS allows a socket's path.
 const LONGEST_SOCKET_DIR: usize = 88;
 
-/// One state directory, and so one host.
+/// The paths inside the state directory. Each state directory has its own host.
 #[derive(Clone, Debug, Default)]
 pub struct StateDir {
     root: PathBuf,
@@ -35,14 +35,15 @@ impl StateDir {
         let root = resolve(&base_dir(env, "XDG_STATE_HOME", ".local/state")?);
         let mut sockets = root.join("sockets");
         if sockets.as_os_str().len() > LONGEST_SOCKET_DIR {
-            // Not under TMPDIR: every client must arrive at the same place.
+            // `$TMPDIR` is not used, because it can differ between clients, which must all find the same
+            // socket.
             let user = rustix::process::getuid().as_raw();
             sockets = format!("/tmp/rouse-{user}-{}", fingerprint(root.as_os_str().as_bytes())).into();
         }
         Ok(Self { root, sockets })
     }
 
-    /// Makes the directories, closed to other users.
+    /// Creates the directories, with access for this user only.
     pub fn create(&self) -> Result<()> {
         for dir in [&self.root, &self.sockets, &self.journals(), &self.listed(), &self.jobs()] {
             let context = || format!("cannot create {}", dir.display());
@@ -60,7 +61,7 @@ impl StateDir {
         &self.root
     }
 
-    /// The host's socket, unless another user could have put it there.
+    /// The host's socket, or `None` if its directory is missing or belongs to another user.
     pub fn trusted_socket(&self) -> Option<PathBuf> {
         fs::symlink_metadata(&self.sockets).ok().filter(is_ours).map(|_| self.socket())
     }
@@ -69,12 +70,12 @@ impl StateDir {
         self.sockets.join("host")
     }
 
-    /// Held by the host for as long as it lives.
+    /// The lock that the running host holds.
     pub fn host_lock(&self) -> PathBuf {
         self.root.join("host.lock")
     }
 
-    /// Held by the client that is starting a host.
+    /// The lock that a client holds while it starts a host.
     pub fn launch_lock(&self) -> PathBuf {
         self.root.join("launch.lock")
     }
@@ -91,7 +92,8 @@ impl StateDir {
         self.journals().join(format!("{agent}.jsonl"))
     }
 
-    /// Holds a row for each agent that is under way or lately ended, so a new host opens no other journal.
+    /// Holds a row for each unfinished or recently ended agent, so that a new host need not open every
+    /// journal.
     pub fn listed(&self) -> PathBuf {
         self.root.join("listed")
     }
@@ -129,7 +131,7 @@ impl StateDir {
         self.root.join("trusted.json")
     }
 
-    /// Where the host puts the manuals that it carries, for agents to read.
+    /// Where the host installs its built-in manuals, for agents to read.
     pub fn manuals(&self) -> PathBuf {
         self.root.join("doc")
     }

@@ -1,4 +1,4 @@
-//! A file that an editor has loaded. The other half is `lua/rouse/editor/buffers/`.
+//! A file that an editor has loaded. The editor's side is in `lua/rouse/editor/buffers/`.
 
 use std::{path::Path, sync::Arc};
 
@@ -19,7 +19,8 @@ pub struct Buffer {
 }
 
 impl Editor {
-    /// Takes note of a buffer, so that no other file costs a call.
+    /// Records a buffer's state. Knowing which files are loaded spares the host a call to Neovim for all the
+    /// others.
     pub fn report(&self, state: BufferState) {
         let mut buffers = self.buffers.lock();
         match state.name.as_ref().map(|name| paths::resolve(&name.to_path_lossy())) {
@@ -28,7 +29,7 @@ impl Editor {
         };
     }
 
-    /// `path` is resolved.
+    /// The buffer of a file, if it is loaded. `path` must have its symlinks resolved.
     pub(super) fn buffer(self: &Arc<Self>, path: &Path) -> Option<Buffer> {
         let state = self.buffers.lock().values().find(|(loaded, _)| loaded == path)?.1.clone();
         Some(Buffer { editor: self.clone(), state })
@@ -36,12 +37,13 @@ impl Editor {
 }
 
 impl Buffer {
-    /// `None` if it is not modified.
+    /// The buffer's text, or `None` if the buffer is not modified.
     pub async fn unsaved(self) -> Result<Option<Unsaved>> {
         self.editor.ask(ReadUnsaved { buffer: self.state }).await
     }
 
-    /// Says no if the text has changed since `tick`, or if the call arrives after the deadline.
+    /// Replaces the buffer's text. Returns false, and changes nothing, if the text has changed since `tick`
+    /// or the call arrives after `deadline`.
     pub async fn replace(&self, tick: u64, contents: &[u8], deadline: Option<Timestamp>) -> Result<bool> {
         let deadline = deadline.map(Timestamp::as_millisecond);
         self.editor
@@ -49,12 +51,13 @@ impl Buffer {
             .await
     }
 
-    /// Has a clean buffer take its file's text. A modified one answers with its own instead.
+    /// Reloads a clean buffer from its file. A modified buffer is left alone, and its text is returned.
     pub async fn follow(&self) -> Result<Option<Unsaved>> {
         self.editor.ask(FollowFile { buffer: self.state.clone() }).await
     }
 
-    /// A modified buffer has been given the change that took its file from the first stamp to the second.
+    /// Tells the editor that the change on disk between the two stamps has been merged into the modified
+    /// buffer.
     pub async fn merged(&self, stamps: &[String; 2]) {
         self.editor.tell(Merged { buffer: self.state.clone(), stamps: stamps.clone() }).await;
     }

@@ -38,9 +38,9 @@ pub struct Editor {
     peer: Peer,
     next_ticket: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Result<Value, String>>>>,
-    /// How many calls it has been too busy to answer in time, and has still not answered.
+    /// How many calls have timed out and are still unanswered.
     overdue: AtomicUsize,
-    /// By number, each with its real path.
+    /// Keyed by buffer number. Each buffer's path has its symlinks resolved.
     buffers: Mutex<HashMap<u32, (PathBuf, BufferState)>>,
 }
 
@@ -50,7 +50,7 @@ impl Editor {
         Arc::new(Self { peer, next_ticket: AtomicU64::new(1), waiting, overdue, buffers })
     }
 
-    /// Runs Lua, and returns what it returns.
+    /// Runs Lua in the editor, and returns the result.
     pub async fn exec(&self, code: &str, arguments: Vec<Value>) -> Result<Value> {
         let answer = self.peer.call("nvim_exec_lua", vec![code.into(), Value::Array(arguments)]).await;
         answer
@@ -72,14 +72,14 @@ impl Editor {
         }
     }
 
-    /// Makes a call that has no reply. An editor that has gone simply misses it.
+    /// Makes a call that has no reply. If the editor has disconnected, the call is dropped.
     pub async fn tell<C: EditorCall<Reply = ()>>(&self, call: C) {
         if let Ok(argument) = wire::encode(&call) {
             let _ = self.exec(SERVE, vec![C::HANDLER.into(), argument]).await;
         }
     }
 
-    /// Has the editor put a waiting question to the user. Does not wait for the editor, which may be busy.
+    /// Has the editor show a waiting question. Does not wait for the editor, which may be busy.
     pub fn present(self: Arc<Self>, agent: Id, question: u32) {
         tokio::spawn(async move { self.tell(PresentQuestion { agent, question }).await });
     }

@@ -1,4 +1,4 @@
-//! The editors that are connected, and which of them is an agent's.
+//! The connected editors, and which editor each agent uses.
 
 use std::{
     cmp::Reverse,
@@ -18,7 +18,8 @@ pub struct Editors(Mutex<Vec<Connected>>);
 
 struct Connected {
     editor: Arc<Editor>,
-    /// The top-level agents that it has shown, each with the time of its last message to them.
+    /// The top-level agents that the editor has shown, each with the time at which the editor last messaged
+    /// it.
     agents: HashMap<Id, Option<Instant>>,
 }
 
@@ -48,18 +49,19 @@ impl Editors {
         }
     }
 
-    /// The buffers of a file, whose path is resolved. That of the agent's own editor comes first.
+    /// A file's buffers in all editors, with that of the agent's own editor first. `path` must have its
+    /// symlinks resolved.
     pub fn buffers(&self, path: &Path, agent: Option<&Id>) -> Vec<Buffer> {
         let all = self.0.lock();
-        let found = all
-            .iter()
-            .filter_map(|it| Some((agent.and_then(|agent| it.agents.get(agent)), it.editor.buffer(path)?)));
+        let found = all.iter().filter_map(|connected| {
+            Some((agent.and_then(|agent| connected.agents.get(agent)), connected.editor.buffer(path)?))
+        });
         let mut found: Vec<_> = found.collect();
         found.sort_by_key(|(messaged, _)| Reverse(*messaged));
         found.into_iter().map(|(_, buffer)| buffer).collect()
     }
 
-    /// The files that are modified in any of them.
+    /// The files that have unsaved changes in any editor.
     pub fn modified(&self) -> BTreeSet<PathBuf> {
         let mut paths = BTreeSet::new();
         for Connected { editor, .. } in self.0.lock().iter() {
@@ -69,7 +71,7 @@ impl Editors {
         paths
     }
 
-    /// The last one that messaged the agent, or else one that has shown it.
+    /// The agent's editor: the last to have messaged the agent, or else any that has shown the agent.
     pub fn of(&self, agent: &Id) -> Option<Arc<Editor>> {
         let all = self.0.lock();
         let known =

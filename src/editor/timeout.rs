@@ -1,4 +1,4 @@
-//! Calls that an editor is not waited for when it is busy, at a prompt or suspended.
+//! Time limits on calls to an editor. Neovim answers nothing while it is busy, at a prompt or suspended.
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -15,8 +15,9 @@ pub const EDITOR_TIMEOUT: Duration = Duration::from_secs(1);
 const BUSY: &str = "the user's Neovim is busy or waiting at a prompt";
 
 impl Editor {
-    /// Waits briefly for work that calls this editor, and not at all while earlier work is overdue.
-    /// The work goes on either way.
+    /// Runs `work`, which calls this editor, and fails if it has not finished within [`EDITOR_TIMEOUT`].
+    /// While earlier work is overdue this fails at once, so that a stuck editor does not delay every call. In
+    /// both cases `work` keeps running in the background.
     pub async fn promptly<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl Future<Output = Result<T>> + Send + 'static,
@@ -43,7 +44,8 @@ impl Editor {
         Ok(())
     }
 
-    /// Like [`Self::ask`], for a function that may take `limit`, of an editor that is there to begin with.
+    /// Like [`Self::ask`], but fails if the editor is unresponsive to begin with, or takes longer than
+    /// `limit`.
     pub async fn ask_within<C: EditorCall>(self: &Arc<Self>, limit: Duration, call: C) -> Result<C::Reply> {
         self.check_responsive().await?;
         timeout(limit + EDITOR_TIMEOUT, self.ask(call)).await.context(BUSY)?

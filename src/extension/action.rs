@@ -16,9 +16,9 @@ use crate::{agent::Agent, id::Id};
 pub struct Action {
     pub script: Arc<Script>,
     pub agent: Arc<Agent>,
-    /// The background function that makes the call, if one does.
+    /// The background function that makes the call, if any.
     pub work: Option<Id>,
-    /// The arguments other than a function, which is `callback`.
+    /// The arguments, except for a function, which is stored in `callback`.
     arguments: Vec<Value>,
     callback: Option<Callback>,
 }

@@ -91,7 +91,8 @@ impl Action {
                 return Ok(agent.await_env().await.variables.get(&name).into());
             }
             Verb::Set => agent.remember(key()?, self.argument(1, "value")?)?,
-            // What is left of replaced code must not overwrite its successor's.
+            // A function of a replaced script may still be running, and must not overwrite the new script's
+            // segment.
             Verb::Status if self.script.retired.is_cancelled() => {}
             Verb::Status => {
                 let text = values::text(self.argument(1, "text")?).filter(|text| !text.is_empty());
@@ -109,7 +110,7 @@ impl Action {
     fn send(&self) -> Result<()> {
         let (text, Sending { wake }): (String, _) = (self.argument(0, "text")?, self.options(1)?);
         anyhow::ensure!(!text.trim().is_empty(), "the text is empty");
-        // A timer must not undo a person's stop.
+        // An agent that the user has stopped is not woken, or a timer could restart it.
         if !wake || matches!(self.agent.state(), State::Paused | State::Killed) {
             self.agent.notify_model(text);
             return Ok(());

@@ -20,7 +20,7 @@ use crate::{
     journal::{ToolOutput, Work},
 };
 
-/// How long anything but a tool call waits for handlers. They may go on after that.
+/// How long an event other than `tool_call` waits for a handler.
 const HANDLER_TIMEOUT: Duration = Duration::from_secs(30);
 
 fn handlers(scripts: &[Arc<Script>], wanted: ExtensionEvent) -> Vec<(&Arc<Script>, &Callback)> {
@@ -28,7 +28,8 @@ fn handlers(scripts: &[Arc<Script>], wanted: ExtensionEvent) -> Vec<(&Arc<Script
     all.filter(|(_, (event, _))| *event == wanted).map(|(script, (_, callback))| (script, callback)).collect()
 }
 
-/// Starts the handlers, and warns of those that fail. Awaiting it gives what the others returned.
+/// Starts the event's handlers at once, and warns about any that fail. The handlers run even if the returned
+/// future is dropped. Awaiting the future gives the values of the handlers that succeeded.
 pub fn announce(
     scripts: &[Arc<Script>],
     agent: &Arc<Agent>,
@@ -37,7 +38,7 @@ pub fn announce(
 ) -> impl Future<Output = Vec<Value>> + use<> {
     let start = |(script, callback): (&Arc<Script>, &Callback)| {
         let (running, agent) = (script.call(callback, agent, Some(details.clone())), agent.clone());
-        // The handler gets a task of its own, so that it runs to its end even if nobody waits for it.
+        // The handler gets a task of its own, so that it finishes even if nobody awaits its result.
         let handler = tokio::spawn(async move {
             match running.await {
                 Ok(value) => Some(value),
@@ -68,7 +69,8 @@ pub fn announce(
 }
 
 impl Extensions {
-    /// A person's message as the handlers leave it, or `None` if one has dealt with it.
+    /// Passes a person's message through the `input` handlers. Returns `None` if a handler consumed the
+    /// message.
     pub async fn filter_input(&self, agent: &Arc<Agent>, mut text: String) -> Option<String> {
         for (script, callback) in handlers(&self.scripts(agent), ExtensionEvent::Input) {
             let answer =
@@ -174,6 +176,7 @@ impl Hook for Extensions {
                 (ExtensionEvent::WorkEnded, details)
             }
         };
+        // The handlers run in the background, and their results are not needed.
         drop(announce(&self.scripts(agent), agent, event, details));
     }
 

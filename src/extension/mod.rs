@@ -1,4 +1,5 @@
-//! Lua extensions. Each top-level agent has its own copy of each, which its children share.
+//! Lua extensions. Each top-level agent loads its own copy of every extension, and shares it with its
+//! children.
 
 mod action;
 mod ctx;
@@ -46,9 +47,9 @@ const LONGEST_SHUTDOWN: Duration = Duration::from_secs(2);
 
 pub struct Extensions {
     services: Arc<Services>,
-    /// By top-level agent.
+    /// Keyed by top-level agent.
     suites: Mutex<HashMap<Id, Arc<Suite>>>,
-    /// The source with which each file last loaded.
+    /// Each file's source from the last time that it loaded without an error.
     last_good: Mutex<HashMap<PathBuf, String>>,
 }
 
@@ -60,14 +61,14 @@ struct Services {
 
 #[derive(Default)]
 struct Suite {
-    /// Says whether the scripts have been loaded, and is held while they are being.
+    /// True once the scripts have been loaded. The lock is held while they load.
     is_loaded: tokio::sync::Mutex<bool>,
     scripts: Mutex<Vec<Arc<Script>>>,
-    /// The editor that the scripts were last told of.
+    /// The editor for which the scripts last got an `editor_attached` event.
     editor: Mutex<Weak<Editor>>,
 }
 
-/// Puts the manual where the system prompt says that it is.
+/// Writes the extension manuals to the directory that the system prompt names.
 pub fn install_manuals(state: &StateDir) -> Result<()> {
     let dir = state.manuals();
     fs::create_dir_all(&dir)?;
@@ -89,7 +90,8 @@ impl Extensions {
         !self.services.functions.is_empty()
     }
 
-    /// The built-in tools, with the extensions' in place of those of the same name, or after them.
+    /// Adds the extensions' tools to the built-in `tools`. A tool with a name that is already taken replaces
+    /// the earlier tool.
     pub fn tools(self: &Arc<Self>, agent: &Agent, mut tools: Vec<Arc<dyn Tool>>) -> Vec<Arc<dyn Tool>> {
         tools.push(Arc::new(tool::Reload(self.clone())));
         for script in self.scripts(agent) {
@@ -103,7 +105,8 @@ impl Extensions {
         tools
     }
 
-    /// Those of an agent, or else those that one would have with these settings and further files.
+    /// The slash commands of the agent's extensions. Without an agent, the commands that a new agent would
+    /// have with `config` and the `extra` extension files.
     pub async fn commands(
         &self,
         agent: Option<&Arc<Agent>>,
@@ -120,7 +123,7 @@ impl Extensions {
         scripts.iter().rev().flat_map(|script| &script.commands).map(|(command, _)| command.clone()).collect()
     }
 
-    /// Returns what the command has to say.
+    /// Runs an extension's slash command, and returns its output.
     pub async fn run_command(
         &self,
         agent: &Arc<Agent>,
@@ -134,7 +137,8 @@ impl Extensions {
         running.with_context(|| format!("/{name} is gone"))?.await.map(values::text)
     }
 
-    /// Loads the agent's extensions unless they are loaded, and tells them of an editor that is new to them.
+    /// Loads the agent's extensions if they are not loaded, and sends `editor_attached` if the editor has
+    /// changed.
     pub async fn prepare(&self, agent: &Arc<Agent>) {
         let root = agent.root();
         let Some(agent_env) = root.env() else { return };
@@ -149,7 +153,8 @@ impl Extensions {
         self.greet_editor(&root, &suite);
     }
 
-    /// Reads the settings, skills, prompts, presets and extensions afresh. What fails stays as it was.
+    /// Reads the settings, skills, prompts, presets and extensions afresh. Settings or an extension that fail
+    /// to load keep their previous version.
     pub async fn reload(&self, agent: &Arc<Agent>) -> Reloaded {
         let (root, old) = (agent.root(), agent.await_env().await);
         let mut problems = Vec::new();
@@ -169,7 +174,7 @@ impl Extensions {
         Reloaded { summary: summary(&suite.scripts.lock(), &agent_env.config), problems }
     }
 
-    /// What a reload would find, where no agent is there to take it up.
+    /// Reports what a reload would load, without applying it to any agent.
     pub async fn check(&self, config: &Config) -> Reloaded {
         let (scripts, problems) = self.load_all(config, &[], &[]).await;
         Reloaded { summary: summary(&scripts, config), problems }
@@ -193,7 +198,7 @@ impl Extensions {
         self.suites.lock().entry(root.id().clone()).or_default().clone()
     }
 
-    /// Returns the problems.
+    /// Replaces the suite's scripts with freshly loaded ones, and returns the problems found.
     async fn replace(&self, root: &Arc<Agent>, suite: &Suite, config: &Config) -> Vec<String> {
         let old = suite.scripts.lock().clone();
         let (new, problems) = self.load_all(config, &root.settings().extensions, &old).await;
@@ -205,7 +210,8 @@ impl Extensions {
                 .collect()
         };
         retire(&only_in(&old, &new), root).await;
-        (*suite.scripts.lock(), *suite.editor.lock()) = (new.clone(), Weak::new());
+        *suite.scripts.lock() = new.clone();
+        *suite.editor.lock() = Weak::new();
         announce(&only_in(&new, &old), root, ExtensionEvent::Start, json!({ "reloaded": !old.is_empty() }))
             .await;
         problems
@@ -214,11 +220,12 @@ impl Extensions {
     fn greet_editor(&self, root: &Arc<Agent>, suite: &Suite) {
         let Some(editor) = self.services.editors.of(root.id()).as_ref().map(Arc::downgrade) else { return };
         if !std::mem::replace(&mut *suite.editor.lock(), editor.clone()).ptr_eq(&editor) {
+            // The handlers run in the background, and their results are not needed.
             drop(announce(&self.scripts(root), root, ExtensionEvent::EditorAttached, json!({})));
         }
     }
 
-    /// The scripts, and what is wrong with them and with the other files that a reload reads.
+    /// Loads every extension. Also returns the problems with them, and with the skills, prompts and presets.
     async fn load_all(
         &self,
         config: &Config,

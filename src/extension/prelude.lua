@@ -1,4 +1,5 @@
---- Sets up an extension's globals. Returns what the file goes on to register, and the maker of a `ctx`.
+--- Sets up an extension's globals. Returns the table that collects the extension's registrations, and a
+--- function that builds a `ctx`.
 local native, actions, events, directory = ...
 
 local registered = { tools = {}, commands = {}, handlers = {}, closed = false }
@@ -13,7 +14,7 @@ local function unless_overdue(ok, ...)
   return ok, ...
 end
 
---- Raises an action's failure at the line that called it.
+--- Wraps a `ctx` function so that its failure is raised as an error at the caller's line.
 ---@param action fun(...: any): string?, any
 ---@param scope? userdata
 ---@return function
@@ -77,7 +78,7 @@ function globals.xpcall(...)
   return unless_overdue(protected_xcall(...))
 end
 
--- These would end the host, run a command unsupervised, or yield to the host for ever.
+-- These functions could exit the host or run a command outside a job, and a coroutine could yield for ever.
 globals.os.exit, globals.os.execute, globals.io.popen = nil, nil, nil
 globals.coroutine, globals.package.loaded.coroutine = nil, nil
 globals.package.path = directory .. "/?.lua;" .. directory .. "/?/init.lua"

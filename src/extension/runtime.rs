@@ -1,4 +1,4 @@
-//! One Lua state on a thread of its own, so that nothing an extension does can hold up an agent's loop.
+//! A Lua state on a thread of its own, so that an extension cannot block an agent's loop.
 
 use std::{
     future::poll_fn,
@@ -18,14 +18,15 @@ use tokio::{
 
 /// How long Lua may run without waiting for anything.
 const LONGEST_RUN: Duration = Duration::from_secs(3);
-/// No hook runs inside a library function such as `string.find`, so after this long the thread is given up.
+/// The hook that enforces [`LONGEST_RUN`] cannot interrupt a library function such as `string.find`, so
+/// callers stop waiting for the thread after this long.
 const STUCK_AFTER: Duration = Duration::from_secs(5);
 const LARGEST_HEAP: usize = 128 << 20;
 const STACK: usize = 8 << 20;
 
 type Task = Box<dyn FnOnce(Lua) -> LocalBoxFuture<'static, ()> + Send>;
 
-/// The thread ends when this is dropped.
+/// Dropping the runtime ends its thread.
 pub struct Runtime {
     tasks: mpsc::UnboundedSender<Task>,
     running_since: watch::Sender<Option<Instant>>,
@@ -49,7 +50,8 @@ impl Runtime {
         Ok(Self { tasks, running_since })
     }
 
-    /// Tasks start in the order of these calls. Dropping the future ends the task where it waits.
+    /// Runs a task on the Lua thread. Tasks start in the order of these calls. Dropping the returned future
+    /// cancels the task at its next wait.
     pub fn run<T, F>(&self, task: F) -> impl Future<Output = Result<T>> + use<T, F>
     where
         T: Send + 'static,
@@ -57,7 +59,7 @@ impl Runtime {
     {
         let (mut answer, answered) = oneshot::channel();
         let running_since = self.running_since.clone();
-        // If the thread is gone, the lack of an answer says so.
+        // If the thread has exited, `answer` is dropped, which the returned future reports as an error.
         let _ = self.tasks.send(Box::new(move |lua| {
             Box::pin(async move {
                 let mut task = pin!(task(lua));
@@ -70,7 +72,9 @@ impl Runtime {
                 tokio::select! {
                     biased;
                     () = answer.closed() => {}
-                    result = timed => drop(answer.send(result.map_err(|error| describe(&error)))),
+                    result = timed => {
+                        let _ = answer.send(result.map_err(|error| describe(&error)));
+                    }
                 }
             })
         }));
@@ -99,7 +103,8 @@ impl Clock {
     }
 }
 
-/// Whether the running task has used up its time, in which case no `pcall` may catch its error.
+/// True if the running task has exceeded [`LONGEST_RUN`]. The prelude then keeps `pcall` from catching the
+/// error.
 pub fn is_overdue(lua: &Lua) -> bool {
     lua.app_data_ref::<Clock>().is_some_and(|clock| clock.check(|| None).is_err())
 }
@@ -126,7 +131,8 @@ async fn stuck(mut running_since: watch::Receiver<Option<Instant>>) {
     }
 }
 
-/// The cause alone: it starts with its file and line, and a traceback would be mostly rouse's own frames.
+/// The error's message, which starts with the file and line. The traceback is left out, because it is mostly
+/// rouse's own frames.
 fn describe(error: &mlua::Error) -> String {
     match error {
         mlua::Error::CallbackError { cause, .. } => describe(cause),

@@ -1,4 +1,4 @@
-//! One loaded file: what it registered, and calls into its functions.
+//! One loaded extension: what it registered, and calls into its functions.
 
 use std::{
     collections::HashMap,
@@ -26,9 +26,9 @@ pub struct Script {
     pub commands: Vec<(crate::rpc::Command, Callback)>,
     pub handlers: Vec<(ExtensionEvent, Callback)>,
     pub services: Arc<Services>,
-    /// Cancelled when it is replaced or unloaded, which ends its timers.
+    /// Cancelled when the script is replaced or unloaded, which ends its timers.
     pub retired: CancellationToken,
-    /// The last job of each command that it ran.
+    /// The latest job for each command line that the script has passed to `ctx.exec`.
     pub last_jobs: Mutex<HashMap<String, Id>>,
     runtime: Runtime,
 }
@@ -39,13 +39,13 @@ pub struct ScriptTool {
     pub callback: Callback,
 }
 
-/// What a `ctx` stands for. The references are weak, because a scope lives in the script's own Lua state and
-/// must keep neither the script nor an agent in memory.
+/// The script and the agent that a `ctx` acts on. The references are weak, because a scope lives in the
+/// script's own Lua state and must keep neither the script nor the agent in memory.
 #[derive(Clone)]
 pub struct Scope {
     script: Weak<Script>,
     agent: Weak<Agent>,
-    /// The background function that was given this `ctx`, if one was.
+    /// The background function that was given this `ctx`, if any.
     pub work: Option<Id>,
 }
 
@@ -126,7 +126,8 @@ impl Script {
         }))
     }
 
-    /// Calls `callback(argument, ctx)`, or with no argument `callback(ctx)`. It takes none of the agent's locks.
+    /// Calls `callback(argument, ctx)`, or with no argument `callback(ctx)`. This does not lock the agent, so
+    /// `Hook::observe` may use it.
     pub fn call(
         self: &Arc<Self>,
         callback: &Callback,
@@ -159,7 +160,7 @@ impl Script {
             let arguments: mlua::MultiValue = argument.into_iter().chain([context]).collect();
             values::from_lua(&lua, lua.registry_value::<Function>(&callback.0)?.call_async(arguments).await?)
         });
-        // Held to the end, so that a call finishes on the code that it began on.
+        // The future keeps the script alive, so that a reload does not end a call in progress.
         let script = self.clone();
         async move { running.await.with_context(|| format!("extension {}", script.name)) }
     }
@@ -185,7 +186,8 @@ async fn register(
     let (registered, make_context): (Table, Function) =
         lua.load(include_str!("prelude.lua")).set_name("=rouse").call(given)?;
     lua.set_named_registry_value(MAKE_CONTEXT, make_context)?;
-    // Lua cuts a long name short, so errors give the file's last two parts, and the caller the whole path.
+    // Lua truncates long chunk names, so the name is only the path's last two parts. The caller adds the
+    // whole path to a loading error.
     let short: PathBuf = file.iter().skip(file.iter().count().saturating_sub(2)).collect();
     lua.load(source).set_name(format!("@{}", short.display())).exec_async().await?;
     registered.set("closed", true)?;
@@ -203,7 +205,7 @@ async fn register(
     Ok([all("tools")?, all("commands")?, all("handlers")?])
 }
 
-/// A schema that providers accept. One that they do not would fail every later request.
+/// Checks and completes a tool's schema. A schema that the provider rejects would fail every later request.
 fn schema(mut written: Value) -> Result<Value> {
     if written.is_null() || written == json!({}) {
         written = json!({ "type": "object" });
@@ -218,7 +220,7 @@ fn schema(mut written: Value) -> Result<Value> {
     Ok(written)
 }
 
-/// Lua cannot tell `required = {}` from an empty object.
+/// Removes each empty `required`, which Lua's `{}` would turn into an object where providers expect an array.
 fn drop_empty_lists(schema: &mut Value) {
     if let Some(fields) = schema.as_object_mut() {
         fields.retain(|name, value| name != "required" || *value != json!({}));

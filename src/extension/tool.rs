@@ -21,7 +21,8 @@ use crate::{
 pub struct Scripted {
     pub script: Arc<Script>,
     pub index: usize,
-    /// The tool of the same name, by whose rules a call is still approved.
+    /// The tool of the same name that this tool replaces. Calls are still approved by the replaced tool's
+    /// rules.
     pub replaced: Option<Arc<dyn Tool>>,
 }
 
@@ -37,8 +38,8 @@ impl Scripted {
         self.replaced.as_ref().filter(|replaced| replaced.spec().parameters == self.spec().parameters)
     }
 
-    /// Plans a call by the rules of a replaced tool whose arguments differ. Whatever those rules cannot
-    /// account for is an unknown effect: arguments that the replaced tool would refuse, or that it lacks.
+    /// Plans a call by the rules of a replaced tool that has a different schema. If the call has arguments
+    /// that the replaced tool lacks or would refuse, the plan includes [`Effect::Unknown`].
     fn plan_as(replaced: &dyn Tool, arguments: &Value, agent: &Arc<Agent>) -> CallPlan {
         let is_shared = |field: &String| replaced.spec().parameters["properties"].get(field).is_some();
         let mut shared = arguments.clone();

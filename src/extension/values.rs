@@ -1,4 +1,4 @@
-//! Between Lua's values and JSON, which is how everything crosses to and from an extension's thread.
+//! Conversions between Lua values and JSON. All data crosses to and from an extension's thread as JSON.
 
 use anyhow::{Result, anyhow};
 use mlua::{
@@ -7,7 +7,7 @@ use mlua::{
 };
 use serde_json::Value;
 
-/// `null` becomes `nil`, since a stand-in for it would be true.
+/// `null` becomes `nil`, because mlua's default placeholder for it is truthy.
 pub fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<mlua::Value> {
     lua.to_value_with(value, ser::Options::new().serialize_none_to_null(false).serialize_unit_to_null(false))
 }
@@ -29,7 +29,7 @@ pub fn text(value: Value) -> Option<String> {
     }
 }
 
-/// A result as the prelude wants it: the problem, if there is one, and then the value.
+/// Converts a result to the pair that the prelude expects: the error message or `nil`, and then the value.
 pub fn outcome(lua: &Lua, result: Result<Value>) -> mlua::Result<(Option<String>, mlua::Value)> {
     match result {
         Ok(value) => Ok((None, to_lua(lua, &value)?)),

@@ -1,4 +1,4 @@
-//! What an extension sets going: commands, background functions and timers.
+//! The work that an extension starts: commands, background functions and timers.
 
 use std::{
     fs::File,
@@ -42,7 +42,7 @@ struct Naming {
     name: Option<String>,
 }
 
-/// Ends the job if the function that waits for it is ended first.
+/// Kills the job when dropped, so that a cancelled function leaves no command running.
 struct Awaited(Arc<Job>);
 
 impl Drop for Awaited {
@@ -54,7 +54,7 @@ impl Drop for Awaited {
     }
 }
 
-/// The job is the calling function's, not the agent's: the model is told nothing of it.
+/// `ctx.exec`. The job is not entered in the agent's ledger, so the model is told nothing about it.
 pub async fn exec(action: &Action) -> Result<Value> {
     let Action { script, agent, .. } = action;
     let command = match action.argument(0, "command")? {
@@ -65,7 +65,7 @@ pub async fn exec(action: &Action) -> Result<Value> {
     let agent_env = agent.await_env().await;
     let record = Record {
         pty: false,
-        timeout: timeout.map(|span| span.0),
+        timeout: timeout.map(|duration| duration.0),
         cwd: agent.locate(cwd.as_deref().unwrap_or("")),
         ..tools::job_record(agent, &agent_env, command.clone())
     };
@@ -75,7 +75,8 @@ pub async fn exec(action: &Action) -> Result<Value> {
     let exit = job.0.ended().await;
     let mut output = Vec::new();
     File::open(job.0.log())?.take(LARGEST_OUTPUT).read_to_end(&mut output)?;
-    // A command run on a timer would otherwise fill the lists and the disk.
+    // Only the latest job of each command is kept, or a command on a timer would fill the job list and the
+    // disk.
     if let Some(earlier) = script.last_jobs.lock().insert(command, job.0.record.id.clone()) {
         jobs.discard(&earlier);
     }
@@ -89,7 +90,7 @@ pub fn background(action: &Action) -> Result<Value> {
     Ok(json!(own(script, agent, &name, |id| script.call_as(Some(id), callback, agent, None))?))
 }
 
-/// Makes a call into Lua a piece of the agent's work, whose result is a notice.
+/// Runs a call into Lua as a piece of the agent's work. The model gets the result in a notice.
 pub fn own<F>(script: &Script, agent: &Arc<Agent>, name: &str, begin: impl FnOnce(Id) -> F) -> Result<Id>
 where
     F: Future<Output = Result<Value>> + Send + 'static,
@@ -122,7 +123,8 @@ where
     Ok(id)
 }
 
-/// A timer. It ends early when its function fails or returns `false`, or its script or agent is unloaded.
+/// Starts a timer that fires `times` times. The timer ends early if its function fails or returns `false`, or
+/// if its script or agent is unloaded.
 pub fn repeat(action: &Action, times: usize) -> Result<()> {
     let (HumanDuration(interval), callback) = (action.argument(0, "duration")?, action.callback()?.clone());
     ensure!(times == 1 || interval >= SHORTEST_INTERVAL, "the interval must be at least 0.1s");

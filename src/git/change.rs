@@ -6,7 +6,7 @@ use bstr::{BString, ByteSlice};
 use super::{Repo, patch, patch::Direction};
 use crate::rpc::git::{Action, Section, Target};
 
-/// Returns, for a discard, how to get it back.
+/// Applies the action to the targets. For a discard, returns a message that says how to restore them.
 pub async fn apply(repo: &Repo, action: Action, targets: &[Target]) -> Result<Option<String>> {
     let applies = |target: &&Target| {
         action == Action::Discard || (target.section == Section::Staged) == (action == Action::Unstage)
@@ -16,7 +16,7 @@ pub async fn apply(repo: &Repo, action: Action, targets: &[Target]) -> Result<Op
         .iter()
         .partition(|target| target.lines.as_ref().is_some_and(|lines| !patch::is_whole_file(lines)));
     let direction = if action == Action::Stage { Direction::Forward } else { Direction::Backward };
-    // All are built before any is applied, so that a bad selection changes nothing.
+    // All patches are built before any is applied, so that a bad selection changes nothing.
     let patches =
         parts.iter().filter_map(|target| Some(patch::build(&target.path, target.lines.as_ref()?, direction)));
     let patches = patches.collect::<Result<Vec<BString>>>()?;
@@ -42,7 +42,8 @@ pub async fn apply(repo: &Repo, action: Action, targets: &[Target]) -> Result<Op
     Ok(recovery)
 }
 
-/// A rename is two paths: with one left out, a deletion would stay behind.
+/// The targets' paths, including the old path of a rename. Without the old path, its deletion would stay
+/// behind.
 fn paths_of<'a>(targets: impl Iterator<Item = &'a Target>) -> Vec<&'a BString> {
     targets.flat_map(|target| target.old_path.iter().chain([&target.path])).collect()
 }
@@ -52,11 +53,12 @@ async fn change_files(repo: &Repo, action: Action, section: Section, paths: &[&B
         action == Action::Discard && repo.git(["rev-parse", "--verify", "HEAD"]).run().await.is_err();
     let call = || match (action, section) {
         (Action::Stage, Section::Untracked) => repo.git(["add"]).paths(paths),
-        // Unlike `add`, this takes a deletion that is staged already, as when a key is pressed twice.
+        // Unlike `add`, `update-index` accepts a deletion that is already staged, as when a key is pressed
+        // twice.
         (Action::Stage, _) => {
             repo.git(["update-index", "--add", "--remove", "-z", "--stdin"]).input(bstr::join(b"\0", paths))
         }
-        // Unlike `restore --staged`, this works before the first commit.
+        // Unlike `restore --staged`, `reset` works before the first commit.
         (Action::Unstage, _) => repo.git(["reset", "--quiet"]).paths(paths),
         (Action::Discard, Section::Untracked) => repo.git(["clean", "-fdq", "--"]).args(paths),
         (Action::Discard, Section::Staged) if is_unborn => repo.git(["rm", "-fq"]).paths(paths),
@@ -92,16 +94,17 @@ async fn keep_copy(repo: &Repo, targets: &[&Target]) -> Result<String> {
     Ok(recovery)
 }
 
-/// Stages a file, or puts `contents` in the index in its name.
+/// Stages the file at `path`, or stages `contents` under that path.
 pub async fn add(repo: &Repo, path: &BString, contents: Option<BString>) -> Result<()> {
     let Some(contents) = contents else {
-        return repo.write(|| repo.git(["add"]).paths(&[path])).await.map(drop);
+        repo.write(|| repo.git(["add"]).paths(&[path])).await?;
+        return Ok(());
     };
     let listed = repo.git(["ls-files", "--stage", "--"]).args([path]).run().await?;
     let mode = listed.fields().next().unwrap_or(b"100644");
     let blob =
         repo.git(["hash-object", "-w", "--stdin", "--path"]).args([path]).input(contents).text().await?;
     repo.write(|| repo.git(["update-index", "--add", "--cacheinfo"]).args([mode, blob.as_bytes(), path]))
-        .await
-        .map(drop)
+        .await?;
+    Ok(())
 }

@@ -38,7 +38,7 @@ const READERS: &[&str] = &[
     "version",
     "whatchanged",
 ];
-/// With no more than these words, a command that could write only lists.
+/// Commands that can write, but that only list if all of their arguments are among the given words.
 const LISTERS: &[(&str, &[&str])] = &[
     ("branch", &["-a", "-r", "-v", "-vv", "-av", "-avv", "--all", "--list", "--show-current"]),
     ("config", &["-l", "--list"]),
@@ -100,7 +100,7 @@ impl Command {
     }
 
     pub async fn read(&self, repo: &Repo) -> Result<Ran> {
-        // With no terminal for its input, `shortlog` would read that instead of the history.
+        // Without a revision and without a terminal, `shortlog` reads standard input instead of the history.
         let needs_revision =
             self.meaning.iter().skip(1).all(|word| word.starts_with('-')) && self.name() == "shortlog";
         let output = repo.as_typed(&self.words).args(needs_revision.then_some("HEAD")).output().await?;
@@ -132,7 +132,8 @@ pub fn lines(output: &[u8]) -> Vec<BString> {
     lines
 }
 
-/// What is not known is left out, since completion has nowhere to show an error.
+/// The words that complete a command line. A list that git fails to give is empty, because completion has
+/// nowhere to show an error.
 pub async fn words(repo: &Repo, command: Option<String>) -> Words {
     let list = async |arguments: &[&str]| {
         let output = repo.git(arguments).text().await.unwrap_or_default();
@@ -144,7 +145,8 @@ pub async fn words(repo: &Repo, command: Option<String>) -> Words {
         list(&["for-each-ref", "--count=2000", "--sort=-creatordate", "--format=%(refname:short)"]),
         list(&["remote"]),
     );
-    // Only these take the flag for what it is. An alias or a script would simply run.
+    // Only these built-in commands understand `--git-completion-helper`. An alias or a script would really
+    // run.
     let flags = match command.filter(|command| builtins.contains(command)) {
         Some(command) => list(&[&command, "--git-completion-helper"]).await,
         None => Vec::new(),

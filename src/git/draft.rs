@@ -15,7 +15,7 @@ pub async fn message(repo: &Repo, agents: &Arc<Agents>) -> Result<String> {
     let diff =
         repo.git(["diff", "--cached", "--stat", "--patch", "--no-color", "--no-ext-diff"]).text().await?;
     ensure!(!diff.is_empty(), "nothing is staged");
-    // There is none before the first commit.
+    // `git log` fails before the first commit.
     let recent = repo
         .git(["log", "--no-merges", "--max-count=12", "--format=%B----"])
         .text()

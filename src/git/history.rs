@@ -15,7 +15,7 @@ use crate::{
 
 const WIDEST_AUTHOR: usize = 18;
 
-/// The commits of a command whose format is the full hash, a space and a label.
+/// Runs a git command that prints a full hash, a space and a label on each line, and parses the commits.
 pub async fn commits(call: Call) -> Result<Vec<Commit>> {
     let output = call.run().await?;
     let lines = output.lines().filter_map(|line| line.split_once_str(" "));
@@ -47,7 +47,8 @@ pub async fn blame(repo: &Repo, file: &BString, contents: Option<BString>) -> Re
     };
     let porcelain = call.args(["--"]).args([repo.relative(file)?]).run().await?;
 
-    // Each line of the file comes after a header that starts with its commit, described only the first time.
+    // Each line of the file follows a header that starts with the commit's hash. The author and the date
+    // appear only in a commit's first header.
     let mut commits: HashMap<&[u8], (String, String)> = HashMap::new();
     let (mut lines, mut current) = (Vec::new(), None);
     for line in porcelain.split_str("\n") {
@@ -74,7 +75,8 @@ fn day(seconds: &[u8]) -> Option<String> {
     Some(time.to_zoned_datetime(TimeZone::system()).date().to_string())
 }
 
-/// Each as it would be checked out. A file that a revision lacks is empty there.
+/// The file in each revision, as it would be checked out. The contents are empty if a revision lacks the
+/// file.
 pub async fn versions(repo: &Repo, file: &BString, mut revisions: Vec<String>) -> Result<Vec<Version>> {
     let path = repo.relative(file)?;
     if revisions.is_empty() {

@@ -1,4 +1,4 @@
-//! A git command that changes things, as a job: its progress, and its calls for an editor or a password.
+//! Runs a git command that writes as a job, and relays its progress and its prompts to the editor.
 
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc, time::Duration};
 
@@ -21,13 +21,13 @@ use crate::{
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
-/// They wait for the writes before them, but leave the worktree free while they talk to a remote.
+/// These commands wait for earlier writes, but do not block later writes while they talk to a remote.
 const REMOTE_ONLY: [&str; 3] = ["push", "fetch", "ls-remote"];
 
 pub struct Running {
     repo: Repo,
     editor: Option<Arc<Editor>>,
-    /// The editor's own name for the command.
+    /// The number that the editor gave to the command.
     key: u32,
 }
 
@@ -45,10 +45,11 @@ impl Git {
         let settings =
             Config::load(&repo.env, None).map_or_else(|_| config::Jobs::default(), |config| config.jobs);
         let words: Vec<String> = command.words.iter().map(quote).collect();
-        // The advice would fill the statusline for as long as a message is being written.
+        // Git's "waiting for your editor" advice would fill the statusline while the user writes a message.
         let line = format!("GPG_TTY=$(tty) exec git -c advice.waitingForEditor=false {}", words.join(" "));
         let record = Record::new(line, repo.top.clone(), &settings);
-        // Git leaves gc, credential caches and gpg-agent running on purpose.
+        // Leftover processes are spared, because git leaves gc, credential caches and gpg-agent running on
+        // purpose.
         let record = Record {
             name: format!("git-{}", command.name()),
             title: Some(format!("git {}", words.join(" "))),
@@ -65,16 +66,16 @@ impl Git {
         for name in ["GIT_ASKPASS", "SSH_ASKPASS"] {
             env.set(name, &askpass.to_string_lossy());
         }
-        [("SSH_ASKPASS_REQUIRE", "force"), ("GIT_PAGER", "cat"), ("TERM", "xterm-256color")]
-            .iter()
-            .for_each(|(name, value)| env.set(name, value));
+        env.set("SSH_ASKPASS_REQUIRE", "force");
+        env.set("GIT_PAGER", "cat");
+        env.set("TERM", "xterm-256color");
 
         let (id, running) = (record.id.clone(), Arc::new(Running { repo, editor, key }));
         self.running.lock().insert(id.clone(), running.clone());
         let job = self.jobs.start(record, &env);
         let exit = tokio::select! {
             exit = job.ended() => exit,
-            () = running.narrate(&job) => job.ended().await,
+            () = running.report_progress(&job) => job.ended().await,
         };
         self.running.lock().remove(&id);
         if exit.succeeded() && command.name() == "commit" {
@@ -95,7 +96,8 @@ impl Git {
         })
     }
 
-    /// Git and ssh run their askpass program without a shell, so it has to be a file.
+    /// Writes the askpass script and returns its path. Git and ssh run that program without a shell, so it
+    /// cannot be a command line with arguments.
     fn askpass(&self) -> Result<PathBuf> {
         let path = self.state.root().join("askpass");
         let script = format!(
@@ -136,8 +138,9 @@ impl Git {
 }
 
 impl Running {
-    /// Tells the editor the last line of output as it changes, and when the job wants its terminal.
-    async fn narrate(&self, job: &Job) {
+    /// Sends the editor the job's latest line of output, and tells the editor when the job waits for terminal
+    /// input.
+    async fn report_progress(&self, job: &Job) {
         let Some(editor) = &self.editor else { return };
         let mut written = 0;
         loop {
@@ -156,7 +159,7 @@ impl Running {
     }
 }
 
-/// Bash's quoting, which can spell any bytes.
+/// Quotes a word for bash, using `$'…'` for bytes that are not UTF-8.
 fn quote(word: &BString) -> String {
     match word.to_str().ok().and_then(|word| shlex::try_quote(word).ok()) {
         Some(quoted) => quoted.into_owned(),
@@ -164,7 +167,7 @@ fn quote(word: &BString) -> String {
     }
 }
 
-/// The meters that git draws on a terminal, which say nothing once they are full.
+/// True for the final line of one of git's progress meters, which is not worth showing.
 fn is_progress(line: &[u8]) -> bool {
     let line = line.strip_prefix(b"remote: ").unwrap_or(line).trim_end();
     line.ends_with(b", done.")

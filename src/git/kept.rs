@@ -1,4 +1,4 @@
-//! Keeping the message of a commit that failed, for the next.
+//! Keeps the message of a failed commit, so that the next commit can offer it again.
 
 use std::{
     fs,
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Repo;
 use crate::storage::{load_json, save_json};
 
-/// A message that was written, and the text that git had proposed in its place.
+/// The message that the user wrote, and the text that git had proposed for that commit.
 #[derive(Serialize, Deserialize)]
 pub struct Kept {
     proposed: BString,
@@ -20,7 +20,8 @@ pub struct Kept {
 }
 
 impl Kept {
-    /// Also returns the file's text with the kept message in it, if git proposes the same as it did then.
+    /// Starts a record for the commit whose message is in `file`. If a message was kept for the same proposed
+    /// text, also returns the file's contents with that message in place.
     pub fn offer(repo: &Repo, file: &Path) -> Result<(Self, Option<BString>)> {
         let contents = fs::read(file)?;
         let (proposed, comments) = split(&contents);
@@ -29,7 +30,8 @@ impl Kept {
         Ok((Self { proposed: proposed.into(), written: BString::default() }, offered))
     }
 
-    /// The earlier message is given up only by a user who `closed` the file without it.
+    /// Stores the message that the user wrote. If the user wrote none, the earlier message is forgotten, but
+    /// only if the user `closed` the file normally.
     pub fn keep(self, repo: &Repo, file: &Path, closed: bool) -> Result<()> {
         let contents = fs::read(file)?;
         let written = split(&contents).0;
@@ -42,7 +44,7 @@ impl Kept {
     }
 
     pub fn forget(repo: &Repo) {
-        // Usually there is none.
+        // The file usually does not exist.
         let _ = fs::remove_file(Self::path(repo));
     }
 
@@ -51,7 +53,7 @@ impl Kept {
     }
 }
 
-/// The message, and git's comments below it.
+/// Splits a commit message file into the message and git's comments below it.
 fn split(contents: &[u8]) -> (&[u8], &[u8]) {
     let comments = if contents.starts_with(b"#") { Some(0) } else { contents.find("\n#").map(|at| at + 1) };
     let (message, comments) = contents.split_at(comments.unwrap_or(contents.len()));

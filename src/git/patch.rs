@@ -1,4 +1,4 @@
-//! A patch that makes, or takes back, only the chosen lines of a diff.
+//! Builds a patch that applies or reverses only the selected lines of a diff.
 
 use anyhow::{Context, Result, ensure};
 use bstr::{BString, ByteSlice, ByteVec};
@@ -12,7 +12,7 @@ pub enum Direction {
     Backward,
 }
 
-/// One hunk, as the lines that are there now and the lines that should be. Each keeps its own ending.
+/// One hunk, as the lines before and after the patch. Each line includes its own line ending.
 #[derive(Default)]
 struct Hunk {
     start: usize,
@@ -20,7 +20,8 @@ struct Hunk {
     to: Vec<BString>,
 }
 
-/// Whether every changed line of a file that is added or removed is chosen, which no patch of lines can say.
+/// True if the selection covers all of an added or deleted file. Such a change is made to the whole file,
+/// because a patch of lines would leave an empty file behind.
 pub fn is_whole_file(lines: &Lines) -> bool {
     let chosen = |number: usize| (lines.first..=lines.last).contains(&number);
     let all = lines
@@ -69,7 +70,7 @@ pub fn build(path: &[u8], lines: &Lines, direction: Direction) -> Result<BString
     Ok(patch)
 }
 
-/// `None` for a diff of a conflict.
+/// Returns `None` for the combined diff of a conflict, which cannot be applied.
 fn hunks(lines: &Lines, direction: Direction) -> Option<Vec<Hunk>> {
     let (present, side) = if direction == Direction::Forward { (b'-', 1) } else { (b'+', 2) };
     let all = &lines.diff.hunks;
@@ -91,7 +92,7 @@ fn hunks(lines: &Lines, direction: Direction) -> Option<Vec<Hunk>> {
         let (hunk, is_there) = (hunks.last_mut()?, sign == b' ' || sign == present);
         let changes = sign != b' ' && (lines.first..=lines.last).contains(&(index + 1));
         if is_there != changes {
-            // What was the last line needs an ending, now that another follows it.
+            // The previous line had no line ending, and needs one now that another line follows it.
             if let Some(last) = hunk.to.last_mut().filter(|last| !last.ends_with(b"\n")) {
                 last.push_str(if text.ends_with(b"\r\n") { "\r\n" } else { "\n" });
             }
@@ -102,7 +103,7 @@ fn hunks(lines: &Lines, direction: Direction) -> Option<Vec<Hunk>> {
     Some(hunks)
 }
 
-/// Git's C-style quoting, which can spell any path.
+/// Quotes a path in git's C style, which can represent any bytes.
 fn quote(prefix: &[u8], path: &[u8]) -> String {
     let spell = |&byte: &u8| match byte {
         b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),

@@ -1,4 +1,4 @@
-//! A job's state in words, the same for results, notices and people.
+//! Describes a job's state in words. Tool results, notices and people all get the same text.
 
 use bytesize::ByteSize;
 
@@ -69,12 +69,13 @@ impl Excerpt {
     }
 }
 
-/// Name, id, state and duration on the first line, then the log's path and any remarks.
+/// The job's name, id, state and duration on the first line, then the log's path and any warnings.
 pub fn status(job: &Job) -> String {
     describe(job, job.exit().as_ref())
 }
 
-/// The status of a job whose ending, should it come this instant, is for a notice to tell.
+/// Describes the job as running, even if it has just ended. The ending reaches the model in a notice, and
+/// must not be reported twice.
 pub fn running(job: &Job) -> String {
     describe(job, None)
 }

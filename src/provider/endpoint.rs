@@ -1,4 +1,4 @@
-//! From `provider/model` and an environment to somewhere a request can go.
+//! Resolves `provider/model` and an environment to the address and the credentials for a request.
 
 use std::{path::Path, process::Stdio, sync::Arc, time::Duration};
 
@@ -26,7 +26,7 @@ const KEY_COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Model {
     /// `provider/model`.
     pub name: String,
-    /// What the provider calls it.
+    /// The model's name in the provider's API.
     pub id: String,
     pub provider: Provider,
     pub(super) facts: Option<&'static Facts>,
@@ -39,9 +39,9 @@ pub struct Endpoint {
     pub(super) idle_timeout: Duration,
 }
 
-/// A client's environment variables, with the settings and the providers that they lead to.
+/// A client's environment variables, with the settings and the providers that were loaded using them.
 ///
-/// The variables hold secrets, so this is never written to disk.
+/// The variables hold secrets, so an `AgentEnv` is never written to disk.
 pub struct AgentEnv {
     pub variables: Environment,
     pub config: Config,
@@ -55,7 +55,7 @@ impl AgentEnv {
         Ok(Self { providers: Providers::load(&config)?, config, variables })
     }
 
-    /// Takes in the project's settings if the user has trusted the project, or `trust_once` says to.
+    /// Includes the project's own settings if the user has trusted the project, or if `trust_once` is true.
     pub fn for_project(variables: Environment, project: &Path, trust_once: bool) -> Result<Arc<Self>> {
         let is_trusted = trust_once || trust::is_trusted(&StateDir::locate(&variables)?, project)?;
         Self::load(variables, is_trusted.then_some(project)).map(Arc::new)
@@ -69,13 +69,14 @@ impl AgentEnv {
         Ok(Model::new(provider, id))
     }
 
-    /// The model, unless it is plain already that no request to it could be authorised.
+    /// Like [`Self::model`], but fails if the model's provider needs credentials and has none.
     pub fn usable_model(&self, name: &str) -> Result<Model> {
         let model = self.model(name)?;
         model.check_key(&self.variables).map(|()| model)
     }
 
-    /// The configured model, else the one last picked, else that of the first provider with a key.
+    /// The configured model, or else the model last picked, or else the default of the first provider with a
+    /// key.
     pub fn default_model(&self) -> Result<String> {
         if let Some(model) = &self.config.model {
             return Ok(model.clone());
@@ -105,7 +106,7 @@ impl Model {
         Self { name, id: id.to_owned(), provider: provider.clone(), facts: catalog::facts(id) }
     }
 
-    /// Fails if it is plain already that no request could be authorised.
+    /// Fails if the provider needs credentials and has none. Whether they are valid is not checked.
     pub fn check_key(&self, env: &Environment) -> Result<()> {
         let Provider { name, access, api_key_command, api_key_env, stored_key, .. } = &self.provider;
         let needs_key = matches!(access, Access::Key | Access::SignIn);
@@ -125,7 +126,7 @@ impl Model {
         self.provider.access == Access::Managed && self.id.to_lowercase().ends_with(".gguf")
     }
 
-    /// `None` where tokens are not paid for one by one.
+    /// Prices per token, or `None` for a plan or a local model, where tokens cost nothing extra.
     pub(super) fn prices(&self) -> Option<&'static Prices> {
         let is_prepaid = matches!(self.provider.access, Access::SignIn | Access::Managed);
         self.facts.filter(|_| !is_prepaid).map(|facts| &facts.cost)
@@ -135,7 +136,8 @@ impl Model {
         self.provider.context_window.or(self.facts.map(|facts| facts.context))
     }
 
-    /// The chosen level, else medium for a model known to think. Other models are told nothing.
+    /// The thinking level to request. A model known to think defaults to medium, and a model known not to
+    /// gets no level. An unknown model gets only a level that the user chose.
     pub fn thinking(&self, chosen: Option<Thinking>) -> Option<Thinking> {
         match self.facts {
             Some(facts) => facts.reasoning.then_some(chosen.unwrap_or(Thinking::Medium)),
@@ -143,12 +145,12 @@ impl Model {
         }
     }
 
-    /// The output limit, if there is a reason to name one.
+    /// The output limit from the settings or the catalog, if either has one.
     pub(super) fn max_output(&self) -> Option<u64> {
         self.provider.max_output.or(self.facts.map(|facts| facts.output.min(LARGEST_DEFAULT_OUTPUT)))
     }
 
-    /// The output limit for an API that insists on one.
+    /// The output limit for an API that requires one in every request.
     pub(super) fn required_max_output(&self) -> u64 {
         let half_the_window = self.context_window().map_or(u64::MAX, |window| window / 2);
         self.max_output().unwrap_or(DEFAULT_OUTPUT.min(half_the_window))
@@ -156,7 +158,8 @@ impl Model {
 }
 
 impl Endpoint {
-    /// `rejected` is a token that the provider has just turned down.
+    /// Gets the model's credentials. `rejected` is an access token that the provider has just refused, and
+    /// that must therefore be refreshed.
     pub async fn open(model: Model, env: &AgentEnv, rejected: Option<&str>) -> Result<Self> {
         let AgentEnv { variables: env, config, .. } = env;
         model.check_key(env)?;

@@ -105,7 +105,10 @@ pub async fn run(options: Options) -> Result<ExitCode> {
     }
     let mut report = Report::new(options.json);
     let result = drive(options, prompt, piped, &mut report).await;
-    result.inspect_err(|error| report.failed(&format!("{error:#}")))
+    if let Err(error) = &result {
+        report.failed(&format!("{error:#}"));
+    }
+    result
 }
 
 async fn drive(
@@ -114,7 +117,7 @@ async fn drive(
     piped: Option<Vec<u8>>,
     report: &mut Report,
 ) -> Result<ExitCode> {
-    // Caught from before the agent exists, so that no interrupt can orphan it.
+    // Signals are caught before the agent exists, so that an interrupt cannot leave the agent running.
     let signals =
         [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?];
     let detach = options.detach;
@@ -151,14 +154,14 @@ async fn drive(
     };
     tokio::select! {
         ended = followed => match ended {
-            // As in `rouse run --json | head`, where leaving is the reader's way to interrupt.
+            // A closed pipe, as in `rouse run --json | head`, counts as an interrupt.
             Err(error) if is_broken_pipe(&error) => {}
             ended => return run.report.ended(&ended?),
         },
         () = interrupts.next() => {}
     }
-    // A second interrupt leaves the killing to the host.
-    // On a new connection, since the host may have died meanwhile.
+    // The kill uses a new connection, because the host may have died meanwhile. After a second interrupt, the
+    // run exits without waiting for the host to finish the kill.
     let kill = async {
         launch::connect(ClientKind::Script).await?.call(Kill { target: run.agent.to_string() }).await
     };
@@ -172,7 +175,7 @@ async fn drive(
     Ok(INTERRUPTED.into())
 }
 
-/// Sends the prompt, and returns the host's answer with the last entry that is not this run's.
+/// Sends the prompt. Returns the host's reply, and the last journal entry from before this run.
 async fn begin(
     connection: &Connection,
     options: Options,
@@ -182,7 +185,7 @@ async fn begin(
     check_message_size(piped.as_ref().map_or(0, Vec::len))?;
     let origin = Origin::current()?;
     let mut target = options.resume;
-    // With no prompt, a run takes over whatever the agent is doing or has done.
+    // Without a prompt, the run follows the agent's current or last task and prints it from the start.
     let mut follows = false;
     if options.latest {
         let saved = connection.call(ListSaved { cwd: origin.cwd.clone(), limit: Some(1) }).await?;
@@ -225,7 +228,7 @@ fn terminal() -> Option<File> {
     is_attended().then(|| File::open("/dev/tty").ok()).flatten()
 }
 
-/// A job has a terminal too, but the one who types at it is an agent.
+/// True if a person is at the terminal. An agent's job has a terminal too, but only the agent types into it.
 fn is_attended() -> bool {
     io::stderr().is_terminal() && std::env::var_os(AGENT_VARIABLE).is_none()
 }
@@ -251,7 +254,7 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Returns the agent's row once it is over, riding out any number of host restarts.
+    /// Returns the agent's row once the agent has finished, reconnecting whenever the host restarts.
     async fn follow(&mut self) -> Result<Row> {
         loop {
             match self.follow_one_host().await {
@@ -290,7 +293,8 @@ impl Run<'_> {
         }
     }
 
-    /// A plan's window may be hours from its reset, which no script wants to sit through.
+    /// Fails the agent if it or a child has hit a plan's usage limit. The reset may be hours away, and a
+    /// script should not hang until then.
     async fn refuse_to_sleep(&self, event: &Event) -> Result<()> {
         let family =
             rows(event).iter().filter(|row| row.id == self.agent || row.owner.as_ref() == Some(&self.agent));
@@ -309,7 +313,8 @@ impl Run<'_> {
             self.report.question(asker, question);
             self.read_line(terminal);
         } else if let Topic::Approval { action, reason, .. } = &question.topic {
-            // Any other question was asked only because another client is there to answer it.
+            // Only approvals are declined. Other questions are asked only if another client is there to
+            // answer them.
             self.report.denied(asker, action, reason)?;
             let answer = Answer::Decline { reason: Some(UNATTENDED.into()) };
             let request = AnswerQuestion { agent: asker.id.clone(), question: question.id, answer };
@@ -325,7 +330,7 @@ impl Run<'_> {
         match self.connection.call(request).await {
             // Another client answered first.
             Err(error) if ErrorCode::of(&error) == ErrorCode::NotFound => Ok(()),
-            // This process belongs to an agent's job, so the one who typed is no person.
+            // The host has identified this process as part of an agent's job, which may only decline.
             Err(error) if ErrorCode::of(&error) == ErrorCode::Refused => {
                 print_stderr(&format!("rouse: {error}"));
                 self.connection.call(decline).await
@@ -336,7 +341,7 @@ impl Run<'_> {
 
     fn read_line(&mut self, terminal: File) {
         if !std::mem::replace(&mut self.reading, true) {
-            // What was typed before the question appeared is not an answer to it.
+            // Discard what was typed before the question appeared, so that it is not taken for the answer.
             let _ = rustix::termios::tcflush(&terminal, rustix::termios::QueueSelector::IFlush);
             let typed = self.typed.clone();
             std::thread::spawn(move || {

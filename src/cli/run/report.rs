@@ -30,8 +30,9 @@ pub struct Report {
     retry: Option<Retry>,
     loading: Option<String>,
     answer: String,
-    /// In a log, text is progress only if more follows; otherwise it is the answer, which goes elsewhere.
-    held: Vec<String>,
+    /// The model's latest text, held back when standard error is not a terminal. If more steps follow, the
+    /// text is printed as progress. Otherwise it is the answer, which goes to standard output only.
+    pending_text: Vec<String>,
 }
 
 impl Report {
@@ -44,16 +45,17 @@ impl Report {
             retry: None,
             loading: None,
             answer: String::new(),
-            held: Vec::new(),
+            pending_text: Vec::new(),
         }
     }
 
-    /// `said` is a slash command's answer, which stands unless the model gives another.
-    pub fn started(&mut self, agent: &Id, said: Option<String>, detached: bool) -> io::Result<()> {
-        if let Some(said) = said.as_ref().filter(|_| !self.json && io::stderr().is_terminal()) {
-            print_stderr(said);
+    /// `command_output` is what a slash command answered. It is the run's answer unless the model replies.
+    pub fn started(&mut self, agent: &Id, command_output: Option<String>, detached: bool) -> io::Result<()> {
+        if let Some(text) = command_output.as_ref().filter(|_| !self.json && io::stderr().is_terminal()) {
+            print_stderr(text);
         }
-        (self.agent, self.answer) = (Some(agent.clone()), said.unwrap_or_default());
+        self.agent = Some(agent.clone());
+        self.answer = command_output.unwrap_or_default();
         match (self.json, detached) {
             (true, _) => json::print(&RunEvent::Start { id: agent }),
             (false, true) => output(agent.as_str()),
@@ -61,12 +63,12 @@ impl Report {
         }
     }
 
-    /// Leaves out what happened up to the entry `since`, which was before this run.
+    /// Skips the entries up to `since`, which are from before this run.
     pub fn follow_from(&mut self, since: Option<EntryId>) {
         self.timeline = Timeline::after(since);
     }
 
-    /// `row` is the agent's own, if the event carries it.
+    /// `row` is the row of the run's agent, if the event carries that row.
     pub fn event(&mut self, event: &Event, row: Option<&Row>) -> Result<()> {
         for steps in self.timeline.advance(event) {
             self.steps(&steps)?;
@@ -86,7 +88,9 @@ impl Report {
         }
         if let Some(agent) = row.and_then(Row::agent).filter(|agent| agent.progress != self.loading) {
             self.loading = agent.progress.clone();
-            progress(&Vec::from_iter(self.loading.as_ref().map(|line| self.printer.note(line))));
+            if let Some(line) = &self.loading {
+                progress(&[self.printer.note(line)]);
+            }
         }
         if let Some(agent) = row.and_then(Row::agent).filter(|agent| agent.retry != self.retry) {
             self.retry = agent.retry.clone();
@@ -118,18 +122,18 @@ impl Report {
             return Ok(());
         }
         let lines = self.printer.steps(steps);
-        // The user knows their own prompt, and a failure is told at the end.
+        // The user's own prompt is not repeated, and an error is printed when the run ends.
         if matches!(steps, [Step::Message { .. } | Step::Error(_)]) {
             return Ok(());
         }
         let may_be_answer = !texts.is_empty() && !steps.iter().any(|step| matches!(step, Step::Call(_)));
         if !lines.is_empty() {
-            progress(&std::mem::take(&mut self.held));
+            progress(&std::mem::take(&mut self.pending_text));
         }
         if may_be_answer && !io::stderr().is_terminal() {
-            self.held = lines
+            self.pending_text = lines;
         } else {
-            progress(&lines)
+            progress(&lines);
         }
         Ok(())
     }
@@ -164,8 +168,8 @@ impl Report {
         }
         match (io::stdout().is_terminal(), io::stderr().is_terminal()) {
             _ if self.json || self.answer.is_empty() => {}
-            _ if !done => progress(&self.held),
-            // It is on the screen already.
+            _ if !done => progress(&self.pending_text),
+            // The answer was already streamed to the same terminal.
             (true, true) => {}
             (true, false) => output(&text::sanitize_for_terminal(self.answer.trim_end()))?,
             (false, _) => output(self.answer.trim_end())?,
@@ -183,7 +187,7 @@ impl Report {
     }
 }
 
-/// The lines are painted already, so they are not sanitised again. Standard error is allowed to be gone.
+/// Writes lines that the [`Printer`] has already sanitised and styled. A failed write is ignored.
 fn progress(lines: &[String]) {
     for line in lines {
         let _ = writeln!(io::stderr(), "{line}");
