@@ -1,9 +1,9 @@
 //! Running the tool calls of one reply.
 //!
-//! Each call goes through the same steps: find its tool, normalise its arguments, let extensions rewrite them,
-//! plan it, wait for the earlier calls that conflict with it, run the hooks (approval among them), and run it.
-//! A call is also planned before the reply is journalled, so that the journal can hold its kind and title. That
-//! first plan stands unless it failed or an extension rewrote the arguments.
+//! Each call goes through the same steps: find its tool, normalise its arguments, let extensions rewrite
+//! them, plan it, wait for the earlier calls that conflict with it, run the hooks (approval among them), and
+//! run it. A call is also planned before the reply is journalled, so that the journal can hold its kind and
+//! title. That first plan stands unless it failed or an extension rewrote the arguments.
 
 use std::{mem, sync::Arc};
 
@@ -192,7 +192,8 @@ impl Prepared {
         for hook in hooks {
             hook.rewrite_call(self.tool.as_ref(), &mut arguments, call).await?;
         }
-        // A failed plan is made again, since the call may name work that an earlier call has only now started.
+        // A failed plan is made again, since the call may name work that an earlier call has only now
+        // started.
         if arguments != self.arguments || self.error.is_some() {
             let (tool, agent) = (self.tool, agent.clone());
             self = spawn_blocking(move || Self::new(tool, arguments, &agent)).await?;

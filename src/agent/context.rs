@@ -138,7 +138,8 @@ impl Context {
         })
     }
 
-    /// The conversation for `model`. Every call has a result and no text is blank, whatever the journal holds.
+    /// The conversation for `model`. Every call has a result and no text is blank, whatever the journal
+    /// holds.
     pub fn exchanges(&self, model: &str) -> Vec<Exchange<'_>> {
         let mut exchanges = Vec::new();
         if let Some(Body::Compacted { summary, .. }) = self.compacted.as_ref().map(|entry| &entry.body) {

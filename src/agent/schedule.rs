@@ -18,7 +18,8 @@ enum Use {
     /// Symlinks in these paths are resolved, so that two names for one file conflict.
     Read(PathBuf),
     Write(PathBuf),
-    /// Children and background commands may read and write anything, but they are meant to run beside each other.
+    /// Children and background commands may read and write anything, but they are meant to run beside each
+    /// other.
     Background,
     Everything,
 }

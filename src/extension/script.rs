@@ -137,7 +137,8 @@ impl Script {
         self.call_as(None, callback, agent, argument)
     }
 
-    /// Like [`Self::call`], on behalf of a piece of background work, which then owns the function's questions.
+    /// Like [`Self::call`], on behalf of a piece of background work, which then owns the function's
+    /// questions.
     pub fn call_as(
         self: &Arc<Self>,
         work: Option<Id>,

@@ -1,8 +1,8 @@
 //! What a client and a host of different versions can still say to each other.
 //!
 //! An upgrade needs a new client to ask an old host for its `status` and to `shutdown`, and an old client to
-//! learn why its `hello` is refused. So these types only ever gain optional fields, and until `hello` succeeds,
-//! replies are not packed and errors are plain text.
+//! learn why its `hello` is refused. So these types only ever gain optional fields, and until `hello`
+//! succeeds, replies are not packed and errors are plain text.
 
 use std::{path::PathBuf, sync::LazyLock};
 

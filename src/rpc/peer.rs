@@ -55,7 +55,8 @@ impl Peer {
         method: &'static str,
         arguments: Vec<Value>,
     ) -> Result<Result<Value, Value>, Disconnected> {
-        // The call gets a task of its own, because nvim-rs closes the connection if a call is dropped halfway.
+        // The call gets a task of its own, because nvim-rs closes the connection if a call is dropped
+        // halfway.
         let neovim = self.neovim.clone();
         let call = tokio::spawn(async move { neovim.call(method, arguments).await });
         tokio::select! {

@@ -53,7 +53,8 @@ macro_rules! requests {
             }
         )*
 
-        /// Decodes a request, has `handler` carry it out if `admit` allows its callers, and encodes the reply.
+        /// Decodes a request, has `handler` carry it out if `admit` allows its callers, and encodes the
+        /// reply.
         pub async fn dispatch<H: $(Handle<$name> +)* Sync>(
             handler: &H,
             method: &str,

@@ -230,8 +230,8 @@ local function pop_stash(view, row)
   )
 end
 
---- Each entry has the action's name in `vim.g.rouse.keys`, its description, its function, and whether the action
---- also works on a Visual selection.
+--- Each entry has the action's name in `vim.g.rouse.keys`, its description, its function, and whether the
+--- action also works on a Visual selection.
 ---@type [string, string, rouse.Act, boolean?][]
 local ACTIONS = {
   { "git_stage", "Stage", changing("stage"), true },

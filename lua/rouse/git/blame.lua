@@ -20,8 +20,8 @@ local function close(labels)
   end
 end
 
---- Restores the file window's options. If the buffer has left the window, Neovim has stored the changed options with
---- the buffer, so they are restored when the buffer is next shown.
+--- Restores the file window's options. If the buffer has left the window, Neovim has stored the changed
+--- options with the buffer, so they are restored when the buffer is next shown.
 ---@param win integer
 ---@param buf integer
 ---@param options table<string, any>
@@ -41,7 +41,8 @@ local function restore(win, buf, options)
   end
 end
 
---- Keeps two windows on the same top line. With 'scrollbind' alone, they drift apart on a resize or a mouse scroll.
+--- Keeps two windows on the same top line. With 'scrollbind' alone, they drift apart on a resize or a mouse
+--- scroll.
 ---@param labels integer
 ---@param source integer
 local function sync_scrolling(labels, source)

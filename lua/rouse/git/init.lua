@@ -10,7 +10,8 @@ local versions = require("rouse.git.versions")
 
 local M = {}
 
---- These options change the format or length of `git log`, so its output is shown as printed and not as a paged list.
+--- These options change the format or length of `git log`, so its output is shown as printed and not as a
+--- paged list.
 local CUSTOM_LOG_OPTIONS = {
   "^%-[pnuL%d]",
   "^%-%-patch",

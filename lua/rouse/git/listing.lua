@@ -149,8 +149,8 @@ function M.line_in_file(row)
   return math.floor(line)
 end
 
---- The files or parts of diffs that a range of lines selects. Without `last`, a line of a diff selects its whole
---- hunk.
+--- The files or parts of diffs that a range of lines selects. Without `last`, a line of a diff selects its
+--- whole hunk.
 ---@param rows rouse.GitRow[]
 ---@param first integer
 ---@param last? integer

@@ -15,7 +15,8 @@ local function is_awaited(key)
   return run.running[key] ~= nil and run.running[key].is_awaited()
 end
 
---- Counts the user as waiting for the command again, because typing an answer to git is not moving on to other work.
+--- Counts the user as waiting for the command again, because typing an answer to git is not moving on to
+--- other work.
 ---@param key integer
 local function await_again(key)
   vim.schedule(function()

@@ -1,4 +1,5 @@
---- Runs any git command without blocking, shows its progress in the statusline, and shows its output at the end.
+--- Runs any git command without blocking, shows its progress in the statusline, and shows its output at the
+--- end.
 local attention = require("rouse.ui.attention")
 local chats = require("rouse.chat")
 local format = require("rouse.ui.format")
@@ -88,8 +89,8 @@ local function present(line, result, command)
     end
   end
 
-  -- Choose between a message and a buffer. A read-only command is run for its output, so more than one line gets a
-  -- buffer. A failed job always gets a buffer, which has the key that sends the failure to the agent.
+  -- Choose between a message and a buffer. A read-only command is run for its output, so more than one line
+  -- gets a buffer. A failed job always gets a buffer, which has the key that sends the failure to the agent.
   local longest = result.job and (failed and 0 or MESSAGE_LINES) or 1
   if #result.lines == 0 then
     return (failed and notify.warn or notify.info)(name .. (failed and " failed" or ": done"))

@@ -15,7 +15,7 @@ local M = {}
 ---@class rouse.StatusView
 ---@field buf integer
 ---@field place rouse.Place Its `dir` is the top of the worktree.
----@field rows rouse.GitRow[] The rows as drawn. Keys act on these rows, even if the repository has changed since.
+---@field rows rouse.GitRow[] The rows as drawn. Keys act on these, even if the repository has changed.
 ---@field lines string[]
 ---@field status table The host's status, as last drawn.
 ---@field expanded table<string, { section: string, path: string }> The files to show diffs of, by `file_key`.
@@ -26,7 +26,8 @@ local M = {}
 ---@type table<string, rouse.StatusView>
 local views = {}
 
---- Rewrites the buffer from the first line that differs, so that marks and the scroll position above that line stay.
+--- Rewrites the buffer from the first line that differs, so that marks and the scroll position above that
+--- line stay.
 ---@param view rouse.StatusView
 ---@param status table
 local function draw(view, status)
@@ -121,8 +122,8 @@ end
 local function create(top)
   local place = { dir = top }
   local view = { buf = output.buffer("git status", place), place = place, rows = {}, lines = {}, expanded = {} }
-  -- Both kinds of read share one queue. If they overlapped, an old diff could replace a newer one, and a status
-  -- that was requested before a file was expanded could remove that file's diff.
+  -- Both kinds of read share one queue. If they overlapped, an old diff could replace a newer one, and a
+  -- status that was requested before a file was expanded could remove that file's diff.
   local is_status_outdated = false
   view.update_diffs = refresh.coalesce(function(done)
     local read = is_status_outdated and read_status or read_diffs

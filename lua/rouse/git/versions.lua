@@ -1,4 +1,5 @@
---- `:AgentGit diffsplit`, `read` and `write`, which move text between a buffer and the file's versions in git.
+--- `:AgentGit diffsplit`, `read` and `write`, which move text between a buffer and the file's versions in
+--- git.
 local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
 local output = require("rouse.git.output")
@@ -40,8 +41,8 @@ local function version_buffer(place, version, source)
   return buf
 end
 
---- Compares the buffer with one revision, or two revisions with each other. With no revision, compares the buffer
---- with the index, or with both sides of a conflict.
+--- Compares the buffer with one revision, or two revisions with each other. With no revision, compares the
+--- buffer with the index, or with both sides of a conflict.
 ---@param place rouse.Place
 ---@param revisions string[]
 ---@param vertical boolean

@@ -140,7 +140,7 @@ function renderers.work(block, style)
   local glyph, group = format.glyph(outcome and (outcome.succeeded and "done" or "failed") or "working")
   local rendered = { lines.of({ glyph .. " ", group }, { "!" .. item.work.title, "RouseUser" }) }
   if details and (details.error or details.truncated) then
-    table.insert(rendered, lines.of({ "  " .. (details.error or "All of it is in " .. details.log), "RouseDim" }))
+    table.insert(rendered, lines.of({ "  " .. (details.error or ("All of it is in " .. details.log)), "RouseDim" }))
   end
   local output = lines.quoted(lines.split(details and details.output or ""))
   return vim.list_extend(rendered, abridged(output, OPEN_SHARED_LINES, style))

@@ -82,7 +82,8 @@ impl Builtin for Send {
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         match Target::find(&self.id, call, services)?.subject {
-            // The name meant a child when the call was planned, so typing into this job has not been approved.
+            // The name meant a child when the call was planned, so typing into this job has not been
+            // approved.
             Subject::Job(_) if call.plan.kind == ToolKind::Delegate => {
                 bail!("Not sent: `{}` has come to name a job. Give an id instead.", self.id)
             }
