@@ -35,3 +35,4 @@ mod usage;
 mod waking;
 mod watching;
 mod workers;
+mod worktrees;
