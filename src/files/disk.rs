@@ -1,15 +1,22 @@
 //! Loading and saving a file so that nothing but its content changes.
 
 use std::{
+    collections::BTreeMap,
     fs,
-    fs::{File, OpenOptions},
+    fs::{File, Metadata, OpenOptions},
     io,
     io::{Read, Write},
-    os::unix::fs::{FileExt, MetadataExt},
+    os::unix::fs::{FileExt, MetadataExt, fchown},
     path::Path,
+    process::Command,
 };
 
 use anyhow::{Context, Result, ensure};
+use ignore::gitignore::Gitignore;
+use rustix::{
+    fs::{XattrFlags, fgetxattr, fgetxattr_query, flistxattr, flistxattr_query, fremovexattr, fsetxattr},
+    io::Errno,
+};
 use tempfile::NamedTempFile;
 
 use crate::config::paths;
@@ -46,25 +53,53 @@ pub fn remove(path: &Path) -> Result<()> {
     fs::remove_file(path).with_context(|| format!("Cannot delete {}", path.display()))
 }
 
-/// Writes through symlinks, and keeps the mode, the owner and any hard links.
+/// Writes through symlinks, and keeps the mode, the owner, extended attributes and hard links.
+///
+/// An ignored file with several hard links gets a copy of its own instead, because pnpm and uv link such files
+/// to a store that other projects share.
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    replace(&paths::resolve(path), bytes).with_context(|| format!("Cannot write {}", path.display()))
+    let real = paths::resolve(path);
+    let saved = match OpenOptions::new().write(true).open(&real) {
+        Ok(file) => replace(&real, file, bytes),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => create(&real, bytes),
+        Err(error) => Err(error),
+    };
+    saved.with_context(|| format!("Cannot write {}", path.display()))
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// A failure leaves no part of the file, and none of the directories that were made for it.
+fn create(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let dir = path.parent().unwrap_or(path);
-    let mut file = match OpenOptions::new().write(true).open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return fs::create_dir_all(dir).and_then(|()| fs::write(path, bytes));
+    let missing: Vec<&Path> = dir.ancestors().take_while(|dir| !dir.exists()).collect();
+    let created = fs::create_dir_all(dir).and_then(|()| File::create_new(path)).and_then(|mut file| {
+        let written = file.write_all(bytes);
+        if written.is_err() {
+            let _ = fs::remove_file(path);
         }
-        opened => opened?,
-    };
-    let old = file.metadata()?;
-    let same_owner = |new: &NamedTempFile| {
-        new.as_file().metadata().is_ok_and(|new| (new.uid(), new.gid()) == (old.uid(), old.gid()))
-    };
+        written
+    });
+    if created.is_err() {
+        for dir in missing {
+            let _ = fs::remove_dir(dir);
+        }
+    }
+    created
+}
+
+fn replace(path: &Path, mut file: File, bytes: &[u8]) -> io::Result<()> {
+    let (dir, old) = (path.parent().unwrap_or(path), file.metadata()?);
     // A rename cannot leave half a file, so it is preferred wherever it changes nothing else.
-    match NamedTempFile::new_in(dir).ok().filter(|new| old.nlink() == 1 && same_owner(new)) {
+    let new = if old.nlink() == 1 {
+        NamedTempFile::new_in(dir).ok().filter(|new| imitate(&file, &old, new.as_file()).is_ok())
+    } else if is_ignored(path) {
+        let new = NamedTempFile::new_in(dir)?;
+        // The copy is used even if it cannot have the same owner, since the store must not change.
+        let _ = imitate(&file, &old, new.as_file());
+        Some(new)
+    } else {
+        None
+    };
+    match new {
         Some(mut new) => {
             new.write_all(bytes)?;
             new.as_file().set_permissions(old.permissions())?;
@@ -77,5 +112,55 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
             file.write_all_at(beyond, old.len()).or_else(|error| file.set_len(old.len()).and(Err(error)))?;
             file.write_all(within).and_then(|()| file.set_len(bytes.len() as u64))
         }
+    }
+}
+
+/// Gives `new` the extended attributes and the owner of `old`. On Linux the attributes include the ACL.
+fn imitate(old: &File, metadata: &Metadata, new: &File) -> io::Result<()> {
+    let (wanted, inherited) = (attributes(old)?, attributes(new)?);
+    for name in inherited.keys().filter(|name| !wanted.contains_key(*name)) {
+        fremovexattr(new, name)?;
+    }
+    for (name, value) in wanted.iter().filter(|(name, value)| inherited.get(*name) != Some(value)) {
+        fsetxattr(new, name, value, XattrFlags::empty())?;
+    }
+    let (owner, made) = ((metadata.uid(), metadata.gid()), new.metadata()?);
+    if owner != (made.uid(), made.gid()) {
+        fchown(new, Some(owner.0), Some(owner.1))?;
+    }
+    Ok(())
+}
+
+/// A file's extended attributes, by name.
+fn attributes(file: &File) -> io::Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+    let mut names = match flistxattr_query(file) {
+        Ok(0) | Err(Errno::NOTSUP) => return Ok(BTreeMap::new()),
+        size => vec![0; size?],
+    };
+    let size = flistxattr(file, &mut names[..])?;
+    let with_value = |name: &[u8]| {
+        let mut value = vec![0; fgetxattr_query(file, name)?];
+        let size = fgetxattr(file, name, &mut value[..])?;
+        value.truncate(size);
+        Ok((name.to_vec(), value))
+    };
+    names[..size].split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(with_value).collect()
+}
+
+/// Asks git, which knows that a tracked file is never ignored. Where git has no answer, as outside a
+/// repository, the `.gitignore` files above the path decide.
+fn is_ignored(path: &Path) -> bool {
+    let mut git = Command::new("git");
+    git.args(["-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--"]).arg(path);
+    // The host's own environment may be that of a git hook in another repository.
+    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+        git.env_remove(name);
+    }
+    match git.current_dir(path.parent().unwrap_or(path)).output().map(|output| output.status.code()) {
+        Ok(Some(0)) => true,
+        Ok(Some(1)) => false,
+        _ => path.ancestors().skip(1).any(|dir| {
+            Gitignore::new(dir.join(".gitignore")).0.matched_path_or_any_parents(path, false).is_ignore()
+        }),
     }
 }

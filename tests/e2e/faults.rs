@@ -97,6 +97,27 @@ fn an_edit_that_does_not_fit_leaves_the_file_as_it_was() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_new_file_that_does_not_fit_leaves_nothing_behind() {
+    let large = json!({ "path": "kept/new/deeper/file", "content": "x".repeat(200_000) });
+    let model = Model::plays([bash(held("a")).and("write", large)]);
+    let world = World::with(&model, "jobs.inline = '1h'");
+    world.gates(&["a"]);
+    fs::create_dir(world.project.join("kept")).unwrap();
+    start_ordinary_host(&world);
+    let agent = world.detach("go");
+    // The disk fills only now, because the journal has to hold the reply.
+    until("no command runs", || world.rows().iter().any(|row| row["state"] == "running"));
+    set_quota(&world.host()["pid"], Some(100_000));
+    world.release("a");
+    world.row(&agent, "failed");
+    assert!(world.exists("kept") && !world.exists("kept/new"));
+    set_quota(&world.host()["pid"], None);
+    world.rouse(&["run", "--resume", &agent, "again"]).ok();
+    model.request(1).told().has("Cannot write");
+}
+
+#[test]
 fn a_read_only_place_is_named_and_only_what_needs_it_fails() {
     let model = Model::plays([call("write", json!({ "path": "new", "content": "x" }))
         .and("bash", json!({ "command": "true" }))
