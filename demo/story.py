@@ -98,11 +98,10 @@ def as_parent(conversation: Conversation, ci_seconds: float) -> Reply:
         if f'Agent "{child.name}"' in results["children"] and not conversation.notice(f"### [{child.name}]"):
             return Reply(f"The {child.name} is still at work.\n{attach_hint(child)}")
     # A change at the very end leaves something to review, however lately the user spoke.
+    if "history" not in results:
+        return Reply("Both have reported. Last, the changelog.", (Call("history", "read", {"path": "CHANGELOG.md"}),))
     if "changelog" not in results:
-        return Reply(
-            "Both have reported. Last, the changelog.",
-            (Call("changelog", "write", {"path": "CHANGELOG.md", "content": CHANGELOG}),),
-        )
+        return Reply("", (Call("changelog", "write", {"path": "CHANGELOG.md", "content": CHANGELOG}),))
     return Reply(INVITATION)
 
 

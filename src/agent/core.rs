@@ -159,11 +159,10 @@ impl Core {
     /// Rebuilds the state that depends on the current branch. Work, the queue and settings belong to the
     /// whole agent, so they are left alone.
     fn follow_branch(&mut self) {
-        let values = self.journal.branch().into_iter().filter_map(|entry| match &entry.body {
-            Body::Value { key, value } => Some((key.clone(), value.clone())),
-            _ => None,
-        });
-        self.values = values.collect();
+        self.values.clear();
+        for entry in self.journal.branch() {
+            store_values(&mut self.values, &self.journal, entry);
+        }
         self.context_tokens = Context::of(&self.journal).tokens();
     }
 
@@ -204,6 +203,7 @@ impl Core {
         ) {
             self.last_change = entry.at;
         }
+        store_values(&mut self.values, &self.journal, entry);
         match &entry.body {
             Body::Settings(settings) => self.settings = settings.clone(),
             Body::Instructions { text } => self.instructions = Some(text.clone()),
@@ -269,15 +269,12 @@ impl Core {
             }
             Body::ModelNote { .. } => self.ledger.model_note_added(entry.id),
             Body::Warning { text } => self.task.warnings.push(text.clone()),
-            Body::Value { key, value } => {
-                self.values.insert(key.clone(), value.clone());
-            }
             Body::Postscript { text } => self.task.postscript = Some(text.clone()),
             Body::Checkpoint { open, .. } => {
                 self.checkpoint = Some(entry.id);
                 self.checkpointed = *open;
             }
-            Body::Dropped { .. } | Body::Note { .. } | Body::Changed { .. } => {}
+            Body::Dropped { .. } | Body::Note { .. } | Body::Value { .. } | Body::Changed { .. } => {}
         }
     }
 
@@ -402,5 +399,20 @@ impl Core {
     /// The newest steering message that the model has not seen.
     pub fn newest_steer(&self) -> Option<EntryId> {
         self.queue.iter().rfind(|(_, delivery)| *delivery == Delivery::Steer).map(|(id, _)| *id)
+    }
+}
+
+/// Applies what an entry stores: a value, or the record of the files that a delivered message shows.
+fn store_values(values: &mut HashMap<String, Value>, journal: &Journal, entry: &Entry) {
+    match &entry.body {
+        Body::Value { key, value } => _ = values.insert(key.clone(), value.clone()),
+        Body::Delivered { queued } => {
+            let attachments = journal.message(*queued).into_iter().flat_map(|message| &message.attachments);
+            for (path, seen) in attachments.filter_map(|attachment| attachment.seen.as_ref()) {
+                let stored = values.entry(path.clone()).or_default();
+                *stored = seen.added_to(stored);
+            }
+        }
+        _ => {}
     }
 }

@@ -92,5 +92,5 @@ fn instruction_file(dir: &Path) -> Option<PathBuf> {
 /// An attachment for each of a child's tasks. Its label is empty, so transcripts leave it out.
 pub fn child_reminder() -> Attachment {
     let text = "Do all of this work yourself, even where a skill or instruction says to delegate; your last message is your whole answer.";
-    Attachment { label: String::new(), text: text.to_owned(), image: None }
+    Attachment { label: String::new(), text: text.to_owned(), image: None, seen: None }
 }

@@ -59,7 +59,7 @@ pub struct Call {
     /// Cancelled when the turn is stopped.
     pub stop: CancellationToken,
     /// The entry of the reply that made the call.
-    pub(super) reply: EntryId,
+    pub reply: EntryId,
     /// The work updates that the call has taken, and that its result must include.
     pub(super) told: Arc<Mutex<Vec<EntryId>>>,
     pub(super) approved: Arc<AtomicBool>,

@@ -116,7 +116,8 @@ impl Action {
             return Ok(());
         }
         let label = format!("from the extension {}", self.script.name);
-        let origin = Attachment { text: format!("(This message is {label}.)"), label, image: None };
+        let origin =
+            Attachment { text: format!("(This message is {label}.)"), label, image: None, seen: None };
         self.agent.send(Message { text, attachments: vec![origin] }, Delivery::Steer, Sender::Program)
     }
 

@@ -1,13 +1,9 @@
 //! What goes along with a message: whatever it mentions with `@`, and the selection.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    sync::LazyLock,
-};
+use std::{fs, path::Path, sync::LazyLock};
 
 use anyhow::{Context, Result};
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use regex::Regex;
 
 use crate::{
@@ -15,8 +11,9 @@ use crate::{
     files::Files,
     git::Repo,
     id::Id,
-    journal::Attachment,
-    rpc::Selection,
+    journal::{Attachment, Seen},
+    rpc::{Selection, Supplied},
+    storage::fingerprint,
     text,
     tools::{Contents, read_file},
 };
@@ -35,25 +32,18 @@ pub struct Sources<'a> {
     pub files: &'a Files,
     pub agent: Option<&'a Id>,
     /// The text of mentions such as `@buffer`, which the editor supplied, by name.
-    pub context: &'a [(String, BString)],
-}
-
-#[derive(Default)]
-pub struct Mentioned {
-    pub attachments: Vec<Attachment>,
-    /// The attached files with their fingerprints. The agent counts as having read them.
-    pub seen: Vec<(PathBuf, String)>,
+    pub context: &'a [Supplied],
 }
 
 impl Sources<'_> {
     /// A mention of something that does not exist, such as `@Override`, is only text.
-    pub async fn mentioned(&self, text: &str) -> Result<Mentioned> {
-        let mut found = Mentioned::default();
+    pub async fn mentioned(&self, text: &str) -> Result<Vec<Attachment>> {
+        let mut found: Vec<Attachment> = Vec::new();
         for mention in MENTION.captures_iter(text) {
             let (_, [written]) = mention.extract();
             let without_punctuation = written.trim_end_matches([',', '.', ';', ':', '!', '?', ')']);
             for label in [without_punctuation, written].into_iter().filter(|label| !label.is_empty()) {
-                let is_known = found.attachments.iter().any(|known| known.label == label);
+                let is_known = found.iter().any(|known| known.label == label);
                 if is_known
                     || self
                         .attach(label, &mut found)
@@ -68,27 +58,27 @@ impl Sources<'_> {
     }
 
     /// Attaches whatever `label` names. Returns false if it names nothing.
-    async fn attach(&self, label: &str, found: &mut Mentioned) -> Result<bool> {
+    async fn attach(&self, label: &str, found: &mut Vec<Attachment>) -> Result<bool> {
         let path = paths::expand(label, self.cwd, self.env);
         let file = |body: &str| {
             format!("<file path=\"{}\">\n{}\n</file>", path.display(), body.trim_end_matches('\n'))
         };
-        let (text, image) = match self.context.iter().find(|(name, _)| name == label) {
-            Some((_, body)) => (tagged(label, &body.to_str_lossy()), None),
-            None if label == "diff" => (tagged(label, &self.diff().await?), None),
-            None if path.is_dir() => (file(&listing(&path)?), None),
+        let (text, image, seen) = match self.context.iter().find(|supplied| supplied.name == label) {
+            Some(supplied) => (tagged(label, &supplied.text.to_str_lossy()), None, shown_by(supplied)),
+            None if label == "diff" => (tagged(label, &self.diff().await?), None, None),
+            None if path.is_dir() => (file(&listing(&path)?), None, None),
             None if path.exists() => {
                 let source = self.files.peek(&path, self.agent);
-                let (contents, fingerprint) = read_file(&source).await?;
-                found.seen.extend(fingerprint.map(|fingerprint| (source.path, fingerprint)));
+                let (contents, seen) = read_file(&source).await?;
+                let seen = seen.map(|seen| (source.path.display().to_string(), seen));
                 match contents {
-                    Contents::Text(text) => (file(&text), None),
-                    Contents::Image(image) => (file("(the image that follows)"), Some(image)),
+                    Contents::Text(text) => (file(&text), None, seen),
+                    Contents::Image(image) => (file("(the image that follows)"), Some(image), seen),
                 }
             }
             None => return Ok(false),
         };
-        found.attachments.push(Attachment { label: label.to_owned(), text, image });
+        found.push(Attachment { label: label.to_owned(), text, image, seen });
         Ok(true)
     }
 
@@ -105,6 +95,13 @@ impl Sources<'_> {
             repo.git(["ls-files", "--others", "--exclude-standard", "--directory"]).text().await?;
         Ok(untracked.lines().fold(changed, |text, name| format!("{text}\nUntracked: {name}")))
     }
+}
+
+/// The file that `@buffer` shows, unless its text is cut.
+fn shown_by(supplied: &Supplied) -> Option<(String, Seen)> {
+    let file = supplied.file.as_ref().filter(|_| supplied.text.to_str_lossy().len() <= LARGEST_CONTEXT)?;
+    let path = paths::resolve(&file.path.to_path_lossy());
+    Some((path.display().to_string(), Seen::whole(fingerprint(&file.contents))))
 }
 
 fn tagged(name: &str, body: &str) -> String {
@@ -135,5 +132,6 @@ pub fn selected(Selection { path, first, last, text }: &Selection, cwd: &Path) -
             path.display()
         ),
         image: None,
+        seen: None,
     }
 }

@@ -1,12 +1,10 @@
 //! Working out what the user's text asks for: a message, a slash command or a shell command.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 
 use super::{
-    attachments::{self, Mentioned, Sources},
+    attachments::{self, Sources},
     client::Client,
     conversation::Conversation,
     slash::{self, Builtin},
@@ -20,11 +18,7 @@ use crate::{
 };
 
 pub enum Intent {
-    /// `seen` has the files that the message shows the agent, each with its fingerprint.
-    Say {
-        message: Message,
-        seen: Vec<(PathBuf, String)>,
-    },
+    Say(Message),
     /// The user's own `!command`.
     Shell(String),
     Builtin(&'static Builtin, String),
@@ -96,7 +90,7 @@ fn stored_message(line: &str, name: &str, arguments: &str, config: &Config) -> O
         format!("Follow this skill.\n<skill path=\"{}\">\n{}\n</skill>", skill.file.display(), skill.body);
     Some(Message {
         text: line.to_owned(),
-        attachments: vec![Attachment { label: name.to_owned(), text, image: None }],
+        attachments: vec![Attachment { label: name.to_owned(), text, image: None, seen: None }],
     })
 }
 
@@ -117,12 +111,11 @@ async fn attach(
     };
     // Mentions are not expanded for an agent's job, which could otherwise use them to read files without
     // approval.
-    let mentioned =
-        if client.is_user() { sources.mentioned(&message.text).await? } else { Mentioned::default() };
+    let mentioned = if client.is_user() { sources.mentioned(&message.text).await? } else { Vec::new() };
     message
         .attachments
         .extend(draft.selection.as_ref().map(|selection| attachments::selected(selection, cwd)));
-    message.attachments.extend(mentioned.attachments);
+    message.attachments.extend(mentioned);
     if let Some(verbatim) = &draft.verbatim {
         message.text = format!("{}\n\n{}", message.text, text::decode(verbatim)).trim().to_owned();
     }
@@ -132,5 +125,5 @@ async fn attach(
     check_message_size(
         message.text.len() + message.attachments.iter().map(|file| file.text.len()).sum::<usize>(),
     )?;
-    Ok(Intent::Say { message, seen: mentioned.seen })
+    Ok(Intent::Say(message))
 }

@@ -3,6 +3,8 @@
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
+
+use super::Seen;
 use serde_json::Value;
 
 use super::{Image, ToolCall};
@@ -34,6 +36,10 @@ pub struct Attachment {
     pub text: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<Image>,
+    /// The path of the file that the attachment shows, and how much of it. The model counts as having seen
+    /// that once the message is delivered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<(String, Seen)>,
 }
 
 /// When a message sent in the middle of a turn reaches the model.

@@ -5,6 +5,7 @@ mod change;
 mod entry;
 mod message;
 pub mod saved;
+mod seen;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ pub use change::*;
 pub use entry::*;
 use jiff::Timestamp;
 pub use message::*;
+pub use seen::Seen;
 pub use state::State;
 pub use work::*;
 

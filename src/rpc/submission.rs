@@ -31,10 +31,27 @@ pub struct Draft {
     pub typed: bool,
     pub selection: Option<Selection>,
     /// The text of mentions such as `@buffer`, by name.
-    pub context: Vec<(String, BString)>,
+    pub context: Vec<Supplied>,
     /// Text to add unchanged, with no `@path` looked up in it.
     pub verbatim: Option<BString>,
     pub delivery: Delivery,
+}
+
+/// The text of a mention that only the editor can look up.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Supplied {
+    pub name: String,
+    pub text: BString,
+    /// The file that `text` shows in full, if there is one.
+    #[serde(default)]
+    pub file: Option<BufferFile>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BufferFile {
+    pub path: BString,
+    /// The bytes that writing the buffer would give.
+    pub contents: BString,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -10,10 +10,7 @@ mod work;
 use std::sync::Arc;
 
 use builtin::tool;
-pub use files::{
-    change::see,
-    read::{Contents, read_file},
-};
+pub use files::read::{Contents, read_file};
 pub use work::job::{environment as job_environment, record as job_record, share_command};
 
 use crate::{

@@ -345,7 +345,7 @@ fn amend_fixup_and_stash_keys_run_in_the_order_typed() {
 
 #[test]
 fn clean_buffers_follow_a_checkout_and_an_agents_edit_and_modified_ones_do_not() {
-    let model = Model::plays([call("write", json!({ "path": "a", "content": "by the agent\n" }))]);
+    let model = Model::plays([edit("a", "other", "by the agent")]);
     let repo = Repo::in_world(
         World::new(&model),
         &format!(

@@ -66,7 +66,13 @@ fn keys_of_the_status_log_and_blame_move() {
 fn keys_of_the_tree_panel_and_review_move_and_their_hints_follow() {
     let children = call("spawn_agents", json!({ "agents": [{ "task": "help" }] }));
     let write = call("write", json!({ "path": "file", "content": "new\n" }));
-    let model = Model::plays([children, say("helped"), write, say("all over")]);
+    let model = Model::plays([
+        children,
+        say("helped"),
+        call("read", json!({ "path": "file" })),
+        write,
+        say("all over"),
+    ]);
     let world = World::with(&model, "approval = 'auto'");
     let keys =
         "tree_fork = 'F', tree_undo = false, float_close = 'Q', panel_close = 'x', panel_child = false,

@@ -25,6 +25,7 @@ mod limits;
 #[cfg(feature = "live")]
 mod live;
 mod manual;
+mod overwrites;
 mod privacy;
 mod providers;
 mod review;

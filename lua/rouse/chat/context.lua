@@ -1,5 +1,7 @@
 --- Supplies the text for the mentions `@buffer`, `@diagnostics` and `@quickfix`.
 local diagnostics = require("rouse.editor.language.diagnostics")
+local disk = require("rouse.editor.buffers.disk")
+local text = require("rouse.editor.buffers.text")
 local windows = require("rouse.ui.windows")
 
 local M = {}
@@ -7,7 +9,13 @@ local M = {}
 --- The special mentions. The host supplies the text for `@diff`.
 M.NAMES = { "buffer", "diagnostics", "diff", "quickfix" }
 
----@type table<string, fun(): string>
+--- The host cuts the text of a buffer long before this size, and then has no use for the buffer's bytes.
+local MAX_FILE_BYTES = 2 ^ 20
+
+---@alias rouse.BufferFile { path: string, contents: string }
+
+--- Each source returns its text, and the file that the text shows in full, which the agent may then replace.
+---@type table<string, fun(): string, rouse.BufferFile?>
 local SOURCES = {}
 
 function SOURCES.buffer()
@@ -22,7 +30,8 @@ function SOURCES.buffer()
     vim.bo[buf].modified and " (unsaved)" or "",
     vim.api.nvim_win_get_cursor(win)[1]
   )
-  return table.concat(vim.list_extend({ heading }, vim.api.nvim_buf_get_lines(buf, 0, -1, false)), "\n")
+  local shown = table.concat(vim.list_extend({ heading }, vim.api.nvim_buf_get_lines(buf, 0, -1, false)), "\n")
+  return shown, disk.is_file(buf) and #shown <= MAX_FILE_BYTES and { path = name, contents = text.contents(buf) } or nil
 end
 
 function SOURCES.diagnostics()
@@ -40,12 +49,13 @@ end
 --- Returns a name and its text for each special mention that may be in the message. The host parses the message, and
 --- ignores false matches.
 ---@param message string
----@return string[][]
+---@return { name: string, text: string, file?: rouse.BufferFile }[]
 function M.gather(message)
   local context = {}
   for name, source in pairs(SOURCES) do
     if message:find("@" .. name, 1, true) then
-      table.insert(context, { name, source() })
+      local shown, file = source()
+      table.insert(context, { name = name, text = shown, file = file })
     end
   end
   return context

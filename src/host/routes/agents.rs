@@ -36,11 +36,8 @@ impl Handle<SendMessage> for Client {
         let is_new = conversation.existing.is_none();
         let (agent, mut sent) = conversation.open(self).await?;
         match intent {
-            Intent::Say { message: Message { text, attachments }, seen } => {
+            Intent::Say(Message { text, attachments }) => {
                 if let Some(text) = host.extensions.filter_input(&agent, text).await {
-                    for (path, fingerprint) in seen {
-                        tools::see(&agent, &path, fingerprint)?;
-                    }
                     self.attend(&agent);
                     agent.send(Message { text, attachments }, draft.delivery, Sender::Person)?;
                 }

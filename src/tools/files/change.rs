@@ -3,13 +3,13 @@
 use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use serde_json::Value;
 use similar::TextDiff;
 
 use crate::{
     agent::{Agent, Call},
     files::{Bytes, Changed, Landed},
-    journal::{FileDiff, ToolOutput},
+    id::EntryId,
+    journal::{FileDiff, Seen, ToolOutput},
     storage::fingerprint,
     text,
     tools::{ToolServices, language::Watch},
@@ -17,10 +17,14 @@ use crate::{
 
 const LARGEST_DIFF: usize = 100 << 10;
 
-/// Whether a text is the one that the agent last read or wrote.
-#[derive(Clone, Copy, PartialEq)]
+/// How much the model has seen of the text that a change finds.
 pub enum Known {
-    Yes,
+    Whole,
+    /// The text was read in the reply that now changes it, so the model has not had the result.
+    TooLate,
+    /// The model has read some pages. This is the first line that it lacks.
+    Lacks(u32),
+    /// The model has seen the whole of another version.
     Changed,
     Never,
 }
@@ -31,16 +35,23 @@ pub struct Found<'a> {
     pub known: Known,
 }
 
-/// Notes what the agent knows the file to hold.
-pub fn see(agent: &Arc<Agent>, path: &Path, fingerprint: String) -> Result<()> {
-    agent.remember(path.display().to_string(), fingerprint.into())
+/// Adds to the record of what the agent has seen of a file.
+pub fn see(agent: &Arc<Agent>, path: &Path, seen: &Seen) -> Result<()> {
+    let key = path.display().to_string();
+    let record = seen.added_to(&agent.recall(&key));
+    agent.remember(key, record)
 }
 
-fn known(seen: &Value, bytes: &Bytes) -> Known {
-    match (seen.as_str(), bytes) {
-        (Some(seen), Some(bytes)) if seen == fingerprint(bytes) => Known::Yes,
-        (Some(_), Some(_)) => Known::Changed,
-        _ => Known::Never,
+/// A file that is missing or empty holds nothing to see, so it is always known.
+fn known(seen: Option<&Seen>, bytes: &Bytes, reply: EntryId) -> Known {
+    let Some(bytes) = bytes.as_ref().filter(|bytes| !bytes.is_empty()) else { return Known::Whole };
+    let Some(seen) = seen else { return Known::Never };
+    match (seen.fingerprint == fingerprint(bytes), seen.unread.first()) {
+        (true, None) if seen.read_in == Some(reply) => Known::TooLate,
+        (true, None) => Known::Whole,
+        (true, Some(lines)) => Known::Lacks(lines.start),
+        (false, None) => Known::Changed,
+        (false, Some(_)) => Known::Never,
     }
 }
 
@@ -57,19 +68,21 @@ pub async fn make(
     let watch = Watch::begin(call, services, &file.path).await;
     file.refresh(&services.files, root.id());
 
-    let seen = call.agent.recall(&file.path.display().to_string());
-    let was_seen = seen.clone();
+    let seen = Seen::from_value(&call.agent.recall(&file.path.display().to_string()));
+    let (was_seen, reply) = (seen.clone(), call.reply);
     let changing = file.change(move |bytes, is_unsaved| {
-        edit(Found { bytes, is_unsaved, known: known(&seen, bytes) }).map(Some)
+        edit(Found { bytes, is_unsaved, known: known(seen.as_ref(), bytes, reply) }).map(Some)
     });
     let changed = changing.await?;
     services.reviews.edited(&call.agent, &file.path, &changed).await;
     let Changed { before, after, landed } = changed;
     let after = after.unwrap_or_default();
-    // An edit does not show the agent what else has changed in the file.
-    let was_known = known(&was_seen, &before);
-    if was_known == Known::Yes || (was_known == Known::Never && landed != Landed::Buffer) {
-        see(&call.agent, &file.path, fingerprint(&after))?;
+    // The model knows the new text only if it knew the old, because an edit does not show it the rest.
+    let now = Seen::whole(fingerprint(&after));
+    match known(was_seen.as_ref(), &before, reply) {
+        Known::Whole => see(&call.agent, &file.path, &now)?,
+        Known::TooLate => see(&call.agent, &file.path, &Seen { read_in: Some(reply), ..now })?,
+        Known::Lacks(_) | Known::Changed | Known::Never => {}
     }
     if landed == Landed::Buffer {
         services.unsaved.add(root.id(), file.path.clone());

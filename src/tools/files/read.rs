@@ -4,6 +4,7 @@ use std::{
     io,
     io::{BufRead, BufReader, Cursor, Read as _},
     num::NonZeroUsize,
+    ops::Range,
     path::Path,
     sync::Arc,
 };
@@ -18,7 +19,7 @@ use super::{LARGEST_OUTPUT, change};
 use crate::{
     agent::{Agent, Call, CallPlan, Effect},
     files::{File, disk, image},
-    journal::{Image, ToolKind, ToolOutput},
+    journal::{Image, Seen, ToolKind, ToolOutput},
     storage::fingerprint,
     text,
     tools::{ToolServices, builtin::Builtin},
@@ -56,9 +57,9 @@ impl Builtin for Read {
         let file = services.files.lock(&path, call.agent.root().id()).await;
         let (first, limit) =
             (self.offset.unwrap_or(1).max(1), self.limit.map_or(MOST_LINES, NonZeroUsize::get));
-        let (contents, fingerprint) = read(&file, first, limit).await?;
-        if let Some(fingerprint) = fingerprint.filter(|_| !is_log) {
-            change::see(&call.agent, &file.path, fingerprint)?;
+        let (contents, seen) = read(&file, first, limit).await?;
+        if let Some(seen) = seen.filter(|_| !is_log) {
+            change::see(&call.agent, &file.path, &Seen { read_in: Some(call.reply), ..seen })?;
         }
         Ok(match contents {
             Contents::Text(text) if text.is_empty() => ToolOutput::text("(The file is empty.)"),
@@ -71,13 +72,13 @@ impl Builtin for Read {
     }
 }
 
-/// As much of a file as one `read` gives, with its fingerprint.
-pub async fn read_file(file: &File) -> Result<(Contents, Option<String>)> {
+/// As much of a file as one `read` gives, with the record of how much that is.
+pub async fn read_file(file: &File) -> Result<(Contents, Option<Seen>)> {
     read(file, 1, MOST_LINES).await
 }
 
-/// Returns the contents and the fingerprint. A file that is too large to edit has no fingerprint.
-async fn read(file: &File, first: usize, limit: usize) -> Result<(Contents, Option<String>)> {
+/// Returns the contents, and the record of what they show. A file that is too large to change has no record.
+async fn read(file: &File, first: usize, limit: usize) -> Result<(Contents, Option<Seen>)> {
     let (path, unsaved) = (file.path.clone(), file.unsaved().await);
     let note = match &unsaved {
         Ok(None) => "",
@@ -88,17 +89,23 @@ async fn read(file: &File, first: usize, limit: usize) -> Result<(Contents, Opti
         let bytes = match unsaved {
             Ok(Some(unsaved)) => unsaved,
             _ if is_large_text(&path)? => {
-                return Ok((Contents::Text(lines(disk::open(&path)?, &path, first, limit)? + note), None));
+                return Ok((Contents::Text(lines(disk::open(&path)?, &path, first, limit)?.0 + note), None));
             }
             _ => disk::load(&path)?,
         };
-        let contents = match image::is_image(&bytes) {
-            true => Contents::Image(image::prepare(&bytes)?),
-            false => Contents::Text(lines(Cursor::new(&bytes), &path, first, limit)? + note),
-        };
-        Ok((contents, Some(fingerprint(&bytes))))
+        if image::is_image(&bytes) {
+            return Ok((Contents::Image(image::prepare(&bytes)?), Some(Seen::whole(fingerprint(&bytes)))));
+        }
+        let (text, shown) = lines(Cursor::new(&bytes), &path, first, limit)?;
+        Ok((Contents::Text(text + note), Some(Seen::page(fingerprint(&bytes), shown))))
     })
     .await?
+}
+
+/// Whether enough calls of `read` would show all of these bytes.
+pub fn can_show(bytes: &[u8]) -> bool {
+    let fits = |line: &str| line.len() <= LARGEST_OUTPUT && !line.contains('\0');
+    image::is_image(bytes) || text::decode(bytes).split_inclusive('\n').all(fits)
 }
 
 fn is_large_text(path: &Path) -> Result<bool> {
@@ -109,7 +116,8 @@ fn is_large_text(path: &Path) -> Result<bool> {
     Ok(false)
 }
 
-fn lines(file: impl io::Read, path: &Path, first: usize, limit: usize) -> Result<String> {
+/// Returns a page of text, and the numbers of the lines that it shows in full.
+fn lines(file: impl io::Read, path: &Path, first: usize, limit: usize) -> Result<(String, Range<u32>)> {
     let mut reader = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
     let mut skipped = 0;
     while skipped + 1 < first && reader.skip_until(b'\n')? > 0 {
@@ -120,18 +128,23 @@ fn lines(file: impl io::Read, path: &Path, first: usize, limit: usize) -> Result
     ensure!(first == 1 || !bytes.is_empty(), "{} has only {}", path.display(), text::count(skipped, "line"));
     ensure!(!bytes.contains(&0), "{} is a binary file", path.display());
 
+    // The page is measured as the model gets it, since each byte that is not UTF-8 grows to three.
+    let bytes = String::from_utf8_lossy(&bytes).into_owned().into_bytes();
     let ends = bytes.find_iter("\n").map(|at| at + 1);
     let ends =
         ends.chain((!bytes.ends_with(b"\n")).then_some(bytes.len())).filter(|end| *end <= LARGEST_OUTPUT);
-    let (end, note) = match ends.take(limit.min(MOST_LINES)).enumerate().last() {
-        Some((_, end)) if end == bytes.len() => (end, String::new()),
-        Some((index, end)) => (
-            end,
-            format!("\n[Lines {first}-{} shown. Go on with offset={}.]", first + index, first + index + 1),
-        ),
-        None => {
-            (LARGEST_OUTPUT, format!("\n[Line {first} is cut at 50 KB. Go on with offset={}.]", first + 1))
+    let (end, next, note) = match ends.take(limit.min(MOST_LINES)).enumerate().last() {
+        Some((_, end)) if end == bytes.len() => (end, usize::MAX, String::new()),
+        Some((index, end)) => {
+            let last = first + index;
+            (end, last + 1, format!("\n[Lines {first}-{last} shown. Go on with offset={}.]", last + 1))
         }
+        None => (
+            LARGEST_OUTPUT,
+            first,
+            format!("\n[Line {first} is cut at 50 KB. Go on with offset={}.]", first + 1),
+        ),
     };
-    Ok(String::from_utf8_lossy(&bytes[..end]).replace("\r\n", "\n") + &note)
+    let [first, next] = [first, next].map(|line| u32::try_from(line).unwrap_or(Seen::END));
+    Ok((String::from_utf8_lossy(&bytes[..end]).replace("\r\n", "\n") + &note, first..next))
 }
