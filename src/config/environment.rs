@@ -1,9 +1,10 @@
 //! A client's environment variables.
 
-use std::{collections::BTreeMap, ffi::OsStr, fmt, os::unix::ffi::OsStrExt};
+use std::{collections::BTreeMap, ffi::OsStr, fmt, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use bstr::{BStr, BString, ByteSlice};
 use serde::{Deserialize, Serialize};
+use soft_canonicalize::soft_canonicalize;
 
 /// The environment variable that holds the id of a job's agent. Any client that the job starts inherits it.
 pub const AGENT_VARIABLE: &str = "ROUSE_AGENT";
@@ -25,6 +26,11 @@ impl Environment {
     /// The variable's value, or `None` if the value is empty or not UTF-8.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(BStr::new(name))?.to_str().ok().filter(|value| !value.is_empty())
+    }
+
+    /// The home directory, with symlinks followed.
+    pub fn home(&self) -> Option<PathBuf> {
+        self.get("HOME").and_then(|home| soft_canonicalize(home).ok())
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
