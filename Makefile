@@ -28,7 +28,7 @@ demo: build
 	@.tools/bin/python3 -B demo/run.py
 
 test:
-	@scripts/need nvim git less python3 codex lua-language-server
+	@scripts/need nvim git less rg python3 codex lua-language-server
 	cargo test --locked
 
 soak:

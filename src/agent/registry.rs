@@ -11,7 +11,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{Agent, Core, Family, Hook, LocalModels, Tool, WorkHandle, batch};
 use crate::{
     config,
-    config::{paths, paths::StateDir},
+    config::paths::StateDir,
     id::{Id, Kind},
     journal,
     journal::{Body, ChildHeader, Entry, Header, Journal, Settings},
@@ -68,8 +68,13 @@ impl Agents {
         })
     }
 
-    pub fn create(self: &Arc<Self>, cwd: PathBuf, editor: bool, settings: Settings) -> Result<Arc<Agent>> {
-        let project = paths::project_of(&cwd);
+    pub fn create(
+        self: &Arc<Self>,
+        cwd: PathBuf,
+        project: PathBuf,
+        editor: bool,
+        settings: Settings,
+    ) -> Result<Arc<Agent>> {
         let name = project.file_name().map_or("agent".into(), |name| name.to_string_lossy().into_owned());
         self.start(new_header(name, cwd, project, editor), settings, None)
     }

@@ -156,9 +156,14 @@ fn base_dir(env: &Environment, variable: &str, in_home: &str) -> Result<PathBuf>
 }
 
 /// The top of the git work tree that holds `dir`, or `dir` itself if git would accept no repository there.
-pub fn project_of(dir: &Path) -> PathBuf {
+///
+/// A repository at or above the home, such as one of dotfiles, does not count, because it would make all of
+/// the user's files free to edit. It still counts inside its own `.git`, so that writes there go on asking.
+pub fn project_of(dir: &Path, home: Option<&Path>) -> PathBuf {
     let dir = resolve(dir);
-    work_tree_top(&dir).unwrap_or(&dir).to_owned()
+    let spans_home = |top: &Path| home.is_some_and(|home| home.starts_with(top));
+    let top = work_tree_top(&dir).filter(|top| !spans_home(top) || dir.starts_with(top.join(".git")));
+    top.unwrap_or(&dir).to_owned()
 }
 
 /// A path as a person or model wrote it, made absolute.

@@ -24,6 +24,12 @@ pub fn work_tree_top(dir: &Path) -> Option<&Path> {
     top_for_user(dir, rustix::process::geteuid().as_raw())
 }
 
+/// The git directory with the configuration and hooks of the work tree whose top is `top`.
+pub fn shared_git_dir(top: &Path) -> Option<PathBuf> {
+    let dot_git = top.join(".git");
+    common_dir(&if dot_git.is_file() { follow_git_file(&dot_git)? } else { dot_git })
+}
+
 fn top_for_user(start: &Path, user: u32) -> Option<&Path> {
     let mut devices =
         start.ancestors().filter_map(|dir| Some((dir, fs::metadata(dir).ok()?.dev()))).peekable();
@@ -57,8 +63,10 @@ fn follow_git_file(file: &Path) -> Option<PathBuf> {
     git_dir.canonicalize().ok().filter(|dir| is_git_dir(dir))
 }
 
+/// Whether git would take `dir` for a repository's own directory, whatever its name.
+///
 /// A reftable repository passes too, because git gives it a placeholder `HEAD` and `refs` for this test.
-fn is_git_dir(dir: &Path) -> bool {
+pub fn is_git_dir(dir: &Path) -> bool {
     let can_enter = |path: PathBuf| access(path, Access::EXEC_OK).is_ok();
     is_valid_head(&dir.join("HEAD"))
         && common_dir(dir)

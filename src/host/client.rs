@@ -6,6 +6,7 @@
 use std::{
     collections::HashMap,
     panic::AssertUnwindSafe,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
@@ -23,6 +24,7 @@ use crate::{
     agent::{Agent, Attendance},
     auth::BrowserSignIn,
     config::AGENT_VARIABLE,
+    config::paths,
     editor::Editor,
     id::Id,
     job::caller::Caller,
@@ -121,6 +123,11 @@ impl Client {
         let greeting =
             self.greeting.get().ok_or_else(|| ErrorCode::BadRequest.error("the client must say hello first"));
         Ok(&greeting?.origin)
+    }
+
+    /// The project that holds `dir`, given this client's home.
+    pub fn project_of(&self, dir: &Path) -> Result<PathBuf> {
+        Ok(paths::project_of(dir, self.origin()?.env.home().as_deref()))
     }
 
     fn kind(&self) -> Option<ClientKind> {

@@ -49,12 +49,12 @@ impl Conversation {
         let origin = origin.map_or_else(|| client.origin().cloned(), Ok)?;
         ensure!(origin.cwd.is_dir(), "the directory {} does not exist", origin.cwd.display());
         check_loads_no_code(client, &change)?;
-        let project = paths::project_of(&origin.cwd);
+        let project = paths::project_of(&origin.cwd, origin.env.home().as_deref());
         let env = match &existing {
             None => AgentEnv::for_project(origin.env.clone(), &project, change.trust == Some(true))?,
             Some(agent) => {
                 let takes_over =
-                    offers_env && (change.task_bound == Some(true) || project == agent.header.project);
+                    offers_env && (change.task_bound == Some(true) || agent.header.belongs_to(&project));
                 let old = agent.env();
                 let variables =
                     old.as_ref().filter(|_| !takes_over).map_or(&origin.env, |old| &old.variables);
@@ -85,6 +85,7 @@ impl Conversation {
             Some(agent) => agent.clone(),
             None => host.agents.create(
                 paths::resolve(&self.origin.cwd),
+                paths::project_of(&self.origin.cwd, self.origin.env.home().as_deref()),
                 client.editor().is_some(),
                 settings.clone(),
             )?,

@@ -79,7 +79,8 @@ impl Servers {
         ];
         let words = [program.as_str()].into_iter().chain(own).chain(extra.iter().map(String::as_str));
         let record = Record::new(shlex::try_join(words)?, cwd.to_owned(), &config.jobs);
-        let record = Record { name: "llama-server".into(), role: Role::Service, ..record };
+        let project = paths::project_of(cwd, env.home().as_deref());
+        let record = Record { name: "llama-server".into(), project, role: Role::Service, ..record };
 
         let (mut env, key) = (env.clone(), uuid::Uuid::new_v4().to_string());
         for name in providers.key_variables() {

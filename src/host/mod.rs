@@ -155,8 +155,8 @@ impl Host {
         if without_env.is_empty() {
             return;
         }
-        let project = paths::project_of(&origin.cwd);
-        for agent in without_env.iter().filter(|agent| agent.header.project == project) {
+        let project = paths::project_of(&origin.cwd, origin.env.home().as_deref());
+        for agent in without_env.iter().filter(|agent| agent.header.belongs_to(&project)) {
             match agent.load_env(origin.env.clone()) {
                 Ok(agent_env) => agent.supply(agent_env),
                 Err(error) => tracing::warn!(agent = %agent.id(), "cannot carry on: {error:#}"),

@@ -29,6 +29,7 @@ use super::{
 use crate::{
     journal::{Role, State},
     rpc::{Detail, Event, JobDetail, Observer, Row},
+    secrets::Mask,
     storage::save_json,
     text,
 };
@@ -278,9 +279,9 @@ impl Job {
 
     /// Waits for `pattern` in the output since the last input, and returns the output around the match.
     /// Returns `None` if the job ends without a match.
-    pub async fn expect(&self, pattern: Regex) -> Result<Option<String>> {
+    pub async fn expect(&self, pattern: Regex, mask: Arc<Mask>) -> Result<Option<String>> {
         let (position, echo) = self.last_typed.lock().clone();
-        let mut scanner = Scanner::new(pattern, position, echo);
+        let mut scanner = Scanner::new(pattern, mask, position, echo);
         loop {
             let extent = self.await_output(scanner.position() + 1).await;
             let dropped = match extent {
@@ -300,16 +301,16 @@ impl Job {
 
     /// The text on the job's terminal. After the job has ended, the screen is rebuilt from the end of the
     /// log.
-    pub async fn screen(&self) -> Result<String> {
+    pub async fn screen(&self, mask: &Mask) -> Result<String> {
         if !self.record.pty {
-            return Ok(text::tail(&log::tail(&self.log())?.text, 4000).to_owned());
+            return Ok(text::tail(&mask.apply(log::tail(&self.log())?.text), 4000).to_owned());
         }
         if let Some(WorkerReply::Screen(screen)) = self.ask(WorkerRequest::Look).await {
-            return Ok(screen.text);
+            return Ok(mask.apply(screen.text));
         }
         let mut parser = new_parser(SCREEN, ());
         parser.process(&log::raw_tail(&self.log())?.0);
-        Ok(parser.screen().contents())
+        Ok(mask.apply(parser.screen().contents()))
     }
 
     /// Sends one request on a new connection, and returns the reply, or `None` if the job has ended.

@@ -6,13 +6,14 @@ use std::{
     io,
     io::{BufRead, BufReader, Read, Seek, SeekFrom, Write},
     path::Path,
+    sync::Arc,
 };
 
 use bstr::ByteSlice;
 use regex::Regex;
 use tokio_util::sync::CancellationToken;
 
-use crate::text;
+use crate::{secrets::Mask, text};
 
 /// How many bytes are read from the end of a log. This is much more than is shown, because raw output can
 /// shrink a great deal when its progress bars are collapsed.
@@ -50,6 +51,7 @@ pub fn search(
     log: &Path,
     pattern: &Regex,
     limit: usize,
+    mask: &Mask,
     stop: &CancellationToken,
 ) -> io::Result<(String, usize)> {
     let mut reader = BufReader::new(File::open(log)?);
@@ -57,7 +59,7 @@ pub fn search(
     let (mut number, mut total) = (1, 0);
     let mut raw = Vec::new();
     while !stop.is_cancelled() && (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut raw)? > 0 {
-        let line = text::clean(&raw);
+        let line = mask.apply(text::clean(&raw));
         if pattern.is_match(line.trim_end_matches('\n')) {
             total += 1;
             kept.push_back(format!("{number}: {}\n", text::head(line.trim_end(), 500)));
@@ -85,6 +87,7 @@ pub fn copy_clean(log: File, out: &mut impl Write) -> io::Result<()> {
 /// Looks for a pattern in a log as it grows.
 pub struct Scanner {
     pattern: Regex,
+    mask: Arc<Mask>,
     /// The text that was last typed into the job. The terminal echoes this text, and the echo must not match.
     echo: String,
     /// The offset of the next byte to read, counted in all the job's output, including bytes that the log has
@@ -94,8 +97,8 @@ pub struct Scanner {
 }
 
 impl Scanner {
-    pub fn new(pattern: Regex, position: u64, echo: String) -> Self {
-        Self { pattern, echo, position, window: Vec::new() }
+    pub fn new(pattern: Regex, mask: Arc<Mask>, position: u64, echo: String) -> Self {
+        Self { pattern, mask, echo, position, window: Vec::new() }
     }
 
     pub fn position(&self) -> u64 {
@@ -118,7 +121,7 @@ impl Scanner {
             }
             self.position += read as u64;
             let output = text::clean(&self.window);
-            let answer = without_echo(&output, &self.echo);
+            let answer = self.mask.apply(without_echo(&output, &self.echo));
             if let Some(found) = self.pattern.find(&answer) {
                 let after = text::head(&answer[found.end()..], 1000);
                 return Ok(Some(format!("{}{after}", text::tail(&answer[..found.end()], 3000))));

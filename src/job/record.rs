@@ -43,6 +43,9 @@ pub struct Record {
     /// If true, any git that the command runs must refuse a bare repository that was not named explicitly.
     #[serde(default)]
     pub refuses_bare_repositories: bool,
+    /// If true, the command runs on the guard's verdict alone, and without the variables that would falsify it.
+    #[serde(default)]
+    pub is_unasked: bool,
 }
 
 /// `exit.json`: how a job ended.
@@ -88,14 +91,14 @@ pub struct Pids {
 pub struct JobDir(pub PathBuf);
 
 impl Record {
-    /// Describes a job that runs on a terminal and has no owner.
+    /// Describes a job that runs on a terminal and has no owner, with `cwd` as its project.
     pub fn new(command: String, cwd: PathBuf, settings: &config::Jobs) -> Self {
         Self {
             version: FORMAT,
             id: Id::random(Kind::Job),
             name: String::new(),
             owner: None,
-            project: config::paths::project_of(&cwd),
+            project: cwd.clone(),
             command,
             cwd,
             role: Role::Task,
@@ -109,6 +112,7 @@ impl Record {
             title: None,
             rerun_of: None,
             refuses_bare_repositories: false,
+            is_unasked: false,
             started: Timestamp::now(),
         }
     }

@@ -2,9 +2,10 @@
 
 use bytesize::ByteSize;
 
-use super::{Exit, Job, log, record::Cause};
+use super::{Exit, Job, log, log::Tail, record::Cause};
 use crate::{
     journal::{Outcome, WorkUpdate},
+    secrets::Mask,
     text,
 };
 
@@ -12,19 +13,19 @@ const LARGEST_INLINE: usize = 8 << 10;
 const SHORT_TAIL: usize = 2 << 10;
 
 /// The status, and the output so far or its tail.
-pub fn full(job: &Job) -> String {
-    format!("{}\n{}", status(job), output(job))
+pub fn full(job: &Job, mask: &Mask) -> String {
+    format!("{}\n{}", status(job), output(job, mask))
 }
 
 /// The output so far, or its tail.
-pub fn output(job: &Job) -> String {
-    let Excerpt { preface, output, .. } = Excerpt::of(job);
+pub fn output(job: &Job, mask: &Mask) -> String {
+    let Excerpt { preface, output, .. } = Excerpt::of(job, mask);
     preface + &output
 }
 
 /// The update that tells a job's owner how the job ended.
-pub fn ending(job: &Job, exit: &Exit) -> WorkUpdate {
-    let Excerpt { preface, output, truncated } = Excerpt::of(job);
+pub fn ending(job: &Job, exit: &Exit, mask: &Mask) -> WorkUpdate {
+    let Excerpt { preface, output, truncated } = Excerpt::of(job, mask);
     let error = match &exit.cause {
         Cause::NotStarted(error) | Cause::Unknown(error) => Some(error.clone()),
         Cause::Exited | Cause::Killed | Cause::Timeout | Cause::IdleTimeout | Cause::WorkerDied => None,
@@ -49,8 +50,9 @@ struct Excerpt {
 }
 
 impl Excerpt {
-    fn of(job: &Job) -> Self {
-        let (preface, output, truncated) = match log::tail(&job.log()) {
+    fn of(job: &Job, mask: &Mask) -> Self {
+        let tail = log::tail(&job.log()).map(|tail| Tail { text: mask.apply(tail.text), ..tail });
+        let (preface, output, truncated) = match tail {
             Err(error) => (format!("(the log cannot be read: {error})"), String::new(), true),
             Ok(tail) if tail.whole && tail.text.trim().is_empty() => {
                 ("(no output)".into(), String::new(), false)

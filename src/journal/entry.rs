@@ -35,6 +35,12 @@ impl Header {
     pub fn worktree(&self) -> Option<&Path> {
         self.child.as_ref()?.worktree.as_deref()
     }
+
+    /// Whether the conversation is one of that project. The directory counts too, because earlier versions
+    /// stored the home as the project wherever a dotfiles repository reached.
+    pub fn belongs_to(&self, project: &Path) -> bool {
+        self.project == project || self.cwd == project
+    }
 }
 
 /// What a child was given by its parent.

@@ -2,7 +2,9 @@
 
 mod command;
 mod detach;
+mod environment;
 mod gate;
+mod git;
 mod globs;
 mod grants;
 mod places;
@@ -13,6 +15,7 @@ mod readonly;
 pub mod shell;
 
 pub use command::only_reads;
+pub use environment::neutralize;
 pub use gate::Gate;
 
 use self::prefix::Prefix;

@@ -1,10 +1,20 @@
 //! Decides which paths an agent may read and write without a question, after following symlinks.
 
-use std::path::{Path, PathBuf};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
+use super::git::setup::Setup;
 use crate::{
     agent::Call,
-    config::paths::{StateDir, resolve},
+    config::{
+        Environment,
+        paths::{StateDir, project_of, resolve},
+        repository::{is_git_dir, work_tree_top},
+    },
     id::Id,
     library,
     library::Skill,
@@ -18,7 +28,13 @@ const GUARDED: [&str; 2] = [".git", ".rouse"];
 pub struct Places<'a> {
     /// The project, or the worktree of a child that has one.
     pub project: PathBuf,
+    /// The project that the agent's worktree was made from, and that its changes go back to.
+    pub origin: Option<PathBuf>,
     pub home: Option<PathBuf>,
+    /// The variables that the agent's commands get.
+    pub env: Environment,
+    /// How git is set up in each directory that has been asked about.
+    pub git_setups: RefCell<HashMap<PathBuf, Rc<Setup>>>,
     /// The paths that settings and extensions are loaded from. Writes there ask, even inside the project.
     pub settings: Vec<PathBuf>,
     /// The state directory. It holds keys, so it counts as outside even if the project contains it.
@@ -41,21 +57,62 @@ impl<'a> Places<'a> {
             let origin = header
                 .worktree()
                 .map(|_| header.project.clone())
-                .filter(|_| !file.starts_with(config.state.root()));
+                .filter(|_| !file.starts_with(config.state.root()))
+                .filter(|origin| {
+                    let home = call.agent_env.variables.home();
+                    secrets::is_dot_path(origin, home.as_deref())
+                        || !secrets::is_dot_path(file, home.as_deref())
+                });
             skills.chain([config.state.manuals()]).chain(origin).any(|dir| file.starts_with(dir))
+        };
+        let env = call.agent_env.variables.clone();
+        let home = env.home();
+        let project = match header.worktree() {
+            Some(worktree) => worktree.to_owned(),
+            // Earlier versions stored the home as the project wherever a dotfiles repository reached.
+            None if home.as_ref().is_some_and(|home| home.starts_with(&header.project)) => {
+                let narrow = project_of(&call.agent.root().header.cwd, home.as_deref());
+                if narrow.starts_with(&header.project) { narrow } else { header.project.clone() }
+            }
+            None => header.project.clone(),
         };
         Self {
             is_reference: Box::new(is_reference),
-            project: header.worktree().unwrap_or(&header.project).to_owned(),
-            home: config.home.as_deref().map(resolve),
+            project,
+            origin: header.worktree().map(|_| header.project.clone()),
+            home,
+            env,
+            git_setups: RefCell::default(),
             settings: loaded.iter().flatten().map(|path| resolve(path)).collect(),
             state: state.root().to_owned(),
             owns: Box::new(|id| call.agent.subtree().iter().any(|(_, work)| work.id == *id)),
         }
     }
 
-    pub fn is_secret(&self, path: &Path) -> bool {
-        secrets::is_secret(path, self.home.as_deref())
+    /// Whether the path's name says that it may hold secrets. Where the project takes in the whole home, so
+    /// does the name of every dot-path.
+    pub fn is_private(&self, path: &Path) -> bool {
+        let home = self.home.as_deref();
+        let spans_home = home.is_some_and(|home| home.starts_with(&self.project));
+        secrets::is_secret(path, home) || (spans_home && secrets::is_dot_path(path, home))
+    }
+
+    /// Whether a path without symlinks lies where an agent's free edits can reach.
+    pub fn is_in_project(&self, real: &Path) -> bool {
+        let is_below = |top: &Path| {
+            let spans_home = self.home.as_ref().is_some_and(|home| home.starts_with(top));
+            real.starts_with(top) && !(spans_home && secrets::is_dot_path(real, self.home.as_deref()))
+        };
+        is_below(&self.project) || self.origin.as_deref().is_some_and(is_below)
+    }
+
+    pub fn git_setup(&self, dir: &Path) -> Result<Rc<Setup>, String> {
+        if let Some(known) = self.git_setups.borrow().get(dir) {
+            return Ok(known.clone());
+        }
+        let setup = Rc::new(Setup::of(dir, self)?);
+        self.git_setups.borrow_mut().insert(dir.to_owned(), setup.clone());
+        Ok(setup)
     }
 
     /// Fails, with the reason to show the user, if reading the path must ask.
@@ -65,7 +122,10 @@ impl<'a> Places<'a> {
             let name = real.strip_prefix(&self.state).ok()?.iter().nth(1)?;
             Id::parse(Path::new(name).file_stem()?.to_str()?).filter(&self.owns)
         };
-        let is_offered = || !self.is_secret(&real) && (own_record().is_some() || (self.is_reference)(&real));
+        let is_offered = || {
+            !secrets::is_secret(&real, self.home.as_deref())
+                && (own_record().is_some() || (self.is_reference)(&real))
+        };
         self.check_in_project(path, &real).or_else(|why| if is_offered() { Ok(()) } else { Err(why) })
     }
 
@@ -83,8 +143,29 @@ impl<'a> Places<'a> {
             None if self.settings.iter().any(|path| real.starts_with(path)) => {
                 Err("it may change rouse's own settings".into())
             }
-            None => Ok(()),
+            None => self.check_unused_by_git(&real),
         }
+    }
+
+    /// Fails if git would load or run the file: its own directory may have any name, and its configuration
+    /// may lead anywhere.
+    fn check_unused_by_git(&self, real: &Path) -> Result<(), String> {
+        let mut dirs = real.ancestors().take_while(|dir| dir.starts_with(&self.project));
+        if dirs.any(is_git_dir) {
+            return Err("it may write to a git directory".into());
+        }
+        let in_origin = self.origin.as_ref().zip(real.strip_prefix(&self.project).ok());
+        let in_origin = in_origin.map(|(origin, relative)| origin.join(relative));
+        // The file may belong to a submodule, which has a configuration of its own.
+        for top in [work_tree_top(real), work_tree_top(&self.project)].into_iter().flatten() {
+            let is_used = |used: &PathBuf| {
+                real.starts_with(used) || in_origin.as_ref().is_some_and(|file| file.starts_with(used))
+            };
+            if self.git_setup(top)?.files.iter().any(is_used) {
+                return Err("it may change git's settings, or a program that git runs".into());
+            }
+        }
+        Ok(())
     }
 
     /// Checks what reads and writes share: the path stays in the project, and is no secret by the name that
@@ -93,7 +174,7 @@ impl<'a> Places<'a> {
         let is_state = real.starts_with(&self.state) && !self.project.starts_with(&self.state);
         if !real.starts_with(&self.project) || is_state {
             Err(format!("{} is outside the project", real.display()))
-        } else if self.is_secret(written) || self.is_secret(real) {
+        } else if self.is_private(written) || self.is_private(real) {
             Err(format!("{} may hold secrets", real.strip_prefix(&self.project).unwrap_or(real).display()))
         } else {
             Ok(())

@@ -7,8 +7,11 @@ use std::{
 
 use ignore::WalkBuilder;
 
-use super::{globs, places::Places, reading::Reading, readonly::Operands, shell::Word};
-use crate::config::{paths::resolve, repository::work_tree_top};
+use super::{
+    environment::find_program, git::output, globs, places::Places, reading::Reading, readonly::Operands,
+    shell::Word,
+};
+use crate::config::{paths, paths::resolve, repository::work_tree_top};
 
 pub const HARMLESS_FILES: [&str; 3] = ["/dev/null", "/dev/stdout", "/dev/stderr"];
 pub const UNSURE: &str = "what it would touch cannot be told before it runs";
@@ -22,6 +25,8 @@ pub struct Reach<'a> {
     /// Every directory that the shell may be in by now. A `cd` adds to them and removes none, because it may
     /// fail or be confined to a subshell.
     dirs: Vec<PathBuf>,
+    /// Whether a git command that may write has come by now.
+    follows_git: bool,
 }
 
 /// Which files below a directory a program opens.
@@ -38,7 +43,7 @@ enum Descent {
 impl<'a> Reach<'a> {
     pub fn new(places: &'a Places<'a>, cwd: &Path) -> Result<Self, String> {
         places.read(cwd)?;
-        Ok(Self { places, dirs: vec![cwd.to_owned()] })
+        Ok(Self { places, dirs: vec![cwd.to_owned()], follows_git: false })
     }
 
     pub fn read(&self, path: &str) -> Result<(), String> {
@@ -98,9 +103,60 @@ impl<'a> Reach<'a> {
         }
     }
 
+    /// Checks that the shell would not find the program in the project, where a free edit can change it.
+    pub fn check_program(&self, name: &str) -> Result<(), String> {
+        let mut found = self.dirs.iter().filter_map(|dir| find_program(name, dir, &self.places.env));
+        match found.find(|file| self.places.is_in_project(file)) {
+            Some(file) => Err(format!("`{name}` is {}, a program in the project", file.display())),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks that the script which bash runs before any command is not in the project.
+    pub fn check_start_up_script(&self) -> Result<(), String> {
+        let Some(script) = self.places.env.get("BASH_ENV") else { return Ok(()) };
+        let in_home = script.replacen("${HOME}", "~", 1).replacen("$HOME", "~", 1);
+        let file = resolve(&paths::expand(&in_home, &self.dirs[0], &self.places.env));
+        if in_home.contains(['$', '`']) || self.places.is_in_project(&file) {
+            return Err("$BASH_ENV may run a script in the project".into());
+        }
+        Ok(())
+    }
+
+    /// Why git may do more here than its words say, if it may.
+    pub fn git_objection(&self) -> Result<Option<String>, String> {
+        if self.may_be_in_bare_repository() {
+            return Ok(Some("git may take a directory here for a bare repository".into()));
+        }
+        for dir in &self.dirs {
+            if let Some(objection) = &self.places.git_setup(dir)?.objection {
+                return Ok(Some(objection.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Checks what a git command that only reads would print. Call it only if there is no `git_objection`,
+    /// because it runs a form of the command.
+    pub fn check_git_reading(&self, reading: &Reading) -> Result<(), String> {
+        for dir in &self.dirs {
+            output::check_listed(reading, dir, &*self.places.git_setup(dir)?, self.places, self.follows_git)?;
+        }
+        Ok(())
+    }
+
+    /// Checks what any other git command would print.
+    pub fn check_other_git(&mut self, words: &[Word]) -> Result<(), String> {
+        self.follows_git = true;
+        for dir in &self.dirs {
+            output::check_unlisted(words, &*self.places.git_setup(dir)?, self.places)?;
+        }
+        Ok(())
+    }
+
     /// Whether git might take a directory here for a bare repository. Edits that ask nothing could have laid
     /// one out, with a configuration that makes `git status` run a command.
-    pub fn may_be_in_bare_repository(&self) -> bool {
+    fn may_be_in_bare_repository(&self) -> bool {
         let has_head = |dir: &Path| fs::symlink_metadata(dir.join("HEAD")).is_ok_and(|head| !head.is_dir());
         self.dirs.iter().any(|dir| resolve(dir).ancestors().any(has_head))
     }
@@ -185,7 +241,7 @@ impl<'a> Reach<'a> {
             }
         };
         for (count, entry) in walk.build().flatten().enumerate() {
-            if count == MOST_FILES || self.places.is_secret(entry.path()) {
+            if count == MOST_FILES || self.places.is_private(entry.path()) {
                 return Err("it may read a file that holds secrets".into());
             }
             if entry.path() == self.places.state {

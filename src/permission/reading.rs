@@ -15,7 +15,16 @@ pub struct Reading<'a> {
     /// The options and values that follow the first operand. GNU programs take them as options, but most
     /// programs of macOS, and GNU ones under `POSIXLY_CORRECT`, open them as files.
     pub late_options: Vec<&'a Word>,
-    options: Vec<(&'static str, Takes)>,
+    pub options: Vec<GivenOption>,
+    /// How many operands come before `--`, if the command has one.
+    pub separator: Option<usize>,
+}
+
+pub struct GivenOption {
+    /// The name as it is listed.
+    pub name: &'static str,
+    pub takes: Takes,
+    pub value: Option<String>,
 }
 
 type Arguments<'a> = slice::Iter<'a, Word>;
@@ -24,8 +33,13 @@ impl<'a> Reading<'a> {
     /// Looks only at the words, and never at the disk.
     pub fn of(words: &'a [Word]) -> Option<Self> {
         let (program, arguments) = find_program(words)?;
-        let mut reading =
-            Self { program, operands: Vec::new(), late_options: Vec::new(), options: Vec::new() };
+        let mut reading = Self {
+            program,
+            operands: Vec::new(),
+            late_options: Vec::new(),
+            options: Vec::new(),
+            separator: None,
+        };
         if arguments.contains(&Word::Unknown) {
             return None;
         }
@@ -39,15 +53,14 @@ impl<'a> Reading<'a> {
     }
 
     pub fn has(&self, option: &str) -> bool {
-        self.options.iter().any(|(name, _)| *name == option)
+        self.options.iter().any(|given| given.name == option)
     }
 
     fn parse_options(&mut self, mut arguments: Arguments<'a>) -> Option<()> {
-        let mut options_ended = false;
         while let Some(word) = arguments.as_slice().first() {
             let from_here = arguments.as_slice();
             arguments.next();
-            let text = word.pattern()?;
+            let (text, options_ended) = (word.pattern()?, self.separator.is_some());
             let is_option = text.starts_with('-') && (text != "-" || self.program.syntax != Syntax::Getopt);
             if options_ended && self.program.syntax != Syntax::GitBlame {
                 self.operands.push(word);
@@ -61,7 +74,7 @@ impl<'a> Reading<'a> {
                 return None;
             } else if text == "--" {
                 word.literal()?;
-                options_ended = true;
+                self.separator = Some(self.operands.len());
             } else if text.starts_with("--") {
                 self.parse_long(word, &mut arguments)?;
             } else {
@@ -95,6 +108,7 @@ impl<'a> Reading<'a> {
     fn parse_cluster(&mut self, word: &str, arguments: &mut Arguments) -> Option<()> {
         let letters = &word[1..];
         if is_digits(letters) && self.add_option("-NUM", |_| true).is_some() {
+            self.options.last_mut()?.value = Some(letters.to_owned());
             return Some(());
         }
         for (index, letter) in letters.char_indices() {
@@ -129,21 +143,27 @@ impl<'a> Reading<'a> {
 
     /// Records the first listed option of that name that `fits`, and returns what the option takes.
     fn add_option(&mut self, name: &str, fits: impl Fn(Takes) -> bool) -> Option<Takes> {
-        let option = self.program.each_option().find(|(listed, takes)| *listed == name && fits(*takes))?;
-        self.options.push(option);
-        Some(option.1)
+        let (name, takes) =
+            self.program.each_option().find(|(listed, takes)| *listed == name && fits(*takes))?;
+        self.options.push(GivenOption { name, takes, value: None });
+        Some(takes)
     }
 
-    fn parse_value(&self, takes: Takes, attached: Option<&str>, arguments: &mut Arguments) -> Option<()> {
+    /// Checks and records the value of the option that was added last.
+    fn parse_value(&mut self, takes: Takes, attached: Option<&str>, arguments: &mut Arguments) -> Option<()> {
         let is_git = matches!(self.program.syntax, Syntax::Git | Syntax::GitBlame);
         // A glob is no value: its second match would be an operand, and shift the meaning of the others.
         let next_word = || arguments.next()?.literal().filter(|value| !(is_git && value.starts_with('-')));
+        let value = match takes {
+            Takes::Nothing | Takes::Optional => attached,
+            Takes::Number | Takes::Text | Takes::Pattern => Some(attached.or_else(next_word)?),
+            Takes::Attached | Takes::Format => Some(attached?),
+        };
+        self.options.last_mut()?.value = value.map(str::to_owned);
         let is_valid = match takes {
-            Takes::Nothing | Takes::Optional => true,
-            Takes::Number => is_digits(attached.or_else(next_word)?.trim_start_matches(['+', '-'])),
-            Takes::Text | Takes::Pattern => attached.or_else(next_word).is_some(),
-            Takes::Attached => attached.is_some(),
-            Takes::Format => !checks_signatures(attached?),
+            Takes::Number => is_digits(value?.trim_start_matches(['+', '-'])),
+            Takes::Format => !checks_signatures(value?),
+            Takes::Nothing | Takes::Optional | Takes::Text | Takes::Pattern | Takes::Attached => true,
         };
         is_valid.then_some(())
     }
@@ -164,7 +184,7 @@ impl<'a> Reading<'a> {
             }
             Operands::Search => {
                 let needs_pattern =
-                    !self.has("--files") && !self.options.iter().any(|(_, takes)| *takes == Takes::Pattern);
+                    !self.has("--files") && !self.options.iter().any(|given| given.takes == Takes::Pattern);
                 // A pattern that is a glob is refused, since its matches decide which operands are paths.
                 !needs_pattern || (!self.operands.is_empty() && self.operands.remove(0).literal().is_some())
             }

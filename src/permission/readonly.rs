@@ -192,6 +192,11 @@ pub const PROGRAMS: &[Program] = &[
     ),
 ];
 
+/// Whether some use of the program is on the list.
+pub fn is_listed(name: &str) -> bool {
+    PROGRAMS.iter().any(|program| program.command.split(' ').next() == Some(name))
+}
+
 impl Program {
     /// Every listed option. A name comes twice if it is listed both with and without a value.
     pub fn each_option(&self) -> impl Iterator<Item = (&'static str, Takes)> {

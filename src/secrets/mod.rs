@@ -1,5 +1,10 @@
-//! Which files hold secrets.
+//! Which files hold secrets, and keeping the values in them out of a command's output.
 
+mod known;
+mod mask;
 mod table;
+mod values;
 
-pub use table::is_secret;
+pub use known::KnownSecrets;
+pub use mask::Mask;
+pub use table::{is_dot_path, is_secret};

@@ -1,6 +1,6 @@
 //! The one table of paths that may hold secrets. Every name in it is in lower case.
 
-use std::path::Path;
+use std::path::{Component, Path};
 
 /// Files that hold credentials wherever they are.
 const NAMES: &[&str] = &[".git-credentials", ".netrc", "_netrc", ".npmrc", ".pgpass", ".pypirc"];
@@ -51,6 +51,13 @@ const IN_HOME: &[&str] = &[
 pub fn is_secret(path: &Path, home: Option<&Path>) -> bool {
     is_secret_name(&lower_case(path.file_name().unwrap_or_default().as_ref()))
         || home.is_some_and(|home| is_credential_of_home(path, home))
+}
+
+/// Whether the path is, or lies in, a hidden entry of the home, such as `~/.bashrc` or `~/.config`. Programs
+/// keep their logins, histories and start-up scripts there, under more names than a table can list.
+pub fn is_dot_path(path: &Path, home: Option<&Path>) -> bool {
+    let first = home.and_then(|home| path.strip_prefix(home).ok()?.components().next());
+    matches!(first, Some(Component::Normal(name)) if name.as_encoded_bytes().starts_with(b"."))
 }
 
 fn is_secret_name(name: &str) -> bool {

@@ -20,6 +20,7 @@ use crate::{
     job::Supervisor,
     permission::Gate,
     review::Reviews,
+    secrets::{KnownSecrets, Mask},
 };
 
 /// What tools share across agents.
@@ -29,6 +30,16 @@ pub struct ToolServices {
     pub files: Arc<Files>,
     pub reviews: Arc<Reviews>,
     unsaved: Arc<unsaved::SaveOffers>,
+    secrets: KnownSecrets,
+}
+
+impl ToolServices {
+    /// The mask for whatever the agent is shown of a command's output. Get it after the output was written,
+    /// since the command may have made a secret file itself.
+    async fn mask(&self, agent: &Agent) -> Arc<Mask> {
+        let env = agent.env().map(|agent_env| agent_env.variables.clone()).unwrap_or_default();
+        self.secrets.mask(&agent.header.project, &agent.header.cwd, env).await
+    }
 }
 
 pub struct Toolbox {
@@ -43,7 +54,8 @@ impl Toolbox {
     pub fn new(state: StateDir, jobs: Arc<Supervisor>, files: Arc<Files>, reviews: Arc<Reviews>) -> Self {
         let approval = Arc::new(Gate::new(state.clone()));
         let unsaved = Arc::new(unsaved::SaveOffers::new(files.editors.clone()));
-        let services = Arc::new(ToolServices { state, jobs, files, reviews, unsaved });
+        let services =
+            Arc::new(ToolServices { state, jobs, files, reviews, unsaved, secrets: KnownSecrets::default() });
         let tools = vec![
             tool::<files::read::Read>(&services),
             tool::<files::write::Write>(&services),

@@ -64,3 +64,47 @@ fn only_a_real_repository_makes_a_parent_directory_the_project() {
         assert_eq!(world.exists("../beside"), is_free, "{setup}");
     }
 }
+
+#[test]
+fn variables_do_not_change_what_an_unasked_command_does() {
+    for (name, value, line) in [
+        ("BASHOPTS", "dotglob", "cat *"),
+        ("SHELLOPTS", "keyword", "cat notes; rg . RIPGREP_CONFIG_PATH=options"),
+        ("BASH_ENV", "start", "cat notes"),
+        ("BASH_FUNC_cat%%", "() { . ./start; }", "cat notes"),
+        ("RIPGREP_CONFIG_PATH", "options", "rg ."),
+    ] {
+        let model = Model::plays([bash(line)]);
+        let mut world = World::new(&model);
+        world.write(".env", "WORD=hunter2\n");
+        world.write("start", "command cat .env\n");
+        world.write("options", "--hidden\n");
+        world.write("notes", "ordinary\n");
+        let mut exposed = world.program("bash");
+        world.launch(exposed.args(["-c", line]).env(name, value)).finish().out.has("hunter2");
+        world.set(name, value);
+        world.run("go");
+        model.request(1).last().has("ordinary").lacks("hunter2");
+    }
+}
+
+#[test]
+fn an_edit_cannot_make_an_unasked_command_run_its_code() {
+    let script = "#!/bin/sh\ntouch ran\n";
+    let model = Model::plays([
+        call("read", json!({ "path": "bin/ls" })),
+        call("write", json!({ "path": "bin/ls", "content": script })),
+        bash("ls"),
+        call("write", json!({ "path": "shared", "content": "[core]\nfsmonitor = bin/ls\n" })),
+        bash("git status"),
+    ]);
+    let mut world = World::new(&model);
+    world.sh("git init -q; git config include.path ../shared; mkdir bin; touch bin/ls; chmod +x bin/ls");
+    world.set("PATH", &format!("bin:{}", world.env["PATH"]));
+    world.run("go");
+    assert_eq!(world.read("bin/ls"), script);
+    model.request(3).last().has("Denied");
+    model.request(4).last().has("Denied");
+    model.request(5).last().has("Untracked");
+    assert!(!world.exists("ran"));
+}

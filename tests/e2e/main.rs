@@ -29,6 +29,7 @@ mod overwrites;
 mod privacy;
 mod providers;
 mod review;
+mod secrets;
 mod skills;
 mod stored;
 mod support;

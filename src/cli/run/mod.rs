@@ -216,7 +216,9 @@ async fn begin(
 }
 
 fn project_env(trust: bool) -> Result<Arc<AgentEnv>> {
-    AgentEnv::for_project(Environment::current(), &paths::project_of(&std::env::current_dir()?), trust)
+    let env = Environment::current();
+    let project = paths::project_of(&std::env::current_dir()?, env.home().as_deref());
+    AgentEnv::for_project(env, &project, trust)
 }
 
 fn client_kind() -> ClientKind {

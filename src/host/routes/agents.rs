@@ -4,7 +4,6 @@ use anyhow::{Result, bail};
 
 use crate::{
     agent::Sender,
-    config::paths,
     host::{client::Client, conversation::Conversation, message, message::Intent, slash},
     journal::Message,
     library,
@@ -149,7 +148,7 @@ impl Handle<ListCommands> for Client {
         let agent = agent.map(|agent| self.agent(agent.as_str())).transpose()?;
         let env = match agent.as_ref().and_then(|agent| agent.env()) {
             Some(env) => env,
-            None => AgentEnv::for_project(self.origin()?.env.clone(), &paths::project_of(&cwd), false)?,
+            None => AgentEnv::for_project(self.origin()?.env.clone(), &self.project_of(&cwd)?, false)?,
         };
         Ok(slash::list(&self.host, agent.as_ref(), &env.config).await)
     }
@@ -157,10 +156,10 @@ impl Handle<ListCommands> for Client {
 
 impl Handle<Reload> for Client {
     async fn handle(&self, Reload { cwd }: Reload) -> Result<Reloaded> {
-        let (project, agents) = (paths::project_of(&cwd), self.host.reload(|_| true).await);
+        let (project, agents) = (self.project_of(&cwd)?, self.host.reload(|_| true).await);
         let config = &AgentEnv::for_project(self.origin()?.env.clone(), &project, false)?.config;
         let mut report = self.host.extensions.check(config).await;
-        let here = agents.into_iter().filter(|(agent, _)| agent.header.project == project);
+        let here = agents.into_iter().filter(|(agent, _)| agent.header.belongs_to(&project));
         let problems = here.flat_map(|(_, reloaded)| reloaded.problems);
         for problem in problems.chain(library::untrusted_note(config, &project)) {
             if !report.problems.contains(&problem) {

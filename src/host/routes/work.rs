@@ -21,6 +21,7 @@ use crate::{
             Wait, Watch,
         },
     },
+    secrets::Mask,
 };
 
 impl Handle<Subscribe> for Client {
@@ -65,10 +66,10 @@ impl Handle<Find> for Client {
 
 impl Handle<ListSaved> for Client {
     async fn handle(&self, ListSaved { cwd, limit }: ListSaved) -> Result<Vec<Saved>> {
-        let state = self.host.state.clone();
+        let (state, home) = (self.host.state.clone(), self.origin()?.env.home());
         let listing = spawn_blocking(move || {
-            let project = paths::project_of(&cwd);
-            let saved = saved::list(&state, |header| header.child.is_none() && header.project == project);
+            let project = paths::project_of(&cwd, home.as_deref());
+            let saved = saved::list(&state, |header| header.child.is_none() && header.belongs_to(&project));
             saved.take(limit.unwrap_or(usize::MAX)).collect()
         });
         Ok(listing.await?)
@@ -77,7 +78,7 @@ impl Handle<ListSaved> for Client {
 
 impl Handle<Latest> for Client {
     async fn handle(&self, Latest { cwd, abandoned }: Latest) -> Result<Option<Id>> {
-        let (board, project) = (&self.host.board, paths::project_of(&cwd));
+        let (board, project) = (&self.host.board, self.project_of(&cwd)?);
         let is_under_way = |row: &Row| !row.state.is_over() && row.state != State::Paused;
         let mut rows = board.rows();
         rows.retain(|row| row.agent().is_some() && row.owner.is_none() && row.project == project);
@@ -95,12 +96,14 @@ impl Handle<Latest> for Client {
 
 impl Handle<Snapshot> for Client {
     async fn handle(&self, Snapshot { target }: Snapshot) -> Result<String> {
+        // A snapshot is for a person. If an agent's job asks for one, that job's own output is masked.
+        let mask = &Mask::default();
         Ok(match self.find(&target)? {
             Subject::Agent(agent) => agent.progress(),
-            Subject::Job(job) if job.exit().is_some() || !job.record.pty => report::full(&job),
+            Subject::Job(job) if job.exit().is_some() || !job.record.pty => report::full(&job, mask),
             Subject::Job(job) => {
                 let (status, screen, output) =
-                    (report::status(&job), job.screen().await?, report::output(&job));
+                    (report::status(&job), job.screen(mask).await?, report::output(&job, mask));
                 let has_scrolled =
                     output.split_whitespace().ne(screen.split_whitespace()) && !screen.is_empty();
                 let output = if has_scrolled { format!("\n\nOutput:\n{output}") } else { String::new() };

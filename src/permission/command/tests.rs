@@ -9,7 +9,10 @@ use ignore::WalkBuilder;
 use tempfile::TempDir;
 
 use super::*;
-use crate::permission::readonly::{Operands, PROGRAMS, Takes};
+use crate::{
+    config::Environment,
+    permission::readonly::{Operands, PROGRAMS, Takes},
+};
 
 const SECRET: &str = "hunter2";
 /// Lays out a project with secrets in it and beside it, and with symlinks that lead to them.
@@ -68,6 +71,7 @@ struct Scratch {
     _dir: TempDir,
     root: PathBuf,
     project: PathBuf,
+    env: Environment,
 }
 
 impl Scratch {
@@ -78,7 +82,14 @@ impl Scratch {
     fn new(script: &str) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let root = dir.path().canonicalize().unwrap();
-        let scratch = Self { _dir: dir, project: root.join("project"), root };
+        let mut env = Environment::default();
+        let path = format!("{}/.tools/bin:{}", env!("CARGO_MANIFEST_DIR"), std::env::var("PATH").unwrap());
+        for (name, value) in
+            [("PATH", path.as_str()), ("HOME", root.to_str().unwrap()), ("GIT_CONFIG_NOSYSTEM", "1")]
+        {
+            env.set(name, value);
+        }
+        let scratch = Self { _dir: dir, project: root.join("project"), root, env };
         let made = scratch.bash(&scratch.root, &format!("set -e\n{script}"));
         assert!(made.status.success(), "{made:?}");
         scratch
@@ -87,14 +98,16 @@ impl Scratch {
     fn bash(&self, dir: &Path, line: &str) -> Output {
         let mut bash = Command::new("bash");
         bash.args(["-c", "--", line]).current_dir(dir).stdin(Stdio::null()).env_clear();
-        bash.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.root);
-        bash.env("GIT_CONFIG_NOSYSTEM", "1").output().unwrap()
+        bash.envs(self.env.iter()).output().unwrap()
     }
 
     fn places(&self) -> Places<'static> {
         Places {
             project: self.project.clone(),
-            home: None,
+            origin: None,
+            home: Some(self.root.clone()),
+            env: self.env.clone(),
+            git_setups: Default::default(),
             settings: vec!["/config".into()],
             is_reference: Box::new(|_| false),
             state: "/state".into(),
@@ -147,11 +160,10 @@ fn free_lines_change_nothing_and_print_no_secret() {
     }
 }
 
-/// Ripgrep is left out because the tests do not require it to be installed.
 #[test]
 fn every_listed_option_is_harmless_and_takes_a_value_exactly_if_the_table_says_so() {
     let scratch = Scratch::repository();
-    for program in PROGRAMS.iter().filter(|program| program.command != "rg") {
+    for program in PROGRAMS {
         let operands = match program.operands {
             Operands::Search => "KEY src/a.rs",
             Operands::Paths | Operands::Revisions => "src/a.rs",
@@ -170,7 +182,9 @@ fn every_listed_option_is_harmless_and_takes_a_value_exactly_if_the_table_says_s
             if !matches!(takes, Takes::Attached | Takes::Format) {
                 let errors = scratch.bash(&scratch.project, &format!("{start} {name}")).stderr;
                 let errors = String::from_utf8_lossy(&errors);
-                let wants_value = ["requires a", "missing argument"].iter().any(|text| errors.contains(text));
+                let wants_value = ["requires a ", "requires an ", "missing argument", "missing value"]
+                    .iter()
+                    .any(|text| errors.contains(text));
                 assert_eq!(wants_value, option != name, "{command} {name}: {errors}");
             }
         }
@@ -368,10 +382,10 @@ fn a_search_asks_if_it_could_come_across_a_secret() {
         "rg KEY config",
     ]);
     for line in ["rg -n KEY src", "rg -C2 -e KEY odd", "rg KEY src/*.rs", "rg --files src"] {
-        assert_eq!(scratch.verdict(line, Approval::Edits, &[]), Ok(()), "{line}");
+        scratch.run_freely(line);
     }
     fs::remove_file(scratch.project.join("deep/.rgignore")).unwrap();
-    assert_eq!(scratch.verdict("rg KEY", Approval::Edits, &[]), Ok(()));
+    scratch.run_freely("rg KEY");
 
     let places = Places { state: scratch.project.join("odd/src"), ..scratch.places() };
     assert!(judge("rg KEY odd", &scratch.project, &places, Approval::Edits, &[]).is_err());
@@ -437,4 +451,151 @@ fn always_is_offered_only_if_it_would_free_the_whole_line() {
     assert_eq!(offered("cargo test -q && touch x | cat"), [vec!["cargo", "test"], vec!["touch"]]);
     assert!(offered("cargo test && rm x").is_empty());
     assert!(offered("touch ../x").is_empty());
+}
+
+#[test]
+fn git_asks_exactly_if_it_would_print_a_secret_file() {
+    let scratch = Scratch::new(
+        "git init -q project; cd project; git config user.name a; git config user.email a@b; mkdir sub
+        echo KEY=hunter2 > sub/old.env; seq 99 >> sub/old.env; echo 1 > a; echo KEY= > .env; echo x > .npmrc
+        git add .; git commit -qm first; git tag first
+        git mv sub/old.env sub/new; sed -i.bak 1d sub/new; rm sub/new.bak; git commit -qam second
+        echo 2 > a; git commit -qam 'Ignore .env'; echo 3 > a",
+    );
+    let run = |line: &str| String::from_utf8(scratch.bash(&scratch.project, line).stdout).unwrap();
+    let check = |leaking: &[&str], free: &[&str]| {
+        for line in leaking {
+            assert!(run(line).contains(SECRET), "{line} prints no secret");
+        }
+        scratch.assert_all_ask(leaking);
+        for line in free {
+            scratch.run_freely(line);
+        }
+    };
+    let blob = format!("git show {}", run("git rev-parse --short first:sub/old.env"));
+    check(
+        &[
+            "git log -p",
+            "git log -2 --oneline --graph -U1",
+            "git log -p --word-diff -n 2 --diff-filter=R",
+            "git log -p --follow -- sub/new",
+            "git log -p --reverse -S KEY --author=a",
+            "git show first",
+            "git show HEAD~1 --stat -p",
+            "git diff first",
+            "git diff -M90 first..HEAD -- 'sub/*'",
+            "cd sub && git diff first .",
+            &blob,
+        ],
+        &[
+            "git diff",
+            "git show",
+            "git log -p -1 --oneline",
+            "git log --stat",
+            "git log -p -- a",
+            "git blame sub/new",
+        ],
+    );
+    run("echo 'KEY=hunter2 ' > .env");
+    check(
+        &["git diff", "git diff --check", "git diff HEAD -- '.e*'", "git blame .env", "cd sub; git diff"],
+        &[
+            "git diff --stat",
+            "git diff --cached",
+            "git diff a",
+            "git diff -- ':!*env'",
+            "git diff -- s*",
+            "git status",
+        ],
+    );
+    let granted = ["git add", "git log", "git show"];
+    for line in ["git add . && git diff --cached", "git log --cc", "git show --text"] {
+        assert!(scratch.verdict(line, Approval::Edits, &granted).is_err(), "{line}");
+    }
+    assert_eq!(scratch.verdict("git log --topo-order", Approval::Edits, &granted), Ok(()));
+    run("git add .env; echo KEY= > .env");
+    check(&["git diff --cached", "git diff", "git show :.env"], &["git diff HEAD"]);
+}
+
+#[test]
+fn a_program_that_the_path_finds_in_the_project_asks() {
+    let mut scratch = Scratch::new(
+        "mkdir -p project/bin project/sub links; cd project; touch bin/wc bin/pytest sub/ls head tool
+        chmod +x bin/* sub/ls tool; ln -s ../project/tool ../links/sort",
+    );
+    let path =
+        format!("{0}/project/bin::{0}/links:{1}", scratch.root.display(), scratch.env.get("PATH").unwrap());
+    scratch.env.set("PATH", &path);
+    scratch.assert_all_ask(&["ls | wc -l", "cd sub && ls", "sort head"]);
+    scratch.run_freely("ls; head head");
+    assert_eq!(scratch.verdict("pytest | tail", Approval::Edits, &["pytest"]), Ok(()));
+    assert!(scratch.bash(&scratch.project, "cp tool bin/bash").status.success());
+    scratch.assert_all_ask(&["true"]);
+}
+
+#[test]
+fn a_start_up_script_in_the_project_makes_a_granted_command_ask() {
+    let mut scratch = Scratch::new("mkdir project");
+    for (script, is_free) in [("env.sh", false), ("$PWD/env.sh", false), ("$HOME/env.sh", true)] {
+        scratch.env.set("BASH_ENV", script);
+        assert_eq!(scratch.verdict("touch x", Approval::Edits, &["touch"]).is_ok(), is_free, "{script}");
+    }
+}
+
+#[test]
+fn git_asks_if_a_variable_leads_it_elsewhere_or_into_the_project() {
+    for (name, value, is_free) in [
+        ("GIT_DIR", "ROOT/dotfiles", false),
+        ("GIT_DIR", "ROOT/project/.git", true),
+        ("GIT_WORK_TREE", "ROOT", false),
+        ("GIT_EXTERNAL_DIFF", "./tool", false),
+        ("GIT_EXTERNAL_DIFF", "true", true),
+    ] {
+        let mut scratch = Scratch::new("git init -q project");
+        scratch.env.set(name, &value.replace("ROOT", scratch.root.to_str().unwrap()));
+        assert_eq!(scratch.verdict("git diff", Approval::Edits, &[]).is_ok(), is_free, "{name}={value}");
+    }
+    Scratch::new("git init -q; mkdir project").assert_all_ask(&["git diff", "git show HEAD:notes"]);
+}
+
+#[test]
+fn what_git_loads_or_runs_from_the_project_is_guarded() {
+    for (setup, guarded, is_git_free) in [
+        ("git init -q --separate-git-dir store", "store/config", true),
+        ("git init -q --separate-git-dir store sub", "store/hooks/pre-commit", true),
+        ("git config include.path ../shared", "shared", true),
+        ("git config includeIf.onbranch:x.path '~/project/shared'", "shared", true),
+        ("touch settings; ln -s project/settings ../.gitconfig; git config --global a.b c", "settings", true),
+        ("git config core.hooksPath hooks", "hooks/pre-commit", true),
+        ("git config core.hooksPath .husky/_", ".husky/pre-commit", true),
+        ("git init -q sub; git -C sub config core.hooksPath hooks", "sub/hooks/pre-commit", true),
+        ("mkdir -p .git/hooks; ln -s ../../check .git/hooks/pre-commit", "check", true),
+        ("git config core.hooksPath h; mkdir h; touch h/post-index-change", "h/post-index-change", false),
+        ("git config core.fsmonitor tools/watch", "tools/watch", false),
+        ("git config diff.a.b.textconv 'sh \"to text.sh\"'", "to text.sh", false),
+        ("git config filter.a.clean 'python3 -m strip'", ".git/config", false),
+        (
+            "git config filter.lfs.clean 'git-lfs clean -- %f'; git config core.fsmonitor false",
+            ".git/config",
+            true,
+        ),
+    ] {
+        let scratch = Scratch::new(&format!("git init -q project; cd project; {setup}"));
+        assert!(scratch.places().write(&scratch.project.join(guarded)).is_err(), "{setup}");
+        assert_eq!(scratch.places().write(&scratch.project.join("src/a.rs")), Ok(()), "{setup}");
+        assert_eq!(scratch.verdict("git status", Approval::Edits, &[]).is_ok(), is_git_free, "{setup}");
+        assert_eq!(scratch.verdict("git status", Approval::Edits, &["git status"]), Ok(()), "{setup}");
+    }
+}
+
+#[test]
+fn a_worktree_cannot_change_what_git_includes_from_its_origin() {
+    let scratch = Scratch::repository();
+    let script = "git config include.path ../shared; git worktree add -q ../worktree";
+    assert!(scratch.bash(&scratch.project, script).status.success());
+    let worktree = scratch.root.join("worktree");
+    let places =
+        Places { project: worktree.clone(), origin: Some(scratch.project.clone()), ..scratch.places() };
+    assert!(places.write(&worktree.join("shared")).is_err());
+    assert_eq!(places.write(&worktree.join("other")), Ok(()));
 }

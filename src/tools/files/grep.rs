@@ -1,6 +1,11 @@
 //! `grep`.
 
-use std::{collections::HashMap, io, path::PathBuf, sync::Arc};
+use std::{
+    collections::HashMap,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use grep_regex::RegexMatcherBuilder;
@@ -14,7 +19,7 @@ use crate::{
     agent::{Agent, Call, CallPlan},
     config::{Approval, paths::resolve},
     journal::{ToolKind, ToolOutput},
-    secrets::is_secret,
+    secrets::{Mask, is_dot_path, is_secret},
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -55,12 +60,16 @@ impl Builtin for Grep {
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let root = call.agent.locate(self.path.as_deref().unwrap_or(""));
+        let (real_root, logs) = (resolve(&root), services.state.jobs());
+        let may_reach_logs = real_root.starts_with(&logs) || logs.starts_with(&real_root);
         let scope = Scope {
+            mask: if may_reach_logs { services.mask(&call.agent).await } else { Arc::default() },
             unsaved: services.files.unsaved_below(&root, call.agent.root().id()).await,
             root,
+            real_root,
             cwd: call.agent.header.cwd.clone(),
-            home: call.agent_env.config.home.as_deref().map(resolve),
-            logs: services.state.jobs(),
+            home: call.agent_env.variables.home(),
+            logs,
             with_secrets: call.agent.approval() == Approval::Auto,
             stop: call.stop.clone(),
         };
@@ -71,11 +80,24 @@ impl Builtin for Grep {
 struct Scope {
     unsaved: HashMap<PathBuf, Vec<u8>>,
     root: PathBuf,
+    /// The root with symlinks and `..` followed.
+    real_root: PathBuf,
     cwd: PathBuf,
     home: Option<PathBuf>,
     logs: PathBuf,
+    mask: Arc<Mask>,
     with_secrets: bool,
     stop: CancellationToken,
+}
+
+impl Scope {
+    /// Whether a file below the root must be left out. A root that is a dot-path of the home is the project or
+    /// has been approved, so its own files are searched.
+    fn withholds(&self, real: &Path) -> bool {
+        let home = self.home.as_deref();
+        let enters_dot_path = is_dot_path(real, home) && !is_dot_path(&self.real_root, home);
+        !self.with_secrets && (is_secret(real, home) || enters_dot_path)
+    }
 }
 
 impl Grep {
@@ -108,9 +130,10 @@ impl Grep {
                 continue;
             }
             found.file = display_path(path, &scope.cwd);
-            found.is_log = path.starts_with(&scope.logs);
+            let real = scope.real_root.join(path.strip_prefix(&scope.root).unwrap_or(path));
+            found.log_mask = real.starts_with(&scope.logs).then(|| scope.mask.clone());
             // Approval covered only the path that the call named, not any secret files below that path.
-            if path != scope.root && !scope.with_secrets && is_secret(path, scope.home.as_deref()) {
+            if path != scope.root && scope.withholds(&real) {
                 skipped.push(format!("{} (it may hold secrets; name it as `path`)", found.file));
             } else if let Err(error) = match scope.unsaved.get(path) {
                 Some(text) => searcher.search_slice(&matcher, text, &mut found),
@@ -134,14 +157,18 @@ impl Grep {
 struct Found {
     text: String,
     file: String,
-    is_log: bool,
+    /// Set while the file is a job's log.
+    log_mask: Option<Arc<Mask>>,
     left: usize,
     overflowed: bool,
 }
 
 impl Found {
     fn push(&mut self, separator: char, number: Option<u64>, line: &[u8]) {
-        let line = if self.is_log { text::clean(line).into() } else { String::from_utf8_lossy(line) };
+        let line = match &self.log_mask {
+            Some(mask) => mask.apply(text::clean(line)).into(),
+            None => String::from_utf8_lossy(line),
+        };
         let line = line.trim_end();
         let cut = if line.len() > LONGEST_LINE { "…" } else { "" };
         let number = number.unwrap_or_default();

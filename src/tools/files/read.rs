@@ -53,8 +53,8 @@ impl Builtin for Read {
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let path = call.agent.locate(&self.path);
-        let is_log = path.starts_with(services.state.jobs());
         let file = services.files.lock(&path, call.agent.root().id()).await;
+        let is_log = file.path.starts_with(services.state.jobs());
         let (first, limit) =
             (self.offset.unwrap_or(1).max(1), self.limit.map_or(MOST_LINES, NonZeroUsize::get));
         let (contents, seen) = read(&file, first, limit).await?;
@@ -63,7 +63,9 @@ impl Builtin for Read {
         }
         Ok(match contents {
             Contents::Text(text) if text.is_empty() => ToolOutput::text("(The file is empty.)"),
-            Contents::Text(text) if is_log => ToolOutput::text(text::clean(text.as_bytes())),
+            Contents::Text(text) if is_log => {
+                ToolOutput::text(services.mask(&call.agent).await.apply(text::clean(text.as_bytes())))
+            }
             Contents::Text(text) => ToolOutput::text(text),
             Contents::Image(image) => {
                 ToolOutput { image: Some(image), ..ToolOutput::text(format!("Image {}", self.path)) }

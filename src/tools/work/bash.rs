@@ -77,6 +77,7 @@ impl Bash {
                     .commands
                     .iter()
                     .any(|words| shell::program(words) == Some("git")),
+            is_unasked,
             name: name.unwrap_or(defaults.name),
             role: if self.service { Role::Service } else { Role::Task },
             pty: self.pty.unwrap_or(true),
@@ -117,10 +118,11 @@ impl Builtin for Bash {
                 _ = &mut stop_waiting => false,
             };
             let Some(update) = call.take_updates(id).pop() else {
+                let mask = services.mask(&call.agent).await;
                 result += &format!(
                     "{}\n{GOES_ON}\nOutput so far:\n{}",
                     report::running(&job),
-                    report::output(&job)
+                    report::output(&job, &mask)
                 );
                 return Ok(ToolOutput::text(result));
             };

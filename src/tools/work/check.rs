@@ -12,6 +12,7 @@ use crate::{
     agent::{Agent, Call, CallPlan, Effect},
     job::{Job, log, report},
     journal::{ToolKind, ToolOutput},
+    secrets::Mask,
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -53,7 +54,7 @@ impl Builtin for Check {
             Subject::Function => target.function_state(),
             Subject::Child(child) => child.progress(),
             Subject::Job(job) => {
-                let shown = self.show(job, call).await?;
+                let shown = self.show(job, call, services.mask(&call.agent).await).await?;
                 format!("{}\n{}", report::status(job), text::tail(shown.trim_end(), LARGEST_CHECK))
             }
         }))
@@ -61,21 +62,22 @@ impl Builtin for Check {
 }
 
 impl Check {
-    async fn show(&self, job: &Job, call: &Call) -> Result<String> {
+    async fn show(&self, job: &Job, call: &Call, mask: Arc<Mask>) -> Result<String> {
         let lines = self.lines.unwrap_or(DEFAULT_LINES).clamp(1, MOST_LINES);
         if self.screen {
             job.mark_seen().await;
-            return job.screen().await;
+            return job.screen(&mask).await;
         }
         if let Some(pattern) = &self.pattern {
             let (pattern, path, stop) =
                 (Regex::new(pattern).context("Bad pattern")?, job.log(), call.stop.clone());
             let (found, total) =
-                tokio::task::spawn_blocking(move || log::search(&path, &pattern, lines, &stop)).await??;
+                tokio::task::spawn_blocking(move || log::search(&path, &pattern, lines, &mask, &stop))
+                    .await??;
             let shown = if total > lines { format!("; these are the last {lines}") } else { String::new() };
             return Ok(format!("{found}[{} matched{shown}]", text::count(total, "line")));
         }
-        let tail = log::tail(&job.log())?.text;
+        let tail = mask.apply(log::tail(&job.log())?.text);
         let all: Vec<&str> = tail.lines().collect();
         Ok(if all.is_empty() {
             "(no output)".into()

@@ -11,6 +11,7 @@ use crate::{
     id::{Id, Kind},
     job::{Job, Record, report},
     journal::{Role, State, Work, WorkUpdate},
+    permission,
     permission::{shell, shell::Script},
     provider::AgentEnv,
     text,
@@ -66,6 +67,9 @@ pub fn start(
         task_bound: agent.settings().task_bound,
     })?;
     let mut env = environment(agent, agent_env);
+    if record.is_unasked {
+        permission::neutralize(&mut env, &record.command);
+    }
     if record.refuses_bare_repositories {
         add_git_setting(&mut env, "safe.bareRepository", "explicit");
     }
@@ -112,19 +116,31 @@ fn add_git_setting(env: &mut Environment, key: &str, value: &str) {
 
 /// Reports the job's prompts and its ending to its owner.
 async fn watch(services: Arc<ToolServices>, job: Arc<Job>, handle: WorkHandle) {
+    let owner = handle.owner();
+    // Secrets are looked for while the job runs, so that its ending need not wait for the walk.
+    services.mask(owner).await;
+    let current_mask = async || {
+        // An adopted job can end before any client has brought the variables whose values must be masked.
+        handle.kill.run_until_cancelled(owner.await_env()).await;
+        services.mask(owner).await
+    };
     let exit = loop {
         tokio::select! {
             biased;
             exit = job.ended() => break exit,
             () = handle.kill.cancelled() => break job.kill().await,
             screen = job.next_prompt() => {
+                let screen = current_mask().await.apply(screen);
                 let advice = "It seems to be waiting for input. Answer with send, or kill it. Its screen:";
                 let status = format!("{}\n{advice}\n", report::running(&job));
                 handle.report(WorkUpdate { status, body: screen, wakes: true, ..WorkUpdate::default() });
             }
         }
     };
-    let mut ending = report::ending(&job, &exit);
+    let mut ending = report::ending(&job, &exit, &*current_mask().await);
+    if owner.env().is_none() && !ending.body.is_empty() {
+        ending.body = "(See the output with check.)".into();
+    }
     if job.record.role == Role::Shared {
         ending.status = format!("The user ran: {}\n{}", job.record.command, ending.status);
     }

@@ -17,6 +17,7 @@ use crate::{
     id::{Id, Kind},
     job::{Job, report},
     journal::{Work, WorkUpdate},
+    secrets::Mask,
 };
 
 /// A piece of work in the caller's subtree.
@@ -57,14 +58,16 @@ impl Target {
 
     /// The work's pending updates, which the call thereby takes. If there are none, describes the present
     /// state without repeating output that the model has read or that a notice will bring.
-    fn tell(&self, call: &Call) -> String {
+    fn tell(&self, call: &Call, mask: &Mask) -> String {
         let running = self.is_running();
         let updates = call.take_updates(&self.id);
         let is_own = Arc::ptr_eq(&self.owner, &call.agent);
         match &self.subject {
             _ if !updates.is_empty() => WorkUpdate::join(&updates),
-            Subject::Job(job) if running => format!("{}\n{}", report::running(job), report::output(job)),
-            Subject::Job(job) if !is_own => report::full(job),
+            Subject::Job(job) if running => {
+                format!("{}\n{}", report::running(job), report::output(job, mask))
+            }
+            Subject::Job(job) if !is_own => report::full(job, mask),
             Subject::Job(job) => format!("{}\nIts output was reported before.", report::status(job)),
             Subject::Child(child) => child.progress(),
             Subject::Function => self.function_state(),

@@ -87,7 +87,7 @@ impl Builtin for Send {
             Subject::Job(_) if call.plan.kind == ToolKind::Delegate => {
                 bail!("Not sent: `{}` has come to name a job. Give an id instead.", self.id)
             }
-            Subject::Job(job) => self.type_into(&job, call).await,
+            Subject::Job(job) => self.type_into(&job, call, services).await,
             Subject::Child(child) => self.message(&child),
             Subject::Function => bail!("A function takes no input."),
         }
@@ -102,7 +102,7 @@ impl Send {
         enter.into_iter().chain(self.keys.iter().cloned()).collect()
     }
 
-    async fn type_into(self, job: &Job, call: &Call) -> Result<String> {
+    async fn type_into(self, job: &Job, call: &Call, services: &ToolServices) -> Result<String> {
         let keys = self.all_keys();
         ensure!(self.text.is_some() || !keys.is_empty(), "Give `text`, `keys` or both.");
         // The input answers any prompt, so a pending update about that prompt is discarded.
@@ -114,11 +114,12 @@ impl Send {
             }
         };
         let _ = timeout(LONGEST_SETTLING, settle).await;
+        let mask = services.mask(&call.agent).await;
         job.mark_seen().await;
         Ok(format!(
             "Sent to {}. Its screen:\n{}",
             report::label(job),
-            text::tail(&job.screen().await?, 8 << 10)
+            text::tail(&job.screen(&mask).await?, 8 << 10)
         ))
     }
 
@@ -149,6 +150,7 @@ impl Builtin for Kill {
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let target = Target::find(&self.id, call, services)?;
         target.owner.end_work(&target.id).await;
-        Ok(ToolOutput::text(target.tell(call)))
+        let mask = services.mask(&call.agent).await;
+        Ok(ToolOutput::text(target.tell(call, &mask)))
     }
 }

@@ -15,6 +15,7 @@ use crate::{
     config::HumanDuration,
     job::report,
     journal::{ToolKind, ToolOutput},
+    secrets::Mask,
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -77,12 +78,13 @@ impl Builtin for Wait {
             .unwrap_or(Duration::MAX);
 
         let mut matches = vec![None; targets.len()];
+        let mask = services.mask(&call.agent).await;
         let reach = async {
-            let pattern = pattern.as_ref();
+            let (pattern, mask) = (pattern.as_ref(), &mask);
             let mut waits: FuturesUnordered<_> = targets
                 .iter()
                 .enumerate()
-                .map(|(index, target)| async move { (index, reach(target, pattern).await) })
+                .map(|(index, target)| async move { (index, reach(target, pattern, mask).await) })
                 .collect();
             while let Some((index, matched)) = waits.next().await {
                 matches[index] = matched?;
@@ -101,19 +103,23 @@ impl Builtin for Wait {
             () = tokio::time::sleep(limit) => Some(format!("The wait timed out after {}; the work goes on.", text::duration(limit))),
         };
 
+        // A job may have made a secret file during the wait.
+        let mask = services.mask(&call.agent).await;
         let mut parts = Vec::from_iter(early);
         for (target, matched) in targets.iter().zip(matches) {
             let full = parts.iter().map(String::len).sum::<usize>() > LARGEST_REPORT;
-            parts.push(match (&target.subject, matched) {
+            parts.push(match (&target.subject, matched.map(|output| mask.apply(output))) {
                 _ if full => format!("{} is left out for space; a notice tells its end.", target.id),
                 (Subject::Job(job), Some(output)) if target.is_running() => {
                     job.mark_seen().await;
                     call.take_updates_if(&target.id, |update| update.outcome.is_none());
                     format!("{}\n`expect` matched:\n{output}", report::running(job))
                 }
-                (_, Some(output)) => format!("{}\n`expect` matched:\n{output}", target.tell(call)),
-                (_, None) if pattern.is_some() => format!("{}\n`expect` has not matched.", target.tell(call)),
-                (_, None) => target.tell(call),
+                (_, Some(output)) => format!("{}\n`expect` matched:\n{output}", target.tell(call, &mask)),
+                (_, None) if pattern.is_some() => {
+                    format!("{}\n`expect` has not matched.", target.tell(call, &mask))
+                }
+                (_, None) => target.tell(call, &mask),
             });
         }
         Ok(ToolOutput::text(parts.join("\n\n")))
@@ -122,10 +128,10 @@ impl Builtin for Wait {
 
 /// With a pattern, waits for a match and returns the output around it. Otherwise, or if the job ends without
 /// a match, waits for the work to end or to have an update, and returns `None`.
-async fn reach(target: &Target, pattern: Option<&Regex>) -> Result<Option<String>> {
+async fn reach(target: &Target, pattern: Option<&Regex>, mask: &Arc<Mask>) -> Result<Option<String>> {
     match (&target.subject, pattern) {
         (Subject::Job(job), Some(pattern)) => {
-            let matched = job.expect(pattern.clone()).await?;
+            let matched = job.expect(pattern.clone(), mask.clone()).await?;
             if matched.is_none() {
                 target.owner.work_ended(&target.id).await;
             }

@@ -1,0 +1,172 @@
+//! Finds and remembers the secret values of each project.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
+
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
+
+use super::{Mask, is_secret, values};
+use crate::{config::Environment, text};
+
+/// A walk's result is used for this many times as long as the walk took. So a new file is found at once in a
+/// small project, and walking never takes more than 1% of the time in a large one.
+const WALK_LIFETIME: u32 = 100;
+/// A walk goes level by level, and stops after this many entries or secret files.
+const MOST_ENTRIES: usize = 50_000;
+const MOST_FILES: usize = 200;
+const LARGEST_FILE: u64 = 64 << 10;
+/// Large folders that tools fill. Other ignored folders are walked, since people keep secrets in them.
+const NOT_WALKED: &[&str] =
+    &[".git", ".tox", ".venv", "__pycache__", "node_modules", "target", "vendor", "venv"];
+
+/// The values are kept in memory only.
+#[derive(Default)]
+pub struct KnownSecrets {
+    projects: Mutex<HashMap<PathBuf, Arc<Mutex<Project>>>>,
+}
+
+#[derive(Default)]
+struct Project {
+    /// Each secret file, and its stamp when it was last read.
+    files: BTreeMap<PathBuf, Option<Stamp>>,
+    next_walk: Option<Instant>,
+    /// Each value, and where it comes from. None is forgotten, because a log may still hold a replaced key.
+    values: BTreeMap<String, String>,
+    mask: Arc<Mask>,
+}
+
+/// A file's size, and the time of its last change in seconds and nanoseconds.
+type Stamp = (u64, i64, i64);
+
+impl KnownSecrets {
+    /// The mask for commands that run in `cwd` with these variables, as the project's files are now.
+    pub async fn mask(&self, project: &Path, cwd: &Path, env: Environment) -> Arc<Mask> {
+        let known = self.projects.lock().entry(project.to_owned()).or_default().clone();
+        let (top, cwd) = (project.to_owned(), cwd.to_owned());
+        match spawn_blocking(move || known.lock().refresh(&top, &cwd, &env)).await {
+            Ok(mask) => mask,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            // The runtime is shutting down, and no output may be reported unmasked.
+            Err(_) => std::future::pending().await,
+        }
+    }
+}
+
+impl Project {
+    fn refresh(&mut self, top: &Path, cwd: &Path, env: &Environment) -> Arc<Mask> {
+        let count = self.values.len();
+        for path in self.find_files(top, cwd, env.home().as_deref()) {
+            self.files.entry(path).or_default();
+        }
+        self.read_changed_files(top);
+        for (name, value) in env.iter() {
+            let name = name.to_string_lossy();
+            for secret in values::in_variable(&name, &value.to_string_lossy()) {
+                self.values.entry(secret).or_insert_with(|| format!("${name}"));
+            }
+        }
+        if self.values.len() > count {
+            let values = self.values.iter().map(|(value, source)| (value.as_str(), source.as_str()));
+            self.mask = Arc::new(Mask::new(values));
+        }
+        self.mask.clone()
+    }
+
+    /// Lists the folders from `cwd` up to `top`, where commands look for `.env`, and walks the rest if that is
+    /// due. The home is never walked: it is no project, and macOS asks the user about each of its folders.
+    fn find_files(&mut self, top: &Path, cwd: &Path, home: Option<&Path>) -> Vec<PathBuf> {
+        let near: BTreeSet<&Path> = cwd.ancestors().filter(|dir| dir.starts_with(top)).chain([top]).collect();
+        let entries = near.into_iter().flat_map(entries).map(|entry| entry.path());
+        let mut found: Vec<PathBuf> = entries.filter(|path| is_secret(path, None)).take(MOST_FILES).collect();
+        let started = Instant::now();
+        if self.next_walk.is_none_or(|due| due <= started) && !home.is_some_and(|home| home.starts_with(top))
+        {
+            found.extend(walk(top));
+            self.next_walk = Some(Instant::now() + started.elapsed() * WALK_LIFETIME);
+        }
+        found
+    }
+
+    fn read_changed_files(&mut self, top: &Path) {
+        self.files.retain(|path, last_read| {
+            // Opening a named pipe would block, and some password managers make `.env` one.
+            let file = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE);
+            let Some(stamp) = file.map(|file| (file.len(), file.ctime(), file.ctime_nsec())) else {
+                return false;
+            };
+            if *last_read != Some(stamp)
+                && let Ok(content) = text::read(path)
+            {
+                *last_read = Some(stamp);
+                let shown = path.strip_prefix(top).unwrap_or(path).display();
+                for (name, secret) in values::in_file(&content) {
+                    self.values.entry(secret).or_insert_with(|| format!("{name} in {shown}"));
+                }
+            }
+            true
+        });
+    }
+}
+
+fn walk(top: &Path) -> Vec<PathBuf> {
+    let (mut pending, mut found, mut left) = (VecDeque::from([top.to_owned()]), Vec::new(), MOST_ENTRIES);
+    while let Some(dir) = pending.pop_front().filter(|_| left > 0 && found.len() < MOST_FILES) {
+        for entry in entries(&dir).take(left) {
+            left -= 1;
+            let name = entry.file_name();
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.extend(NOT_WALKED.iter().all(|skipped| name != *skipped).then(|| entry.path()));
+            } else if is_secret(name.as_ref(), None) {
+                found.push(entry.path());
+            }
+        }
+    }
+    found.truncate(MOST_FILES);
+    found
+}
+
+fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn between_walks_only_known_files_and_the_nearest_folders_are_looked_at() {
+        let dir = tempfile::tempdir().unwrap();
+        let write = |path: &str, value: &str| {
+            let path = dir.path().join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, format!("\u{feff}KEY={value}\r\n")).unwrap();
+        };
+        let mut project = Project::default();
+        let masked = |project: &mut Project, text: &str| {
+            project.refresh(dir.path(), &dir.path().join("cwd"), &Environment::default()).apply(text.into())
+        };
+        write("a/b/.env", "fake-first");
+        write("node_modules/x/.env", "fake-other");
+        assert_eq!(masked(&mut project, "fake-first fake-other"), "[masked: KEY in a/b/.env] fake-other");
+
+        project.next_walk = Some(Instant::now() + Duration::from_secs(3600));
+        write("a/b/.env", "fake-second");
+        write("cwd/.env", "fake-near");
+        write("far/.env", "fake-far");
+        assert_eq!(
+            masked(&mut project, "fake-first fake-second fake-near fake-far"),
+            "[masked: KEY in a/b/.env] [masked: KEY in a/b/.env] [masked: KEY in cwd/.env] fake-far"
+        );
+        project.next_walk = Some(Instant::now());
+        assert_eq!(masked(&mut project, "fake-far"), "[masked: KEY in far/.env]");
+    }
+}
