@@ -131,6 +131,61 @@ fn a_first_run_on_a_terminal_signs_in_and_keeps_its_prompt() {
     world.rouse(&["run", "again"]).fails(1).has("no model is available");
 }
 
+/// Sends a first message from a new Neovim and chooses to sign in. Returns the page that Neovim would open.
+fn begin_in_neovim(world: &World) -> (Neovim, String) {
+    let neovim = Neovim::start(world);
+    neovim.lua("vim.ui.open = function(url) _G.opened = url end");
+    neovim.choose(&["Sign in with ChatGPT"]);
+    neovim.command("Agent first message");
+    neovim.shows("Open this page to sign in");
+    let page = neovim.text("opened");
+    neovim.text("table.concat(vim.fn.getline(1, '$'), ' ')").has(&page);
+    (neovim, page)
+}
+
+#[test]
+fn neovim_signs_in_through_the_browser_and_then_sends_the_first_message() {
+    let model = Model::plays([]);
+    let (world, issuer) = chatgpt(&model, 3600);
+    let (neovim, page) = begin_in_neovim(&world);
+    visit(&agree(&page, &issuer));
+    neovim.shows("✓ done").lacks("Open this page");
+    neovim.notes().has("signed in; the model is chatgpt/listed");
+    let request = model.request(0);
+    assert_eq!(
+        (request.first(), &*request.headers["authorization"]),
+        ("first message", "Bearer SECRET-access-1")
+    );
+}
+
+#[test]
+fn neovim_signs_in_with_a_pasted_address() {
+    let model = Model::plays([]);
+    let (world, issuer) = chatgpt(&model, 3600);
+    let (neovim, page) = begin_in_neovim(&world);
+    let back = agree(&page, &issuer);
+    neovim.choose(&[&back.as_str().replace("state=", "state=forged"), back.as_str()]);
+    neovim.keys("<CR>");
+    until_shown("does not belong to this sign-in", || neovim.notes());
+    neovim.keys("<CR>");
+    neovim.shows("✓ done");
+    assert_eq!(model.request(0).first(), "first message");
+}
+
+#[test]
+fn closing_neovims_sign_in_window_cancels_and_keeps_the_message() {
+    let model = Model::plays([]);
+    let (world, issuer) = chatgpt(&model, 3600);
+    let (neovim, page) = begin_in_neovim(&world);
+    let back = agree(&page, &issuer);
+    neovim.command("close");
+    neovim
+        .lua(&format!("require('rouse.host.connection').call('sign_in_address', {{ address = '{back}' }})"));
+    until_shown("no sign-in is under way", || neovim.notes());
+    assert_eq!(neovim.notes(), "rouse: no sign-in is under way");
+    assert_eq!((issuer.lock().generation, neovim.buffer("rouse-prompt").as_str()), (0, "first message"));
+}
+
 #[test]
 fn agents_share_one_refresh_and_a_rejected_token_earns_another() {
     let model = Model::casts([("rejected", vec![refuse(401, json!({}))])]);

@@ -43,6 +43,10 @@ pub fn held(name: &str) -> String {
     format!("await-gate {name}")
 }
 
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
 pub fn kill(pid: &Value) {
     kill_process(Pid::from_raw(pid.as_i64().unwrap() as i32).unwrap(), Signal::KILL).unwrap();
 }
@@ -115,6 +119,11 @@ impl World {
         // backend.
         let usage = if config.contains("usage") { "" } else { "\n[usage]\ncodex = false\n" };
         self.write("../home/.config/rouse/config.toml", format!("{config}{usage}"));
+    }
+
+    /// Installs a Lua extension for the user.
+    pub fn extension(&self, name: &str, source: &str) {
+        self.write(format!("../home/.config/rouse/extensions/{name}.lua"), source);
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
@@ -228,7 +237,7 @@ impl World {
         serde_json::from_str(&self.rouse(&["host", "status", "--json"]).ok()).unwrap()
     }
 
-    fn host_log(&self) -> String {
+    pub fn host_log(&self) -> String {
         fs::read_to_string(self.state().join("host.log")).unwrap_or_default()
     }
 
