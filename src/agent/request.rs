@@ -103,7 +103,8 @@ impl<'a> ModelRequest<'a> {
     /// Prepares for another attempt by waiting, refreshing the token or shrinking the request. Returns the
     /// failure as an error if no further attempt could succeed.
     pub async fn recover(&mut self, failure: Failure, context: &Context) -> Result<()> {
-        tracing::info!(agent = %self.agent.id(), "request failed: {failure}");
+        // A provider's message can quote the conversation, so the log gets only the kind of failure.
+        tracing::info!(agent = %self.agent.id(), remedy = ?failure.remedy, "a request failed");
         let agent_env = self.agent.await_env().await;
         let droppable = |parts: &[Part]| parts.iter().copied().find(|part| context.holds(*part));
         let part = match failure.remedy {

@@ -49,7 +49,8 @@ async fn run_catching_panics(agent: Arc<Agent>, stop: CancellationToken) {
         batch::close_open_calls(core);
         match result {
             Err(error) if !stop.is_cancelled() => {
-                tracing::warn!(agent = %agent.id(), "failed: {error:#}");
+                // The error may be a provider's, which can quote the conversation.
+                tracing::warn!(agent = %agent.id(), "the turn failed; the transcript says why");
                 core.interrupt(Halt::Failed { error: format!("{error:#}") });
             }
             _ => core.journal.sync_later(),

@@ -103,7 +103,7 @@ fn start_logging(state: &StateDir) {
         Compression::None,
         None,
     );
-    let filter = Environment::current().get(LOG_VARIABLE).map(str::parse::<Targets>).transpose();
+    let filter = Environment::current().get(LOG_VARIABLE).map(parse_filter).transpose();
     let wanted =
         filter.as_ref().ok().cloned().flatten().unwrap_or_else(|| Targets::new().with_default(Level::INFO));
     // The HTTP libraries log request headers, API keys included, so only rouse's own events are ever written.
@@ -115,9 +115,21 @@ fn start_logging(state: &StateDir) {
         .with(fmt::layer().with_writer(Mutex::new(log)).with_filter(is_wanted))
         .init();
     if let Err(error) = filter {
-        tracing::warn!("{LOG_VARIABLE} is ignored: {error}");
+        tracing::warn!("{LOG_VARIABLE} is ignored: {error:#}");
     }
     std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+}
+
+fn parse_filter(text: &str) -> Result<Targets> {
+    let filter: Targets = text.parse().with_context(|| format!("cannot read `{text}`"))?;
+    // A misspelt level parses as a module's name, and would turn the whole log off.
+    for (module, _) in &filter {
+        ensure!(
+            module.starts_with(env!("CARGO_CRATE_NAME")),
+            "`{module}` is neither a level nor a module of rouse"
+        );
+    }
+    Ok(filter)
 }
 
 fn listen(state: &StateDir) -> Result<UnixListener> {

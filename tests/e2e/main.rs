@@ -27,6 +27,7 @@ mod layers;
 mod limits;
 #[cfg(feature = "live")]
 mod live;
+mod logging;
 mod manual;
 mod overwrites;
 mod privacy;
