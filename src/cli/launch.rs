@@ -47,7 +47,7 @@ pub async fn reconnect(connection: &mut Connection, kind: ClientKind) -> Result<
 }
 
 fn hello(origin: Origin, kind: ClientKind) -> Hello {
-    Hello { protocol: Some(PROTOCOL), origin, client: Some(kind) }
+    Hello { protocol: PROTOCOL, origin, client: kind }
 }
 
 /// Connects to an up-to-date host and sends the `opening` request. If the host exits before it replies,

@@ -28,7 +28,13 @@ use crate::{
     editor::Editor,
     id::Id,
     job::caller::Caller,
-    rpc::{ClientKind, ErrorCode, Event, Incoming, Origin, Peer, request, request::Callers, wire},
+    rpc::{
+        ClientKind, ErrorCode, Event, Incoming, Origin, Peer,
+        handshake::{PROTOCOL, VERSION},
+        request,
+        request::{Callers, Hello, Request},
+        wire,
+    },
 };
 
 /// While text streams, an editor redraws no more often than this.
@@ -204,9 +210,18 @@ impl Client {
 
     async fn answer(&self, method: &str, argument: Option<Value>) -> Result<Value, Value> {
         let started = Instant::now();
-        let admit = |callers| match callers {
+        // The number is checked before the request is decoded, because another protocol may have other fields.
+        let is_foreign = method == Hello::METHOD
+            && argument.as_ref().and_then(|fields| fields["protocol"].as_u64()) != Some(PROTOCOL.into());
+        let admit = |callers| {
+            match callers {
+            _ if is_foreign => bail!(ErrorCode::Refused.error(format!(
+                "the host is rouse {VERSION}, and this client is from another version. Agents and jobs carry on; \
+                 update the plugin and the executable together, then restart Neovim or run the command again"
+            ))),
             Callers::Anyone => Ok(()),
             Callers::User => self.require_user(&format!("make the request `{method}`")),
+        }
         };
         let result = AssertUnwindSafe(request::dispatch(self, method, argument, admit)).catch_unwind().await;
         let result = match result {

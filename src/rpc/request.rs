@@ -77,7 +77,7 @@ macro_rules! requests {
 requests! {
     "status" => Status {} -> HostStatus, Anyone;
     /// Introduces the client. Agents of the client's project that have no environment get the client's.
-    "hello" => Hello { protocol: Option<u32>, origin: Origin, client: Option<ClientKind> } -> HostStatus, Anyone;
+    "hello" => Hello { protocol: u32, origin: Origin, client: ClientKind } -> HostStatus, Anyone;
     /// Replies with the environments that a successor needs to carry on.
     "shutdown" => Shutdown { replaced: bool } -> Vec<Origin>, User;
     "health" => CheckHealth { origin: Origin } -> Health, Anyone;

@@ -28,12 +28,7 @@ impl Handle<Status> for Client {
 }
 
 impl Handle<Hello> for Client {
-    async fn handle(&self, Hello { protocol, origin, client }: Hello) -> Result<HostStatus> {
-        let mismatch = format!(
-            "the host is rouse {VERSION}, and this client is from another version. Agents and jobs carry on; \
-             update the plugin and the executable together, then restart Neovim or run the command again"
-        );
-        let kind = client.filter(|_| protocol == Some(PROTOCOL)).ok_or(ErrorCode::Refused.error(mismatch))?;
+    async fn handle(&self, Hello { origin, client: kind, .. }: Hello) -> Result<HostStatus> {
         let is_first = self.greeting.set(Greeting { origin, kind }).is_ok();
         ensure!(is_first, ErrorCode::BadRequest.error("this client has said hello already"));
         let host = &self.host;
