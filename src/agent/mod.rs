@@ -23,6 +23,8 @@ mod registry;
 mod request;
 mod schedule;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod transcript;
 mod tree;
