@@ -79,7 +79,8 @@ impl Schedule {
             Progress::Planned(theirs) => !theirs.conflicts_with(footprint),
             Progress::Ended => true,
         };
-        for earlier in &self.0[..index] {
+        // The nearest call is usually the last to clear, so starting there saves a wake-up for each of the others.
+        for earlier in self.0[..index].iter().rev().filter(|earlier| !is_out_of_the_way(&earlier.borrow())) {
             earlier.subscribe().wait_for(is_out_of_the_way).await.expect("the schedule holds the sender");
         }
     }
