@@ -226,7 +226,7 @@ fn a_command_is_judged_after_the_writes_before_it_have_planted_a_repository() {
     let world = World::new(&model);
     assert_eq!(
         denials(world.rouse(&["run", "--json", "go"])),
-        ["run cd d && git status (this use of `git` is not known to only read)"]
+        ["run cd d && git status (it may write to a git directory)"]
     );
     assert!(!world.exists("ran"));
     world.sh("cd d && git status");
