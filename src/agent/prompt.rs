@@ -35,7 +35,8 @@ pub fn build(header: &Header, agent_env: &AgentEnv) -> String {
     let config = &agent_env.config;
     if header.worktree().is_some() {
         sections.push(format!(
-            "That is your own git worktree of {}, without its ignored files. Change files only there; rouse commits them.",
+            "That is your own git worktree of {}, with the user's uncommitted changes but no ignored files or \
+             secrets. Change files only there. Do not commit, stash or reset: rouse commits what you change.",
             header.project.display()
         ));
     }
@@ -62,7 +63,10 @@ pub fn build(header: &Header, agent_env: &AgentEnv) -> String {
         sections.push(format!("Presets for a child's `agent`:\n{}", presets.join("\n")));
     }
 
-    let mut dirs: Vec<&Path> = header.cwd.ancestors().chain([config.dir.as_path()]).collect();
+    // A worktree lacks the project's ignored files and the folders above it, so the project's own are read.
+    let in_worktree = header.worktree().and_then(|worktree| header.cwd.strip_prefix(worktree).ok());
+    let cwd = in_worktree.map_or(header.cwd.clone(), |path| header.project.iter().chain(path).collect());
+    let mut dirs: Vec<&Path> = cwd.ancestors().chain([config.dir.as_path()]).collect();
     dirs.reverse();
     for file in dirs.into_iter().filter_map(instruction_file) {
         let body = text::read(&file).unwrap_or_else(|error| format!("(It cannot be read: {error})"));

@@ -107,7 +107,7 @@ impl Host {
         if let Err(error) = extension::install_manuals(&state) {
             tracing::warn!("{error:#}");
         }
-        let worktrees = Worktrees::new(services.reviews.clone());
+        let worktrees = services.worktrees.clone();
         let tool_provider = Arc::new(HostTools::new(toolbox, extensions.clone(), worktrees.clone()));
         let agents = Agents::new(state.clone(), board.clone(), tool_provider, servers.clone());
         let git = Git::new(state.clone(), services.jobs.clone(), agents.clone());

@@ -18,6 +18,7 @@ mod submission;
 mod transcript;
 mod tree;
 pub mod wire;
+mod worktree;
 
 pub use error::{ErrorCode, RpcError};
 pub use event::*;
@@ -31,3 +32,4 @@ pub use row::*;
 pub use submission::*;
 pub use transcript::*;
 pub use tree::*;
+pub use worktree::*;

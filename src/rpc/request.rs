@@ -10,8 +10,8 @@ use rmpv::Value;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    Answer, ClientKind, Command, Draft, ErrorCode, Health, HostStatus, ModelList, Offer, Origin, Picked,
-    Point, Reloaded, Review, Row, Sent, SettingsChange, SetupChoices, UsageReport,
+    Answer, ClientKind, Command, Draft, ErrorCode, Health, HostStatus, Loss, ModelList, Offer, Origin,
+    Picked, Point, Reloaded, Review, Row, Sent, SettingsChange, SetupChoices, UsageReport,
     editor::BufferState,
     git::{GitOp, GitPrompt},
     wire,
@@ -144,8 +144,12 @@ requests! {
     /// The user has reverted a hunk in the editor.
     "reverted" => Reverted { agent: Id, path: PathBuf } -> (), User;
     "worktree_diff" => WorktreeDiff { child: Id } -> String, User;
-    "apply_worktree" => ApplyWorktree { child: Id } -> (), User;
-    "discard_worktree" => DiscardWorktree { child: Id } -> (), User;
+    /// The reply names the changed files that could not be applied, and is empty if there are none.
+    "apply_worktree" => ApplyWorktree { child: Id } -> String, User;
+    /// What removing the worktree would lose.
+    "worktree_losses" => WorktreeLosses { child: Id } -> Vec<Loss>, User;
+    /// Refused if anything but `agreed` would be lost.
+    "discard_worktree" => DiscardWorktree { child: Id, agreed: Vec<Loss> } -> (), User;
 
     /// An editor sends this whenever a file's buffer is loaded, unloaded, modified or saved.
     "buffer" => ReportBuffer { state: BufferState } -> (), User;

@@ -21,6 +21,7 @@ use crate::{
     permission::Gate,
     review::Reviews,
     secrets::{KnownSecrets, Mask},
+    worktree::Worktrees,
 };
 
 /// What tools share across agents.
@@ -29,6 +30,7 @@ pub struct ToolServices {
     pub jobs: Arc<Supervisor>,
     pub files: Arc<Files>,
     pub reviews: Arc<Reviews>,
+    pub worktrees: Arc<Worktrees>,
     unsaved: Arc<unsaved::SaveOffers>,
     secrets: KnownSecrets,
 }
@@ -54,8 +56,16 @@ impl Toolbox {
     pub fn new(state: StateDir, jobs: Arc<Supervisor>, files: Arc<Files>, reviews: Arc<Reviews>) -> Self {
         let approval = Arc::new(Gate::new(state.clone()));
         let unsaved = Arc::new(unsaved::SaveOffers::new(files.editors.clone()));
-        let services =
-            Arc::new(ToolServices { state, jobs, files, reviews, unsaved, secrets: KnownSecrets::default() });
+        let worktrees = Worktrees::new(reviews.clone());
+        let services = Arc::new(ToolServices {
+            state,
+            jobs,
+            files,
+            reviews,
+            worktrees,
+            unsaved,
+            secrets: KnownSecrets::default(),
+        });
         let tools = vec![
             tool::<files::read::Read>(&services),
             tool::<files::write::Write>(&services),
@@ -67,6 +77,7 @@ impl Toolbox {
             tool::<work::bash::BackgroundMonitor>(&services),
             tool::<work::delegate::SpawnAgents>(&services),
             tool::<work::delegate::BackgroundAgent>(&services),
+            tool::<work::apply::Apply>(&services),
             tool::<work::check::Check>(&services),
             tool::<work::steer::Send>(&services),
             tool::<work::wait::Wait>(&services),

@@ -1,6 +1,6 @@
 //! Children that edit in worktrees of their own.
 
-use std::os::unix::fs::PermissionsExt;
+use std::{os::unix::fs::PermissionsExt, path::PathBuf};
 
 use crate::support::*;
 
@@ -22,6 +22,74 @@ fn say_to(neovim: &Neovim, text: &str) {
 
 fn lists(neovim: &Neovim, expected: &str) {
     eventually(|| Some(neovim.buffer("rouse-review")).filter(|list| list != expected).map_or(Ok(()), Err));
+}
+
+fn write(path: &str, content: &str) -> Reply {
+    call("write", json!({ "path": path, "content": content }))
+}
+
+fn spawn() -> Reply {
+    call("spawn_agents", json!({ "agents": [{ "task": "child", "name": "kid", "worktree": true }] }))
+}
+
+fn apply() -> Reply {
+    call("apply", json!({ "id": "kid" }))
+}
+
+/// A parent that starts one child in a worktree, and then does nothing more.
+fn delegates(child: impl Into<Vec<Reply>>) -> Model {
+    Model::casts([("lead", vec![spawn()]), ("child", child.into())])
+}
+
+/// A parent that starts one child in a worktree, and applies its changes.
+fn applies(child: impl Into<Vec<Reply>>) -> Model {
+    Model::casts([("lead", vec![spawn(), apply()]), ("child", child.into())])
+}
+
+/// Commits `a` and `b` on `main`, ignores `out/`, and then runs `setup`.
+fn repository(world: World, setup: &str) -> World {
+    world.write("a", LINES);
+    world.write("b", LINES);
+    world.sh(&format!(
+        "git config --global user.name T; git config --global user.email t@example.com
+        git config --global protocol.file.allow always
+        git init -qb main; echo out/ > .gitignore; git add .; git commit -qm first; {setup}"
+    ));
+    world
+}
+
+const SUBMODULE: &str = "git init -qb main ../lib; (cd ../lib; seq 9 > x; git add x; git commit -qm lib)
+    git submodule -q add ../lib module; git commit -qm module";
+
+fn child_id(world: &World) -> String {
+    world.rows().iter().rfind(|row| row["name"] == "kid").unwrap()["id"].as_str().unwrap().to_owned()
+}
+
+fn worktree(world: &World) -> PathBuf {
+    world.state().join("worktrees").join(child_id(world))
+}
+
+fn branch(world: &World) -> String {
+    format!("rouse/{}", child_id(world))
+}
+
+/// What the parent was told after its reply with this number.
+fn told(model: &Model, reply: usize) -> String {
+    model.request_of("lead", reply).last().to_owned()
+}
+
+/// Opens the child's menu, and gives these answers to it and to the questions that follow.
+fn review(neovim: &Neovim, choices: &[&str]) {
+    neovim.lua("_G.notes, _G.menus = {}, {}");
+    neovim.choose(choices);
+    neovim.command("AgentReview kid");
+    neovim.until("#choices == 0");
+}
+
+fn until_removed(world: &World, neovim: &Neovim) {
+    until_shown("deleted the worktree", || neovim.notes());
+    assert_eq!(world.sh("ls -A ../home/.local/state/rouse/worktrees; git for-each-ref '**/rouse/**'"), "");
+    assert_eq!(world.sh("git worktree list").lines().count(), 1);
 }
 
 fn flat(world: &World, path: &str) -> String {
@@ -89,28 +157,381 @@ fn a_worktree_is_all_that_its_child_may_change_and_needs_a_repository() {
 }
 
 #[test]
-fn a_worktree_is_kept_for_what_git_does_not_track() {
-    let model = Model::casts([
-        ("lead", vec![call("spawn_agents", json!({ "agents": [{ "task": "child", "worktree": true }] }))]),
-        ("child", vec![call("write", json!({ "path": "out/report", "content": "x" }))]),
-    ]);
-    let world = World::new(&model);
-    world.sh("git init -q; echo out > .gitignore; git init -q nested");
+fn an_ignored_file_that_the_child_wrote_is_applied_and_never_committed() {
+    let model = delegates([write("out/report.md", "found\n")]);
+    let world = repository(World::new(&model), "git init -q nested");
     world.run("lead");
-    model.request_of("lead", 1).last().has("only what git does not track");
-    assert_eq!(world.sh("cat ../home/.local/state/rouse/worktrees/*/out/report"), "x");
+    told(&model, 1).has("out/report.md | 1 +").has("not committed: out/report.md");
+    assert_eq!(world.sh("git rev-list --all --count"), "1\n");
+
+    let neovim = Neovim::start(&world);
+    review(&neovim, &["and remove"]);
+    until_removed(&world, &neovim);
+    assert_eq!(world.read("out/report.md"), "found\n");
 }
 
 #[test]
-fn a_worktree_is_kept_for_what_is_in_a_submodule() {
-    let model = Model::casts([
-        ("lead", vec![call("spawn_agents", json!({ "agents": [{ "task": "child", "worktree": true }] }))]),
-        ("child", vec![call("write", json!({ "path": "module/work", "content": "x" }))]),
-    ]);
-    let world = World::new(&model);
-    let commit = "git -c user.name=a -c user.email=a@localhost commit -qm first --allow-empty";
-    world.sh(&format!("git init -q; git init -q module; (cd module; {commit}); git add module; {commit}"));
+fn what_cannot_be_applied_is_named_and_goes_only_once_it_is_agreed_to() {
+    let script =
+        "mkdir -p out/deep; touch out/1 out/deep/2; echo KEY=1 > .env; truncate -s 33M big; mkfifo pipe
+        git init -q lib; touch lib/x; touch $'\\xff'; sed -i s/1/one/ a";
+    let model = delegates([bash(script)]);
+    let world = repository(World::auto(&model), "");
     world.run("lead");
-    model.request_of("lead", 1).last().has("only what git does not track");
-    assert_eq!(world.sh("cat ../home/.local/state/rouse/worktrees/*/module/work"), "x");
+    assert_eq!(world.sh(&format!("git diff --name-only main {}", branch(&world))), "a\n");
+
+    let neovim = Neovim::start(&world);
+    review(&neovim, &["and remove", "Keep"]);
+    neovim.notes().has("not applied: .env (may hold secrets), big (over 32 MiB)");
+    let menus = neovim.menus();
+    menus
+        .has("out/ (2 files)")
+        .has(".env")
+        .has("big")
+        .has("pipe")
+        .has("lib/")
+        .has("not UTF-8")
+        .lacks("commit");
+    assert!(world.read("a").starts_with("one") && !world.exists(".env") && worktree(&world).exists());
+
+    review(&neovim, &["Delete its", "and lose"]);
+    until_removed(&world, &neovim);
+}
+
+#[test]
+fn a_removal_is_refused_if_the_worktree_has_gained_something_since_the_question() {
+    let model = delegates([bash("mkdir out; touch out/1")]);
+    let world = repository(World::auto(&model), "");
+    world.run("lead");
+    told(&model, 1).has("no changes to apply").has("out/ (1 file)");
+
+    let neovim = Neovim::start(&world);
+    neovim.lua(
+        "local select = vim.ui.select
+        vim.ui.select = function(items, options, choose)
+          select(items, options, function(...) _G.answer = items[1]:find('Keep') and vim.F.pack_len(choose, ...) or choose(...) end)
+        end",
+    );
+    review(&neovim, &["Delete its", "and lose"]);
+    neovim.until("answer ~= nil");
+    world.write(worktree(&world).join("out/1"), "the user's notes");
+    neovim.lua("answer[1](answer[2])");
+    until_shown("kept, because it also holds out/", || neovim.notes());
+    assert!(worktree(&world).join("out/1").exists());
+}
+
+#[test]
+fn changes_that_were_applied_and_taken_back_count_as_lost_again() {
+    let model = applies([edit("a", "1", "one"), bash("rm b")]);
+    let world = repository(World::auto(&model), "");
+    world.run("lead");
+    world.sh("git checkout -q .");
+    let neovim = Neovim::start(&world);
+    review(&neovim, &["Delete its", "Keep"]);
+    neovim.menus().has("    a\n    the deletion of b");
+    review(&neovim, &["and remove"]);
+    until_removed(&world, &neovim);
+    assert!(world.read("a").starts_with("one") && !world.exists("b"));
+}
+
+#[test]
+fn edits_in_a_submodule_are_applied_and_its_commits_are_named() {
+    let script = "git submodule -q update --init; cd module; echo new > y; git add y; git commit -qm inside";
+    let model = delegates([edit("a", "1", "one"), edit("module/x", "1", "one"), bash(script)]);
+    let world = repository(World::auto(&model), &format!("{SUBMODULE}; sed -i s/9/mine/ module/x"));
+    world.run("lead");
+    let neovim = Neovim::start(&world);
+    review(&neovim, &["and remove", "Keep"]);
+    neovim.menus().has("in module: inside").lacks("module/x");
+    assert_eq!([flat(&world, "module/x"), flat(&world, "module/y")], ["one 2 3 4 5 6 7 8 mine ", "new "]);
+    review(&neovim, &["Delete its", "and lose"]);
+    until_removed(&world, &neovim);
+}
+
+#[test]
+fn a_submodule_that_only_the_child_checked_out_keeps_the_worktree() {
+    let model = delegates([bash("git submodule -q update --init; echo more >> module/x")]);
+    let world = repository(World::auto(&model), &format!("{SUBMODULE}; git submodule -q deinit module"));
+    world.run("lead");
+    told(&model, 1).has("Kept only in its worktree").has("module/");
+    world.read(worktree(&world).join("module/x")).has("more");
+}
+
+#[test]
+fn a_childs_commits_stay_reachable_wherever_it_ends() {
+    let commit = "sed -i s/1/one/ a; git commit -qam mine";
+    for script in [
+        format!("{commit}; git checkout -q HEAD~"),
+        format!("{commit}; git reset -q --hard HEAD~"),
+        format!("git checkout -q --detach; {commit}; git checkout -q -"),
+        format!("{commit}; git checkout -q HEAD~; echo 10 >> b"),
+    ] {
+        let model = delegates([bash(&script)]);
+        let world = repository(World::auto(&model), "");
+        world.run("lead");
+        world.sh("git log --format=%s --glob='refs/*'").has("mine");
+        let neovim = Neovim::start(&world);
+        review(&neovim, &["and remove", "Keep"]);
+        neovim.menus().has(": mine");
+        assert_eq!(world.read("a"), LINES);
+    }
+}
+
+#[test]
+fn a_stash_keeps_the_worktree_but_the_users_own_does_not() {
+    let model = delegates([bash("echo 10 >> a; git stash push -qm parked")]);
+    let world = repository(World::auto(&model), "echo 0 >> b; git stash push -qm users");
+    world.run("lead");
+    told(&model, 1).has("Kept only in its worktree").has("parked").lacks("users");
+}
+
+#[test]
+fn what_the_childs_git_commands_do_to_the_users_work_is_not_applied() {
+    let setup = "git checkout -qb feature; echo f > f; sed -i s/9/nine/ a; git add .; git commit -qm feature
+        sed -i s/5/mine/ b; echo notes > notes.md";
+    for script in [
+        "git checkout -qb fix main",
+        "git checkout -qfb fix main; git clean -qfdx",
+        "git reset -q --hard HEAD~; git clean -qfdx",
+        "git stash -q --all",
+        "git restore .; git clean -qfdx",
+    ] {
+        let model =
+            applies([bash(format!("{script}; sed -i s/1/one/ a; sed -i s/4/four/ b; sed -i s/four/4/ b"))]);
+        let world = repository(World::auto(&model), setup);
+        world.run("lead");
+        told(&model, 1).has("1 file changed, 1 insertion(+), 1 deletion(-)");
+        let files = ["a", "b", "f", "notes.md"].map(|path| flat(&world, path));
+        assert_eq!(files, ["one 2 3 4 5 6 7 8 nine ", "1 2 3 4 mine 6 7 8 9 ", "f ", "notes "], "{script}");
+        assert_eq!(
+            world.sh(&format!("git diff --numstat {0}~ {0}", branch(&world))),
+            "1\t1\ta\n",
+            "{script}"
+        );
+    }
+}
+
+#[test]
+fn an_edit_after_a_reset_leaves_the_users_line_in_the_same_file() {
+    let model = applies([bash("git reset -q --hard; sed -i s/1/one/ b")]);
+    let world = repository(World::auto(&model), "sed -i s/5/mine/ b");
+    world.run("lead");
+    assert_eq!(flat(&world, "b"), "one 2 3 4 mine 6 7 8 9 ");
+}
+
+#[test]
+fn the_branch_holds_only_the_childs_own_changes() {
+    let script =
+        "sed -i s/1/one/ a; sed -i s/mine/ours/ b; echo more >> notes.md; mv draft moved; echo x > new";
+    let model = applies([bash(script)]);
+    let setup = "sed -i s/5/mine/ a b; echo notes > notes.md; echo private > draft";
+    let world = repository(World::auto(&model), setup);
+    world.run("lead");
+    told(&model, 1).has("not committed: b, draft, moved, notes.md");
+    world.sh("git log --all -p").has("+one").has("+x").lacks("mine").lacks("notes").lacks("private");
+    let files = ["a", "b", "notes.md", "moved"].map(|path| flat(&world, path));
+    assert_eq!(files, ["one 2 3 4 mine 6 7 8 9 ", "1 2 3 4 ours 6 7 8 9 ", "notes more ", "private "]);
+    assert!(!world.exists("draft"));
+}
+
+#[test]
+fn a_childs_own_commit_leaves_out_the_users_untracked_files() {
+    let model = applies([bash("echo x > new; touch y.swp; git add --all; git commit -qm all")]);
+    let setup = "echo notes > 'my [1] notes'; mkdir -p data ~/.config/git; touch data/1; echo '*.swp' > ~/.config/git/ignore";
+    let world = repository(World::auto(&model), setup);
+    world.run("lead");
+    assert_eq!(
+        world.sh(&format!("git log --format=%s --name-only main..{}", branch(&world))),
+        "all\n\nnew\n"
+    );
+    assert_eq!(world.read("new"), "x\n");
+}
+
+#[test]
+fn secrets_are_neither_copied_nor_committed() {
+    let look = bash("git log -p -1; git diff; cat .env .npmrc; true");
+    let model = applies([look, edit("a", "1", "one")]);
+    let setup = "echo placeholder > .npmrc; git add .; git commit -qm npm; echo hunter2 | tee .env > .npmrc";
+    let world = repository(World::auto(&model), setup);
+    world.run("lead");
+    model.request_of("child", 1).last().lacks("hunter2");
+    assert_eq!(world.read(worktree(&world).join(".npmrc")), "placeholder\n");
+    let stores = "for git in .git ../home/.local/state/rouse/worktrees/*/store; do
+        git --git-dir=$git cat-file --batch-all-objects --batch; done; grep -r hunter2 ../home/.local/state/rouse/worktrees || true";
+    world.sh(stores).lacks("hunter2");
+    assert_eq!([world.read(".env"), world.read(".npmrc")], ["hunter2\n", "hunter2\n"]);
+}
+
+#[test]
+fn the_users_repository_does_not_grow_by_their_untracked_data() {
+    let model = delegates([bash("wc -c data.bin small.bin")]);
+    let setup = "head -c 40000000 /dev/urandom > data.bin; head -c 6000000 /dev/urandom > small.bin";
+    let world = repository(World::new(&model), setup);
+    world.run("lead");
+    model.request_of("child", 1).last().has("46000000");
+    told(&model, 1).has("its worktree was removed");
+    assert!(world.sh("du -sk .git | cut -f1").trim().parse::<u32>().unwrap() < 1024);
+    assert_eq!(world.sh("ls -A ../home/.local/state/rouse/worktrees"), "");
+}
+
+#[test]
+fn the_starting_point_survives_the_users_gc() {
+    let model = delegates([edit("a", "1", "one")]);
+    let world = repository(World::new(&model), "sed -i s/5/staged/ a; git add a");
+    world.run("lead");
+    world.sh("sed -i s/9/later/ a; git commit -qam later; git gc -q --prune=now");
+    let neovim = Neovim::start(&world);
+    review(&neovim, &["and remove"]);
+    until_removed(&world, &neovim);
+    assert_eq!(flat(&world, "a"), "one 2 3 4 staged 6 7 8 later ");
+}
+
+#[test]
+fn the_parent_of_a_killed_child_hears_where_its_edits_are() {
+    let model = delegates([edit("a", "1", "one"), monitor("slow", "sleep 600")]);
+    let world = repository(World::new(&model).granting(&["sleep"]), "");
+    world.detach("lead");
+    world.row("kid", "waiting");
+    world.rouse(&["kill", "kid"]).ok();
+    told(&model, 1).has("aborted").has(&branch(&world)).has("`apply`");
+    until_shown("+one", || world.sh("git log --all -p"));
+}
+
+#[test]
+fn a_child_gets_the_instructions_that_its_parent_has() {
+    let model = delegates([]);
+    let setup = "echo CLAUDE.md >> .gitignore; echo ignored-rule > CLAUDE.md; echo outer-rule > ../AGENTS.md";
+    repository(World::new(&model), setup).run("lead");
+    model.request_of("child", 0).system.has("ignored-rule").has("outer-rule");
+}
+
+#[test]
+fn a_parent_in_a_subfolder_applies_every_file_whatever_gits_settings_say() {
+    let model = applies([edit("x", "1", "one"), edit("../a", "1", "one"), write("../src/new.txt", "new\n")]);
+    let setup = "mkdir sub; seq 9 > sub/x; git add .; git commit -qm sub; git config diff.noprefix true";
+    let world = repository(World::new(&model), setup);
+    world
+        .launch(world.program(ROUSE).args(["run", "lead"]).current_dir(world.project.join("sub")))
+        .finish()
+        .ok();
+    told(&model, 2).has("Applied 3 files");
+    assert_eq!(world.sh("git status --short"), " M a\n M sub/x\n?? src/\n");
+    assert_eq!(world.read("src/new.txt"), "new\n");
+}
+
+#[test]
+fn raw_bytes_are_applied_under_line_endings_and_filters() {
+    let model = applies([bash("sed -i s/1/one/ a b; sed -i s/x/y/ c.up; ln -s a link; mv d.up e.up")]);
+    let setup =
+        "git config core.autocrlf true; rm b; git checkout -q b; echo '*.up filter=up' > .gitattributes
+        git config filter.up.clean 'tr a-z A-Z'; git config filter.up.smudge cat
+        echo x > c.up; echo d > d.up; git add .; git commit -qm up";
+    let world = repository(World::auto(&model), setup);
+    world.run("lead");
+    let changed = LINES.replace('1', "one");
+    assert_eq!(
+        ["a", "b", "c.up"].map(|path| world.read(path)),
+        [&changed, &changed.replace('\n', "\r\n"), "y\n"]
+    );
+    assert_eq!(world.sh("readlink link"), "a\n");
+    assert_eq!(
+        world.sh(&format!("git show {0}:b {0}:c.up {0}:e.up", branch(&world))),
+        format!("{changed}Y\nD\n")
+    );
+}
+
+#[test]
+fn a_sparse_checkout_stays_sparse() {
+    let model = applies([bash("git status --short; echo x > kept/new")]);
+    let setup =
+        "mkdir kept far; touch kept/1 far/2; git add .; git commit -qm dirs; git sparse-checkout set kept";
+    let world = repository(World::auto(&model), setup);
+    world.run("lead");
+    model.request_of("child", 1).last().lacks("far");
+    assert_eq!(world.sh(&format!("git diff --name-only main {}", branch(&world))), "kept/new\n");
+    assert!(world.exists("kept/new"));
+}
+
+#[test]
+fn apply_asks_where_any_edit_would_and_is_not_for_children() {
+    let model = applies([bash("mkdir .rouse; echo guarded > .rouse/config.toml; echo 10 >> a")]);
+    let world = repository(World::new(&model), "");
+    world.detach("lead");
+    let mut terminal =
+        Terminal::start(&world, &["attach", world.row("kid", "asking")["id"].as_str().unwrap()]);
+    terminal.shows("y: once");
+    terminal.keys("y\r");
+    world.row("kid", "done");
+
+    let lead = world.row("project", "asking");
+    let terminal = Terminal::start(&world, &["attach", lead["id"].as_str().unwrap()]);
+    terminal.shows("apply .rouse/config.toml");
+    terminal.shows("+guarded");
+    assert_eq!(world.read("a"), LINES);
+    assert!(!model.request_of("child", 0).tools().contains(&"apply"));
+}
+
+#[test]
+fn a_conflict_applies_nothing_and_a_second_task_builds_on_the_first() {
+    let again = call("send", json!({ "id": "kid", "text": "again" })).and("wait", json!({ "ids": ["kid"] }));
+    let lead =
+        vec![spawn(), edit("b", "1", "clash"), apply(), edit("b", "clash", "1"), apply(), again, apply()];
+    let child =
+        vec![bash("sed -i s/1/one/ a b"), say("done"), bash("sed -i s/one/uno/ a; sed -i s/one/1/ b")];
+    let model = Model::casts([("lead", lead), ("child", child)]);
+    let world = repository(World::auto(&model), "");
+    world.run("lead");
+    told(&model, 3).has("conflict");
+    told(&model, 5).has("Applied 2 files: a, b");
+    assert_eq!([flat(&world, "a"), world.read("b")], ["uno 2 3 4 5 6 7 8 9 ", LINES]);
+    assert_eq!(world.sh(&format!("git diff --name-only main {}", branch(&world))), "a\n");
+}
+
+#[test]
+fn a_child_whose_folder_was_deleted_goes_on_from_its_branch() {
+    let model = delegates([edit("a", "1", "one"), say("done"), edit("a", "9", "nine")]);
+    let world = repository(World::new(&model), "");
+    world.run("lead");
+    std::fs::remove_dir_all(worktree(&world)).unwrap();
+    world.rouse(&["send", "kid", "again"]).ok();
+    model.request_of("child", 3);
+    world.row("kid", "done");
+    let neovim = Neovim::start(&world);
+    review(&neovim, &["and remove"]);
+    until_removed(&world, &neovim);
+    assert_eq!(flat(&world, "a"), "one 2 3 4 5 6 7 8 nine ");
+}
+
+/// Version 0.1.0 committed the user's files, and put that commit in the child's journal under the worktree's path.
+#[test]
+fn a_worktree_of_version_0_1_0_is_shown_applied_and_removed() {
+    let model = delegates([]);
+    let world =
+        repository(World::new(&model), "sed -i s/5/mine/ a; echo notes > notes.md; echo KEY=1 > .env");
+    world.run("lead");
+    let (id, dir) = (child_id(&world), worktree(&world).display().to_string());
+    world.kill_host();
+    let base = world.sh(&format!(
+        "git worktree add -qb rouse/{id} {dir}; cp a notes.md .env {dir}; cd {dir}
+        commit() {{ git add .; git -c user.email=rouse@localhost commit -qm $1; }}
+        commit start; git rev-parse HEAD; sed -i s/1/one/ a; echo x > new; commit child"
+    ));
+    let journal = world.state().join(format!("agents/{id}.jsonl"));
+    let text = world.read(&journal);
+    let last: Value = serde_json::from_str(text.lines().last().unwrap()).unwrap();
+    let next = last["id"].as_u64().unwrap() + 1;
+    let entry = json!({
+        "id": next, "parent": last["id"], "at": last["at"], "type": "value", "key": dir, "value": base.trim(),
+    });
+    world.write(journal, format!("{text}{entry}\n"));
+
+    let neovim = Neovim::start(&world);
+    review(&neovim, &["Show"]);
+    neovim.shows("2 files changed");
+    review(&neovim, &["and remove"]);
+    until_removed(&world, &neovim);
+    assert_eq!(
+        ["a", "new", ".env"].map(|path| flat(&world, path)),
+        ["one 2 3 4 mine 6 7 8 9 ", "x ", "KEY=1 "]
+    );
 }

@@ -1,4 +1,4 @@
-//! Requests about the user's files: buffers, review, undo, worktrees and git.
+//! Requests about the user's files: buffers, review, undo and git.
 
 use std::sync::Arc;
 
@@ -15,8 +15,8 @@ use crate::{
     rpc::{
         Disconnected, ErrorCode, Event, Observer, Review,
         request::{
-            ApplyWorktree, AskForGit, DiscardWorktree, EditorReply, Handle, Keep, ListChanges, ReportBuffer,
-            Revert, Reverted, ReviewBase, RunGit, Undo, WorktreeDiff, Wrote,
+            AskForGit, EditorReply, Handle, Keep, ListChanges, ReportBuffer, Revert, Reverted, ReviewBase,
+            RunGit, Undo, Wrote,
         },
     },
 };
@@ -93,24 +93,6 @@ impl Handle<Reverted> for Client {
         let note = format!("The user reverted a change of yours to {}.", path.display());
         self.agent(agent.as_str())?.root().notify_model(note);
         Ok(())
-    }
-}
-
-impl Handle<WorktreeDiff> for Client {
-    async fn handle(&self, WorktreeDiff { child }: WorktreeDiff) -> Result<String> {
-        self.host.worktrees.worktree_diff(&self.agent(child.as_str())?).await
-    }
-}
-
-impl Handle<ApplyWorktree> for Client {
-    async fn handle(&self, ApplyWorktree { child }: ApplyWorktree) -> Result<()> {
-        self.host.worktrees.apply_worktree(&self.agent(child.as_str())?).await
-    }
-}
-
-impl Handle<DiscardWorktree> for Client {
-    async fn handle(&self, DiscardWorktree { child }: DiscardWorktree) -> Result<()> {
-        self.host.worktrees.discard_worktree(&self.agent(child.as_str())?).await
     }
 }
 

@@ -5,3 +5,4 @@ mod files;
 mod handshake;
 mod models;
 mod work;
+mod worktrees;

@@ -205,7 +205,8 @@ impl Spec {
         let worktree = self.worktree.then(|| config.state.worktree(&id));
         if let Some(worktree) = &worktree {
             let project = &parent.header.project;
-            ensure!(repository::work_tree_top(project).is_some(), "`worktree` needs a git repository");
+            let is_repository = repository::work_tree_top(project).is_some_and(|top| top == *project);
+            ensure!(is_repository, "`worktree` needs a git repository");
             cwd = worktree
                 .iter()
                 .chain(cwd.strip_prefix(project).context("`cwd` is outside the repository")?)

@@ -16,6 +16,7 @@ use crate::{
     provider::AgentEnv,
     text,
     tools::ToolServices,
+    worktree,
 };
 
 /// Variables that jobs do not inherit. The first two would let a job control the user's Neovim, and the
@@ -102,6 +103,9 @@ pub fn environment(agent: &Agent, AgentEnv { variables: env, config, providers }
     }
     env.set("TERM", "xterm-256color");
     env.set(AGENT_VARIABLE, agent.id().as_str());
+    if let Some(file) = worktree::excludes_file(agent) {
+        add_git_setting(&mut env, "core.excludesFile", &file.to_string_lossy());
+    }
     env
 }
 

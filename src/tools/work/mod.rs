@@ -1,5 +1,6 @@
 //! Tools that start work, and tools that follow, steer and end it.
 
+pub mod apply;
 pub mod bash;
 pub mod check;
 pub mod delegate;

@@ -1,0 +1,245 @@
+//! What a worktree began with, and snapshots of the raw bytes in it, both kept outside the user's repository.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+use bstr::{BString, ByteSlice};
+use rustix::fs::{Access, access};
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use tokio::task::block_in_place;
+
+use super::{
+    place::{Disk, Worktree},
+    tree::{self, Tree, Version},
+};
+use crate::{config::Environment, files::disk::LARGEST_FILE, git::Repo, storage};
+
+const VERSION: u32 = 1;
+/// Whatever the project's own attributes say, bytes are stored as they are.
+const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
+
+#[derive(Serialize, Deserialize)]
+pub struct Start {
+    version: u32,
+    /// The commit that the branch began at.
+    pub base: String,
+    /// The commit that each copied submodule began at, by its folder.
+    pub submodules: BTreeMap<String, String>,
+    /// The store's tree of the files that the child found.
+    pub tree: String,
+    pub unstored: BTreeMap<String, Unstored>,
+    /// What each file was when it was last applied to the project.
+    pub applied: BTreeMap<String, Option<Version>>,
+    /// Each commit that rouse made on the branch, with the worktree's HEAD just afterwards.
+    pub commits: BTreeMap<String, String>,
+}
+
+/// A file that is neither stored nor applied. Its stamp tells whether it has changed.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Unstored {
+    pub reason: String,
+    pub stamp: String,
+}
+
+/// A worktree's files at one moment.
+pub struct Snapshot {
+    pub tree: String,
+    pub unstored: BTreeMap<String, Unstored>,
+    scratch: TempDir,
+}
+
+impl Start {
+    pub fn save(&self, worktree: &Worktree) -> Result<()> {
+        Ok(storage::save_json(&worktree.private.record(), self)?)
+    }
+
+    /// Loads the starting point. A worktree that has none began at a commit which its child's journal names.
+    pub async fn load(worktree: &Worktree) -> Result<Self> {
+        // Without this file, git would take a repository above the state directory for the worktree's.
+        ensure!(worktree.dir().join(".git").exists(), "{} has lost its .git", worktree.dir().display());
+        if worktree.private.record().exists() {
+            return Ok(storage::load_existing(&worktree.private.record(), VERSION)?);
+        }
+        let base = Self::earlier_base(worktree).context("it is not known where the worktree began")?;
+        Self::of_checkout(worktree, base).await
+    }
+
+    /// The commit that the child's branch began at, as far as that is on record.
+    pub fn earlier_base(worktree: &Worktree) -> Option<String> {
+        match storage::load_existing::<Self>(&worktree.private.record(), VERSION) {
+            Ok(start) => Some(start.base),
+            Err(_) => Some(worktree.child.recall(&worktree.dir().display().to_string()).as_str()?.to_owned()),
+        }
+    }
+
+    /// Takes the files as they are now, among `paths`, for the starting point.
+    pub async fn of_copy(
+        worktree: &Worktree,
+        base: String,
+        submodules: BTreeMap<String, String>,
+        paths: &BTreeSet<BString>,
+    ) -> Result<Self> {
+        create_store(worktree).await?;
+        Self::record(worktree, base, submodules, Snapshot::take(worktree, paths).await?).await
+    }
+
+    /// Takes a checkout of `base` for the starting point, whatever has been changed since.
+    pub async fn of_checkout(worktree: &Worktree, base: String) -> Result<Self> {
+        create_store(worktree).await?;
+        let (own, store) = (&worktree.own, store(worktree));
+        let mut committed = tree::read(own, &base).await?;
+        committed.retain(|_, version| !version.is_submodule());
+        let entries: Vec<_> = committed.iter().map(|(path, it)| (path.clone(), Some(it.clone()))).collect();
+        let modified = tree::modified(own, &entries).await?;
+        let same = committed.keys().filter(|path| !modified.contains(*path));
+        let mut snapshot = Snapshot::take(worktree, &same.map(|path| path.as_str().into()).collect()).await?;
+
+        let mut originals = Vec::new();
+        for path in modified {
+            let Some(version) = committed.get(&path) else { continue };
+            let bytes = tree::checked_out(own, &path, version).await?;
+            if let Some(reason) = reason_not_to_store(worktree, Path::new(&path), bytes.len() as u64) {
+                snapshot.unstored.insert(path, Unstored { reason: reason.into(), stamp: String::new() });
+            } else {
+                originals.push((path, Some(version.with_id(put(&store, bytes).await?))));
+            }
+        }
+        let index = snapshot.scratch.path().join("index");
+        tree::stage(&store, Some(&index), &originals).await?;
+        snapshot.tree = store.git(["write-tree"]).index(&index).text().await?;
+        Self::record(worktree, base, BTreeMap::new(), snapshot).await
+    }
+
+    async fn record(
+        worktree: &Worktree,
+        base: String,
+        submodules: BTreeMap<String, String>,
+        Snapshot { tree, unstored, scratch }: Snapshot,
+    ) -> Result<Self> {
+        let store = store(worktree);
+        // The store borrows every object that the user's repository has. One that `base` does not hold may
+        // be collected there, so the store takes a copy.
+        let pack = store.git_dir.join("objects/pack/start");
+        let packing = store.git(["pack-objects", "--quiet", "--revs", "--window=0"]);
+        let packing = packing.args([pack.as_os_str().as_encoded_bytes()]);
+        packing.input(format!("{tree}\n^{base}^{{tree}}\n")).run().await?;
+        store.git(["prune-packed", "--quiet"]).run().await?;
+        copy_index(&scratch.path().join("index"), &store.git_dir.join("index"))?;
+
+        let (applied, commits) = Default::default();
+        let start = Self { version: VERSION, base, submodules, tree, unstored, applied, commits };
+        start.save(worktree)?;
+        Ok(start)
+    }
+}
+
+impl Snapshot {
+    /// Stores those of `paths` that are files. Each snapshot has its own index, so several can run at once.
+    pub async fn take(worktree: &Worktree, paths: &BTreeSet<BString>) -> Result<Self> {
+        let (store, scratch) = (store(worktree), tempfile::tempdir()?);
+        let index = scratch.path().join("index");
+        copy_index(&store.git_dir.join("index"), &index)?;
+        let (stored, unstored) = block_in_place(|| sort_files(worktree, paths));
+
+        let indexed = store.git(["ls-files", "-z"]).index(&index).run().await?;
+        let gone = tree::records(&indexed).filter(|path| !stored.contains(path));
+        let removing = store.git(["update-index", "--force-remove", "-z", "--stdin"]);
+        removing.index(&index).input(bstr::join("\0", gone)).run().await?;
+        let adding = store.git(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
+        adding.index(&index).input(bstr::join("\0", stored)).run().await?;
+        let tree = store.git(["write-tree"]).index(&index).text().await?;
+        Ok(Self { tree, unstored, scratch })
+    }
+
+    pub async fn files(&self, worktree: &Worktree) -> Result<Tree> {
+        tree::read(&store(worktree), &self.tree).await
+    }
+}
+
+/// Sorts the files among `paths` into those to store and the rest.
+fn sort_files<'a>(
+    worktree: &Worktree,
+    paths: &'a BTreeSet<BString>,
+) -> (BTreeSet<&'a [u8]>, BTreeMap<String, Unstored>) {
+    let (mut disk, mut stored, mut unstored) = (Disk::at(worktree.dir()), BTreeSet::new(), BTreeMap::new());
+    for name in paths {
+        let Ok(path) = name.to_path() else { continue };
+        let Some(found) = disk.file(path) else { continue };
+        let is_unreadable = found.is_file() && access(worktree.dir().join(path), Access::READ_OK).is_err();
+        match reason_not_to_store(worktree, path, found.len()).or(is_unreadable.then_some("cannot be read")) {
+            Some(reason) => {
+                unstored.insert(name.to_string(), Unstored { reason: reason.into(), stamp: stamp(&found) });
+            }
+            None => {
+                stored.insert(name.as_slice());
+            }
+        }
+    }
+    (stored, unstored)
+}
+
+fn reason_not_to_store(worktree: &Worktree, path: &Path, size: u64) -> Option<&'static str> {
+    if worktree.is_secret(path) {
+        Some("may hold secrets")
+    } else if size > LARGEST_FILE {
+        Some("over 32 MiB")
+    } else {
+        path.to_str().is_none().then_some("its name is not UTF-8")
+    }
+}
+
+pub fn stamp(file: &fs::Metadata) -> String {
+    format!("{} {:o} {}.{}", file.len(), file.mode(), file.mtime(), file.mtime_nsec())
+}
+
+/// The private git directory, with the worktree for its files. It obeys no setting of the user's.
+pub fn store(worktree: &Worktree) -> Repo {
+    let mut store = bare_store(worktree);
+    store.env.set("GIT_WORK_TREE", ".");
+    store
+}
+
+fn bare_store(worktree: &Worktree) -> Repo {
+    let (git_dir, mut env) = (worktree.private.store(), Environment::default());
+    env.set("PATH", worktree.own.env.get("PATH").unwrap_or_default());
+    env.set("GIT_CONFIG_NOSYSTEM", "1");
+    env.set("GIT_DIR", &git_dir.to_string_lossy());
+    Repo { top: worktree.dir().to_owned(), git_dir, env }
+}
+
+/// Stores bytes as a blob, and returns its id.
+pub async fn put(store: &Repo, bytes: Vec<u8>) -> Result<String> {
+    store.git(["hash-object", "-w", "--stdin"]).input(bytes).text().await
+}
+
+async fn create_store(worktree: &Worktree) -> Result<()> {
+    let (project, store) = (&worktree.project, bare_store(worktree));
+    let format = project.git(["rev-parse", "--show-object-format"]).text().await?;
+    let objects = project.git(["rev-parse", "--path-format=absolute", "--git-path", "objects"]).run().await?;
+    fs::create_dir_all(store.git_dir.join("info"))?;
+    store
+        .git(["init", "--quiet", "--bare", "--template=", &format!("--object-format={format}")])
+        .run()
+        .await?;
+    store.git(["config", "core.compression", "1"]).run().await?;
+    fs::write(store.git_dir.join("info/attributes"), ATTRIBUTES)?;
+    // Git reads a quoted line as a C string, so the path may hold any byte.
+    let objects = objects.strip_suffix(b"\n").unwrap_or(&objects);
+    let quoted = objects.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
+    Ok(fs::write(store.git_dir.join("objects/info/alternates"), [b"\"", &quoted[..], b"\"\n"].concat())?)
+}
+
+/// Copies an index with its date, which tells git which files may have changed too soon after it to notice.
+fn copy_index(from: &Path, to: &Path) -> Result<()> {
+    if let Ok(written) = from.metadata().and_then(|index| index.modified()) {
+        fs::copy(from, to)?;
+        fs::File::open(to)?.set_modified(written)?;
+    }
+    Ok(())
+}
