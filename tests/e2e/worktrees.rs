@@ -535,3 +535,55 @@ fn a_worktree_of_version_0_1_0_is_shown_applied_and_removed() {
         ["one 2 3 4 mine 6 7 8 9 ", "x ", "KEY=1 "]
     );
 }
+
+#[test]
+fn a_child_starts_from_the_users_files_in_whatever_state_git_has_them() {
+    for setup in [
+        "git mv b renamed; mkdir b; touch b/in $'odd\\xff' $'two\\nlines'",
+        "mkdir d; touch d/x; git add .; git commit -qm d; mv d ../elsewhere; ln -s ../elsewhere d; rm b",
+        "git checkout -qb other; echo x > b; git commit -qam x; git checkout -q main; echo y > b; git commit -qam y
+        git merge other || true",
+        "git checkout -q --detach; git config core.logAllRefUpdates false; git config core.splitIndex true",
+        "rm -rf .git; git init -q --object-format=sha256 --ref-format=reftable; git add a",
+    ] {
+        let model = applies([edit("a", "1", "one")]);
+        let world = repository(World::new(&model), setup);
+        let others = || world.sh("git status --short -- ':!a'; git diff --cached");
+        let before = others();
+        world.run("lead");
+        told(&model, 1).has("1 file changed").lacks("Kept only");
+        told(&model, 2).has("Applied 1 file: a.");
+        assert_eq!(others(), before, "{setup}");
+    }
+}
+
+#[test]
+fn modes_links_and_a_folder_in_a_files_place_are_applied() {
+    let model = applies([bash(
+        "chmod +x a; rm b link; mkdir b; echo x > b/in; echo file > link; rm -r d; echo y > d",
+    )]);
+    let world =
+        repository(World::auto(&model), "ln -s a link; mkdir d; touch d/x; git add .; git commit -qm more");
+    world.run("lead");
+    assert_eq!(world.sh(&format!("git add --all; git diff --cached {}", branch(&world))), "");
+    assert_eq!(world.sh("test -x a; cat b/in link d"), "x\nfile\ny\n");
+    let neovim = Neovim::start(&world);
+    review(&neovim, &["Delete its"]);
+    until_removed(&world, &neovim);
+}
+
+#[test]
+fn a_branch_that_the_user_has_checked_out_is_neither_moved_nor_deleted() {
+    let model =
+        delegates([bash("git checkout -q --detach; echo 10 >> a"), say("done"), bash("echo 10 >> b")]);
+    let world = repository(World::auto(&model), "");
+    world.run("lead");
+    let head = world.sh(&format!("git checkout -q {}; git rev-parse HEAD", branch(&world)));
+    world.rouse(&["send", "kid", "again"]).ok();
+    model.request_of("child", 3);
+    world.row("kid", "done");
+    let neovim = Neovim::start(&world);
+    review(&neovim, &["and remove"]);
+    until_shown("deleted the worktree", || neovim.notes());
+    assert_eq!(world.sh("git rev-parse HEAD; git status --short"), format!("{head} M b\n"));
+}
