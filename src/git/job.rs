@@ -4,6 +4,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc, time::Dura
 
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{Git, Repo, command, command::Command, kept::Kept};
@@ -29,6 +30,8 @@ pub struct Running {
     editor: Option<Arc<Editor>>,
     /// The number that the editor gave to the command.
     key: u32,
+    /// The files that keep the messages written for this command, until the command succeeds.
+    kept: Mutex<Vec<PathBuf>>,
 }
 
 impl Git {
@@ -70,7 +73,8 @@ impl Git {
         env.set("GIT_PAGER", "cat");
         env.set("TERM", "xterm-256color");
 
-        let (id, running) = (record.id.clone(), Arc::new(Running { repo, editor, key }));
+        let (id, running) =
+            (record.id.clone(), Arc::new(Running { repo, editor, key, kept: Mutex::default() }));
         self.running.lock().insert(id.clone(), running.clone());
         let job = self.jobs.start(record, &env);
         let exit = tokio::select! {
@@ -78,8 +82,10 @@ impl Git {
             () = running.report_progress(&job) => job.ended().await,
         };
         self.running.lock().remove(&id);
-        if exit.succeeded() && command.name() == "commit" {
-            Kept::forget(&running.repo);
+        if exit.succeeded() {
+            for path in running.kept.lock().iter() {
+                Kept::forget(path);
+            }
         }
 
         let output =
@@ -129,6 +135,7 @@ impl Git {
                 let edited =
                     editor.ask(EditForGit { key, file: file.clone(), top, offered: offered.flatten() }).await;
                 if let Some(kept) = kept {
+                    running.kept.lock().push(kept.path(&running.repo));
                     kept.keep(&running.repo, path, edited.is_ok())?;
                 }
                 edited.map(|()| Some(BString::default()))

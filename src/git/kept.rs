@@ -10,7 +10,10 @@ use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
 use super::Repo;
-use crate::storage::{load_json, save_json};
+use crate::storage::{fingerprint, load_json, save_json};
+
+/// Marks the line below which `git commit --verbose` puts the diff.
+const SCISSORS: &str = "------------------------ >8 ------------------------";
 
 /// The message that the user wrote, and the text that git had proposed for that commit.
 #[derive(Serialize, Deserialize)]
@@ -25,7 +28,7 @@ impl Kept {
     pub fn offer(repo: &Repo, file: &Path) -> Result<(Self, Option<BString>)> {
         let contents = fs::read(file)?;
         let (proposed, comments) = split(&contents);
-        let kept = load_json::<Self>(&Self::path(repo)).ok().filter(|kept| kept.proposed == proposed);
+        let kept = load_json::<Self>(&path(repo, proposed)).ok().filter(|kept| kept.proposed == proposed);
         let offered = kept.map(|kept| [kept.written.as_slice(), b"\n\n", comments].concat().into());
         Ok((Self { proposed: proposed.into(), written: BString::default() }, offered))
     }
@@ -36,26 +39,39 @@ impl Kept {
         let contents = fs::read(file)?;
         let written = split(&contents).0;
         if !written.is_empty() && written != self.proposed {
-            save_json(&Self::path(repo), &Self { written: written.into(), ..self })?;
+            save_json(&self.path(repo), &Self { written: written.into(), ..self })?;
         } else if closed {
-            Self::forget(repo);
+            Self::forget(&self.path(repo));
         }
         Ok(())
     }
 
-    pub fn forget(repo: &Repo) {
+    pub fn forget(path: &Path) {
         // The file usually does not exist.
-        let _ = fs::remove_file(Self::path(repo));
+        let _ = fs::remove_file(path);
     }
 
-    fn path(repo: &Repo) -> PathBuf {
-        repo.git_dir.join("ROUSE_MESSAGE")
+    pub fn path(&self, repo: &Repo) -> PathBuf {
+        path(repo, &self.proposed)
     }
 }
 
-/// Splits a commit message file into the message and git's comments below it.
+/// Each proposed text has a file of its own, so that an amend does not displace the message of a new commit.
+fn path(repo: &Repo, proposed: &[u8]) -> PathBuf {
+    let suffix = if proposed.is_empty() { String::new() } else { format!("-{}", fingerprint(proposed)) };
+    repo.git_dir.join(format!("ROUSE_MESSAGE{suffix}"))
+}
+
+/// Splits a commit message file into the message and git's comments below it. The message may itself have
+/// lines that begin with `#`, so it ends only at its last line of text above the scissors.
 fn split(contents: &[u8]) -> (&[u8], &[u8]) {
-    let comments = if contents.starts_with(b"#") { Some(0) } else { contents.find("\n#").map(|at| at + 1) };
-    let (message, comments) = contents.split_at(comments.unwrap_or(contents.len()));
-    (message.trim(), comments)
+    let (mut offset, mut end) = (0, 0);
+    for line in contents.lines_with_terminator().take_while(|line| !line.contains_str(SCISSORS)) {
+        offset += line.len();
+        if !line.starts_with(b"#") && !line.trim().is_empty() {
+            end = offset;
+        }
+    }
+    let (message, comments) = contents.split_at(end);
+    (message.trim(), comments.trim_start())
 }

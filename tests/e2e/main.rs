@@ -38,6 +38,7 @@ mod secrets;
 mod skills;
 mod stored;
 mod support;
+mod typed;
 mod upgrade;
 mod usage;
 mod waking;

@@ -4,6 +4,7 @@ local Transcript = require("rouse.transcript")
 local announce = require("rouse.work.announce")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
+local draft = require("rouse.chat.draft")
 local layout = require("rouse.chat.layout")
 local mappings = require("rouse.chat.mappings")
 local models = require("rouse.chat.models")
@@ -18,6 +19,7 @@ local status = require("rouse.chat.status")
 ---@field selection? rouse.Selection Attached to the next message.
 ---@field was_opened? boolean
 ---@field footer_message? rouse.Line[] The output or error of the last submission.
+---@field private is_discarded? boolean True once the chat's tab page has closed.
 ---@field private queue rouse.Queue Requests run in order, because each may decide which agent the next is for.
 ---@field private changed fun()
 local Chat = {}
@@ -67,6 +69,7 @@ function Chat:focus()
 end
 
 function Chat:discard()
+  self.is_discarded = true
   for _, buf in ipairs({ self.transcript.document.buf, self.prompt }) do
     pcall(vim.api.nvim_buf_delete, buf, { force = true })
   end
@@ -99,7 +102,10 @@ function Chat:set_agent(agent)
   if agent then
     announce.opened_here[agent] = true
   end
-  if agent ~= self.agent then
+  if self:is_gone() then
+    -- A new prompt would take the project's draft, where nobody can see it.
+    self.agent = agent
+  elseif agent ~= self.agent then
     self.agent, self.footer_message = agent, nil
     self:make_buffers()
     self.transcript:follow(agent)
@@ -136,6 +142,9 @@ function Chat:send(text, delivery, verbatim)
   end
   local selection, origin, mentioned = self.selection, connection.origin(), context.gather(text)
   self.selection, self.footer_message = nil, nil
+  local release = connection.hold(function()
+    draft.save(origin.cwd, text)
+  end)
   self:enqueue(function(done)
     local message = {
       text = text,
@@ -147,7 +156,11 @@ function Chat:send(text, delivery, verbatim)
     }
     local params = { target = self.agent, message = message, origin = origin, settings = { task_bound = false } }
     connection.call("send", params, function(sent, problem, code)
-      if problem then
+      release()
+      if problem and self:is_gone() then
+        draft.save(origin.cwd, text)
+        notify.error(problem .. "; the message will be in the next prompt")
+      elseif problem then
         self:return_to_prompt({ text })
         self.selection, self.footer_message = self.selection or selection, status.failure(problem)
         if code == "no_model" then
@@ -235,9 +248,19 @@ function Chat:submit(delivery)
   end
 end
 
+--- Whether the user will not see this chat's prompt again.
 ---@private
+---@return boolean
+function Chat:is_gone()
+  return self.is_discarded or vim.v.exiting ~= vim.NIL
+end
+
+--- Puts text back in the prompt, or keeps it for the next prompt if this one has gone.
 ---@param texts string[]
 function Chat:return_to_prompt(texts)
+  if self:is_gone() then
+    return draft.save(vim.fn.getcwd(), table.concat(texts, "\n\n"))
+  end
   self:make_buffers()
   prompt.prepend(self.prompt, table.concat(texts, "\n\n"))
 end

@@ -1,12 +1,42 @@
 --- Unsent text, kept for the next prompt in the same project.
+local notify = require("rouse.ui.notify")
+
 local M = {}
 
 local PRIVATE = tonumber("700", 8)
 
+--- The directory that holds all unsent text.
+---@return string
+function M.root()
+  return vim.fs.joinpath(vim.fn.stdpath("state"), "rouse-drafts")
+end
+
 ---@param dir string
 ---@return string
 local function path(dir)
-  return vim.fs.joinpath(vim.fn.stdpath("state"), "rouse-drafts", vim.fn.sha256(vim.fs.root(dir, ".git") or dir))
+  return vim.fs.joinpath(M.root(), vim.fn.sha256(vim.fs.root(dir, ".git") or dir))
+end
+
+--- Writes text to a file at any depth below `M.root()`. If that fails, the text goes to the unnamed register, which
+--- 'shada' keeps.
+---@param file string
+---@param mode "wb"|"ab"
+---@param text string
+---@return boolean
+function M.write(file, mode, text)
+  local ok = pcall(function()
+    vim.fn.mkdir(vim.fn.stdpath("state"), "p")
+    vim.uv.fs_mkdir(M.root(), PRIVATE)
+    vim.fn.mkdir(vim.fs.dirname(file), "p")
+    local output = assert(io.open(file, mode))
+    local written = output:write(text)
+    assert(output:close() and written)
+  end)
+  if not ok then
+    vim.fn.setreg('"', vim.split(text, "\n"))
+    notify.error(("cannot write %s; the text is in the unnamed register"):format(file))
+  end
+  return ok
 end
 
 --- Appends text to the project's saved draft.
@@ -14,11 +44,7 @@ end
 ---@param text string
 function M.save(dir, text)
   if text ~= "" then
-    vim.fn.mkdir(vim.fn.stdpath("state"), "p")
-    vim.uv.fs_mkdir(vim.fs.dirname(path(dir)), PRIVATE)
-    local file = assert(io.open(path(dir), "ab"))
-    file:write(text, "\n\n")
-    file:close()
+    M.write(path(dir), "ab", text .. "\n\n")
   end
 end
 

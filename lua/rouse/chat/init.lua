@@ -2,6 +2,7 @@
 local Chat = require("rouse.chat.chat")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
+local draft = require("rouse.chat.draft")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
 local split = require("rouse.ui.split")
@@ -195,8 +196,21 @@ function M.send(text, options)
   local delivery = options.follow_up and "follow_up" or "steer"
   if options.agent then
     local message = { text = text, typed = true, delivery = delivery, context = context.gather(text) }
-    return connection.request("send", { target = options.agent, message = message }, function(sent)
-      if options.open then
+    local function give_back()
+      local chat = M.existing()
+      if chat then
+        chat:return_to_prompt({ text })
+      else
+        draft.save(vim.fn.getcwd(), text)
+      end
+    end
+    local release = connection.hold(give_back)
+    return connection.call("send", { target = options.agent, message = message }, function(sent, problem)
+      release()
+      if problem then
+        give_back()
+        notify.error(problem .. "; the message is in the prompt of :Agent")
+      elseif options.open then
         M.show(sent.id)
       elseif sent.output then
         notify.info(sent.output)

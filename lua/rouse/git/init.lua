@@ -6,6 +6,7 @@ local places = require("rouse.git.place")
 local prompts = require("rouse.git.prompts")
 local run = require("rouse.git.run")
 local status = require("rouse.git.status")
+local unsaved = require("rouse.git.unsaved")
 local versions = require("rouse.git.versions")
 
 local M = {}
@@ -40,6 +41,7 @@ end
 ---@param arguments rouse.Arguments
 function M.command(arguments)
   local place = places.here()
+  unsaved.remind()
   local name, rest = arguments.args:match("^(%S*)%s*(.*)$")
   local revision = rest ~= "" and rest or nil
   if name == "" then

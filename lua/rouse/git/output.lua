@@ -1,5 +1,6 @@
 --- Buffers for git's output.
 local keys = require("rouse.ui.keys")
+local notify = require("rouse.ui.notify")
 local scratch = require("rouse.ui.scratch")
 local split = require("rouse.ui.split")
 
@@ -38,6 +39,9 @@ end
 ---@return rouse.Binding
 function M.close_binding()
   return keys.action("git_close", "Close", function()
+    if vim.bo.buftype == "acwrite" and vim.bo.modified then
+      return notify.warn("these edits are not staged; :w stages them, and :q! drops them")
+    end
     vim.api.nvim_buf_delete(0, { force = true })
   end)
 end

@@ -6,6 +6,7 @@ local notify = require("rouse.ui.notify")
 local places = require("rouse.git.place")
 local run = require("rouse.git.run")
 local split = require("rouse.ui.split")
+local unsaved = require("rouse.git.unsaved")
 
 local M = {}
 
@@ -39,6 +40,66 @@ local function draft(buf)
   end)
 end
 
+---@param buf integer
+---@return string
+local function text_of(buf)
+  return table.concat(vim.api.nvim_buf_get_lines(buf, 0, -1, false), "\n")
+end
+
+--- Removes the buffer that an earlier command left for a file. If that buffer has unsaved text, the text is kept for
+--- this command where it answers the same request, and otherwise stays in its buffer under another name.
+---@param file string
+---@param kept string Where text for this command is kept.
+local function clear_away(file, kept)
+  local buf = vim.fn.bufadd(file)
+  local typed = vim.bo[buf].modified and text_of(buf)
+  if typed and vim.b[buf].rouse_kept ~= kept then
+    vim.api.nvim_buf_set_name(buf, ("%s.%d"):format(file, buf))
+    -- Renaming leaves an empty buffer with the old name.
+    buf, typed = vim.fn.bufadd(file), false
+  end
+  pcall(vim.api.nvim_buf_delete, buf, { force = true })
+  if typed then
+    unsaved.keep(kept, typed)
+  end
+end
+
+--- Keeps what the user writes for the next command, if this command ends before the buffer is closed or the host dies.
+--- Git would overwrite or delete the file, and a host that has died cannot keep the message.
+---@param buf integer
+---@param key integer
+---@param kept string
+local function keep_if_abandoned(buf, key, kept)
+  ---@type string?
+  local written
+  local function keep()
+    if written and unsaved.keep(kept, written) then
+      written = nil
+      notify.warn("git may not have had the text; the same command offers it again")
+    end
+  end
+  vim.b[buf].rouse_kept = kept
+  vim.api.nvim_create_autocmd("BufWritePost", {
+    buffer = buf,
+    callback = function()
+      written = text_of(buf)
+    end,
+  })
+  vim.api.nvim_create_autocmd({ "BufWipeout", "BufUnload" }, {
+    buffer = buf,
+    callback = function(event)
+      if event.event == "BufUnload" and vim.v.exiting == vim.NIL then
+        return
+      elseif run.running[key] then
+        run.running[key].on_lost = keep
+      else
+        keep()
+      end
+    end,
+  })
+  unsaved.keep_on_hangup(buf, kept, text_of)
+end
+
 --- Opens a file for git. Git continues when the buffer is closed, and aborts after `:cquit`.
 ---@param request { key: integer, file: string, top: string, offered?: string }
 ---@param done fun()
@@ -47,8 +108,8 @@ function M.edit(request, done)
     return true
   end, function()
     local focus = is_awaited(request.key)
-    -- Delete any buffer left from an earlier commit, which would hold the old text.
-    pcall(vim.api.nvim_buf_delete, vim.fn.bufadd(request.file), { force = true })
+    local kept = unsaved.for_answer(request.file)
+    clear_away(request.file, kept)
     local buf = vim.fn.bufadd(request.file)
     vim.bo[buf].swapfile = false
     vim.bo[buf].modeline = false
@@ -58,8 +119,9 @@ function M.edit(request, done)
     vim.b[buf].rouse_git = { dir = request.top }
     -- Put the message of the last failed commit in the buffer but not in the file, so that `:q!` discards the
     -- message.
-    if request.offered then
-      vim.api.nvim_buf_set_lines(buf, 0, -1, false, vim.split(request.offered, "\n", { trimempty = true }))
+    local offered = unsaved.take(kept) or request.offered
+    if offered then
+      vim.api.nvim_buf_set_lines(buf, 0, -1, false, vim.split(offered, "\n", { trimempty = true }))
     end
     vim.api.nvim_win_set_cursor(win, { 1, 0 })
     if vim.endswith(request.file, "COMMIT_EDITMSG") then
@@ -71,6 +133,7 @@ function M.edit(request, done)
       local hints = keys.hints({ "git_draft", "drafts a message" })
       vim.wo[win][0].winbar = format.bar(" :wq commits" .. (hints ~= "" and " · " .. hints or ""), "RouseDim")
     end
+    keep_if_abandoned(buf, request.key, kept)
     local is_done = false
     -- Normally `BufWipeout` marks the end, because `:edit` also fires `BufUnload`. When Neovim exits, only
     -- `BufUnload` fires.

@@ -20,6 +20,7 @@ local FAILURE_TAIL_LINES = 150
 ---@field name string
 ---@field is_awaited fun(): boolean Whether the user has done nothing else since starting the command.
 ---@field modifiers? rouse.Modifiers Where the command's output, or its message to edit, opens.
+---@field on_lost? fun() Called if the host does not tell how the command ended.
 
 --- The running commands, by the key that the host uses for them.
 ---@type table<integer, rouse.GitCommand>
@@ -132,6 +133,9 @@ function M.run(place, line, modifiers)
     statusline.set("git" .. key, nil)
     if problem then
       notify.error(problem)
+      if command.on_lost then
+        command.on_lost()
+      end
     else
       if result.job then
         places.changed()

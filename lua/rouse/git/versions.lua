@@ -6,38 +6,30 @@ local output = require("rouse.git.output")
 local places = require("rouse.git.place")
 local scratch = require("rouse.ui.scratch")
 local split = require("rouse.ui.split")
+local staging = require("rouse.git.staging")
 local text = require("rouse.editor.buffers.text")
 
 local M = {}
 
 ---@alias rouse.Version { revision: string, exists: boolean, contents: string }
 
---- Creates a buffer for a version of a file. Writing the buffer of the index's version stages its text, as in
---- Fugitive.
+--- Creates a buffer for a version of a file.
 ---@param place rouse.Place
 ---@param version rouse.Version
 ---@param source integer
 ---@return integer
 local function version_buffer(place, version, source)
-  local is_index = version.revision == ":0"
-  local buf =
-    output.buffer(("%s %s"):format(is_index and "index" or version.revision, vim.fs.basename(place.file)), place)
-  vim.bo[buf].modifiable = true
-  vim.bo[buf].fileencoding = vim.bo[source].fileencoding
-  text.fill(buf, version.contents)
-  vim.bo[buf].modifiable, vim.bo[buf].undolevels = is_index, vim.go.undolevels
-  if is_index then
-    vim.bo[buf].buftype, vim.bo[buf].modified = "acwrite", false
-    vim.api.nvim_create_autocmd("BufWriteCmd", {
-      buffer = buf,
-      callback = function()
-        vim.bo[buf].modified = false
-        places.request(place, { op = "add", file = place.file, contents = text.contents(buf) }, places.changed)
-      end,
-    })
+  local style = { fileencoding = vim.bo[source].fileencoding, filetype = vim.bo[source].filetype }
+  if version.revision == ":0" then
+    return staging.buffer(place, version.contents, style)
   end
+  local buf = output.buffer(("%s %s"):format(version.revision, vim.fs.basename(place.file)), place)
+  vim.bo[buf].modifiable = true
+  vim.bo[buf].fileencoding = style.fileencoding
+  text.fill(buf, version.contents)
+  vim.bo[buf].modifiable = false
   keys.bind(buf, { output.close_binding() })
-  vim.bo[buf].filetype = vim.bo[source].filetype
+  vim.bo[buf].filetype = style.filetype
   return buf
 end
 

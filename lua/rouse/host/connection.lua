@@ -27,6 +27,9 @@ local phase = "idle"
 local channel
 ---@type table<integer, rouse.PendingCall>
 local calls = {}
+--- For each typed text that the host has yet to accept, the function that keeps the text.
+---@type { keep: fun() }[]
+local held = {}
 local next_ticket, retries = 1, 0
 local stopped, asked_to_connect = false, false
 
@@ -173,6 +176,20 @@ function M.call(method, params, callback)
   end
 end
 
+--- Guards typed text on its way to the host. If Neovim exits before the returned function is called, it waits briefly
+--- and then calls `keep`.
+---@param keep fun()
+---@return fun() release
+function M.hold(keep)
+  local entry = { keep = keep }
+  table.insert(held, entry)
+  return function()
+    held = vim.tbl_filter(function(other)
+      return other ~= entry
+    end, held)
+  end
+end
+
 --- Sends a notification that has no reply. Does nothing while disconnected.
 ---@param method string
 ---@param params table
@@ -253,10 +270,12 @@ end
 ---@param argument any
 ---@param ticket? integer
 function M.serve(name, argument, ticket)
+  local asker = channel
   ---@param result any
   ---@param problem? string
   local function done(result, problem)
-    if ticket and phase == "connected" then
+    -- A later host numbers its tickets afresh, and would take this for the answer to a call of its own.
+    if ticket and channel and channel == asker then
       M.tell("answered", { ticket = ticket, result = result, error = problem })
     elseif problem then
       notify.error(problem)
@@ -274,9 +293,10 @@ end
 vim.api.nvim_create_autocmd("VimLeavePre", {
   group = vim.api.nvim_create_augroup("rouse.connection", {}),
   callback = function()
-    if next(calls) == nil then
+    if next(calls) == nil and #held == 0 then
       return
     end
+    local deadline = vim.uv.now() + 2 * EXIT_WAIT_MS
     -- The host handles calls in order, so a reply to `status` proves that every earlier call has arrived. The second
     -- round covers calls that were queued behind a reply from the first round.
     for _ = 1, 2 do
@@ -287,6 +307,12 @@ vim.api.nvim_create_autocmd("VimLeavePre", {
       vim.wait(EXIT_WAIT_MS, function()
         return answered
       end, 5)
+    end
+    vim.wait(math.max(deadline - vim.uv.now(), 0), function()
+      return #held == 0
+    end, 5)
+    for _, entry in ipairs(held) do
+      pcall(entry.keep)
     end
   end,
 })

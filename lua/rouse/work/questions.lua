@@ -80,8 +80,11 @@ end
 local function send(waiting, answer)
   local params = { agent = waiting.row.id, question = waiting.question.id, answer = answer }
   connection.call("answer", params, function(_, problem, code)
+    local typed = answer.text or answer.reason
+    if problem and typed then
+      notify.error(("%s; not delivered: %s"):format(problem, typed))
     -- Closing a dialog whose question has been withdrawn, or answered elsewhere, is no mistake.
-    if problem and not (code == "not_found" and answer.type == "decline") then
+    elseif problem and not (code == "not_found" and answer.type == "decline") then
       notify.error(problem)
     end
   end)
