@@ -8,6 +8,7 @@ mod callers;
 mod calls;
 mod chat;
 mod children;
+mod comments;
 mod crash;
 mod demo;
 mod extensions;
