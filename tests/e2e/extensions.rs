@@ -74,14 +74,17 @@ fn the_agent_extends_itself_and_the_tree_goes_back_to_before_the_detour() {
 #[test]
 fn a_file_that_fails_keeps_its_last_good_version_and_both_are_told_why() {
     let broken = json!({ "path": "~/.config/rouse/extensions/shout.lua", "content": "\n\nrouse.tool(" });
-    let model =
-        Model::plays([call("write", broken).and("reload", json!({})), call("shout", json!({ "text": "a" }))]);
+    let model = Model::plays([
+        call("read", json!({ "path": broken["path"] })),
+        call("write", broken).and("reload", json!({})),
+        call("shout", json!({ "text": "a" })),
+    ]);
     let world = World::auto(&model);
     install(&world, "shout", &format!("\u{feff}{}", SHOUT.replace('\n', "\r\n")));
     let neovim = Neovim::start(&world);
     neovim.command("Agent go");
-    model.request(1).last().has("keeps its last good version").has("extensions/shout.lua:3:");
-    assert_eq!(model.request(2).last(), "A");
+    model.request(2).last().has("keeps its last good version").has("extensions/shout.lua:3:");
+    assert_eq!(model.request(3).last(), "A");
     neovim.command("AgentReload");
     until_shown("extensions/shout.lua:3:", || neovim.notes());
 }

@@ -116,7 +116,7 @@ fn keys_of_the_tree_the_panel_and_the_review() {
     neovim.command("AgentReview");
     neovim.shows("dp keep");
     neovim.keys("<C-w>t");
-    neovim.until("vim.bo.filetype == 'rouse-review'");
+    neovim.until("vim.bo.filetype == 'rouse-review' and vim.fn.maparg('dp') ~= ''");
     assert_tagged(&tags, "rouse-review_", mapped_keys(&neovim));
 }
 
