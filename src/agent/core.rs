@@ -51,9 +51,10 @@ pub struct Core {
     /// When the conversation or its work last changed. Notes and bookkeeping entries do not count.
     pub last_change: Timestamp,
     pub values: HashMap<String, Value>,
-    pub checkpoint: Option<EntryId>,
-    /// True if a checkpoint was opened after the last message, so the next write needs no new one.
-    pub checkpointed: bool,
+    /// The `Queued` entries of the undelivered messages that were sent to steer a running turn.
+    steering: HashSet<EntryId>,
+    /// The `Delivered` entries of all other messages.
+    pub turn_starts: HashSet<EntryId>,
 
     // Kept only in memory, and lost when the host exits.
     /// Stops the task that runs the agent's turns. `None` while no such task is running.
@@ -113,8 +114,8 @@ impl Core {
             context_tokens: 0,
             last_change: Timestamp::default(),
             values: HashMap::new(),
-            checkpoint: None,
-            checkpointed: false,
+            steering: HashSet::new(),
+            turn_starts: HashSet::new(),
             compaction: None,
             segments: BTreeMap::new(),
             hook_events: Vec::new(),
@@ -213,13 +214,18 @@ impl Core {
                     self.title.get_or_insert_with(|| title.clone());
                     self.task = Task { title, started: entry.at, ..Task::default() };
                 }
+                if *delivery == Delivery::Steer && self.owes_reply && self.halt.is_none() {
+                    self.steering.insert(entry.id);
+                }
                 self.queue.push((entry.id, *delivery));
                 self.halt = None;
             }
             Body::Delivered { queued } => {
                 self.queue.retain(|(id, _)| id != queued);
                 self.owes_reply = true;
-                self.checkpointed = false;
+                if !self.steering.remove(queued) {
+                    self.turn_starts.insert(entry.id);
+                }
             }
             Body::Reply(reply) => self.apply_reply(reply),
             Body::ToolResult { call, told, .. } => {
@@ -264,17 +270,15 @@ impl Core {
                 self.ledger = Ledger::default();
                 self.usage = Usage::default();
                 self.task = Task::default();
-                self.checkpoint = None;
-                self.checkpointed = false;
             }
             Body::ModelNote { .. } => self.ledger.model_note_added(entry.id),
             Body::Warning { text } => self.task.warnings.push(text.clone()),
             Body::Postscript { text } => self.task.postscript = Some(text.clone()),
-            Body::Checkpoint { open, .. } => {
-                self.checkpoint = Some(entry.id);
-                self.checkpointed = *open;
-            }
-            Body::Dropped { .. } | Body::Note { .. } | Body::Value { .. } | Body::Changed { .. } => {}
+            Body::Checkpoint {}
+            | Body::Dropped { .. }
+            | Body::Note { .. }
+            | Body::Value { .. }
+            | Body::Changed { .. } => {}
         }
     }
 

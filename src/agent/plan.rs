@@ -47,17 +47,20 @@ pub enum Effect {
     Unknown,
 }
 
+impl Effect {
+    /// Whether the effect can change files without rouse knowing which.
+    pub fn may_change_files_unseen(&self) -> bool {
+        match self {
+            Self::Input { .. } | Self::Unknown => true,
+            Self::Command { only_reads, .. } | Self::Extension { only_reads } => !only_reads,
+            Self::Read(_) | Self::Write(_) | Self::Delegate | Self::Download(_) | Self::Control => false,
+        }
+    }
+}
+
 impl CallPlan {
     pub fn new(kind: ToolKind, title: &str, effects: impl IntoIterator<Item = Effect>) -> Self {
         Self { kind, title: text::headline(title, WIDEST_TITLE), effects: effects.into_iter().collect() }
-    }
-
-    pub fn may_change_files(&self) -> bool {
-        self.effects.iter().any(|effect| match effect {
-            Effect::Write(_) | Effect::Input { .. } | Effect::Unknown => true,
-            Effect::Command { only_reads, .. } | Effect::Extension { only_reads } => !only_reads,
-            Effect::Read(_) | Effect::Delegate | Effect::Download(_) | Effect::Control => false,
-        })
     }
 
     pub fn runs_command(&self) -> bool {

@@ -95,6 +95,10 @@ impl File {
         self.buffers = files.editors.buffers(&self.path, Some(agent));
     }
 
+    pub fn is_loaded(&self) -> bool {
+        !self.buffers.is_empty()
+    }
+
     /// Fails if there is some, and its editor does not answer.
     pub async fn unsaved(&self) -> Result<Option<Vec<u8>>> {
         Ok(self.modified().await?.map(|(_, unsaved)| unsaved.contents.into()))

@@ -23,8 +23,7 @@ use super::{Host, Subject, mentions::PathCache, outbox::Outbox};
 use crate::{
     agent::{Agent, Attendance},
     auth::BrowserSignIn,
-    config::AGENT_VARIABLE,
-    config::paths,
+    config::{AGENT_VARIABLE, paths},
     editor::Editor,
     id::Id,
     job::caller::Caller,

@@ -14,6 +14,7 @@ use crate::{
     journal::Settings,
     library::{Skill, Template, trust},
     provider::known_models,
+    review::UndoOptions,
     rpc::{Command, Point, Sent, SettingsChange, request::Callers},
     text,
 };
@@ -99,9 +100,17 @@ static BUILTINS: &[Builtin] = &[
     },
     Builtin {
         name: "undo",
-        help: "Restore the files to before the last message, or to a point",
+        help: "Take back the last turn's changes, or restore the files to a point",
+        arguments: || vec!["all"],
         callers: Callers::User,
         run: |invocation| undo(invocation).boxed(),
+        ..PLAIN
+    },
+    Builtin {
+        name: "redo",
+        help: "Take back the last undo",
+        callers: Callers::User,
+        run: |invocation| redo(invocation).boxed(),
         ..PLAIN
     },
     Builtin {
@@ -223,9 +232,17 @@ pub fn fork(agent: &Arc<Agent>, point: Option<EntryId>, sent: &mut Sent) -> Resu
     Ok(())
 }
 
-async fn undo(invocation: Invocation<'_>) -> Result<()> {
+async fn undo(mut invocation: Invocation<'_>) -> Result<()> {
+    let point = invocation.argument.strip_suffix("all").map(str::trim);
+    invocation.argument = point.unwrap_or(invocation.argument);
+    let options = UndoOptions { point: invocation.point()?, all: point.is_some(), asks: false };
     invocation.sent.output =
-        Some(invocation.host.services.reviews.undo(invocation.agent, invocation.point()?).await?);
+        Some(invocation.host.services.reviews.undo(invocation.agent, options).await?.report);
+    Ok(())
+}
+
+async fn redo(invocation: Invocation<'_>) -> Result<()> {
+    invocation.sent.output = Some(invocation.host.services.reviews.redo(invocation.agent).await?.report);
     Ok(())
 }
 

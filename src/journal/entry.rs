@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Blob, Cause, Change, Delivery, Message, Reply, ToolOutput, Usage, Work, WorkUpdate};
+use super::{Cause, Change, Delivery, Message, Reply, ToolOutput, Usage, Work, WorkUpdate};
 use crate::{
     config::{Approval, Thinking},
     id::{EntryId, Id},
@@ -158,17 +158,13 @@ pub enum Body {
     Postscript {
         text: String,
     },
-    /// A snapshot of the project's files. If `open` is true, the changes up to the next checkpoint are the
-    /// agent's.
-    Checkpoint {
-        tree: String,
-        open: bool,
-        /// A blob that lists the paths which existed but are not in `tree`, separated by NULs.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        left_out: Option<Blob>,
-    },
+    /// A snapshot of the project, in format 1. Undo needs only the `Changed` entries.
+    Checkpoint {},
     Changed {
         cause: Cause,
+        /// The commit that was checked out at the time.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        head: Option<String>,
         changes: Vec<Change>,
     },
     /// A value that an extension stores. If the key is an absolute path, the value is rouse's own record of

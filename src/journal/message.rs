@@ -3,11 +3,9 @@
 use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
-
-use super::Seen;
 use serde_json::Value;
 
-use super::{Image, ToolCall};
+use super::{Image, Seen, ToolCall};
 
 /// The limit in bytes, attachments included. `lua/rouse/host/connection.lua` has the same number.
 pub const LARGEST_MESSAGE: usize = 4 << 20;

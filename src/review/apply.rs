@@ -1,182 +1,152 @@
-//! Changing many files for the user: all of them, or none.
+//! Changes that rouse itself makes for an agent: a file tool's edit, and the result of a child's worktree.
 
 use std::{
-    collections::HashSet,
-    ffi::OsStr,
-    fs,
-    fs::Permissions,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{PermissionsExt, symlink},
-    },
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use ignore::WalkBuilder;
-use rustix::fs::{Access, access};
+use anyhow::{Context, Result, bail, ensure};
+use tokio::task::block_in_place;
 
 use super::{
-    Reviews, checkpoint, version,
-    version::{Present, Steps, Version},
+    Reviews,
+    project::Project,
+    steps::{Plan, Steps},
+    store::id_on_disk,
+    version::Version,
+    warn_of, writer,
+    writer::Written,
 };
 use crate::{
     agent::Agent,
-    config::paths,
-    files::{Bytes, disk, merge},
-    id::Id,
-    journal::{Cause, Change, Mode},
-    rpc::Event,
+    files::{Bytes, Changed, File, Landed, disk::LARGEST_FILE},
+    journal::{Blob, Cause, Change, Mode},
     text,
 };
 
-/// One change to make, on disk or in unsaved text.
-struct Move {
-    path: PathBuf,
-    from: Version,
-    to: Version,
-    unsaved: bool,
+pub struct Contents {
+    pub bytes: Vec<u8>,
+    pub mode: Mode,
+}
+
+/// A change to merge into a file. `path` is relative to the project.
+pub struct FileEdit {
+    pub path: PathBuf,
+    pub before: Option<Contents>,
+    pub after: Option<Contents>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum AppliedBy {
+    /// The changes are an undo step of their own.
+    User,
+    /// The changes are part of the agent's turn.
+    Agent,
 }
 
 impl Reviews {
-    /// Takes the steps in each file unless any conflicts. Returns the changes, which it has recorded.
+    /// Makes and records a file tool's change, as [`File::change`] does. Nothing is written until the old
+    /// bytes are stored.
+    pub async fn change<F>(&self, agent: &Arc<Agent>, file: &File, edit: F) -> Result<Changed>
+    where
+        F: Fn(&Bytes, bool) -> Result<Bytes> + Send + Sync + 'static,
+    {
+        let root = agent.root();
+        if agent.header.worktree().is_some_and(|worktree| file.path.starts_with(worktree)) {
+            return file.change(edit).await;
+        }
+        let mut held = self.hold(&root).await;
+        held.catch_up().await;
+        let project = &held.project;
+        let path = file.path.strip_prefix(&project.top).unwrap_or(&file.path);
+        let is_covered = path.is_relative() && path.to_str().is_some() && !project.is_secret(&file.path);
+        let mut changes =
+            if is_covered { writer::missing_directories(&project.top, path) } else { Vec::new() };
+
+        let store = project.store.clone();
+        let changing = file.change(move |before, is_unsaved| {
+            let after = edit(before, is_unsaved)?;
+            for bytes in before.iter().chain(&after).filter(|_| is_covered) {
+                store.put(bytes).context("Nothing was changed, because it could not have been undone")?;
+            }
+            Ok(after)
+        });
+        let (changed, head) = tokio::join!(changing, project.head());
+        let changed = changed?;
+
+        let blob = |bytes: &Bytes| match bytes {
+            Some(_) if !is_covered => Ok(Some(Blob::default())),
+            _ => project
+                .store
+                .put_version(bytes.clone().map(|it| Version::with_mode_of(&file.path, it)).as_ref()),
+        };
+        let recording = block_in_place(|| {
+            let change = Change::new(
+                path.to_string_lossy().as_ref().into(),
+                blob(&changed.before)?,
+                blob(&changed.after)?,
+            );
+            let unsaved = changed.landed == Landed::Buffer;
+            let disk = (unsaved && is_covered).then(|| id_on_disk(&file.path)).flatten();
+            changes.push(Change { unsaved, disk, ..change });
+            Ok(())
+        });
+        warn_of(&root, recording);
+        changes.iter().for_each(|change| held.witness(change));
+        root.record_changes(Cause::Agent, head, changes);
+        Ok(changed)
+    }
+
+    /// Merges the edits into the project's files and modified buffers, unless any of them conflicts.
+    /// Returns the files that were changed.
     pub async fn apply(
         &self,
         root: &Arc<Agent>,
-        cause: Cause,
-        steps: Vec<(PathBuf, Steps)>,
-    ) -> Result<Vec<Change>> {
-        let (project, store) = (&root.header.project, self.store(root).await?);
-        let _alone = self.families.lock(root.id().clone()).await;
-        let moves = self.plan(root, steps).await?;
-
-        // These changes are recorded here, so a span must not find them too.
-        let reopens = checkpoint::has_open_checkpoint(root);
-        if reopens {
-            self.checkpoint(root, false).await?;
-        }
-        let mut changes = Vec::new();
-        let applying = async {
-            for Move { path, from, to, unsaved } in moves {
-                let (before, after) =
-                    tokio::try_join!(store.put(&from.bytes, from.mode), store.put(&to.bytes, to.mode))?;
-                let is_deleted = to.bytes.is_none();
-                let making = self.make(&project.join(&path), root.id(), from, to, unsaved).await;
-                making.with_context(|| format!("cannot change {}", path.display()))?;
-                if is_deleted {
-                    remove_empty_dirs(project, &path);
-                }
-                changes.push(Change { unsaved, ..Change::new(path, before, after) });
-            }
-            anyhow::Ok(())
-        };
-        let applied = applying.await;
-        root.record_changes(cause, changes.clone());
-        self.observer.publish(Event::FilesChanged);
-        if reopens {
-            self.checkpoint(root, true).await?;
-        }
-        applied.map(|()| changes)
-    }
-
-    async fn plan(&self, root: &Agent, steps: Vec<(PathBuf, Steps)>) -> Result<Vec<Move>> {
-        let (project, mut moves, mut conflicts) = (&root.header.project, Vec::new(), Vec::new());
-        for (path, steps) in steps {
-            let present = Present::of(&self.files, &project.join(&path), root.id()).await?;
-            for (from, taken, unsaved) in present.take(&steps) {
-                match taken {
-                    Ok(to) if to == from => {}
-                    Ok(to) if to.bytes.is_some() || !unsaved => {
-                        moves.push(Move { path: path.clone(), from, to, unsaved })
-                    }
-                    _ => conflicts.push(path.clone()),
-                }
-            }
-        }
-        let deleted = moves.iter().filter(|it| it.to.bytes.is_none()).map(|it| project.join(&it.path));
-        let deleted: HashSet<PathBuf> = deleted.collect();
-        let blocked = moves.iter().filter(|it| !it.unsaved && !is_clear(&project.join(&it.path), &deleted));
-        conflicts.extend(blocked.map(|it| it.path.clone()));
-        conflicts.dedup();
+        by: AppliedBy,
+        edits: Vec<FileEdit>,
+    ) -> Result<Vec<PathBuf>> {
+        let mut held = self.hold(root).await;
+        held.catch_up().await;
+        let plan: Plan = block_in_place(|| {
+            edits.into_iter().map(|edit| plan(&held.project, edit)).collect::<Result<_>>()
+        })?;
+        let conflicts = block_in_place(|| self.writer(&held, root).conflicts(&plan));
         let names = text::list(conflicts.iter().map(|path| path.display()));
         ensure!(conflicts.is_empty(), "nothing was changed, because later changes conflict in {names}");
-        // Deletions first, since a file may take the place of a directory.
-        moves.sort_by_key(|it| it.to.bytes.is_some());
-        Ok(moves)
-    }
 
-    async fn make(&self, path: &Path, agent: &Id, from: Version, to: Version, unsaved: bool) -> Result<()> {
-        let (mode, exists) = (to.mode, to.bytes.is_some());
-        if to.bytes.is_some() && from.mode != Mode::Symlink && path.is_dir() {
-            // The plan found nothing in it but directories, and files that have been deleted by now.
-            fs::remove_dir_all(path)?;
+        let cause = if by == AppliedBy::User { Cause::Applied } else { Cause::Agent };
+        let head = held.project.head().await;
+        let Written { changes, left } = self.write(&mut held, root, &plan);
+        let files = changes.iter().filter(|change| !change.is_directory());
+        let mut paths: Vec<PathBuf> = files.map(|change| change.path.clone()).collect();
+        paths.dedup();
+        if !changes.is_empty() {
+            root.record_changes(cause, head, changes);
         }
-        if [from.mode, to.mode].contains(&Mode::Symlink) {
-            replace_link(path, &from, &to)?;
-        } else if from.bytes != to.bytes {
-            let edit = move |bytes: &Bytes| {
-                merge::carry(&from.bytes, &to.bytes, bytes).map_err(|_| anyhow!("it has just been changed"))
-            };
-            let file = self.files.lock(path, agent).await;
-            if unsaved {
-                return file.change(move |bytes, _| edit(bytes)).await.map(drop);
-            }
-            file.change_disk(edit).await?;
+        if let Some((path, error)) = left.first() {
+            bail!(
+                "cannot change {}, so only {} changed: {error:#}",
+                path.display(),
+                text::count(paths.len(), "file")
+            );
         }
-        if exists && !unsaved && version::mode(path) != mode {
-            let bits = fs::metadata(path)?.permissions().mode();
-            let bits = if mode == Mode::Executable { bits | (bits & 0o444) >> 2 } else { bits & !0o111 };
-            fs::set_permissions(path, Permissions::from_mode(bits))?;
-        }
-        Ok(())
+        Ok(paths)
     }
 }
 
-/// A link is replaced, never written through.
-fn replace_link(path: &Path, from: &Version, to: &Version) -> Result<()> {
-    if from.bytes.is_some() {
-        disk::remove(path)?;
-    }
-    match &to.bytes {
-        Some(target) if to.mode == Mode::Symlink => {
-            fs::create_dir_all(path.with_file_name(""))?;
-            Ok(symlink(OsStr::from_bytes(target), path)?)
-        }
-        Some(bytes) => disk::save(path, bytes),
-        None => Ok(()),
-    }
-}
-
-/// Whether the path can be written once these files are gone.
-fn is_clear(path: &Path, deleted: &HashSet<PathBuf>) -> bool {
-    let is_writable = |path: &Path| access(path, Access::WRITE_OK).is_ok();
-    let is_there = |path: &&Path| path.symlink_metadata().is_ok() && !deleted.contains(*path);
-    let Some(dir) = path.ancestors().skip(1).find(is_there) else { return false };
-    // A directory may since have become a link to somewhere else.
-    let is_reachable = dir.is_dir() && is_writable(dir) && paths::resolve(dir) == dir;
-    is_reachable
-        && match path.symlink_metadata() {
-            Ok(found) if found.is_dir() => {
-                (WalkBuilder::new(path).standard_filters(false).build()).all(|entry| {
-                    entry.is_ok_and(|it| {
-                        it.file_type().is_some_and(|kind| kind.is_dir()) || deleted.contains(it.path())
-                    })
-                })
-            }
-            Ok(found) if found.is_file() => deleted.contains(path) || is_writable(path),
-            _ => true,
-        }
-}
-
-fn remove_empty_dirs(project: &Path, path: &Path) {
-    let dirs = path.ancestors().skip(1).filter(|dir| !dir.as_os_str().is_empty());
-    dirs.map(|dir| fs::remove_dir(project.join(dir))).take_while(Result::is_ok).for_each(drop);
-}
-
-/// The files that were changed, for the model.
-pub fn names(changes: &[Change]) -> String {
-    let mut paths: Vec<&Path> = changes.iter().map(|change| change.path.as_path()).collect();
-    paths.dedup();
-    text::list(paths.iter().map(|path| path.display()))
+fn plan(project: &Project, FileEdit { path, before, after }: FileEdit) -> Result<(PathBuf, Steps)> {
+    let name: &Path = &path;
+    ensure!(
+        !project.is_secret(&project.top.join(name)),
+        "{} may hold secrets, so change it by hand",
+        name.display()
+    );
+    let blob = |contents: Option<Contents>| {
+        let version = contents.map(|Contents { bytes, mode }| Version { bytes, mode, bits: None });
+        let is_too_large = version.as_ref().is_some_and(|it| it.bytes.len() as u64 > LARGEST_FILE);
+        ensure!(!is_too_large, "{} is larger than 32 MiB, so copy it by hand", name.display());
+        project.store.put_version(version.as_ref())
+    };
+    let change = Change::new(path.clone(), blob(before)?, blob(after)?);
+    Ok((path, Steps::forward(change)))
 }

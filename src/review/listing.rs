@@ -1,32 +1,32 @@
 //! What a review shows of each file, and keeping or reverting it.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use similar::{ChangeTag, TextDiff};
+use tokio::{runtime::Handle, task::block_in_place};
 
 use super::{
-    Reviews, timeline,
-    version::{Present, Steps, Version},
+    Reviews, history,
+    history::{History, Item},
+    project::Project,
+    steps,
+    steps::{Place, Plan, Steps},
+    store::{Reader, id_on_disk},
+    version::Version,
+    writer::Written,
 };
 use crate::{
     agent::Agent,
     id::EntryId,
-    journal::{Cause, Change},
+    journal::{Cause, Change, Mode},
     rpc::{Review, Reviewed},
 };
-
-/// A file now, and as it would be without the changes under review.
-pub struct Sides {
-    path: PathBuf,
-    pub base: Version,
-    present: Version,
-    unsaved: bool,
-}
 
 /// The changes of one agent that are under review.
 pub struct Scope {
@@ -34,80 +34,175 @@ pub struct Scope {
     from: EntryId,
 }
 
+/// What is left to review in a scope.
+struct Pending {
+    /// Takes it all back.
+    plan: Plan,
+    /// The files whose changes are of unknown cause.
+    unknown: HashSet<PathBuf>,
+    head: Option<String>,
+    head_note: Option<String>,
+}
+
+/// A file now, and as it would be without the changes under review.
+struct Sides {
+    base: Option<Version>,
+    present: Option<Version>,
+    unsaved: bool,
+}
+
 impl Scope {
     pub fn of(agent: &Agent, whole: bool) -> Self {
         let root = agent.root();
-        Self { from: root.last_message().filter(|_| !whole).unwrap_or_default(), root }
+        Self { from: root.turn_start().filter(|_| !whole).unwrap_or_default(), root }
+    }
+
+    /// With `only`, the other files are left out.
+    async fn pending(&self, project: &Project, only: Option<&Path>) -> Pending {
+        let history = History::of(&self.root);
+        let mut files = history.to_review(self.from);
+        files.retain(|path, _| only.is_none_or(|only| only == *path));
+        let unknown = files.iter().filter(|(_, items)| history::is_unknown(items.iter()));
+        let unknown = unknown.map(|(path, _)| path.to_path_buf()).collect();
+        let items: Vec<&Item> = files.values().flatten().collect();
+        let (mut plan, head) = (steps::backward(items.iter().copied()), project.head().await);
+        let head_note = steps::allow_for_head(&mut plan, &items, project, head.as_deref()).await;
+        Pending { plan, unknown, head, head_note }
     }
 }
 
 impl Reviews {
     pub async fn list(&self, scope: &Scope) -> Result<Review> {
-        self.catch_up(&scope.root).await?;
-        let files = self.compare(scope, |_| true).await?;
-        let files = tokio::task::spawn_blocking(|| files.into_iter().map(describe).collect()).await?;
-        Ok(Review { project: scope.root.header.project.clone(), files })
+        let mut held = self.hold(&scope.root).await;
+        held.catch_up().await;
+        let project = held.release();
+        let Pending { plan, unknown, head_note, .. } = scope.pending(&project, None).await;
+        let (mut reader, mut files, mut notes) =
+            (project.store.reader(), Vec::new(), Vec::from_iter(head_note));
+        block_in_place(|| {
+            for (path, steps) in plan {
+                match self.compare(scope, &mut reader, &path, &steps) {
+                    Ok(sides) => {
+                        files.extend(sides.map(|sides| describe(unknown.contains(&path), path, sides)))
+                    }
+                    Err(error) => notes.push(format!("{} is not shown: {error:#}.", path.display())),
+                }
+            }
+        });
+        let note = (!notes.is_empty()).then(|| notes.join(" "));
+        files.sort_by_key(|file| file.unknown);
+        Ok(Review { project: project.top, files, note })
     }
 
-    pub async fn sides(&self, scope: &Scope, path: &Path) -> Result<Sides> {
-        let found = self.compare(scope, |other| other == path).await?.pop();
-        found.with_context(|| format!("{} has no changes to review", path.display()))
+    /// A file's bytes as they would be without the changes under review.
+    pub async fn base(&self, scope: &Scope, path: &Path) -> Result<Option<Vec<u8>>> {
+        let project = self.hold(&scope.root).await.release();
+        Ok(self.sides(scope, &project, path).await?.base.map(|base| base.bytes))
     }
 
     /// Takes changes out of the review: those that `base` holds, or else all in the file.
     pub async fn keep(&self, scope: &Scope, path: PathBuf, base: Option<Vec<u8>>) -> Result<()> {
-        let (store, Sides { present, unsaved, .. }) =
-            (self.store(&scope.root).await?, self.sides(scope, &path).await?);
-        let before = store.put(&base.or(present.bytes.clone()), present.mode).await?;
-        let after = store.put(&present.bytes, present.mode).await?;
-        let rest = Change { unsaved, ..Change::new(path, before, after) };
-        scope.root.record_changes(Cause::Kept { from: scope.from }, vec![rest]);
+        let project = self.hold(&scope.root).await.release();
+        let Sides { present, unsaved, .. } = self.sides(scope, &project, &path).await?;
+        let base = base.map(|bytes| Version { bytes, ..present.clone().unwrap_or_default() });
+        let after = project.store.put_version(present.as_ref())?;
+        let before = project.store.put_version(base.as_ref())?.or(after.clone());
+        let disk = id_on_disk(&project.top.join(&path)).filter(|_| unsaved);
+        let rest = Change { unsaved, disk, ..Change::new(path, before, after) };
+        scope.root.record_changes(Cause::Kept { from: scope.from }, project.head().await, vec![rest]);
         Ok(())
     }
 
     /// Refuses, as an undo does, where that would lose a change of the user's.
     pub async fn revert(&self, scope: &Scope, path: &Path) -> Result<()> {
-        let steps = self.steps(scope, |other| other == path).await?;
-        if !self.apply(&scope.root, Cause::Other, steps).await?.is_empty() {
+        let mut held = self.hold(&scope.root).await;
+        held.catch_up().await;
+        let Pending { plan, head, .. } = scope.pending(&held.project, Some(path)).await;
+        let Written { changes, left } = self.write(&mut held, &scope.root, &plan);
+        if !changes.is_empty() {
+            scope.root.record_changes(Cause::Reverted { from: scope.from }, head, changes);
             scope.root.notify_model(format!("The user reverted your changes to {}.", path.display()));
+        }
+        if let Some((_, error)) = left.first() {
+            bail!("{} was not reverted: {error:#}", path.display());
         }
         Ok(())
     }
 
-    async fn steps(
+    /// Records the revert of a hunk that the user has made in an editor, so that undo can step it back.
+    pub async fn reverted(
         &self,
-        Scope { root, from }: &Scope,
-        wanted: impl Fn(&Path) -> bool,
-    ) -> Result<Vec<(PathBuf, Steps)>> {
-        let mut timeline = timeline::to_review(root.changes_after(*from), *from);
-        timeline.retain(|path, _| wanted(path));
-        self.backward(root, timeline).await
+        scope: &Scope,
+        path: PathBuf,
+        texts: [Vec<u8>; 2],
+        unsaved: bool,
+    ) -> Result<()> {
+        let project = self.hold(&scope.root).await.release();
+        let file = project.top.join(&path);
+        ensure!(!project.is_secret(&file), "{} may hold secrets, so no checkpoint holds it", path.display());
+        let [before, after] =
+            texts.map(|text| project.store.put_version(Some(&Version::with_mode_of(&file, text))));
+        scope.root.notify_model(format!("The user reverted a change of yours to {}.", path.display()));
+        let change = Change {
+            unsaved,
+            disk: id_on_disk(&file).filter(|_| unsaved),
+            ..Change::new(path, before?, after?)
+        };
+        scope.root.record_changes(Cause::Reverted { from: scope.from }, project.head().await, vec![change]);
+        Ok(())
     }
 
-    async fn compare(&self, scope: &Scope, wanted: impl Fn(&Path) -> bool) -> Result<Vec<Sides>> {
-        let (root, mut files) = (&scope.root, Vec::new());
-        for (path, steps) in self.steps(scope, wanted).await? {
-            let present = Present::of(&self.files, &root.header.project.join(&path), root.id()).await?;
-            files.extend(present.take(&steps).into_iter().find_map(|(present, taken, unsaved)| {
-                // Lines that the user has since edited are still under review: a save accepts nothing.
-                let base = taken.unwrap_or_else(|forced| forced);
-                (base != present).then(|| Sides { path: path.clone(), base, present, unsaved })
-            }));
+    async fn sides(&self, scope: &Scope, project: &Project, path: &Path) -> Result<Sides> {
+        let steps = scope.pending(project, Some(path)).await.plan.remove(path).unwrap_or_default();
+        let sides = block_in_place(|| self.compare(scope, &mut project.store.reader(), path, &steps))?;
+        sides.with_context(|| format!("{} has no changes to review", path.display()))
+    }
+
+    /// Compares the unsaved text if the changes are in that, and else the disk. Lines that the user has since
+    /// rewritten are the user's, so the base has them too. This blocks.
+    fn compare(
+        &self,
+        scope: &Scope,
+        reader: &mut Reader,
+        path: &Path,
+        steps: &Steps,
+    ) -> Result<Option<Sides>> {
+        let path = scope.root.header.project.join(path);
+        let sides = |base: Result<_, _>, present: Option<Version>, unsaved| {
+            let base = base.unwrap_or_else(|partly: Option<Version>| partly);
+            let [base, present] = [base, present].map(|it| it.filter(|it| it.mode != Mode::Directory));
+            (base != present).then_some(Sides { base, present, unsaved })
+        };
+        let file = self.files.peek(&path, Some(scope.root.id()));
+        let unsaved = if file.path == path { Handle::current().block_on(file.unsaved())? } else { None };
+        let place = if unsaved.is_some() { Place::DiskBehindBuffer } else { Place::Disk };
+        if let text @ Some(_) = unsaved.map(|text| Version::with_mode_of(&path, text))
+            && let Some(sides) = sides(steps.carry(reader, text.clone(), Place::Buffer)?, text, true)
+        {
+            return Ok(Some(sides));
         }
-        Ok(files)
+        let on_disk = Version::read(&path)?;
+        Ok(sides(steps.carry(reader, on_disk.clone(), place)?, on_disk, false))
     }
 }
 
-fn describe(Sides { path, base, present, .. }: Sides) -> Reviewed {
-    let status = match (&base.bytes, &present.bytes) {
+fn describe(unknown: bool, path: PathBuf, Sides { base, present, .. }: Sides) -> Reviewed {
+    let status = match (&base, &present) {
         (None, _) => 'A',
         (_, None) => 'D',
         _ => 'M',
     };
-    let is_text = base.is_text() && present.is_text();
-    let [old, new] = [base, present].map(|version| version.bytes.filter(|_| is_text).unwrap_or_default());
+    let is_text = base.iter().chain(&present).all(Version::is_text);
+    let [old, new] = [base, present].map(|version| version.filter(|_| is_text).unwrap_or_default().bytes);
     let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
     let count = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count();
-    Reviewed { path, status, added: count(ChangeTag::Insert), removed: count(ChangeTag::Delete), is_text }
+    Reviewed {
+        path,
+        status,
+        added: count(ChangeTag::Insert),
+        removed: count(ChangeTag::Delete),
+        is_text,
+        unknown,
+    }
 }

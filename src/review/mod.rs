@@ -1,120 +1,108 @@
-//! What an agent has done to the files: checkpoints, review, undo, and children's worktrees.
+//! What an agent has done to the files: finding its changes, reviewing them, and undoing them.
 
-pub mod apply;
-mod checkpoint;
+mod apply;
+mod history;
 mod listing;
-pub mod store;
-mod survey;
-mod timeline;
+mod project;
+mod report;
+mod steps;
+mod store;
+mod tracker;
 mod undo;
-pub mod version;
+mod version;
+mod watch;
+mod writer;
 
 use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{Arc, Weak},
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Arc, atomic::AtomicU64},
 };
 
-use anyhow::{Context, Result};
-use async_trait::async_trait;
+use anyhow::Result;
+pub use apply::{AppliedBy, Contents, FileEdit};
 pub use listing::Scope;
 use parking_lot::Mutex;
-use store::Store;
-use tokio_util::sync::CancellationToken;
+use steps::Plan;
+use tokio::task::block_in_place;
+use tracker::{Held, Tracker};
+pub use undo::UndoOptions;
+use writer::{Writer, Written};
 
 use crate::{
-    agent::{Agent, Call, Hook, HookEvent, Tool},
+    agent::Agent,
     config::paths::StateDir,
-    files::Files,
-    id::Id,
-    locks::KeyedLocks,
-    rpc::Observer,
+    files::{Bytes, Files},
+    rpc::{Event, Observer},
 };
 
 pub struct Reviews {
-    itself: Weak<Self>,
     state: StateDir,
     files: Arc<Files>,
     observer: Arc<dyn Observer>,
-    /// By top-level agent. Held to checkpoint or to restore, and passed by each of its calls.
-    families: KeyedLocks<Id>,
-    /// By project, as are the rest.
-    stores: KeyedLocks<PathBuf>,
-
-    skipped: Mutex<HashMap<PathBuf, Vec<String>>>,
+    /// By project. Whoever holds several takes them in this order.
+    trackers: Mutex<BTreeMap<PathBuf, Arc<Tracker>>>,
+    next_git_command: AtomicU64,
 }
 
 impl Reviews {
     pub fn new(state: StateDir, files: Arc<Files>, observer: Arc<dyn Observer>) -> Arc<Self> {
-        let (families, stores, skipped) = Default::default();
-        Arc::new_cyclic(|itself| Self {
-            itself: itself.clone(),
-            state,
-            files,
-            observer,
-            families,
-            stores,
-
-            skipped,
-        })
+        let (trackers, next_git_command) = Default::default();
+        Arc::new(Self { state, files, observer, trackers, next_git_command })
     }
 
-    async fn store(&self, root: &Agent) -> Result<Store> {
-        let agent_env = root.env().context("open Neovim in the agent's project first")?;
-        Store::open(&self.state, &root.header.project, &agent_env.variables).await
+    /// Notes a save in an editor, so that no agent takes it for its own change.
+    pub fn saved(&self, file: &Path, before: Bytes, after: Bytes) {
+        for tracker in self.trackers_of(file) {
+            tracker.saved(file, before.clone(), after.clone());
+        }
     }
 
-    /// Records what has changed so far. The span goes on for as long as the agent or its work does.
-    async fn catch_up(&self, root: &Arc<Agent>) -> Result<()> {
-        self.close_checkpoint(root, || root.is_in_turn() || root.has_tasks()).await
+    fn tracker(&self, agent: &Agent) -> Arc<Tracker> {
+        let root = agent.root();
+        let mut trackers = self.trackers.lock();
+        let tracker = trackers.entry(root.header.project.clone());
+        tracker.or_insert_with(|| Arc::new(Tracker::new(&root, &self.state, &self.files))).clone()
     }
 
-    async fn close_checkpoint(&self, root: &Arc<Agent>, goes_on: impl Fn() -> bool) -> Result<()> {
-        let _alone = self.families.lock(root.id().clone()).await;
-        if checkpoint::has_open_checkpoint(root) { self.checkpoint(root, goes_on()).await } else { Ok(()) }
+    /// The trackers of the projects that hold `path`. One project may lie inside another.
+    fn trackers_of(&self, path: &Path) -> Vec<Arc<Tracker>> {
+        let trackers = self.trackers.lock();
+        trackers.values().filter(|tracker| path.starts_with(&tracker.top)).cloned().collect()
+    }
+
+    async fn hold(&self, root: &Agent) -> Held {
+        // Until a request first waits, it runs in the task that reads its client's messages. The holder may
+        // block until that same client answers.
+        tokio::task::yield_now().await;
+        self.tracker(root).hold(Some(root)).await
+    }
+
+    fn writer<'a>(&'a self, held: &'a Held, root: &'a Agent) -> Writer<'a> {
+        Writer {
+            top: &held.project.top,
+            files: &self.files,
+            agent: root.id(),
+            reader: held.project.store.reader(),
+        }
+    }
+
+    /// Carries out a plan. The caller records the changes.
+    fn write(&self, held: &mut Held, root: &Agent, plan: &Plan) -> Written {
+        // A store that cannot be repaired fails each file, with the cause.
+        let _ = held.repair_store();
+        let written = block_in_place(|| self.writer(held, root).write(plan));
+        for change in &written.changes {
+            held.witness(change);
+        }
+        self.observer.publish(Event::FilesChanged);
+        written
     }
 }
 
-/// The agent works on without its safety net, and the user is told.
+/// Tells the user of a failure to checkpoint. The agent works on.
 pub fn warn_of(agent: &Arc<Agent>, result: Result<()>) {
     if let Err(error) = result {
         agent.warn(format!("Changes may be missing from review and undo: {error:#}"));
-    }
-}
-
-#[async_trait]
-impl Hook for Reviews {
-    async fn before_call(&self, _: &dyn Tool, _: &serde_json::Value, call: &Call) -> Result<()> {
-        if !call.plan.may_change_files() || call.agent.header.worktree().is_some() {
-            return Ok(());
-        }
-        let root = call.agent.root();
-        let checkpointing = async {
-            let _alone = self.families.lock(root.id().clone()).await;
-            if !root.is_checkpointed() {
-                warn_of(&root, self.checkpoint(&root, true).await);
-            }
-        };
-        call.stop.run_until_cancelled(checkpointing).await;
-        Ok(())
-    }
-
-    async fn after_turn(&self, agent: &Arc<Agent>, _: &CancellationToken) {
-        if agent.header.child.is_none() {
-            warn_of(agent, self.close_checkpoint(agent, || agent.has_tasks()).await);
-        }
-    }
-
-    /// Work may end with no turn to follow, as when its owner is killed.
-    fn observe(&self, agent: &Arc<Agent>, event: &HookEvent) {
-        let (HookEvent::WorkEnded(..), Some(reviews)) = (event, self.itself.upgrade()) else {
-            return;
-        };
-        let agent = agent.clone();
-        tokio::spawn(async move {
-            if !agent.is_in_turn() && !agent.has_tasks() {
-                reviews.after_turn(&agent, &CancellationToken::new()).await;
-            }
-        });
     }
 }

@@ -1,179 +1,165 @@
-//! A project's private git directory. It has an index and objects of its own, and obeys no setting of the user's.
+//! A project's checkpoint store: versions of files, as blobs in a private git directory.
+//!
+//! Loose blobs are written and read here without running git, because an undo may touch thousands. Git
+//! packs them, and reads the packs.
 
 use std::{
-    collections::{HashMap, HashSet},
     fs,
-    os::unix::ffi::OsStrExt,
+    io::{BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
+    process::{Child, ChildStdout, Command, Stdio},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use bstr::ByteSlice;
+use miniz_oxide::{deflate::compress_to_vec_zlib, inflate::decompress_to_vec_zlib};
+use sha1::{Digest, Sha1};
+use tempfile::NamedTempFile;
 
-use super::survey::survey;
-use crate::{
-    config::{Environment, paths::StateDir},
-    files::Bytes,
-    git::Repo,
-    journal::{Blob, Change, Mode},
-};
+use crate::{config::Environment, files::disk};
 
-/// Whatever the project's own attributes say, bytes are stored as they are.
-const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
+/// A command waits while blobs are written, so speed counts for more than size.
+const COMPRESSION: u8 = 1;
+const HEAD: &str = "ref: refs/heads/main\n";
 
-pub const GITLINK: &str = "160000";
-
+#[derive(Clone)]
 pub struct Store {
-    pub repo: Repo,
-    state: PathBuf,
+    pub dir: PathBuf,
+    /// For git, which must obey no setting of the user's here.
+    pub env: Environment,
 }
 
-pub struct Snapshot {
-    pub tree: String,
-    pub files: HashSet<PathBuf>,
-    pub left_out: Vec<PathBuf>,
-    pub skipped: Vec<String>,
+/// Reads many blobs from a [`Store`].
+pub struct Reader {
+    pub store: Store,
+    packed: Batch,
 }
 
-/// The contents of some blobs.
-pub struct Blobs(HashMap<String, Vec<u8>>);
+/// Reads blobs through one `git cat-file --batch`, which starts when the first is wanted.
+pub struct Batch {
+    command: Command,
+    running: Option<(Child, BufReader<ChildStdout>)>,
+}
 
 impl Store {
-    pub async fn open(state: &StateDir, project: &Path, client: &Environment) -> Result<Self> {
-        let git_dir = state.checkpoints(project);
+    pub fn new(dir: PathBuf, client: &Environment) -> Self {
         let mut env = Environment::default();
         env.set("PATH", client.get("PATH").unwrap_or_default());
         env.set("GIT_CONFIG_NOSYSTEM", "1");
-        env.set("GIT_DIR", &git_dir.to_string_lossy());
-        let mut repo = Repo { top: project.to_owned(), git_dir, env };
-        let attributes = repo.git_dir.join("info/attributes");
-        if !attributes.exists() {
-            fs::create_dir_all(repo.git_dir.join("info"))?;
-            repo.git(["init", "--quiet", "--bare", "--template="]).run().await?;
-            fs::write(attributes, ATTRIBUTES)?;
+        env.set("GIT_DIR", &dir.to_string_lossy());
+        Self { dir, env }
+    }
+
+    /// Makes whatever the directory lacks to be a git directory. Returns true if it had no blobs.
+    pub fn repair(&self) -> Result<bool> {
+        let was_empty = !self.dir.join("objects").is_dir();
+        if was_empty || fs::read(self.dir.join("HEAD")).ok().as_deref() != Some(HEAD.as_bytes()) {
+            let making =
+                ["objects", "refs"].iter().try_for_each(|name| fs::create_dir_all(self.dir.join(name)));
+            making
+                .and_then(|()| fs::write(self.dir.join("HEAD"), HEAD))
+                .with_context(|| self.cannot_write())?;
         }
-        repo.env.set("GIT_WORK_TREE", ".");
-        Ok(Self { repo, state: state.root().to_owned() })
+        Ok(was_empty)
     }
 
-    /// One at a time for each project.
-    pub async fn snapshot(&self) -> Result<Snapshot> {
-        let (repo, project, state) = (&self.repo, self.repo.top.clone(), self.state.clone());
-        // Only a host that died can have left it.
-        let _ = fs::remove_file(repo.git_dir.join("index.lock"));
-        let surveying = tokio::task::spawn_blocking(move || survey(&project, &state));
-        let indexed = repo.git(["ls-files", "-z"]).run().await?;
-        let survey = surveying.await?;
-
-        let names = || survey.files.iter().map(|file| file.as_os_str().as_bytes());
-        let wanted: HashSet<&[u8]> = names().collect();
-        let gone = indexed.split_str("\0").filter(|name| !name.is_empty() && !wanted.contains(name));
-        let gone = bstr::join("\0", gone);
-        if !gone.is_empty() {
-            repo.git(["update-index", "--force-remove", "-z", "--stdin"]).input(gone).run().await?;
+    /// Returns the blob's id.
+    pub fn put(&self, bytes: &[u8]) -> Result<String> {
+        let id = id_of(bytes);
+        let path = self.loose(&id);
+        // A power cut can leave a file that was never synced empty.
+        if fs::metadata(&path).is_ok_and(|file| file.len() > 0) {
+            return Ok(id);
         }
-        let update = repo.git(["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]);
-        update.input(bstr::join("\0", names())).run().await?;
-        let tree = repo.git(["write-tree"]).text().await?;
-        Ok(Snapshot {
-            tree,
-            files: survey.files.into_iter().collect(),
-            left_out: survey.left_out,
-            skipped: survey.skipped,
-        })
-    }
-
-    pub async fn put(&self, bytes: &Bytes, mode: Mode) -> Result<Option<Blob>> {
-        let Some(bytes) = bytes else { return Ok(None) };
-        let id = self.repo.git(["hash-object", "-w", "--stdin"]).input(bytes.as_slice()).text().await?;
-        Ok(Some(Blob { id, mode }))
-    }
-
-    pub async fn put_paths(&self, paths: &[PathBuf]) -> Result<Option<Blob>> {
-        let names = bstr::join("\0", paths.iter().map(|path| path.as_os_str().as_bytes()));
-        self.put(&Some(names).filter(|names| !names.is_empty()), Mode::File).await
-    }
-
-    pub async fn paths(&self, blob: &Option<Blob>) -> Result<HashSet<PathBuf>> {
-        let Some(blob) = blob else { return Ok(HashSet::new()) };
-        let names = self.repo.git(["cat-file", "blob", &blob.id]).run().await?;
-        Ok(names.split_str("\0").map(|name| name.to_path_lossy().into_owned()).collect())
-    }
-
-    /// A file's version in a tree.
-    pub async fn find(&self, tree: &str, path: &Path) -> Result<Option<Blob>> {
-        let listing = self.repo.git(["ls-tree", "-z", tree, "--"]).args([path.as_os_str().as_bytes()]);
-        let entry = listing.text().await?;
-        let fields: Vec<&str> = entry.splitn(4, [' ', '\t']).collect();
-        Ok(if let [mode, _, id, _] = fields[..] { blob(mode, id) } else { None })
-    }
-}
-
-/// The files that differ between two trees or commits.
-pub async fn compare(repo: &Repo, old: &str, new: &str) -> Result<Vec<Change>> {
-    let raw = repo.git(["diff-tree", "-r", "-z", "--no-renames", old, new]).run().await?;
-    let records: Vec<&[u8]> = raw.split_str("\0").collect();
-    let changes = records.chunks_exact(2).map(|record| {
-        let (fields, name) = (record[0].to_str()?.trim_start_matches(':'), record[1].as_bstr());
-        let [old_mode, new_mode, old_id, new_id, _] = fields.split(' ').collect::<Vec<_>>()[..] else {
-            bail!("git's diff cannot be read")
+        let write = || -> std::io::Result<()> {
+            let dir = path.parent().unwrap_or(&self.dir);
+            let mut file = NamedTempFile::new_in(dir)
+                .or_else(|_| fs::create_dir_all(dir).and_then(|()| NamedTempFile::new_in(dir)))?;
+            file.write_all(&compress_to_vec_zlib(&[header(bytes).as_bytes(), bytes].concat(), COMPRESSION))?;
+            file.persist(&path)?;
+            Ok(())
         };
-        ensure!(
-            ![old_mode, new_mode].contains(&GITLINK),
-            "{name} is a repository of its own; use git for that"
-        );
-        let path =
-            name.to_str().ok().with_context(|| format!("the name {name} is not UTF-8; use git for that"))?;
-        Ok(Change::new(path.into(), blob(old_mode, old_id), blob(new_mode, new_id)))
-    });
-    changes.collect()
-}
-
-/// `None` for nothing, or a directory.
-fn blob(mode: &str, id: &str) -> Option<Blob> {
-    let mode = match mode {
-        "100644" => Mode::File,
-        "100755" => Mode::Executable,
-        "120000" => Mode::Symlink,
-        _ => return None,
-    };
-    Some(Blob { id: id.to_owned(), mode })
-}
-
-impl Blobs {
-    pub async fn read<'a>(repo: &Repo, changes: impl Iterator<Item = &'a Change>) -> Result<Self> {
-        let blobs = changes.flat_map(|change| change.before.iter().chain(&change.after));
-        let ids: HashSet<&str> = blobs.map(|blob| blob.id.as_str()).collect();
-        let output = repo.git(["cat-file", "--batch"]).input(bstr::join("\n", ids)).run().await?;
-        let (mut contents, mut rest) = (HashMap::new(), output.as_slice());
-        while let Some((header, after)) = rest.split_once_str("\n") {
-            let (id, size) = header
-                .to_str()?
-                .split_once(" blob ")
-                .with_context(|| format!("a checkpoint is missing from {}", repo.git_dir.display()))?;
-            let (content, after) = after.split_at(size.parse()?);
-            contents.insert(id.to_owned(), content.to_owned());
-            rest = &after[1..];
-        }
-        Ok(Self(contents))
+        write().with_context(|| self.cannot_write())?;
+        Ok(id)
     }
 
-    /// As checking them out would give them, with the user's line endings and filters.
-    pub async fn checked_out(repo: &Repo, changes: &[Change]) -> Result<Self> {
-        let mut contents = HashMap::new();
-        for Change { path, before, after, .. } in changes {
-            for blob in before.iter().chain(after) {
-                let how = if blob.mode == Mode::Symlink { "-p" } else { "--filters" };
-                let path = (how != "-p").then(|| format!("--path={}", path.display()));
-                let content = repo.git(["cat-file", how]).args(path).args([&blob.id]).run().await?;
-                contents.insert(blob.id.clone(), content.into());
+    pub fn reader(&self) -> Reader {
+        Reader { store: self.clone(), packed: Batch::new(&self.dir, &self.env) }
+    }
+
+    fn loose(&self, id: &str) -> PathBuf {
+        let (fan, rest) = id.split_at_checked(2).unwrap_or_default();
+        self.dir.join("objects").join(fan).join(rest)
+    }
+
+    fn cannot_write(&self) -> String {
+        format!("cannot write a checkpoint in {}", self.dir.display())
+    }
+}
+
+impl Reader {
+    /// Fails if the blob is missing or damaged.
+    pub fn get(&mut self, id: &str) -> Result<Vec<u8>> {
+        let is_intact = |bytes: &Vec<u8>| id_of(bytes) == id;
+        let path = self.store.loose(id);
+        if let Ok(compressed) = fs::read(&path) {
+            let object = decompress_to_vec_zlib(&compressed).unwrap_or_default();
+            match object.split_once_str("\0").map(|(_, bytes)| bytes.to_vec()).filter(is_intact) {
+                Some(bytes) => return Ok(bytes),
+                // With the damaged copy gone, the next `put` of these bytes writes a good one.
+                None => drop(fs::remove_file(&path)),
             }
         }
-        Ok(Self(contents))
+        self.packed.get(id).filter(is_intact).context("its checkpoint is missing or damaged")
+    }
+}
+
+impl Batch {
+    pub fn new(dir: &Path, env: &Environment) -> Self {
+        let mut command = Command::new("git");
+        command.args(["cat-file", "--batch"]).current_dir(dir).env_clear().envs(env.iter());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        Self { command, running: None }
     }
 
-    /// The blob must be one of those that were read.
-    pub fn get(&self, blob: &Option<Blob>) -> Bytes {
-        blob.as_ref().map(|blob| self.0[&blob.id].clone())
+    /// Returns `None` if git cannot give the blob.
+    pub fn get(&mut self, id: &str) -> Option<Vec<u8>> {
+        if self.running.is_none() {
+            let mut git = self.command.spawn().ok()?;
+            self.running = git.stdout.take().map(|output| (git, BufReader::new(output)));
+        }
+        let (git, output) = self.running.as_mut()?;
+        git.stdin.as_mut()?.write_all(format!("{id}\n").as_bytes()).ok()?;
+        let mut header = String::new();
+        output.read_line(&mut header).ok()?;
+        let size: usize = header.trim_end().split(' ').nth(2)?.parse().ok()?;
+        let mut bytes = vec![0; size + "\n".len()];
+        output.read_exact(&mut bytes).ok()?;
+        bytes.truncate(size);
+        Some(bytes)
     }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        if let Some((mut git, output)) = self.running.take() {
+            drop(output);
+            // `wait` closes git's input, which ends git.
+            let _ = git.wait();
+        }
+    }
+}
+
+/// The id that git gives these bytes.
+pub fn id_of(bytes: &[u8]) -> String {
+    let hash = Sha1::new().chain_update(header(bytes)).chain_update(bytes).finalize();
+    hash.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn id_on_disk(file: &Path) -> Option<String> {
+    disk::load(file).ok().map(|bytes| id_of(&bytes))
+}
+
+fn header(bytes: &[u8]) -> String {
+    format!("blob {}\0", bytes.len())
 }

@@ -1,110 +1,118 @@
-//! A file's bytes and mode together, and carrying changes over to them.
+//! A file's bytes and mode together, and carrying a change over to them.
 
 use std::{
     fs,
-    os::unix::{ffi::OsStringExt, fs::PermissionsExt},
+    fs::Metadata,
+    os::unix::{ffi::OsStringExt, fs::MetadataExt},
     path::Path,
 };
 
 use anyhow::Result;
 
-use super::store::Blobs;
+use super::store::{Reader, Store, id_of};
 use crate::{
-    files::{Bytes, Files, disk, merge},
-    id::Id,
-    journal::{Blob, Change, Mode},
+    files::{disk, merge},
+    journal::{Blob, Mode},
 };
 
-/// A symlink's bytes are its target.
-#[derive(Clone, PartialEq)]
+/// A symlink's bytes are its target, and a directory has none.
+#[derive(Clone, Default, PartialEq)]
 pub struct Version {
-    pub bytes: Bytes,
+    pub bytes: Vec<u8>,
     pub mode: Mode,
+    pub bits: Option<u32>,
 }
 
-/// A file as it is now.
-pub struct Present {
-    unsaved: Option<Version>,
-    disk: Version,
-}
+/// The result of carrying changes over to a file. After a conflict, the error is the file with those parts
+/// of the changes that do fit.
+pub type Carried = Result<Option<Version>, Option<Version>>;
 
-/// Changes to make in a file, in order.
-pub struct Steps(Vec<Step>);
-
-struct Step {
-    from: Version,
-    to: Version,
-    unsaved: bool,
-}
-
-/// Where steps conflict, the error is the result with the steps winning.
-pub type Taken = Result<Version, Version>;
-
-pub fn mode(path: &Path) -> Mode {
-    match fs::symlink_metadata(path) {
-        Ok(file) if file.is_symlink() => Mode::Symlink,
-        Ok(file) if file.is_file() && file.permissions().mode() & 0o100 != 0 => Mode::Executable,
-        _ => Mode::File,
+/// The kind of a file and its permission bits, from `st_mode`.
+pub fn split_mode(raw: u32) -> (Mode, Option<u32>) {
+    let bits = Some(raw & 0o7777);
+    match raw & 0o170000 {
+        0o120000 => (Mode::Symlink, None),
+        0o040000 => (Mode::Directory, bits),
+        _ if raw & 0o100 != 0 => (Mode::Executable, bits),
+        _ => (Mode::File, bits),
     }
 }
 
 impl Version {
-    fn stored(blob: &Option<Blob>, blobs: &Blobs) -> Self {
-        Self { bytes: blobs.get(blob), mode: blob.as_ref().map(|blob| blob.mode).unwrap_or_default() }
+    /// The file as it is on disk now.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        fs::symlink_metadata(path).ok().map(|file| Self::read_known(path, &file)).transpose()
+    }
+
+    pub fn read_known(path: &Path, file: &Metadata) -> Result<Self> {
+        let (mode, bits) = split_mode(file.mode());
+        let bytes = match mode {
+            Mode::Symlink => fs::read_link(path)?.into_os_string().into_vec(),
+            Mode::Directory => Vec::new(),
+            Mode::File | Mode::Executable => disk::load(path)?,
+        };
+        Ok(Self { bytes, mode, bits })
+    }
+
+    /// These bytes, with the mode that the file at `path` has now.
+    pub fn with_mode_of(path: &Path, bytes: Vec<u8>) -> Self {
+        let (mode, bits) = fs::metadata(path).map(|file| split_mode(file.mode())).unwrap_or_default();
+        Self { bytes, mode, bits }
+    }
+
+    /// Whether this is the version that `blob` names, which can be told without reading the blob.
+    pub fn is(&self, blob: &Blob) -> bool {
+        (self.mode, self.bits) == (blob.mode, blob.bits)
+            && blob.id.as_ref().is_none_or(|id| *id == id_of(&self.bytes))
+    }
+
+    pub fn is_file(&self) -> bool {
+        matches!(self.mode, Mode::File | Mode::Executable)
     }
 
     pub fn is_text(&self) -> bool {
-        self.mode != Mode::Symlink && self.bytes.as_ref().is_none_or(|bytes| !bytes.contains(&0))
+        self.is_file() && !self.bytes.contains(&0)
     }
 }
 
-impl Present {
-    pub async fn of(files: &Files, path: &Path, agent: &Id) -> Result<Self> {
-        let mode = mode(path);
-        let (unsaved, bytes) = match mode {
-            Mode::Symlink => (None, Some(fs::read_link(path)?.into_os_string().into_vec())),
-            _ if path.is_dir() => (None, None),
-            _ => (files.peek(path, Some(agent)).unsaved().await?, disk::load_if_there(path)?),
-        };
-        Ok(Self {
-            unsaved: unsaved.map(|text| Version { bytes: Some(text), mode }),
-            disk: Version { bytes, mode },
-        })
-    }
-
-    /// The unsaved text, if there is any, and then the disk's: each with what the steps make of it, and which it is.
-    pub fn take(self, steps: &Steps) -> Vec<(Version, Taken, bool)> {
-        // Text that the user has not saved must not reach the disk this way.
-        let on_disk = take(steps.0.iter().filter(|step| !step.unsaved || self.unsaved.is_none()), &self.disk);
-        let unsaved = self.unsaved.map(|text| (text.clone(), take(steps.0.iter(), &text), true));
-        unsaved.into_iter().chain([(self.disk, on_disk, false)]).collect()
+impl Store {
+    pub fn put_version(&self, version: Option<&Version>) -> Result<Option<Blob>> {
+        let Some(Version { bytes, mode, bits }) = version else { return Ok(None) };
+        let id = (*mode != Mode::Directory).then(|| self.put(bytes)).transpose()?;
+        Ok(Some(Blob { id, mode: *mode, bits: *bits }))
     }
 }
 
-impl Steps {
-    pub fn forward(change: &Change, blobs: &Blobs) -> Self {
-        let [from, to] = [&change.before, &change.after].map(|blob| Version::stored(blob, blobs));
-        Self(vec![Step { from, to, unsaved: false }])
-    }
-
-    /// Takes back changes, which are given oldest first.
-    pub fn backward(changes: &[Change], blobs: &Blobs) -> Self {
-        let reverse = |change: &Change| {
-            let [from, to] = [&change.after, &change.before].map(|blob| Version::stored(blob, blobs));
-            Step { from, to, unsaved: change.unsaved }
-        };
-        Self(changes.iter().rev().map(reverse).collect())
+impl Reader {
+    pub fn get_version(&mut self, blob: Option<&Blob>) -> Result<Option<Version>> {
+        let Some(Blob { id, mode, bits }) = blob else { return Ok(None) };
+        let bytes = id.as_ref().map(|id| self.get(id)).transpose()?.unwrap_or_default();
+        Ok(Some(Version { bytes, mode: *mode, bits: *bits }))
     }
 }
 
-fn take<'a>(steps: impl Iterator<Item = &'a Step>, present: &Version) -> Taken {
-    let (mut version, mut is_clean) = (present.clone(), true);
-    for Step { from, to, .. } in steps {
-        let merged = merge::carry(&from.bytes, &to.bytes, &version.bytes);
-        is_clean &= merged.is_ok();
-        let bytes = merged.unwrap_or_else(|forced| forced);
-        let follows = from.mode != to.mode || version.bytes.is_none() || bytes.is_none();
-        version = Version { mode: if follows { to.mode } else { version.mode }, bytes };
+/// Makes in `present` the change that leads from `from` to `to`.
+pub fn carry(from: Option<Version>, to: Option<Version>, present: Option<Version>) -> Carried {
+    match (from, to, present) {
+        (Some(from), Some(to), Some(present)) if from.is_file() && to.is_file() && present.is_file() => {
+            let keeps_mode = (from.mode, from.bits) == (to.mode, to.bits);
+            let (mode, bits) = if keeps_mode { (present.mode, present.bits) } else { (to.mode, to.bits) };
+            let version = |bytes: merge::Bytes| bytes.map(|bytes| Version { bytes, mode, bits });
+            merge::carry(&Some(from.bytes), &Some(to.bytes), &Some(present.bytes))
+                .map(version)
+                .map_err(version)
+        }
+        (from, to, present) if has_same_content(&present, &from) => Ok(to),
+        (_, to, present) if has_same_content(&present, &to) => Ok(present),
+        // A review still lists a new file as new after the user has edited it.
+        (_, None, _) => Err(None),
+        (.., present) => Err(present),
     }
-    if is_clean { Ok(version) } else { Err(version) }
+}
+
+fn has_same_content(a: &Option<Version>, b: &Option<Version>) -> bool {
+    match (a, b) {
+        (Some(a), Some(b)) => a.bytes == b.bytes && (a.mode == b.mode || (a.is_file() && b.is_file())),
+        _ => a.is_none() && b.is_none(),
+    }
 }

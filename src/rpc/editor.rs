@@ -36,6 +36,8 @@ editor_calls! {
     "buffers.merged" => Merged { buffer: BufferState, stamps: [String; 2] } -> ();
     /// A change on disk could not be merged into a modified buffer.
     "buffers.clashed" => Clashed { buffer: BufferState } -> ();
+    /// Has the editor report any save that it has not reported yet, before it replies.
+    "buffers.flush" => FlushSaves { buffer: BufferState } -> ();
     /// Replies with the names of the files that were saved.
     "buffers.save" => SaveBuffers { buffers: Vec<BufferState> } -> Vec<String>;
 

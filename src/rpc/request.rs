@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Answer, ClientKind, Command, Draft, ErrorCode, Health, HostStatus, Loss, ModelList, Offer, Origin,
-    Picked, Point, Reloaded, Review, Row, Sent, SettingsChange, SetupChoices, UsageReport,
+    Picked, Point, Reloaded, Review, Row, Sent, SettingsChange, SetupChoices, UndoOutcome, UsageReport,
     editor::BufferState,
     git::{GitOp, GitPrompt},
     wire,
@@ -132,8 +132,10 @@ requests! {
     /// Reloads for every agent in memory, and reports on the project of `cwd`.
     "reload" => Reload { cwd: PathBuf } -> Reloaded, Anyone;
 
-    /// Restores the files to a point, or to before the last message. Replies with what to tell the user.
-    "undo" => Undo { agent: Id, point: Option<EntryId> } -> String, User;
+    /// Takes back one step, or restores the files to a point. `all` includes changes of unknown cause. With
+    /// `asks`, an undo that would touch a file which no file tool changed only replies with its plan.
+    "undo" => Undo { agent: Id, point: Option<EntryId>, all: Option<bool>, asks: Option<bool> } -> UndoOutcome, User;
+    "redo" => Redo { agent: Id } -> UndoOutcome, User;
     /// In the review requests, `whole` widens the review from the last message to the whole conversation.
     "review" => ListChanges { agent: Id, whole: bool } -> Review, User;
     /// A file as it would be without the changes under review.
@@ -142,7 +144,7 @@ requests! {
     "keep" => Keep { agent: Id, whole: bool, path: PathBuf, base: Option<BString> } -> (), User;
     "revert" => Revert { agent: Id, whole: bool, path: PathBuf } -> (), User;
     /// The user has reverted a hunk in the editor.
-    "reverted" => Reverted { agent: Id, path: PathBuf } -> (), User;
+    "reverted" => Reverted { agent: Id, whole: bool, path: PathBuf, before: BString, after: BString, unsaved: bool } -> (), User;
     "worktree_diff" => WorktreeDiff { child: Id } -> String, User;
     /// The reply names the changed files that could not be applied, and is empty if there are none.
     "apply_worktree" => ApplyWorktree { child: Id } -> String, User;

@@ -1,7 +1,6 @@
 //! A child's own git worktree: made before its turn, committed after it, applied on request, and removed only
 //! when nothing would be lost that was not agreed to.
 
-mod adapter;
 mod calls;
 mod changes;
 mod commit;
@@ -21,7 +20,6 @@ use std::{
     sync::{Arc, Weak},
 };
 
-pub use adapter::{AppliedBy, Contents, FileEdit};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 pub use calls::excludes_file;
@@ -35,7 +33,7 @@ use crate::{
     agent::{Agent, Call, Hook, HookEvent, Tool},
     id::Id,
     locks::KeyedLocks,
-    review::{Reviews, warn_of},
+    review::{AppliedBy, Reviews, warn_of},
     rpc::Loss,
     text,
 };
@@ -176,9 +174,7 @@ impl Worktrees {
         let pending = Pending::of(child).await?;
         check(&pending)?;
         let (root, is_by_user) = (child.root(), matches!(by, AppliedBy::User));
-        let applied =
-            adapter::apply(&self.reviews, &start::store(&Worktree::of(child).await?), &root, pending.edits)
-                .await?;
+        let applied = self.reviews.apply(&root, by, pending.edits).await?;
         if is_by_user && !applied.is_empty() {
             let names = text::list(applied.iter().map(|path| path.display()));
             root.notify_model(format!("The user applied the changes of \"{}\": {names}.", child.header.name));

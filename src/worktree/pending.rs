@@ -11,12 +11,18 @@ use std::{
 use anyhow::Result;
 
 use super::{
-    Contents, FileEdit,
-    changes::{self, Change, Changes},
+    changes,
+    changes::{Change, Changes},
     place::{Disk, Worktree},
-    tree::{self, Version},
+    tree,
+    tree::Version,
 };
-use crate::{agent::Agent, files::disk, journal::Mode};
+use crate::{
+    agent::Agent,
+    files::disk,
+    journal::Mode,
+    review::{Contents, FileEdit},
+};
 
 /// What applying a child's changes would do.
 pub struct Pending {

@@ -104,7 +104,7 @@ pub async fn modified(repo: &Repo, entries: &[(String, Option<Version>)]) -> Res
 pub async fn checked_out(repo: &Repo, path: &str, version: &Version) -> Result<Vec<u8>> {
     let reading = match version.mode() {
         Mode::Symlink => repo.git(["cat-file", "blob"]),
-        Mode::File | Mode::Executable => repo.git(["cat-file", "--filters", &format!("--path={path}")]),
+        _ => repo.git(["cat-file", "--filters", &format!("--path={path}")]),
     };
     Ok(reading.args([&version.id]).run().await?.into())
 }

@@ -52,7 +52,7 @@ fn the_agent_extends_itself_and_the_tree_goes_back_to_before_the_detour() {
     neovim.shows("first answer");
     neovim.command("Agent add a tool that shouts");
     neovim.shows("wants to write");
-    model.request(2).last().has("rouse.tool({name, description, parameters, run})");
+    model.request(2).last().has("rouse.tool({name, description, parameters, kind, run})");
     neovim.choose(&["Allow once"]);
     neovim.command("AgentAnswer");
     neovim.shows("It said HELLO");

@@ -216,7 +216,7 @@ fn the_last_turn_of_version_0_1_0_is_undone_from_its_checkpoints() {
     assert_eq!([world.read("greeting"), world.read("note")], ["goodbye\n", "the note\ntidied\n"]);
     assert!(world.exists("made") && !world.exists("scratch"));
 
-    world.rouse(&["send", AGENT, "/undo"]).ok().has("Restored 4 files");
+    world.rouse(&["send", AGENT, "/undo"]).ok().has("Restored 3 files").has("Deleted made");
     assert_eq!([world.read("greeting"), world.read("note")], ["hello\n", "the note\n"]);
     assert_eq!(fs::read(world.project.join("scratch")).unwrap(), b"\0\x01\xff not text\r\n");
     assert!(!world.exists("made"));

@@ -59,7 +59,7 @@ local function bindings(review, refresh)
   end
   local function revert()
     local buf = vim.api.nvim_win_get_buf(review.right)
-    local was_clean = not vim.bo[buf].modified
+    local was_clean, before = not vim.bo[buf].modified, text.contents(buf)
     if not has_hunks() then
       whole_file("revert")
     elseif copy_hunk(review.right) then
@@ -67,7 +67,9 @@ local function bindings(review, refresh)
         report.write_noautocmd(buf)
       end
       report.now(buf)
-      review:request("reverted", { path = target(review).path }, refresh)
+      local change =
+        { path = target(review).path, before = before, after = text.contents(buf), unsaved = not was_clean }
+      review:request("reverted", change, refresh)
     end
   end
   ---@param by integer

@@ -114,8 +114,8 @@ end
 ---@param point? integer
 ---@param on_restored? fun()
 function M.restore(agent, point, on_restored)
-  connection.request("undo", { agent = agent, point = point }, function(report)
-    notify.info(report)
+  connection.request("undo", { agent = agent, point = point }, function(outcome)
+    notify.info(outcome.report)
     if on_restored then
       on_restored()
     end

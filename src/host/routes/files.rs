@@ -11,12 +11,13 @@ use crate::{
     editor::Editor,
     host::client::Client,
     id::Id,
-    review::Scope,
+    review::{Scope, UndoOptions},
     rpc::{
-        Disconnected, ErrorCode, Event, Observer, Review,
+        Disconnected, ErrorCode, Event, Observer, Review, UndoOutcome,
+        git::GitOp,
         request::{
-            AskForGit, EditorReply, Handle, Keep, ListChanges, ReportBuffer, Revert, Reverted, ReviewBase,
-            RunGit, Undo, Wrote,
+            AskForGit, EditorReply, Handle, Keep, ListChanges, Redo, ReportBuffer, Revert, Reverted,
+            ReviewBase, RunGit, Undo, Wrote,
         },
     },
 };
@@ -41,10 +42,7 @@ impl Handle<ReportBuffer> for Client {
 impl Handle<Wrote> for Client {
     async fn handle(&self, Wrote { path, before, after }: Wrote) -> Result<()> {
         let (host, path) = (&self.host, paths::resolve(path.to_path()?));
-        host.services
-            .reviews
-            .saved(host.agents.loaded(), &path, before.map(Vec::from), after.map(Vec::from))
-            .await;
+        host.services.reviews.saved(&path, before.map(Vec::from), after.map(Vec::from));
         host.board.publish(Event::FilesChanged);
         Ok(())
     }
@@ -58,8 +56,15 @@ impl Handle<EditorReply> for Client {
 }
 
 impl Handle<Undo> for Client {
-    async fn handle(&self, Undo { agent, point }: Undo) -> Result<String> {
-        self.host.services.reviews.undo(&self.open(&agent).await?.0, point).await
+    async fn handle(&self, Undo { agent, point, all, asks }: Undo) -> Result<UndoOutcome> {
+        let options = UndoOptions { point, all: all == Some(true), asks: asks == Some(true) };
+        self.host.services.reviews.undo(&self.open(&agent).await?.0, options).await
+    }
+}
+
+impl Handle<Redo> for Client {
+    async fn handle(&self, Redo { agent }: Redo) -> Result<UndoOutcome> {
+        self.host.services.reviews.redo(&self.open(&agent).await?.0).await
     }
 }
 
@@ -71,8 +76,13 @@ impl Handle<ListChanges> for Client {
 
 impl Handle<ReviewBase> for Client {
     async fn handle(&self, ReviewBase { agent, whole, path }: ReviewBase) -> Result<Option<BString>> {
-        let sides = self.host.services.reviews.sides(&self.review_scope(&agent, whole)?, &path).await?;
-        Ok(sides.base.bytes.map(BString::from))
+        Ok(self
+            .host
+            .services
+            .reviews
+            .base(&self.review_scope(&agent, whole)?, &path)
+            .await?
+            .map(BString::from))
     }
 }
 
@@ -89,16 +99,21 @@ impl Handle<Revert> for Client {
 }
 
 impl Handle<Reverted> for Client {
-    async fn handle(&self, Reverted { agent, path }: Reverted) -> Result<()> {
-        let note = format!("The user reverted a change of yours to {}.", path.display());
-        self.agent(agent.as_str())?.root().notify_model(note);
-        Ok(())
+    async fn handle(&self, Reverted { agent, whole, path, before, after, unsaved }: Reverted) -> Result<()> {
+        let scope = self.review_scope(&agent, whole)?;
+        self.host.services.reviews.reverted(&scope, path, [before.into(), after.into()], unsaved).await
     }
 }
 
 impl Handle<RunGit> for Client {
     async fn handle(&self, RunGit { dir, op }: RunGit) -> Result<Value> {
-        self.host.git.handle(&dir, op, &self.origin()?.env, self.editor()).await
+        let (origin, changes_files) =
+            (self.origin()?, matches!(op, GitOp::Run { .. } | GitOp::Change { .. } | GitOp::Add { .. }));
+        let running = self.host.git.handle(&dir, op, &origin.env, self.editor());
+        match changes_files {
+            true => self.host.services.reviews.as_user(&paths::resolve(dir.to_path()?), running).await,
+            false => running.await,
+        }
     }
 }
 

@@ -4,11 +4,12 @@ use anyhow::Result;
 
 use crate::{
     host::client::Client,
+    review::AppliedBy,
     rpc::{
         Loss,
         request::{ApplyWorktree, DiscardWorktree, Handle, WorktreeDiff, WorktreeLosses},
     },
-    worktree::{AppliedBy, Pending},
+    worktree::Pending,
 };
 
 impl Handle<WorktreeDiff> for Client {

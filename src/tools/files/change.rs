@@ -70,12 +70,10 @@ pub async fn make(
 
     let seen = Seen::from_value(&call.agent.recall(&file.path.display().to_string()));
     let (was_seen, reply) = (seen.clone(), call.reply);
-    let changing = file.change(move |bytes, is_unsaved| {
+    let changing = services.reviews.change(&call.agent, &file, move |bytes, is_unsaved| {
         edit(Found { bytes, is_unsaved, known: known(seen.as_ref(), bytes, reply) }).map(Some)
     });
-    let changed = changing.await?;
-    services.reviews.edited(&call.agent, &file.path, &changed).await;
-    let Changed { before, after, landed } = changed;
+    let Changed { before, after, landed } = changing.await?;
     let after = after.unwrap_or_default();
     // The model knows the new text only if it knew the old, because an edit does not show it the rest.
     let now = Seen::whole(fingerprint(&after));

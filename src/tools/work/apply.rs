@@ -12,9 +12,10 @@ use crate::{
     agent::{Agent, Call, CallPlan, Effect},
     id::Kind,
     journal::{FileDiff, ToolKind, ToolOutput},
+    review::{AppliedBy, Contents, FileEdit},
     text,
     tools::{ToolServices, builtin::Builtin, files::change},
-    worktree::{AppliedBy, Contents, FileEdit, Pending},
+    worktree::Pending,
 };
 
 /// The diffs are only for people to read, so files past this many bytes of them are shown by name alone.

@@ -1,0 +1,103 @@
+//! A project as review and undo see it: its checkpoint store, and what its own repository says.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+
+use super::store::Store;
+use crate::{
+    config::{Environment, paths::StateDir, repository::work_tree_top},
+    git::Repo,
+    secrets,
+};
+
+pub struct Project {
+    pub top: PathBuf,
+    pub home: Option<PathBuf>,
+    pub store: Store,
+    /// `None` if the project is not a git work tree.
+    pub repo: Option<Repo>,
+}
+
+impl Project {
+    pub fn new(top: &Path, state: &StateDir, client: &Environment) -> Self {
+        let repo = (work_tree_top(top) == Some(top)).then(|| {
+            let mut repo = Repo::outside(top, client);
+            // These are set when rouse is started from a git hook, and would lead to another repository.
+            for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+                repo.env.remove(name);
+            }
+            repo
+        });
+        Self {
+            top: top.to_owned(),
+            home: client.home(),
+            store: Store::new(state.checkpoints(top), client),
+            repo,
+        }
+    }
+
+    /// False for the home directory and those above it, where only the file tools' changes are recorded.
+    pub fn is_scanned(&self) -> bool {
+        !self.home.as_ref().is_some_and(|home| home.starts_with(&self.top))
+    }
+
+    pub fn is_secret(&self, file: &Path) -> bool {
+        secrets::is_secret(file, self.home.as_deref())
+    }
+
+    pub async fn head(&self) -> Option<String> {
+        self.repo.as_ref()?.git(["rev-parse", "--quiet", "--verify", "HEAD"]).text().await.ok()
+    }
+
+    pub async fn is_ancestor(&self, old: &str, new: &str) -> bool {
+        let Some(repo) = &self.repo else { return false };
+        repo.git(["merge-base", "--is-ancestor", old, new]).run().await.is_ok()
+    }
+
+    /// Whether HEAD has come from `old` by nothing but `git commit`, which changes no file.
+    pub async fn has_only_committed(&self, old: &str) -> bool {
+        let Some(repo) = &self.repo else { return false };
+        let moves = repo.git(["log", "--walk-reflogs", "--max-count=100", "--format=%H %gs", "HEAD", "--"]);
+        let moves = moves.text().await.unwrap_or_default();
+        let mut moves = moves.lines().filter_map(|line| line.split_once(' '));
+        let stop = moves.find(|(commit, how)| *commit == old || !how.starts_with("commit"));
+        stop.is_some_and(|(commit, _)| commit == old)
+    }
+
+    /// The files that differ between two commits.
+    pub async fn files_between(&self, old: &str, new: &str) -> HashSet<PathBuf> {
+        self.paths(&["diff-tree", "-r", "-z", "--name-only", old, new]).await
+    }
+
+    /// Those of `files` with a staged change that the disk does not hold.
+    pub async fn only_staged<'a>(&self, files: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
+        let staged = self.paths(&["diff", "--cached", "-z", "--name-only", "--no-renames"]).await;
+        let mut files: Vec<PathBuf> = files.filter(|path| staged.contains(*path)).cloned().collect();
+        if !files.is_empty() {
+            // Each record is two letters, for the index and the disk, then a space and the path.
+            let status =
+                self.paths(&["status", "--porcelain", "-z", "--no-renames", "--untracked-files=no"]).await;
+            let records = status.iter().filter_map(|record| record.to_str()?.split_at_checked(3));
+            let differing: HashSet<&Path> = records
+                .filter(|(state, path)| {
+                    state.as_bytes()[1] != b' ' || (*state == "D  " && self.top.join(path).exists())
+                })
+                .map(|(_, path)| Path::new(path))
+                .collect();
+            files.retain(|path| differing.contains(path.as_path()));
+        }
+        files
+    }
+
+    /// The paths that a git command lists, or none if it fails.
+    async fn paths(&self, arguments: &[&str]) -> HashSet<PathBuf> {
+        let Some(repo) = &self.repo else { return HashSet::new() };
+        let output = repo.git(["-c", "core.fsmonitor=false"]).args(arguments).run().await.unwrap_or_default();
+        let names = output.split_str("\0").filter(|name| !name.is_empty());
+        names.map(|name| name.to_path_lossy().into_owned()).collect()
+    }
+}

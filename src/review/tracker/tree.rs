@@ -1,0 +1,108 @@
+//! The project's files as they were at the last scan.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ffi::OsString,
+    fs,
+    fs::Metadata,
+    num::NonZero,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    thread,
+};
+
+use serde::{Deserialize, Serialize};
+
+/// The directories that are looked into, by their paths from the project.
+#[derive(Default)]
+pub struct Tree(pub BTreeMap<PathBuf, Directory>);
+
+pub type Directory = HashMap<OsString, Entry>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Entry {
+    pub stat: Stat,
+    pub content: Content,
+    /// True if an equal `stat` would not prove that the content is the same.
+    pub is_doubtful: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Content {
+    Directory,
+    /// A blob in the checkpoint store.
+    Copied(String),
+    /// A blob in the project's own repository. It is copied if the file changes.
+    Tracked(String),
+    /// Git ignores it. Nothing is known of what lies in an ignored directory.
+    Ignored,
+    TooLarge,
+    /// A secret, or a file that cannot be read or stored.
+    Withheld,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Stat {
+    pub inode: u64,
+    pub mode: u32,
+    pub size: u64,
+    modified: (i64, i64),
+    /// The time of the last change to the inode, in seconds and nanoseconds. No program can set it.
+    pub changed: (i64, i64),
+}
+
+impl Stat {
+    /// A directory's size and times are left out, because its entries are compared one by one.
+    pub fn of(file: &Metadata) -> Self {
+        let bare = Self { inode: file.ino(), mode: file.mode(), size: 0, modified: (0, 0), changed: (0, 0) };
+        if file.is_dir() {
+            return bare;
+        }
+        let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+        Self { size: file.len(), modified, changed, ..bare }
+    }
+}
+
+impl Content {
+    pub fn is_covered(&self) -> bool {
+        matches!(self, Self::Directory | Self::Copied(_) | Self::Tracked(_))
+    }
+}
+
+impl Tree {
+    pub fn get(&self, path: &Path) -> Option<&Entry> {
+        self.0.get(path.parent()?)?.get(path.file_name()?)
+    }
+
+    /// The directories in which anything may have changed, each before those below it.
+    pub fn stale(&self, project: &Path) -> Vec<PathBuf> {
+        let dirs: Vec<_> = self.0.iter().collect();
+        let threads = thread::available_parallelism().map_or(1, NonZero::get).min(8);
+        let mut stale: Vec<PathBuf> = thread::scope(|scope| {
+            let check = |first| {
+                let share = dirs.iter().skip(first).step_by(threads);
+                let stale = share.filter(|(path, known)| !is_unchanged(&project.join(path), known));
+                stale.map(|(path, _)| (*path).clone()).collect::<Vec<_>>()
+            };
+            let checking: Vec<_> = (0..threads).map(|first| scope.spawn(move || check(first))).collect();
+            checking.into_iter().flat_map(|thread| thread.join().expect("checking does not panic")).collect()
+        });
+        stale.sort();
+        stale
+    }
+}
+
+/// A directory's entries. Symlinks are not followed, and an entry that vanishes meanwhile is left out.
+pub fn list(dir: &Path) -> std::io::Result<impl Iterator<Item = (OsString, Metadata)> + use<>> {
+    Ok(fs::read_dir(dir)?.flatten().filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))))
+}
+
+fn is_unchanged(dir: &Path, known: &Directory) -> bool {
+    let Ok(mut entries) = list(dir) else { return false };
+    let mut count = 0;
+    let are_known = entries.all(|(name, file)| {
+        count += 1;
+        known.get(&name).is_some_and(|entry| !entry.is_doubtful && entry.stat == Stat::of(&file))
+    });
+    are_known && count == known.len()
+}
