@@ -6,14 +6,14 @@ mod tests;
 use std::path::Path;
 
 use super::{
-    Objection,
+    Objection, UNSURE,
     places::Places,
     prefix,
     prefix::Prefix,
-    reach::{HARMLESS_FILES, Reach, UNSURE},
-    reading::Reading,
+    reach::Reach,
+    reading::{Reading, only_reads},
     readonly::is_listed,
-    shell::{Script, Word},
+    shell::{HARMLESS_FILES, Script, Word},
 };
 use crate::config::Approval;
 
@@ -69,17 +69,6 @@ pub fn judge(
         None if !any_granted && mode == Approval::Ask => Err(MODE_ASKS.to_owned().into()),
         _ => Ok(()),
     }
-}
-
-/// Whether every command of a line is on the read-only list and no redirect writes a file. Looks only at the
-/// syntax, so the line may still read a path that must ask.
-pub fn only_reads(line: &str) -> bool {
-    let script = Script::parse(line);
-    let is_harmless = |file: &Word| file.literal().is_some_and(|file| HARMLESS_FILES.contains(&file));
-    !script.opaque
-        && script.commands.iter().all(|words| Reading::of(words).is_some())
-        && !script.reads.contains(&Word::Unknown)
-        && script.writes.iter().all(is_harmless)
 }
 
 /// Checks the paths that one command names or prints. Returns why the command needs a grant, or `None` if it

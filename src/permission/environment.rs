@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, access};
 
-use super::{only_reads, readonly::is_listed};
+use super::{reading::only_reads, readonly::is_listed};
 use crate::config::{Environment, paths::resolve};
 
 /// Variables that change what a glob matches, what a word means, or which files a search opens.

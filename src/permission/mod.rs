@@ -14,11 +14,13 @@ mod reading;
 mod readonly;
 pub mod shell;
 
-pub use command::only_reads;
 pub use environment::neutralize;
 pub use gate::Gate;
+pub use reading::only_reads;
 
 use self::prefix::Prefix;
+
+const UNSURE: &str = "what it would touch cannot be told before it runs";
 
 /// Why a command is not free.
 #[derive(Debug, PartialEq)]

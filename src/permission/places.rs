@@ -7,7 +7,7 @@ use std::{
     rc::Rc,
 };
 
-use super::git::setup::Setup;
+use super::git::{Git, setup::Setup};
 use crate::{
     agent::Call,
     config::{
@@ -106,11 +106,20 @@ impl<'a> Places<'a> {
         is_below(&self.project) || self.origin.as_deref().is_some_and(is_below)
     }
 
+    pub fn git(&self) -> Git<'_> {
+        Git { env: &self.env, is_in_project: Box::new(|real| self.is_in_project(real)) }
+    }
+
     pub fn git_setup(&self, dir: &Path) -> Result<Rc<Setup>, String> {
         if let Some(known) = self.git_setups.borrow().get(dir) {
             return Ok(known.clone());
         }
-        let setup = Rc::new(Setup::of(dir, self)?);
+        let mut setup = Setup::of(dir, &self.git())?;
+        if self.read(&setup.top).is_err() {
+            setup.objection =
+                Some(format!("the repository at {} is wider than the project", setup.top.display()));
+        }
+        let setup = Rc::new(setup);
         self.git_setups.borrow_mut().insert(dir.to_owned(), setup.clone());
         Ok(setup)
     }

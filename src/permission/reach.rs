@@ -8,13 +8,17 @@ use std::{
 use ignore::WalkBuilder;
 
 use super::{
-    environment::find_program, git::output, globs, places::Places, reading::Reading, readonly::Operands,
-    shell::Word,
+    UNSURE,
+    environment::find_program,
+    git::output,
+    globs,
+    places::Places,
+    reading::Reading,
+    readonly::Operands,
+    shell::{HARMLESS_FILES, Word},
 };
 use crate::config::{paths, paths::resolve, repository::work_tree_top};
 
-pub const HARMLESS_FILES: [&str; 3] = ["/dev/null", "/dev/stdout", "/dev/stderr"];
-pub const UNSURE: &str = "what it would touch cannot be told before it runs";
 /// Past this many files, asking the user is quicker than looking for a secret among them.
 const MOST_FILES: usize = 20_000;
 const MOST_DIRECTORIES: usize = 16;

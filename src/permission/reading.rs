@@ -4,8 +4,19 @@ use std::slice;
 
 use super::{
     readonly::{Operands, PROGRAMS, Program, Syntax, Takes},
-    shell::Word,
+    shell::{HARMLESS_FILES, Script, Word},
 };
+
+/// Whether every command of a line is on the read-only list and no redirect writes a file. Looks only at the
+/// syntax, so the line may still read a path that must ask.
+pub fn only_reads(line: &str) -> bool {
+    let script = Script::parse(line);
+    let is_harmless = |file: &Word| file.literal().is_some_and(|file| HARMLESS_FILES.contains(&file));
+    !script.opaque
+        && script.commands.iter().all(|words| Reading::of(words).is_some())
+        && !script.reads.contains(&Word::Unknown)
+        && script.writes.iter().all(is_harmless)
+}
 
 /// A command whose program, options and kinds of operand are all on the read-only list.
 pub struct Reading<'a> {

@@ -13,6 +13,8 @@ use brush_parser::{
 /// A line with brackets nested deeper than this is not parsed. The parser recurses and backtracks on each
 /// level, so such a line could overflow the stack or take very long.
 const DEEPEST_NESTING: usize = 12;
+/// Files that a redirect may write without changing anything.
+pub const HARMLESS_FILES: [&str; 3] = ["/dev/null", "/dev/stdout", "/dev/stderr"];
 /// Programs that run the rest of their arguments.
 pub const WRAPPERS: &[&str] = &[
     "builtin", "command", "doas", "env", "exec", "nice", "stdbuf", "sudo", "time", "timeout", "watch",

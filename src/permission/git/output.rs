@@ -4,10 +4,8 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::{ask, setup::Setup};
-use crate::permission::{
-    globs, places::Places, reach::UNSURE, reading::Reading, readonly::Takes, shell::Word,
-};
+use super::setup::Setup;
+use crate::permission::{UNSURE, globs, places::Places, reading::Reading, readonly::Takes, shell::Word};
 
 /// Listed options that print lines of files.
 const PATCH: &[&str] = &["-U", "-p", "--check", "--patch", "--unified", "--word-diff"];
@@ -49,10 +47,14 @@ pub fn check_listed(
     }
     if follows_git {
         let arguments = ["ls-files", "-z", "--modified", "--others", "--exclude-standard"];
-        check_names(&ask(places, &setup.top, &arguments)?, setup, places)?;
-        check_names(&ask(places, &setup.top, &["diff", "--cached", "--name-status", "-z"])?, setup, places)?;
+        check_names(&places.git().ask(&setup.top, &arguments)?, setup, places)?;
+        check_names(
+            &places.git().ask(&setup.top, &["diff", "--cached", "--name-status", "-z"])?,
+            setup,
+            places,
+        )?;
     }
-    check_names(&ask(places, dir, &names_only(subcommand, reading, dir)?)?, setup, places)
+    check_names(&places.git().ask(dir, &names_only(subcommand, reading, dir)?)?, setup, places)
 }
 
 /// Checks any other git command, which a grant may cover. Running it to see what it prints would not be safe,
@@ -75,7 +77,7 @@ pub fn check_unlisted(words: &[Word], setup: &Setup, places: &Places) -> Result<
     if !prints_patches {
         return Ok(());
     }
-    check_names(&ask(places, &setup.top, &["-c", "core.fsmonitor=", "ls-files", "-z"])?, setup, places)
+    check_names(&places.git().ask(&setup.top, &["-c", "core.fsmonitor=", "ls-files", "-z"])?, setup, places)
 }
 
 /// Checks the operands that name a file's content outright: `REVISION:PATH`, and the id of a blob.
@@ -87,7 +89,7 @@ fn check_objects(reading: &Reading, dir: &Path, setup: &Setup, places: &Places) 
         let is_id =
             |part: &&str| part.len() >= SHORTEST_ID && part.bytes().all(|byte| byte.is_ascii_hexdigit());
         for id in operand.split(['.', '^']).filter(is_id) {
-            if ask(places, dir, &["cat-file", "-t", id])?.trim() == b"blob" {
+            if places.git().ask(dir, &["cat-file", "-t", id])?.trim() == b"blob" {
                 return Err(format!("the object {id} could be any file"));
             }
         }

@@ -7,13 +7,13 @@ use std::{
 
 use bstr::ByteSlice;
 
-use super::ask;
+use super::Git;
 use crate::{
     config::{
         paths::{expand, resolve},
         repository::{shared_git_dir, work_tree_top},
     },
-    permission::{environment::find_program, places::Places},
+    permission::environment::find_program,
 };
 
 /// Settings whose value is a command that git may run while it only reads, as a section and a last word.
@@ -48,10 +48,10 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn of(dir: &Path, places: &Places) -> Result<Self, String> {
+    pub fn of(dir: &Path, git: &Git) -> Result<Self, String> {
         let dir = resolve(dir);
         let top = work_tree_top(&dir).unwrap_or(&dir).to_owned();
-        let listing = ask(places, &top, &["config", "--list", "--show-origin", "-z"])?;
+        let listing = git.ask(&top, &["config", "--list", "--show-origin", "-z"])?;
         let mut setup = Self { top, files: Vec::new(), diffs_submodules: false, objection: None };
         let mut hooks = shared_git_dir(&setup.top).map(|git_dir| git_dir.join("hooks"));
         let mut fields = listing.split_str("\0").map(ByteSlice::to_str_lossy);
@@ -64,25 +64,25 @@ impl Setup {
             match (section, name) {
                 ("include" | "includeif", "path") => {
                     let beside = file.as_deref().and_then(Path::parent).unwrap_or(&setup.top);
-                    setup.files.push(resolve(&expand(value, beside, &places.env)));
+                    setup.files.push(resolve(&expand(value, beside, git.env)));
                 }
                 ("core", "hookspath") => {
-                    hooks = (!value.is_empty()).then(|| expand(value, &setup.top, &places.env));
+                    hooks = (!value.is_empty()).then(|| expand(value, &setup.top, git.env));
                 }
                 ("diff", "submodule") => setup.diffs_submodules = value == "diff",
-                setting if COMMANDS.contains(&setting) => setup.add_command(key, value, places),
+                setting if COMMANDS.contains(&setting) => setup.add_command(key, value, git),
                 _ => {}
             }
         }
         if let Some(hooks) = hooks {
-            setup.add_hooks(&hooks, places);
+            setup.add_hooks(&hooks, git);
         }
-        setup.add_variables(places);
+        setup.add_variables(git);
         Ok(setup)
     }
 
     /// Guarding a program's own file would not be enough, since the program may load any file beside it.
-    fn add_command(&mut self, setting: &str, command: &str, places: &Places) {
+    fn add_command(&mut self, setting: &str, command: &str, git: &Git) {
         let words = shlex::split(command).unwrap_or_default();
         let parts = command.split(|c: char| c.is_whitespace() || "\"'=;|&()<>`".contains(c));
         let mut runs_project = command.contains('$');
@@ -91,13 +91,13 @@ impl Setup {
             let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
             runs_project |= LAUNCHERS.split_whitespace().any(|launcher| launcher == name);
 
-            let file = resolve(&expand(word, &self.top, &places.env));
+            let file = resolve(&expand(word, &self.top, git.env));
             // A file that is missing now can be written, unless the word is no path at all.
             let is_path =
                 file.is_file() || (word.contains(['/', '.']) && !word.starts_with('-') && !file.is_dir());
-            let on_path = find_program(word, &self.top, &places.env);
+            let on_path = find_program(word, &self.top, git.env);
             for file in is_path.then_some(file).into_iter().chain(on_path) {
-                runs_project |= places.is_in_project(&file);
+                runs_project |= (git.is_in_project)(&file);
                 self.files.push(file);
             }
         }
@@ -106,7 +106,7 @@ impl Setup {
         }
     }
 
-    fn add_hooks(&mut self, dir: &Path, places: &Places) {
+    fn add_hooks(&mut self, dir: &Path, git: &Git) {
         let hooks = fs::read_dir(dir).into_iter().flatten().flatten();
         self.files.extend(hooks.map(|hook| resolve(&hook.path())));
         // Husky points git at `.husky/_`, whose scripts run the hooks one level up.
@@ -114,15 +114,15 @@ impl Setup {
         self.files.push(all);
 
         let hook = resolve(&dir.join(INDEX_HOOK));
-        if hook.exists() && places.is_in_project(&hook) && !hook.starts_with(self.top.join(".git")) {
+        if hook.exists() && (git.is_in_project)(&hook) && !hook.starts_with(self.top.join(".git")) {
             self.objection = Some(format!("git's {INDEX_HOOK} hook is a program in the project"));
         }
     }
 
-    fn add_variables(&mut self, places: &Places) {
-        let env = &places.env;
+    fn add_variables(&mut self, git: &Git) {
+        let env = git.env;
         if let Some(command) = env.get("GIT_EXTERNAL_DIFF") {
-            self.add_command("$GIT_EXTERNAL_DIFF", command, places);
+            self.add_command("$GIT_EXTERNAL_DIFF", command, git);
         }
         // Git's listing names no configuration file that is empty or missing.
         let path_in = |name: &str| Some(self.top.join(env.get(name)?));
@@ -136,10 +136,6 @@ impl Setup {
             if env.get(name).map(Path::new).is_some_and(|set| set.is_relative() || resolve(set) != found) {
                 self.objection = Some(format!("${name} may point git outside the project"));
             }
-        }
-        if places.read(&self.top).is_err() {
-            self.objection =
-                Some(format!("the repository at {} is wider than the project", self.top.display()));
         }
     }
 }
