@@ -171,19 +171,29 @@ impl History {
     }
 
     /// The changes of the step on top of a stack, oldest first, with any of unknown cause since it began.
-    pub fn top(&self, direction: Direction) -> Vec<&Item> {
+    /// A turn or an undo that changed nothing is a step too, as long as it is the last thing that happened.
+    pub fn top(&self, direction: Direction) -> Option<Vec<&Item>> {
         let waiting = || self.stack(direction).iter().filter(|item| item.passed_by.is_none());
-        let step = match waiting().rfind(|item| item.origin != Origin::Unknown) {
-            _ if self.last == Some(Event::EmptyTurn) && direction == Direction::Undo => self.turn,
-            Some(last) => last.step,
-            None => waiting().next_back().map_or(0, |last| last.step),
+        let step = match (direction, self.last?) {
+            (Direction::Undo, Event::EmptyTurn) => self.turn,
+            (Direction::Redo, Event::Move { direction: Direction::Undo, wrote: false }) => {
+                return Some(Vec::new());
+            }
+            _ => waiting().rfind(|item| item.origin != Origin::Unknown).or(waiting().next_back())?.step,
         };
-        waiting().filter(|item| item.step >= step).collect()
+        Some(waiting().filter(|item| item.step >= step).collect())
     }
 
-    /// Whether the items belong to the last turn.
-    pub fn are_of_last_turn(&self, items: &[&Item]) -> bool {
-        items.iter().map(|item| item.step).min().is_none_or(|step| step == self.turn)
+    /// Says where the step with these changes began, as in "before the last message".
+    pub fn describe_start(&self, items: &[&Item]) -> &'static str {
+        match items.iter().min_by_key(|item| item.step) {
+            None => "before the last message",
+            Some(first) if first.step == self.turn => "before the last message",
+            Some(first) if self.moves.contains(&first.step) => "before the redo",
+            Some(first) if matches!(first.origin, Origin::Revert(_)) => "before the revert",
+            Some(first) if first.step == first.entry => "before the worktree was applied",
+            Some(_) => "before an earlier message",
+        }
     }
 
     /// Every change since the conversation stood at `point`, whose last entry is `last`. An undo that was

@@ -30,8 +30,8 @@ impl Report {
         (!files.is_empty()).then(|| text::list(files.keys().map(|path| path.display())))
     }
 
-    /// `nothing` is the first line if no file was written. `whither` says to what the files were restored.
-    pub fn into_outcome(self, nothing: String, whither: &str) -> UndoOutcome {
+    /// `nothing` is the first line if no file was written. `target` says to what the files were restored.
+    pub fn into_outcome(self, nothing: String, target: &str) -> UndoOutcome {
         let files = self.files();
         let that = |exists: bool| files.iter().filter(move |file| *file.1 == exists).map(|file| *file.0);
         let mut lines = Vec::from_iter(files.is_empty().then_some(nothing));
@@ -40,7 +40,7 @@ impl Report {
                 lines.push(format!("{label} {}.", names.join(", ")));
             }
         };
-        say(&format!("Restored {} {whither}:", text::count(that(true).count(), "file")), names(that(true)));
+        say(&format!("Restored {} to {target}:", text::count(that(true).count(), "file")), names(that(true)));
         say("Deleted", names(that(false)));
         let failed = self
             .written

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Error, Result, bail, ensure};
 
 use super::{
     Reviews,
-    history::{Direction, Event, History, Item, Origin},
+    history::{Direction, History, Item, Origin},
     report::Report,
     steps,
     tracker::Held,
@@ -29,121 +29,135 @@ pub struct UndoOptions {
     pub asks: bool,
 }
 
+/// One undo or redo in progress.
+struct Move<'a> {
+    reviews: &'a Reviews,
+    root: &'a Arc<Agent>,
+    held: Held,
+    direction: Direction,
+    options: UndoOptions,
+}
+
 impl Reviews {
     pub async fn undo(&self, root: &Arc<Agent>, options: UndoOptions) -> Result<UndoOutcome> {
-        self.step(root, Direction::Undo, options).await
+        let point = options.point;
+        let (undo, history) = Move::begin(self, root, Direction::Undo, options).await?;
+        let Some(point) = point else { return Ok(undo.one_step(&history).await) };
+        let items = history.since(point, root.landing(point)?.entry);
+        Ok(undo.finish(&items, Vec::new(), "an earlier point in the conversation").await)
     }
 
     pub async fn redo(&self, root: &Arc<Agent>) -> Result<UndoOutcome> {
-        self.step(root, Direction::Redo, UndoOptions::default()).await
+        let (redo, history) = Move::begin(self, root, Direction::Redo, UndoOptions::default()).await?;
+        Ok(redo.one_step(&history).await)
     }
+}
 
-    async fn step(
-        &self,
-        root: &Arc<Agent>,
+impl<'a> Move<'a> {
+    async fn begin(
+        reviews: &'a Reviews,
+        root: &'a Arc<Agent>,
         direction: Direction,
         options: UndoOptions,
-    ) -> Result<UndoOutcome> {
+    ) -> Result<(Self, History)> {
         ensure!(root.header.child.is_none(), "a child's changes are undone with its parent's");
-        let mut held = self.hold(root).await;
+        let mut held = reviews.hold(root).await;
         ensure_idle(root)?;
         held.catch_up().await;
-        let (history, UndoOptions { point, all, asks }) = (History::of(root), options);
+        let history = History::of(root);
         ensure!(history.last.is_some(), "this conversation has no message yet");
-
-        let (mut items, mut whither) = (Vec::new(), "as they were");
-        let mut stuck = Vec::new();
-        if let Some(point) = point {
-            (items, whither) =
-                (history.since(point, root.landing(point)?.entry), "to an earlier point in the conversation");
-        } else {
-            let leftovers = history.leftovers(direction);
-            if leftovers.iter().any(|item| all || item.origin != Origin::Unknown) {
-                let (report, taken) = self.take_back(&mut held, root, &leftovers, all).await;
-                // If the same conflicts remain, the user wants to go further.
-                if !report.written.changes.is_empty() || !are_all_conflicts(&report.written) || all {
-                    return Ok(self.conclude(&held, root, direction, report, taken, whither).await);
-                }
-                stuck = report.written.left;
-            }
-            let follows_empty_undo =
-                history.last == Some(Event::Move { direction: Direction::Undo, wrote: false });
-            if !(direction == Direction::Redo && follows_empty_undo) {
-                items = history.top(direction);
-            }
-            whither = match direction {
-                Direction::Redo => "to before the undo",
-                Direction::Undo if history.are_of_last_turn(&items) => "to before the last message",
-                Direction::Undo => "to one step further back",
-            };
-            let has_empty_step = match direction {
-                Direction::Undo => history.last == Some(Event::EmptyTurn),
-                Direction::Redo => follows_empty_undo,
-            };
-            if items.is_empty() && !has_empty_step {
-                let verb = if direction == Direction::Undo { "undo" } else { "redo" };
-                let report =
-                    Report { written: Written { left: stuck, ..Written::default() }, ..Report::default() };
-                return Ok(report.into_outcome(format!("There is nothing to {verb}."), whither));
-            }
-        }
-        if asks && let Some(plan) = preview(&items, all) {
-            return Ok(UndoOutcome { plan, ..UndoOutcome::default() });
-        }
-        let (mut report, taken) = self.take_back(&mut held, root, &items, all).await;
-        stuck.retain(|(path, _)| !taken.left.contains(path));
-        report.written.left.extend(stuck);
-        Ok(self.conclude(&held, root, direction, report, taken, whither).await)
+        Ok((Self { reviews, root, held, direction, options }, history))
     }
 
-    async fn take_back(&self, held: &mut Held, root: &Agent, items: &[&Item], all: bool) -> (Report, Taken) {
-        let (wanted, unknown): (Vec<&Item>, Vec<&Item>) =
-            items.iter().partition(|item| all || item.origin != Origin::Unknown);
-        let (mut plan, head) = (steps::backward(wanted.iter().copied()), held.project.head().await);
-        let head_note = steps::allow_for_head(&mut plan, &wanted, &held.project, head.as_deref()).await;
-        let written = self.write(held, root, &plan);
-
-        let paths = |items: &mut dyn Iterator<Item = &&Item>| -> BTreeSet<PathBuf> {
-            items.filter(|item| !item.change.is_directory()).map(|item| item.change.path.clone()).collect()
+    /// Tries again what the previous move left behind. If only the same conflicts remain, takes the next step.
+    async fn one_step(mut self, history: &History) -> UndoOutcome {
+        let (leftovers, mut stuck) = (history.leftovers(self.direction), Vec::new());
+        if leftovers.iter().any(|item| self.wants(item)) {
+            let (report, taken) = self.take_back(&leftovers).await;
+            let Written { changes, left } = &report.written;
+            let is_stuck = changes.is_empty()
+                && !left.is_empty()
+                && left.iter().all(|(_, error)| error.is::<Conflict>());
+            if !is_stuck || self.options.all {
+                let target =
+                    if self.direction == Direction::Undo { "before that step" } else { "before the undo" };
+                return self.conclude(report, taken, target).await;
+            }
+            stuck = report.written.left;
+        }
+        let Some(items) = history.top(self.direction) else {
+            let verb = if self.direction == Direction::Undo { "undo" } else { "redo" };
+            let report =
+                Report { written: Written { left: stuck, ..Written::default() }, ..Report::default() };
+            return report.into_outcome(format!("There is nothing to {verb}."), "");
         };
+        let target = match self.direction {
+            Direction::Redo => "before the undo",
+            Direction::Undo => history.describe_start(&items),
+        };
+        self.finish(&items, stuck, target).await
+    }
+
+    /// Takes back `items`, unless the user must see the list first. `stuck` are earlier failures to mention.
+    async fn finish(
+        mut self,
+        items: &[&Item],
+        mut stuck: Vec<(PathBuf, Error)>,
+        target: &str,
+    ) -> UndoOutcome {
+        let wanted: Vec<&Item> = items.iter().copied().filter(|item| self.wants(item)).collect();
+        if self.options.asks
+            && let Some(plan) = preview(&wanted)
+        {
+            return UndoOutcome { plan, ..UndoOutcome::default() };
+        }
+        let (mut report, taken) = self.take_back(items).await;
+        stuck.retain(|(path, _)| !taken.left.contains(path));
+        report.written.left.extend(stuck);
+        self.conclude(report, taken, target).await
+    }
+
+    fn wants(&self, item: &Item) -> bool {
+        self.options.all || item.origin != Origin::Unknown
+    }
+
+    async fn take_back(&mut self, items: &[&Item]) -> (Report, Taken) {
+        let (wanted, unknown): (Vec<&Item>, Vec<&Item>) = items.iter().partition(|item| self.wants(item));
+        let (mut plan, head) = (steps::backward(wanted.iter().copied()), self.held.project.head().await);
+        let head_note = steps::allow_for_head(&mut plan, &wanted, &self.held.project, head.as_deref()).await;
+        let written = self.reviews.write(&mut self.held, self.root, &plan);
+
         let entries: BTreeSet<EntryId> = items.iter().map(|item| item.entry).collect();
         let left = written.left.iter().map(|(path, _)| path.clone()).collect();
         let report = Report {
-            unstored: paths(&mut wanted.iter().filter(|item| !item.change.is_stored())),
-            unknown: paths(&mut unknown.iter()),
+            unstored: files(wanted.into_iter().filter(|item| !item.change.is_stored())),
+            unknown: files(unknown.into_iter()),
             written,
             head,
             notes: head_note.into_iter().collect(),
             ..Report::default()
         };
-        (report, Taken { entries: entries.into_iter().collect(), left, all })
+        (report, Taken { entries: entries.into_iter().collect(), left, all: self.options.all })
     }
 
-    /// Records an undo or a redo, and tells the model. Returns what to tell the user.
-    async fn conclude(
-        &self,
-        held: &Held,
-        root: &Arc<Agent>,
-        direction: Direction,
-        mut report: Report,
-        taken: Taken,
-        whither: &str,
-    ) -> UndoOutcome {
-        let cause = if direction == Direction::Undo { Cause::Undone(taken) } else { Cause::Redone(taken) };
-        root.record_changes(cause, report.head.clone(), report.written.changes.clone());
+    /// Records the move, and tells the model. Returns what to tell the user.
+    async fn conclude(self, mut report: Report, taken: Taken, target: &str) -> UndoOutcome {
+        let cause =
+            if self.direction == Direction::Undo { Cause::Undone(taken) } else { Cause::Redone(taken) };
+        self.root.record_changes(cause, report.head.clone(), report.written.changes.clone());
         if let Some(names) = report.names_for_model() {
-            root.notify_model(format!("The user restored these files {whither}: {names}."));
+            self.root.notify_model(format!("The user restored these files to {target}: {names}."));
         }
-        report.staged =
-            held.project.only_staged(report.written.changes.iter().map(|change| &change.path)).await;
-        if !held.project.is_scanned() {
+        let project = self.held.release();
+        report.staged = project.only_staged(report.written.changes.iter().map(|change| &change.path)).await;
+        if !project.is_scanned() {
             report.notes.push("In the home directory, what commands change is not recorded.".into());
         }
-        let nothing = match whither.strip_prefix("to ") {
-            Some(point) if report.is_complete() => format!("No file differs from {point}."),
-            _ => "No file was restored.".into(),
+        let nothing = match report.is_complete() {
+            true => format!("No file differs from {target}."),
+            false => "No file was restored.".into(),
         };
-        report.into_outcome(nothing, whither)
+        report.into_outcome(nothing, target)
     }
 }
 
@@ -159,19 +173,18 @@ fn ensure_idle(root: &Arc<Agent>) -> Result<()> {
     Ok(())
 }
 
-fn are_all_conflicts(written: &Written) -> bool {
-    written.left.iter().all(|(_, error)| error.is::<Conflict>())
+fn files<'a>(items: impl Iterator<Item = &'a Item>) -> BTreeSet<PathBuf> {
+    items.filter(|item| !item.change.is_directory()).map(|item| item.change.path.clone()).collect()
 }
 
-/// One line for each file that taking back `items` would touch, if a command changed any of them.
-fn preview(items: &[&Item], all: bool) -> Option<Vec<String>> {
-    let wanted = || items.iter().copied().filter(|item| all || item.origin != Origin::Unknown);
-    let mut plan = steps::backward(wanted());
+/// One line for each file that taking back `items` would touch, unless file tools changed them all.
+fn preview(items: &[&Item]) -> Option<Vec<String>> {
+    let mut plan = steps::backward(items.iter().copied());
     plan.retain(|_, steps| {
         steps.first_version().iter().chain(&steps.last_version()).any(|it| it.mode != Mode::Directory)
     });
     let has_surprise =
-        wanted().any(|item| item.origin <= Origin::Command && plan.contains_key(&item.change.path));
+        items.iter().any(|item| item.origin <= Origin::Command && plan.contains_key(&item.change.path));
     let lines = plan.iter().map(|(path, steps)| {
         format!("{} {}", if steps.last_version().is_some() { "restore" } else { "delete" }, path.display())
     });

@@ -17,6 +17,8 @@ use bstr::{BString, ByteSlice};
 
 use super::tree::{Entry, Tree};
 
+type Record = (PathBuf, Option<Vec<(BString, Entry)>>);
+
 pub struct Log {
     path: PathBuf,
     /// How many more records may be appended before the file is written afresh.
@@ -33,8 +35,7 @@ impl Log {
         let (bytes, mut tree) = (fs::read(&self.path).unwrap_or_default(), Tree::default());
         let mut rest = bytes.as_slice();
         while !rest.is_empty() {
-            let record: Result<(PathBuf, Option<Vec<(BString, Entry)>>), _> = rmp_serde::from_read(&mut rest);
-            match record {
+            match rmp_serde::from_read::<_, Record>(&mut rest) {
                 Ok((dir, Some(entries))) => {
                     let named = |(name, entry): (BString, Entry)| (OsString::from_vec(name.into()), entry);
                     tree.0.insert(dir, entries.into_iter().map(named).collect())
