@@ -11,9 +11,7 @@ local M = {}
 ---@type table<string, rouse.Handler|false>
 local handlers = {
   ["buffers.clashed"] = buffers.clashed,
-  ["buffers.flush"] = function(_, done)
-    done()
-  end,
+  ["buffers.flush"] = buffers.flush,
   ["buffers.follow"] = buffers.follow,
   ["buffers.merged"] = buffers.merged,
   ["buffers.replace"] = buffers.replace,

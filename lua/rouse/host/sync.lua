@@ -8,16 +8,16 @@ local M = {}
 
 ---@param path string
 ---@return boolean
-local function has_active_agent(path)
+local function has_live_work(path)
   return vim.iter(store.rows):any(function(_, row)
-    return row.kind == "agent" and not row.ended and vim.startswith(path, row.project .. "/")
+    return not row.ended and vim.startswith(path, row.project .. "/")
   end)
 end
 
 --- Starts reporting buffers to a newly connected host.
 ---@param tell fun(method: string, params: table)
 function M.on_connect(tell)
-  report.start({ tell = tell, has_active_agent = has_active_agent })
+  report.start({ tell = tell, has_live_work = has_live_work })
 end
 
 --- Schedules a reload of buffers if any of the events may have changed a file.

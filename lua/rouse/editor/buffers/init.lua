@@ -45,9 +45,18 @@ function M.replace(replacement, done)
   done(true)
 end
 
+--- Replies once every save has been reported.
+---@param _ any
+---@param done fun()
+function M.flush(_, done)
+  report.flush()
+  done()
+end
+
 ---@param request { buffer: rouse.BufferState }
 ---@param done fun(unsaved?: rouse.Unsaved)
 function M.follow(request, done)
+  report.flush()
   local state = request.buffer
   local buf = find(state)
   if buf and not vim.bo[buf].modified then
