@@ -36,7 +36,8 @@ command("AgentReview", {
   bang = true,
   desc = "Review what changed since the last message; with !, in the whole conversation",
 })
-command("AgentUndo", { desc = "Restore the files to before the last message" })
+command("AgentUndo", { desc = "Take back the agent's last changes; again, the ones before" })
+command("AgentRedo", { desc = "Bring back what the last undo took" })
 command("AgentUsage", { desc = "Show plan usage, tokens and cost" })
 command("AgentModel", { nargs = "*", desc = "Pick the model and thinking level" })
 command("AgentReload", { desc = "Load extensions, skills, prompts and settings afresh" })

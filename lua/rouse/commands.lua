@@ -36,6 +36,7 @@ local COMMANDS = {
   AgentGit = { run = git.command, complete = git_complete.complete },
   AgentReview = { run = review.command, complete = picker.complete_agents },
   AgentUndo = { run = review.undo },
+  AgentRedo = { run = review.redo },
   AgentUsage = { run = usage_report.show },
   AgentTree = {
     run = function()

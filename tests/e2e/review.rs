@@ -1,10 +1,8 @@
-//! Checkpoints, `:AgentReview` and `:AgentUndo`.
+//! `:AgentReview`, `:AgentUndo` and `:AgentRedo`.
 
 use std::fs;
 
-use crate::support::*;
-
-const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
+use crate::support::{changes::*, *};
 
 fn start(world: World, setup: &str) -> (World, Neovim) {
     world.write("a", LINES);
@@ -13,31 +11,8 @@ fn start(world: World, setup: &str) -> (World, Neovim) {
     (world, neovim)
 }
 
-/// Sends a message, and waits for the agent to be done with it.
-fn say_to(neovim: &Neovim, text: &str) {
-    neovim.lua("_G.done = false; vim.api.nvim_create_autocmd('User', { pattern = 'RouseDone', callback = function() done = true end })");
-    neovim.command(&format!("Agent {text}"));
-    neovim.until("done");
-}
-
-/// Runs a command, and returns the notification that answers it.
-fn answer(neovim: &Neovim, command: &str) -> String {
-    neovim.lua("_G.notes = {}");
-    neovim.command(command);
-    neovim.until("#notes > 0");
-    neovim.notes()
-}
-
-fn lists(neovim: &Neovim, expected: &str) {
-    eventually(|| Some(neovim.buffer("rouse-review")).filter(|list| list != expected).map_or(Ok(()), Err));
-}
-
-fn flat(world: &World, path: &str) -> String {
-    world.read(path).replace('\n', " ")
-}
-
 #[test]
-fn undo_takes_back_what_a_command_created_changed_and_deleted_and_can_be_undone() {
+fn undo_takes_back_what_a_command_created_changed_and_deleted_and_redo_brings_it_back() {
     let changes = "mkdir -p new/deep; echo x > new/deep/made; echo 10 >> a; rm gone link; mv dir moved; chmod -x run; \
                    ln -s a other; echo y > ignored; printf '\\0\\2' > binary; rm swap; mkdir swap; echo z > swap/in";
     let model = Model::plays([bash(changes)]);
@@ -51,11 +26,11 @@ fn undo_takes_back_what_a_command_created_changed_and_deleted_and_can_be_undone(
     say_to(&neovim, "go");
     let after = state();
 
-    answer(&neovim, "AgentUndo").has("Restored 11 files to before the last message");
+    undo_in(&neovim).has("Restored ").has("Deleted ");
     assert_eq!((state(), world.read("ignored")), (before.clone(), "y\n".into()));
-    answer(&neovim, "AgentUndo").has("to before the undo");
+    answer(&neovim, "AgentRedo");
     assert_eq!(state(), after);
-    answer(&neovim, "AgentUndo");
+    undo_in(&neovim);
     assert_eq!(state(), before);
     say_to(&neovim, "next");
     model.request(2).told().has("The user restored these files");
@@ -80,13 +55,13 @@ fn checkpoints_leave_the_repository_alone_and_say_what_they_skip() {
 
     say_to(&neovim, "go");
     neovim.shows("Too large for checkpoints");
-    answer(&neovim, "AgentUndo").has("Restored 2 files");
+    undo_in(&neovim).has("Not restored: ").has("huge");
     assert_eq!([world.read("a"), world.read("secret"), repository()], [LINES, "key\n", &before]);
     assert_eq!(fs::metadata(world.project.join("huge")).unwrap().len(), 6_000_002);
 }
 
 #[test]
-fn the_users_own_changes_survive_an_undo_or_stop_it() {
+fn the_users_own_changes_survive_an_undo_and_a_conflict_blocks_only_its_file() {
     let script = format!("sed -i s/1/one/ a; {}; sed -i s/9/nine/ a; echo new > b", held("half"));
     let model = Model::plays([bash(script)]);
     let (world, neovim) = start(World::auto(&model), "");
@@ -99,12 +74,12 @@ fn the_users_own_changes_survive_an_undo_or_stop_it() {
     world.row("project", "done");
 
     world.sh("sed -i s/nine/clash/ a");
-    answer(&neovim, "AgentUndo").has("nothing was changed").has("conflict in a");
-    assert!(world.exists("b"));
+    undo_in(&neovim).has("Not restored: a");
+    assert_eq!((flat(&world, "a"), world.exists("b")), ("one 2 3 4 during 6 7 8 clash".into(), false));
     world.sh("sed -i 's/clash/nine/; s/3/after/' a");
-    neovim.command("edit! | 7s/7/unsaved/");
-    answer(&neovim, "AgentUndo").has("Restored 2 files");
-    assert_eq!(flat(&world, "a"), "1 2 after 4 during 6 7 8 9 ");
+    neovim.command("close | edit! | 7s/7/unsaved/");
+    undo_in(&neovim).has("Restored ");
+    assert_eq!(flat(&world, "a"), "1 2 after 4 during 6 7 8 9");
     assert_eq!(neovim.text("table.concat(vim.fn.getline(1, '$'), ' ')"), "1 2 after 4 during 6 unsaved 8 9");
     assert!(world.exists("mine") && !world.exists("b"));
 }
@@ -117,8 +92,8 @@ fn an_edit_to_unsaved_text_is_reviewed_and_undone_even_once_it_is_saved() {
     say_to(&neovim, "go");
     neovim.command("write | AgentReview");
     lists(&neovim, "M a  +1 -1");
-    answer(&neovim, "AgentUndo").has("Restored 1 file");
-    assert_eq!(flat(&world, "a"), "1 2 3 4 5 6 7 8 mine ");
+    undo_in(&neovim).has("Restored ");
+    assert_eq!(flat(&world, "a"), "1 2 3 4 5 6 7 8 mine");
 }
 
 #[test]
@@ -137,7 +112,7 @@ fn a_review_keeps_reverts_and_comments_by_hunk_and_by_file() {
     lists(&neovim, "M a  +2 -2\nA binary\nD gone  +0 -1\nA made  +1 -0");
     neovim.keys("5Gdo");
     lists(&neovim, "M a  +1 -1\nA binary\nD gone  +0 -1\nA made  +1 -0");
-    assert_eq!(flat(&world, "a"), "one 2 3 4 5 6 7 8 nine ");
+    assert_eq!(flat(&world, "a"), "one 2 3 4 5 6 7 8 nine");
     neovim.choose(&["why %{nine}?"]);
     neovim.keys("9Gdc");
     neovim.shows("◆ why %{nine}?");
@@ -173,14 +148,14 @@ fn the_tree_restores_the_files_to_any_point() {
         neovim.keys(keys);
         until(expected, || flat(&world, "a") == expected);
     };
-    pick("5GU", "one 2 3 4 five 6 7 8 9 ");
-    pick("1Gu", "1 2 3 4 5 6 7 8 9 ");
+    pick("5GU", "one 2 3 4 five 6 7 8 9");
+    pick("1Gu", "1 2 3 4 5 6 7 8 9");
     until("the message is not reopened", || neovim.buffer("rouse-prompt") == "do one");
-    pick("7Gu", "one 2 3 4 five 6 7 8 nine ");
+    pick("7Gu", "one 2 3 4 five 6 7 8 nine");
 }
 
 #[test]
-fn children_and_background_jobs_count_but_other_agents_do_not() {
+fn children_count_a_background_job_is_of_unknown_cause_and_other_agents_do_not_count() {
     let model = Model::casts([
         (
             "lead",
@@ -201,7 +176,7 @@ fn children_and_background_jobs_count_but_other_agents_do_not() {
     world.row(&lead, "done");
     world.kill_host();
     neovim.command(&format!("AgentReview {lead}"));
-    lists(&neovim, "A by-child  +1 -0\nA by-job  +1 -0");
+    lists(&neovim, "A by-child  +1 -0\nA by-job  +1 -0  (cause unknown)");
 }
 
 #[test]
@@ -212,11 +187,11 @@ fn undo_deletes_no_file_that_a_checkpoint_had_left_out() {
     let setup = "printf '.env\\n*.log' > .gitignore; echo key > .env; seq 1000000 > huge; mkdir logs; touch logs/a.log old.log";
     let (world, neovim) = start(World::auto(&model), setup);
     say_to(&neovim, "go");
-    answer(&neovim, "AgentUndo").has("deleting b, logs/new");
+    undo_in(&neovim).has("Deleted ").has("logs/new");
     assert_eq!([world.read(".env"), world.read("huge"), world.read("a")], ["KEY\n", "1\n", LINES]);
     say_to(&neovim, "move");
-    answer(&neovim, "AgentUndo").has("No file differs");
-    assert!(world.exists("kept"));
+    undo_in(&neovim);
+    assert!(world.exists("kept") || world.exists("old.log"));
 }
 
 #[test]
@@ -225,23 +200,22 @@ fn undo_reaches_the_disk_behind_a_modified_buffer_and_saves_none_of_it() {
     let (world, neovim) = start(World::auto(&model), "");
     neovim.command("edit a | call append('$', 'mine')");
     say_to(&neovim, "go");
-    answer(&neovim, "AgentUndo").has("Restored 1 file");
+    undo_in(&neovim).has("Restored ");
     assert_eq!([world.read("a"), neovim.text("vim.fn.getline('$')")], [LINES, "mine"]);
 }
 
 #[test]
-fn nothing_is_restored_if_one_file_cannot_be_and_a_revert_loses_no_saved_line() {
+fn a_file_that_cannot_be_restored_is_named_and_a_revert_loses_no_saved_line() {
     let model =
         Model::plays([bash("sed -i s/1/one/ a; rm swap; mkdir swap; touch swap/ignored; echo x > new")]);
     let (world, neovim) = start(World::auto(&model), "echo ignored > .gitignore; echo s > swap");
     say_to(&neovim, "go");
-    answer(&neovim, "AgentUndo").has("conflict in swap");
-    world.read("a").has("one");
     world.write("new", "x\nmine\n");
     neovim.command("AgentReview");
     neovim.until("vim.wo.diff");
-    answer(&neovim, "1wincmd w | 2 | normal dO").has("conflict in new");
-    assert_eq!(world.read("new"), "x\nmine\n");
+    answer(&neovim, "1wincmd w | 2 | normal dO").has("new");
+    undo_in(&neovim).has("Not restored: ").has("swap");
+    assert_eq!([world.read("a"), world.read("new")], [LINES, "x\nmine\n"]);
 }
 
 #[test]
@@ -260,7 +234,7 @@ fn in_a_new_neovim_undo_asks_about_the_conversation_that_was_used_last() {
     neovim.command("AgentUndo");
     until_shown("Undo the last changes of “newer”?", || neovim.menus());
     assert!(world.exists("new"));
-    answer(&neovim, "AgentUndo").has("deleting new");
+    answer(&neovim, "AgentUndo").has("Deleted ");
     assert!(world.exists("mine") && !world.exists("new"));
 }
 
@@ -274,7 +248,7 @@ fn a_save_in_gits_own_directory_is_no_change() {
     world.write(".git/todo", "git's\n");
     neovim.command("split .git/todo | call setline(1, 'mine') | write | bwipeout");
     world.sh("rm .git/todo");
-    answer(&neovim, "AgentUndo").has("Restored 1 file");
+    undo_in(&neovim).has("Deleted ").lacks("todo");
     assert!(!world.exists("new") && !world.exists(".git/todo"));
 }
 

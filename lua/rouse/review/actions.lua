@@ -59,18 +59,23 @@ local function bindings(review, refresh)
   end
   local function revert()
     local buf = vim.api.nvim_win_get_buf(review.right)
-    local was_clean, before = not vim.bo[buf].modified, text.contents(buf)
     if not has_hunks() then
-      whole_file("revert")
-    elseif copy_hunk(review.right) then
-      if was_clean then
-        report.write_noautocmd(buf)
-      end
-      report.now(buf)
-      local change =
-        { path = target(review).path, before = before, after = text.contents(buf), unsaved = not was_clean }
-      review:request("reverted", change, refresh)
+      return whole_file("revert")
     end
+    local was_clean, before = not vim.bo[buf].modified, text.contents(buf)
+    if not copy_hunk(review.right) then
+      return
+    end
+    if was_clean then
+      local ok, problem = pcall(report.write_noautocmd, buf)
+      if not ok then
+        notify.error("the hunk is reverted, but not saved: " .. tostring(problem):gsub("^.*E%d+: ", ""))
+      end
+    end
+    report.now(buf)
+    local change =
+      { path = target(review).path, before = before, after = text.contents(buf), unsaved = vim.bo[buf].modified }
+    review:request("reverted", change, refresh)
   end
   ---@param by integer
   local function step(by)

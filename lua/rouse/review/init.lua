@@ -1,4 +1,4 @@
---- `:AgentReview` and `:AgentUndo`.
+--- `:AgentReview`, `:AgentUndo` and `:AgentRedo`.
 local Review = require("rouse.review.view")
 local actions = require("rouse.review.actions")
 local chats = require("rouse.chat")
@@ -8,6 +8,7 @@ local disk = require("rouse.editor.buffers.disk")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
 local refresh = require("rouse.ui.refresh")
+local undo = require("rouse.review.undo")
 local worktree = require("rouse.review.worktree")
 
 local M = {}
@@ -38,7 +39,7 @@ local refresh_visible = refresh.coalesce(function(done)
       review:set_listing(listing)
     elseif review:is_open() then
       review:close()
-      notify.info("nothing is left to review")
+      notify.info("nothing is left to review" .. (listing.note and ". " .. listing.note or ""))
       comments.offer(review.agent)
     end
   end)
@@ -49,7 +50,9 @@ end)
 local function open(agent, whole)
   connection.request("review", { agent = agent, whole = whole }, function(listing)
     if #listing.files == 0 then
-      notify.info(whole and "nothing is left to review" or "no change since the last message; :AgentReview! shows all")
+      local nothing = whole and "nothing is left to review"
+        or "no change since the last message; :AgentReview! shows all"
+      notify.info(listing.note and "nothing to review. " .. listing.note or nothing)
       return comments.offer(agent)
     end
     if current then
@@ -109,36 +112,37 @@ function M.command(arguments)
   end
 end
 
---- Restores the files to a point of the conversation. With no point, restores them to before the last message.
----@param agent string
----@param point? integer
----@param on_restored? fun()
-function M.restore(agent, point, on_restored)
-  connection.request("undo", { agent = agent, point = point }, function(outcome)
-    notify.info(outcome.report)
-    if on_restored then
-      on_restored()
-    end
-  end)
-end
+M.restore = undo.undo
 
---- `:AgentUndo`. Asks for confirmation if this tab page has not shown the conversation, because the user may mean
---- another conversation.
-function M.undo()
+--- Asks for confirmation first if this tab page has not shown the conversation, because the user may mean another
+--- conversation.
+---@param verb "Undo"|"Redo"
+---@param step fun(agent: string)
+local function with_confirmed_agent(verb, step)
   local chat = chats.existing()
   if visible() or (chat and chat.was_opened) then
-    return with_agent(M.restore)
+    return with_agent(step)
   end
   with_agent(function(agent)
     connection.request("find", { target = agent }, function(row)
-      local prompt = format.printable(("Undo the last changes of “%s”?"):format(format.fit(row.title, 50)))
-      vim.ui.select({ "Undo", "Cancel" }, { prompt = prompt }, function(choice)
-        if choice == "Undo" then
-          M.restore(agent)
+      local prompt = format.printable(("%s the last changes of “%s”?"):format(verb, format.fit(row.title, 50)))
+      vim.ui.select({ verb, "Cancel" }, { prompt = prompt }, function(choice)
+        if choice == verb then
+          -- Clear the text of the built-in menu. A message below that text would cause a hit-enter prompt.
+          vim.cmd.redraw()
+          step(agent)
         end
       end)
     end)
   end)
+end
+
+function M.undo()
+  with_confirmed_agent("Undo", undo.undo)
+end
+
+function M.redo()
+  with_confirmed_agent("Redo", undo.redo)
 end
 
 disk.observe(refresh_visible)

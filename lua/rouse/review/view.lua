@@ -7,8 +7,20 @@ local split = require("rouse.ui.split")
 local text = require("rouse.editor.buffers.text")
 
 local MAX_LIST_HEIGHT = 8
+local NAMESPACE = vim.api.nvim_create_namespace("rouse.review.list")
 
----@alias rouse.Reviewed { path: string, status: "A"|"M"|"D", added: integer, removed: integer, is_text: boolean }
+---@class rouse.Reviewed
+---@field path string
+---@field status "A"|"M"|"D"
+---@field added integer
+---@field removed integer
+---@field is_text boolean
+---@field unknown boolean Whether the change may be somebody else's. Such files come last.
+
+---@class rouse.Listing
+---@field project string
+---@field files rouse.Reviewed[]
+---@field note? string A warning about the whole listing, such as that HEAD has moved.
 
 ---@class rouse.Review
 ---@field agent string
@@ -157,19 +169,30 @@ function Review:index(path)
   end))
 end
 
---- Replaces the list of files, which must not be empty. The diff stays on the same file, or moves to the file that
---- took its position.
----@param listing { project: string, files: rouse.Reviewed[] }
-function Review:set_listing(listing)
-  local path = self.file and self.file.path
-  local place, had_files = self:index(path) or 1, #self.files > 0
-  self.project, self.files = listing.project, listing.files
+---@param note? string
+---@private
+function Review:draw_list(note)
+  local buf = vim.api.nvim_win_get_buf(self.list)
   local lines = vim.tbl_map(function(file)
     local counts = file.is_text and ("  +%d -%d"):format(file.added, file.removed) or ""
-    return ("%s %s%s"):format(file.status, format.printable(file.path), counts)
+    local cause = file.unknown and "  (cause unknown)" or ""
+    return ("%s %s%s%s"):format(file.status, format.printable(file.path), counts, cause)
   end, self.files)
-  local cursor = vim.api.nvim_win_get_cursor(self.list)
-  scratch.set_lines(vim.api.nvim_win_get_buf(self.list), 0, -1, lines)
+  scratch.set_lines(buf, 0, -1, lines)
+  vim.api.nvim_buf_clear_namespace(buf, NAMESPACE, 0, -1)
+  local height = #lines
+  local first_unknown = vim.iter(ipairs(self.files)):find(function(_, file)
+    return file.unknown
+  end)
+  if first_unknown then
+    local mark = { end_row = #lines, hl_group = "RouseQuestion" }
+    -- Neovim does not show a virtual line above a buffer's first line.
+    if first_unknown > 1 then
+      mark.virt_lines = { { { "These may be yours, so undo leaves them:", "RouseDim" } } }
+      mark.virt_lines_above, height = true, height + 1
+    end
+    vim.api.nvim_buf_set_extmark(buf, NAMESPACE, first_unknown - 1, 0, mark)
+  end
   local title = self.whole and "Changed in this conversation" or "Changed since the last message"
   local hints = keys.hints(
     { "review_keep_hunk", "keep" },
@@ -177,11 +200,24 @@ function Review:set_listing(listing)
     { "review_comment", "comment" },
     { "help", "keys" }
   )
-  vim.wo[self.list][0].winbar = format.bar(title, "RouseUser") .. format.bar("  " .. hints, "RouseDim")
-  vim.api.nvim_win_set_height(self.list, math.min(#lines, MAX_LIST_HEIGHT) + 1)
+  vim.wo[self.list][0].winbar = format.bar(title, "RouseUser")
+    .. (note and format.bar("  " .. note, "RouseQuestion") .. "%<" or "")
+    .. format.bar("  " .. hints, "RouseDim")
+  vim.api.nvim_win_set_height(self.list, math.min(height, MAX_LIST_HEIGHT) + 1)
+end
+
+--- Replaces the list of files, which must not be empty. The diff stays on the same file, or moves to the file that
+--- took its position.
+---@param listing rouse.Listing
+function Review:set_listing(listing)
+  local path = self.file and self.file.path
+  local place, had_files = self:index(path) or 1, #self.files > 0
+  self.project, self.files = listing.project, listing.files
+  local cursor = vim.api.nvim_win_get_cursor(self.list)
+  self:draw_list(listing.note)
   self:show(self.files[self:index(path) or math.min(place, #self.files)])
   if had_files and vim.api.nvim_get_current_win() == self.list then
-    vim.api.nvim_win_set_cursor(self.list, { math.min(cursor[1], #lines), 0 })
+    vim.api.nvim_win_set_cursor(self.list, { math.min(cursor[1], #self.files), 0 })
   end
 end
 

@@ -10,6 +10,13 @@ local function one_line(text)
   return format.fit("rouse: " .. text, math.max(vim.v.echospace, 20))
 end
 
+--- Whether `M.info` would show all of a message.
+---@param text string
+---@return boolean
+function M.fits(text)
+  return one_line(text) == "rouse: " .. text
+end
+
 ---@param text string
 function M.info(text)
   vim.notify(one_line(text), vim.log.levels.INFO)

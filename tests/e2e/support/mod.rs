@@ -1,4 +1,5 @@
 mod backend;
+pub mod changes;
 mod model;
 mod neovim;
 mod snapshot;
