@@ -12,22 +12,6 @@ use std::{
 
 use crate::support::*;
 
-/// Starts a host that obeys file permissions even as root, and that survives a write over its file size
-/// limit.
-fn start_ordinary_host(world: &World) {
-    let unprivileged = if rustix::process::geteuid().is_root() { "setpriv --bounding-set=-all" } else { "" };
-    let start = format!("trap '' XFSZ; {unprivileged} \"$0\" host start");
-    world.launch(world.program("sh").args(["-c", &start, ROUSE])).finish().ok();
-}
-
-/// Limits the size of the files that a process writes. A limit of zero imitates a full disk without a mount.
-#[cfg(target_os = "linux")]
-fn set_quota(pid: &Value, bytes: Option<u64>) {
-    use rustix::process::{Pid, Resource, Rlimit, prlimit};
-    let pid = Pid::from_raw(pid.as_i64().unwrap() as i32);
-    prlimit(pid, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
-}
-
 fn set_mode(path: impl AsRef<Path>, mode: u32) {
     fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
 }
@@ -50,7 +34,7 @@ fn a_full_disk_refuses_messages_and_loses_no_ending() {
     let model = Model::plays([monitor("m", job), say("waiting")]);
     let world = World::with(&model, "agents.reap_after = 0").granting(&["exit"]);
     world.gates(&["a"]);
-    start_ordinary_host(&world);
+    world.start_ordinary_host();
     let neovim = Neovim::start(&world);
     neovim.command("Agent go");
     let agent = world.row("project", "waiting")["id"].as_str().unwrap().to_owned();
@@ -88,7 +72,7 @@ fn an_edit_that_does_not_fit_leaves_the_file_as_it_was() {
     let content = format!("start{}", "\n".repeat(99_000));
     world.write("plain", &content);
     fs::hard_link(world.write("linked", &content), world.project.join("twin")).unwrap();
-    start_ordinary_host(&world);
+    world.start_ordinary_host();
     set_quota(&world.host()["pid"], Some(100_000));
     world.run("go");
     assert_eq!(model.request(1).told().matches("Cannot write").count(), 2);
@@ -104,7 +88,7 @@ fn a_new_file_that_does_not_fit_leaves_nothing_behind() {
     let world = World::with(&model, "jobs.inline = '1h'");
     world.gates(&["a"]);
     fs::create_dir(world.project.join("kept")).unwrap();
-    start_ordinary_host(&world);
+    world.start_ordinary_host();
     let agent = world.detach("go");
     // The disk fills only now, because the journal has to hold the reply.
     until("no command runs", || world.rows().iter().any(|row| row["state"] == "running"));
@@ -124,7 +108,7 @@ fn a_read_only_place_is_named_and_only_what_needs_it_fails() {
         .and("read", json!({ "path": "old" }))]);
     let world = World::new(&model);
     world.write("old", "still readable");
-    start_ordinary_host(&world);
+    world.start_ordinary_host();
     let places = [world.project.clone(), world.state().join("jobs"), world.state().join("agents")];
 
     places[..2].iter().for_each(|place| set_mode(place, 0o500));

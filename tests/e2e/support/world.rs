@@ -51,6 +51,14 @@ pub fn kill(pid: &Value) {
     kill_process(Pid::from_raw(pid.as_i64().unwrap() as i32).unwrap(), Signal::KILL).unwrap();
 }
 
+/// Limits the size of the files that a process writes. A limit of zero imitates a full disk without a mount.
+#[cfg(target_os = "linux")]
+pub fn set_quota(pid: &Value, bytes: Option<u64>) {
+    use rustix::process::{Resource, Rlimit, prlimit};
+    let pid = Pid::from_raw(pid.as_i64().unwrap() as i32);
+    prlimit(pid, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
+}
+
 impl World {
     pub fn bare() -> Self {
         let dir = tempfile::tempdir().unwrap();
@@ -231,6 +239,15 @@ impl World {
                 |row: &&Value| row["state"] == state && (state != "running" || row["pid"].is_number());
             row.filter(ready).cloned().ok_or_else(|| format!("{target} is not {state}: {rows:#?}"))
         })
+    }
+
+    /// Starts a host that obeys file permissions even as root, and that survives a write over its file size
+    /// limit.
+    pub fn start_ordinary_host(&self) {
+        let unprivileged =
+            if rustix::process::geteuid().is_root() { "setpriv --bounding-set=-all" } else { "" };
+        let start = format!("trap '' XFSZ; {unprivileged} \"$0\" host start");
+        self.launch(self.program("sh").args(["-c", &start, ROUSE])).finish().ok();
     }
 
     pub fn host(&self) -> Value {
