@@ -47,7 +47,7 @@ fn an_autosave_during_a_job_is_the_users() {
     let neovim = waiting_in_neovim(&world);
     neovim.command("edit b.txt | autocmd InsertLeave * update");
     neovim.keys("Gomine<Esc>");
-    until_shown("mine", || world.read("b.txt"));
+    neovim.until("vim.fn.getline('$') == 'mine' and not vim.bo.modified");
     finish(&world, "job");
     undo_in(&neovim).has("a.txt").lacks("b.txt");
     assert_eq!([world.read("a.txt"), world.read("b.txt")], [LINES, &format!("{LINES}mine\n")]);

@@ -128,6 +128,24 @@ fn neovim_offers_what_undo_left_and_goes_back_in_the_tree_afterwards() {
 }
 
 #[test]
+fn a_review_that_an_undo_empties_stays_until_the_report_is_read() {
+    let model = Model::plays([bash("sed -i s/1/one/ a.txt; echo c > c.txt")]);
+    let world = repository(World::auto(&model));
+    let neovim = Neovim::start(&world);
+    say_to(&neovim, "go");
+    neovim.command("AgentReview");
+    neovim.until("vim.wo.diff");
+    answer(&neovim, "AgentUndo");
+    neovim.keys("gy");
+    neovim.shows("Deleted c.txt");
+    // A refresh that finds nothing shows no sign of having run, so there is no condition to wait for.
+    neovim.command("doautocmd rouse.review TabEnter | sleep 300m");
+    neovim.shows("Deleted c.txt");
+    neovim.keys("q");
+    neovim.until("vim.fn.tabpagenr('$') == 1");
+}
+
+#[test]
 fn a_file_that_was_moved_out_of_an_ignored_folder_is_left_and_named() {
     let model = Model::plays([bash("mv out/draft.md draft.md")]);
     let world = repository(World::auto(&model));

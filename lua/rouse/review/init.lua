@@ -16,6 +16,8 @@ local M = {}
 --- Only one review is open at a time.
 ---@type rouse.Review?
 local current
+--- True from an undo or a redo until the review is next drawn, so that no message of the review's hides the report.
+local has_stepped = false
 
 ---@return rouse.Review?
 local function visible()
@@ -23,7 +25,9 @@ local function visible()
 end
 
 --- Lists the changes again if the review is in the current tab page. A hidden review refreshes on `TabEnter`.
-local refresh_visible = refresh.coalesce(function(done)
+---@type fun()
+local refresh_visible
+refresh_visible = refresh.coalesce(function(done)
   local review = visible()
   if not review then
     done()
@@ -36,10 +40,16 @@ local refresh_visible = refresh.coalesce(function(done)
     elseif problem then
       notify.warn(problem)
     elseif review:is_open() and #listing.files > 0 then
+      has_stepped = false
       review:set_listing(listing)
+    elseif review:is_open() and vim.bo.filetype == "rouse-undo" then
+      -- Closing the tab page now would close undo's popup unread.
+      vim.api.nvim_create_autocmd("BufWipeout", { buffer = 0, callback = vim.schedule_wrap(refresh_visible) })
     elseif review:is_open() then
       review:close()
-      notify.info("nothing is left to review" .. (listing.note and ". " .. listing.note or ""))
+      if not has_stepped then
+        notify.info("nothing is left to review" .. (listing.note and ". " .. listing.note or ""))
+      end
       comments.offer(review.agent)
     end
   end)
@@ -58,6 +68,7 @@ local function open(agent, whole)
     if current then
       current:close()
     end
+    has_stepped = false
     current = Review.new({
       agent = agent,
       whole = whole,
@@ -119,6 +130,7 @@ M.restore = undo.undo
 ---@param verb "Undo"|"Redo"
 ---@param step fun(agent: string)
 local function with_confirmed_agent(verb, step)
+  has_stepped = true
   local chat = chats.existing()
   if visible() or (chat and chat.was_opened) then
     return with_agent(step)
