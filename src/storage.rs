@@ -3,6 +3,7 @@
 use std::{
     fs, io,
     io::Write,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -28,6 +29,19 @@ pub enum LoadError {
 /// A short hash of `bytes`. Stored files are named by this hash, so the algorithm must never change.
 pub fn fingerprint(bytes: &[u8]) -> String {
     Sha256::digest(bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The bytes that a file or a folder takes, as `du` counts them. Symlinks are not followed.
+pub fn size_on_disk(path: &Path) -> u64 {
+    let (mut bytes, mut unvisited) = (0, vec![path.to_owned()]);
+    while let Some(path) = unvisited.pop() {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        bytes += found.blocks() * 512;
+        if found.is_dir() {
+            unvisited.extend(fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()));
+        }
+    }
+    bytes
 }
 
 /// Replaces a file atomically, so that no reader sees a partial write. Only the user can read the new file.

@@ -39,6 +39,11 @@ impl Agent {
         self.update(|core| core.record(Body::Changed { cause, head, changes }));
     }
 
+    /// Writes the entries that a full disk has left in memory.
+    pub fn flush_journal(&self) -> anyhow::Result<()> {
+        self.core.lock().journal.flush()
+    }
+
     /// Shows what the agent is waiting for, until it is called with `None`.
     pub fn show_progress(self: &Arc<Self>, progress: Option<String>) {
         self.update(|core| core.progress = progress);

@@ -1,8 +1,8 @@
 //! The agents that the host holds in memory: creating, loading and unloading them.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, fs, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use parking_lot::{Mutex, ReentrantMutex};
 use tokio::sync::watch;
@@ -249,6 +249,34 @@ impl Agents {
         }
         self.observer.publish(Event::Row { row });
         true
+    }
+
+    /// Deletes the journals of a top-level agent and its children. Fails, and deletes none, if any of them is
+    /// in use or was written after `unchanged_since`.
+    pub async fn delete(&self, root: &Id, children: &[Id], unchanged_since: Timestamp) -> Result<()> {
+        // A loaded child refers to its parent, so the children go first.
+        let family = || children.iter().chain([root]);
+        for id in family() {
+            let Some(agent) = self.get(id) else { continue };
+            agent.flush_journal()?;
+            ensure!(self.unload(agent).await, "it is in use");
+        }
+        let _loading = self.loading.lock();
+        for id in family() {
+            let modified = self.state.journal(id).metadata().and_then(|found| found.modified()).ok();
+            let is_unchanged =
+                modified.and_then(|time| Timestamp::try_from(time).ok()) <= Some(unchanged_since);
+            ensure!(self.get(id).is_none() && is_unchanged, "it is in use");
+        }
+        for id in family() {
+            let journal = self.state.journal(id);
+            if journal.exists() {
+                fs::remove_file(&journal).with_context(|| format!("cannot delete {}", journal.display()))?;
+            }
+            self.observer.publish(Event::Forgotten { id: id.clone() });
+        }
+        self.families.lock().remove(root);
+        Ok(())
     }
 
     /// Drops the environment of each conversation that is neither in memory nor listed, because environments

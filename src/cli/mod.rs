@@ -9,6 +9,7 @@ mod launch;
 mod login;
 mod manage;
 mod printer;
+mod prune;
 mod questions;
 mod run;
 mod setup;
@@ -80,6 +81,8 @@ enum ClientCommand {
         #[arg(long)]
         json: bool,
     },
+    /// Show what conversations, logs, checkpoints and worktrees take on disk, or free them
+    Prune(prune::Options),
     /// List the models that you can use, or pick one
     Models(setup::Options),
     /// Sign in with `chatgpt`, or store another provider's API key (typed, or on standard input)
@@ -143,6 +146,7 @@ impl ClientCommand {
                 Self::Kill { id } => manage::kill(id).await,
                 Self::Log { id } => manage::log(id).await,
                 Self::Usage { json } => usage::show(json).await,
+                Self::Prune(options) => prune::run(options).await,
                 Self::Models(options) => setup::models(options).await,
                 Self::Login { provider: None } => setup::offer().await.map(|()| ExitCode::SUCCESS),
                 Self::Login { provider: Some(provider) } => login::login(&provider).await,

@@ -125,7 +125,7 @@ fn pick(title: &str, choices: &[impl AsRef<str>]) -> Result<usize> {
 }
 
 /// Reads an answer from `/dev/tty`, because standard input may be a pipe that held the prompt.
-fn ask(question: &str, default: &str) -> Result<String> {
+pub fn ask(question: &str, default: &str) -> Result<String> {
     let terminal = File::open("/dev/tty").context("this needs a terminal; see `rouse login --help`")?;
     let shown = if default.is_empty() { String::new() } else { format!(" [{default}]") };
     write!(io::stderr(), "{question}{shown}: ")?;

@@ -110,13 +110,21 @@ impl StateDir {
         self.sockets.join(job.as_str())
     }
 
+    pub fn checkpoint_stores(&self) -> PathBuf {
+        self.root.join("checkpoints")
+    }
+
     /// A project's private git directory.
     pub fn checkpoints(&self, project: &Path) -> PathBuf {
-        self.root.join("checkpoints").join(fingerprint(project.as_os_str().as_bytes()))
+        self.checkpoint_stores().join(fingerprint(project.as_os_str().as_bytes()))
+    }
+
+    pub fn worktrees(&self) -> PathBuf {
+        self.root.join("worktrees")
     }
 
     pub fn worktree(&self, child: &Id) -> PathBuf {
-        self.root.join("worktrees").join(child.as_str())
+        self.worktrees().join(child.as_str())
     }
 
     pub fn accounts(&self) -> PathBuf {

@@ -10,6 +10,7 @@ mod local;
 mod mentions;
 mod message;
 mod outbox;
+mod prune;
 
 mod routes;
 mod slash;

@@ -13,7 +13,7 @@ mod supervisor;
 pub mod worker;
 
 pub use handle::Job;
-pub use record::{Exit, Record};
+pub use record::{Exit, JobDir, Record};
 pub use supervisor::Supervisor;
 
 /// The environment variable that holds a job's directory. Every process of the job inherits the variable, so

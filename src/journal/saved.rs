@@ -8,6 +8,7 @@ use std::{
     time::SystemTime,
 };
 
+use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,15 @@ pub fn list(state: &StateDir, wanted: impl Fn(&Header) -> bool) -> impl Iterator
         files.filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path()))).collect();
     files.sort_unstable_by_key(|(modified, _)| Reverse(*modified));
     files.into_iter().filter_map(move |(modified, path)| describe(&path, modified, &wanted))
+}
+
+pub fn header(journal: &Path) -> Result<Header> {
+    Ok(read_header(journal)?.0)
+}
+
+/// The start of a conversation's first message.
+pub fn title(journal: &Path) -> Option<String> {
+    Some(describe(journal, SystemTime::UNIX_EPOCH, |_| true)?.title)
 }
 
 fn describe(path: &Path, modified: SystemTime, wanted: impl Fn(&Header) -> bool) -> Option<Saved> {

@@ -14,6 +14,7 @@ use tokio::{runtime::Handle, task::block_in_place};
 use super::{
     Reviews, history,
     history::{History, Item},
+    needed::Freed,
     project::Project,
     steps,
     steps::{Place, Plan, Steps},
@@ -41,7 +42,7 @@ struct Pending {
     /// The files whose changes are of unknown cause.
     unknown: HashSet<PathBuf>,
     head: Option<String>,
-    head_note: Option<String>,
+    notes: Vec<String>,
 }
 
 /// A file now, and as it would be without the changes under review.
@@ -62,12 +63,17 @@ impl Scope {
         let history = History::of(&self.root);
         let mut files = history.to_review(self.from);
         files.retain(|path, _| only.is_none_or(|only| only == *path));
+        let freed = Freed::last_entry(&project.store.dir, self.root.id());
+        let has_freed = files.values().flatten().any(|item| item.entry <= freed);
+        files.values_mut().for_each(|items| items.retain(|item| item.entry > freed));
         let unknown = files.iter().filter(|(_, items)| history::is_unknown(items.iter()));
         let unknown = unknown.map(|(path, _)| path.to_path_buf()).collect();
         let items: Vec<&Item> = files.values().flatten().collect();
         let (mut plan, head) = (steps::backward(items.iter().copied()), project.head().await);
         let head_note = steps::allow_for_head(&mut plan, &items, project, head.as_deref()).await;
-        Pending { plan, unknown, head, head_note }
+        let freed_note =
+            has_freed.then(|| "Changes whose checkpoints `rouse prune` has freed are not shown.".into());
+        Pending { plan, unknown, head, notes: head_note.into_iter().chain(freed_note).collect() }
     }
 }
 
@@ -76,9 +82,8 @@ impl Reviews {
         let mut held = self.hold(&scope.root).await;
         held.catch_up().await;
         let project = held.release();
-        let Pending { plan, unknown, head_note, .. } = scope.pending(&project, None).await;
-        let (mut reader, mut files, mut notes) =
-            (project.store.reader(), Vec::new(), Vec::from_iter(head_note));
+        let Pending { plan, unknown, mut notes, .. } = scope.pending(&project, None).await;
+        let (mut reader, mut files) = (project.store.reader(), Vec::new());
         block_in_place(|| {
             for (path, steps) in plan {
                 match self.compare(scope, &mut reader, &path, &steps) {
@@ -102,8 +107,9 @@ impl Reviews {
 
     /// Takes changes out of the review: those that `base` holds, or else all in the file.
     pub async fn keep(&self, scope: &Scope, path: PathBuf, base: Option<Vec<u8>>) -> Result<()> {
-        let project = self.hold(&scope.root).await.release();
-        let Sides { present, unsaved, .. } = self.sides(scope, &project, &path).await?;
+        let held = self.hold(&scope.root).await;
+        let project = &held.project;
+        let Sides { present, unsaved, .. } = self.sides(scope, project, &path).await?;
         let base = base.map(|bytes| Version { bytes, ..present.clone().unwrap_or_default() });
         let after = project.store.put_version(present.as_ref())?;
         let before = project.store.put_version(base.as_ref())?.or(after.clone());
@@ -137,7 +143,8 @@ impl Reviews {
         texts: [Vec<u8>; 2],
         unsaved: bool,
     ) -> Result<()> {
-        let project = self.hold(&scope.root).await.release();
+        let held = self.hold(&scope.root).await;
+        let project = &held.project;
         let file = project.top.join(&path);
         ensure!(!project.is_secret(&file), "{} may hold secrets, so no checkpoint holds it", path.display());
         let [before, after] =

@@ -3,6 +3,8 @@
 mod apply;
 mod history;
 mod listing;
+mod needed;
+mod pack;
 mod project;
 mod report;
 mod steps;
@@ -30,7 +32,7 @@ pub use undo::UndoOptions;
 use writer::{Writer, Written};
 
 use crate::{
-    agent::Agent,
+    agent::{Agent, Agents},
     config::paths::StateDir,
     files::{Bytes, Files},
     rpc::{Event, Observer},
@@ -59,10 +61,12 @@ impl Reviews {
     }
 
     fn tracker(&self, agent: &Agent) -> Arc<Tracker> {
-        let root = agent.root();
-        let mut trackers = self.trackers.lock();
-        let tracker = trackers.entry(root.header.project.clone());
-        tracker.or_insert_with(|| Arc::new(Tracker::new(&root, &self.state, &self.files))).clone()
+        self.tracker_at(&agent.header.project, agent.agents())
+    }
+
+    fn tracker_at(&self, top: &Path, agents: &Arc<Agents>) -> Arc<Tracker> {
+        let new = || Arc::new(Tracker::new(top, agents, &self.state, &self.files));
+        self.trackers.lock().entry(top.to_owned()).or_insert_with(new).clone()
     }
 
     /// The trackers of the projects that hold `path`. One project may lie inside another.

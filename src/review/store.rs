@@ -87,7 +87,7 @@ impl Store {
         Reader { store: self.clone(), packed: Batch::new(&self.dir, &self.env) }
     }
 
-    fn loose(&self, id: &str) -> PathBuf {
+    pub fn loose(&self, id: &str) -> PathBuf {
         let (fan, rest) = id.split_at_checked(2).unwrap_or_default();
         self.dir.join("objects").join(fan).join(rest)
     }

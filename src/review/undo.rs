@@ -7,6 +7,7 @@ use anyhow::{Error, Result, bail, ensure};
 use super::{
     Reviews,
     history::{Direction, History, Item, Origin},
+    needed::Freed,
     report::Report,
     steps,
     tracker::Held,
@@ -36,6 +37,8 @@ struct Move<'a> {
     held: Held,
     direction: Direction,
     options: UndoOptions,
+    /// The last entry whose checkpoints were freed.
+    freed: EntryId,
 }
 
 impl Reviews {
@@ -66,12 +69,14 @@ impl<'a> Move<'a> {
         held.catch_up().await;
         let history = History::of(root);
         ensure!(history.last.is_some(), "this conversation has no message yet");
-        Ok((Self { reviews, root, held, direction, options }, history))
+        let freed = Freed::last_entry(&held.project.store.dir, root.id());
+        Ok((Self { reviews, root, held, direction, options, freed }, history))
     }
 
     /// Tries again what the previous move left behind. If only the same conflicts remain, takes the next step.
     async fn one_step(mut self, history: &History) -> UndoOutcome {
-        let (leftovers, mut stuck) = (history.leftovers(self.direction), Vec::new());
+        let (mut leftovers, mut stuck) = (history.leftovers(self.direction), Vec::new());
+        leftovers.retain(|item| item.entry > self.freed);
         if leftovers.iter().any(|item| self.wants(item)) {
             let (report, taken) = self.take_back(&leftovers).await;
             let Written { changes, left } = &report.written;
@@ -105,6 +110,10 @@ impl<'a> Move<'a> {
         mut stuck: Vec<(PathBuf, Error)>,
         target: &str,
     ) -> UndoOutcome {
+        if items.iter().any(|item| item.entry <= self.freed) {
+            let report = "No file was restored, because `rouse prune` has freed these checkpoints.".into();
+            return UndoOutcome { report, ..UndoOutcome::default() };
+        }
         let wanted: Vec<&Item> = items.iter().copied().filter(|item| self.wants(item)).collect();
         if self.options.asks
             && let Some(plan) = preview(&wanted)

@@ -14,6 +14,7 @@ use super::{
     Picked, Point, Reloaded, Review, Row, Sent, SettingsChange, SetupChoices, UndoOutcome, UsageReport,
     editor::BufferState,
     git::{GitOp, GitPrompt},
+    prune::{Footprint, Projects, Prunable, PruneChoice, Pruning},
     wire,
 };
 use crate::{
@@ -83,6 +84,11 @@ requests! {
     "health" => CheckHealth { origin: Origin } -> Health, Anyone;
     /// Reads the usage figures afresh.
     "usage" => ReadUsage {} -> UsageReport, Anyone;
+    "measure_state" => MeasureState { projects: Projects } -> Vec<Footprint>, User;
+    /// What `prune` would free.
+    "plan_pruning" => PlanPruning { choice: PruneChoice } -> Pruning, User;
+    /// Frees those of the `agreed` things that the choice still covers, and that have not changed since.
+    "prune" => Prune { choice: PruneChoice, agreed: Vec<Prunable> } -> Pruning, User;
 
     /// Starts the flow of row events.
     "subscribe" => Subscribe {} -> (), Anyone;

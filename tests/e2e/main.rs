@@ -35,6 +35,7 @@ mod manual;
 mod overwrites;
 mod privacy;
 mod providers;
+mod prune;
 mod questions;
 mod review;
 mod secrets;

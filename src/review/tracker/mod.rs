@@ -35,10 +35,14 @@ use tokio::{
     sync::{Mutex as AsyncMutex, OwnedMutexGuard},
     task::block_in_place,
 };
-use tree::{Stat, Tree};
+use tree::{Content, Stat, Tree};
 use witness::{Saves, Witnessed};
 
-use super::{project::Project, warn_of};
+use super::{
+    needed::{Blobs, blobs_of},
+    project::Project,
+    warn_of,
+};
 use crate::{
     agent::{Agent, Agents},
     config::{Environment, paths::StateDir},
@@ -51,6 +55,8 @@ use crate::{
 pub struct Tracker {
     pub top: PathBuf,
     pub activities: Activities,
+    /// Held while the store is packed or pruned, and taken before the baseline.
+    pub packing: AsyncMutex<()>,
     state: StateDir,
     agents: Weak<Agents>,
     files: Arc<Files>,
@@ -86,13 +92,14 @@ pub struct Held {
 }
 
 impl Tracker {
-    pub fn new(agent: &Agent, state: &StateDir, files: &Arc<Files>) -> Self {
-        let dir = state.checkpoints(&agent.header.project);
+    pub fn new(top: &Path, agents: &Arc<Agents>, state: &StateDir, files: &Arc<Files>) -> Self {
+        let dir = state.checkpoints(top);
         Self {
-            top: agent.header.project.clone(),
+            top: top.to_owned(),
+            packing: AsyncMutex::default(),
             activities: Activities::load(dir.join("activities.json")),
             state: state.clone(),
-            agents: Arc::downgrade(agent.agents()),
+            agents: Arc::downgrade(agents),
             files: files.clone(),
             saves: Mutex::default(),
             count: AtomicUsize::new(0),
@@ -193,7 +200,21 @@ impl Held {
         Ok(())
     }
 
-    /// Lets others at the project again.
+    /// The blobs that the next scan may record as the old versions of files.
+    pub fn blobs(&self) -> Blobs {
+        let Baseline { tree, log, witnessed, .. } = &*self.baseline;
+        let saved = tree.0.is_empty().then(|| block_in_place(|| log.read()));
+        let copies = saved.as_ref().unwrap_or(tree).0.iter().flat_map(|(dir, entries)| {
+            entries.iter().filter_map(move |(name, entry)| match &entry.content {
+                Content::Copied(id) => Some((id.clone(), dir.join(name))),
+                _ => None,
+            })
+        });
+        copies.chain(witnessed.values().flatten().flat_map(blobs_of)).collect()
+    }
+
+    /// Lets others at the project again. The store may then only be read, because packing could delete a new
+    /// blob before it is recorded.
     pub fn release(self) -> Project {
         self.project
     }

@@ -1,0 +1,109 @@
+//! The requests of `rouse prune`: what the state directory takes, what a choice would free, and freeing it.
+
+mod inventory;
+mod plan;
+
+use std::{fs, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use tokio::task::block_in_place;
+
+use self::{
+    inventory::Inventory,
+    plan::{AT_WORK, Plan, Step, busy_conversations, load_with_env},
+};
+use super::client::Client;
+use crate::{
+    id::Id,
+    rpc::{
+        Footprint, Prunable, Pruning,
+        request::{Handle, MeasureState, PlanPruning, Prune},
+    },
+    storage::size_on_disk,
+};
+
+impl Handle<MeasureState> for Client {
+    async fn handle(&self, MeasureState { projects }: MeasureState) -> Result<Vec<Footprint>> {
+        let inventory = block_in_place(|| Inventory::take(&self.host.state));
+        Ok(inventory.footprints(&inventory.resolve(&projects, self.origin()?.env.home().as_deref())))
+    }
+}
+
+impl Handle<PlanPruning> for Client {
+    async fn handle(&self, PlanPruning { choice }: PlanPruning) -> Result<Pruning> {
+        let Plan { steps, kept } = Plan::make(self, &choice).await?;
+        Ok(Pruning { freed: steps.into_iter().map(|(item, _)| item).collect(), kept })
+    }
+}
+
+impl Handle<Prune> for Client {
+    async fn handle(&self, Prune { choice, agreed }: Prune) -> Result<Pruning> {
+        // Any amount of time may have passed while the user read the list, so it is made afresh.
+        let Plan { steps, mut kept } = Plan::make(self, &choice).await?;
+        let mut freed = Vec::new();
+        for (item, step) in steps {
+            let freeing = async {
+                ensure!(
+                    agreed.iter().any(|shown| is_same(shown, &item)),
+                    "it has changed since it was listed"
+                );
+                self.free(&item, step).await
+            };
+            match freeing.await {
+                Ok(bytes) => freed.push(Prunable { bytes, ..item }),
+                Err(error) => kept.push((item, format!("{error:#}"))),
+            }
+        }
+        Ok(Pruning { freed, kept })
+    }
+}
+
+impl Client {
+    /// Returns how many bytes were freed.
+    async fn free(&self, item: &Prunable, step: Step) -> Result<u64> {
+        let host = &self.host;
+        match step {
+            Step::Worktree { child } => {
+                let child = load_with_env(self, &child)?;
+                ensure!(!busy_conversations(self).contains(child.root().id()), AT_WORK);
+                host.worktrees.remove(&child, &item.losses).await?;
+            }
+            Step::StrayWorktree { dirs } => dirs.iter().try_for_each(|dir| delete_dir(dir))?,
+            Step::Conversation { root, children, jobs } => {
+                let has_worktree = children.iter().any(|child| host.state.worktree(child).exists());
+                ensure!(!has_worktree, "a child's worktree stays");
+                ensure!(!busy_conversations(self).contains(&root), "it is at work");
+                host.agents.delete(&root, &children, item.changed).await?;
+                block_in_place(|| jobs.iter().for_each(|job| host.services.jobs.discard(job)));
+            }
+            Step::Log { job } => self.discard_log(&job)?,
+            Step::Checkpoints { dir, mut conversations } => {
+                let (before, busy) = (block_in_place(|| size_on_disk(&dir)), busy_conversations(self));
+                conversations.retain(|root| !busy.contains(root));
+                let env = &self.origin()?.env;
+                host.services
+                    .reviews
+                    .prune(&host.agents, &dir, item.project.as_deref(), &conversations, env)
+                    .await?;
+                return Ok(before.saturating_sub(block_in_place(|| size_on_disk(&dir))));
+            }
+        }
+        Ok(item.bytes)
+    }
+
+    fn discard_log(&self, job: &Id) -> Result<()> {
+        block_in_place(|| self.host.services.jobs.discard(job));
+        let dir = self.host.state.jobs().join(job.as_str());
+        ensure!(!dir.exists(), "{} cannot be removed, or belongs to a newer rouse", dir.display());
+        Ok(())
+    }
+}
+
+fn is_same(shown: &Prunable, now: &Prunable) -> bool {
+    (shown.kind, &shown.id, &shown.title, shown.changed, &shown.losses)
+        == (now.kind, &now.id, &now.title, now.changed, &now.losses)
+}
+
+fn delete_dir(dir: &Path) -> Result<()> {
+    block_in_place(|| fs::remove_dir_all(dir)).with_context(|| format!("cannot delete {}", dir.display()))
+}
