@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-UNITS = {"ms": 1e-3, "s": 1, "KB": 1e3, "MiB": 2**20, "": 1}
+UNITS = {"ms": 1e-3, "s": 1, "KB": 1e3, "MB": 1e6, "MiB": 2**20, "": 1}
 HEADER = "| Row | Measure | rouse | Beside | Ratio | Target | Result |\n|---|---|--:|---|--:|---|---|"
 
 

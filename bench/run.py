@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import agent_rows
+import checkpoint_rows
 import editor_rows
 import processes
 import report
@@ -35,6 +36,8 @@ ROWS = {
         editor_rows.git,
         editor_rows.source,
         agent_rows.prompt,
+        checkpoint_rows.checkpoint,
+        checkpoint_rows.undo,
         scale_rows.calls,
         scale_rows.transcript,
         scale_rows.journal,
