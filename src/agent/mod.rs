@@ -38,6 +38,7 @@ use std::{
 };
 
 use anyhow::Result;
+use futures::{StreamExt, stream};
 pub use handle::WorkHandle;
 pub use hook::{Hook, HookEvent};
 pub use local::{Lease, LocalModels, OnProgress};
@@ -251,14 +252,23 @@ impl Agent {
         });
     }
 
-    /// Keeps a child from starting a turn until [`Self::release`], which limits how many children run at
-    /// once.
+    /// Keeps a child from starting a turn until [`Self::release_in_turn`] reaches it.
     pub fn hold(self: &Arc<Self>) {
         self.core.lock().held = true;
     }
 
-    pub fn release(self: &Arc<Self>) {
-        self.update(|core| core.held = false);
+    /// Lets the children of one call start in order, with at most `agents.parallel` of them unfinished at a
+    /// time. A task of its own does so, because the children go on after the call has returned.
+    pub fn release_in_turn(self: &Arc<Self>, children: Vec<Arc<Agent>>) {
+        let parent = self.clone();
+        tokio::spawn(async move {
+            let parallel = parent.await_env().await.config.agents.parallel.get();
+            let run = |child: Arc<Agent>| async move {
+                child.update(|core| core.held = false);
+                child.over().await;
+            };
+            stream::iter(children).for_each_concurrent(parallel, run).await;
+        });
     }
 
     pub async fn over(&self) {

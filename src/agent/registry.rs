@@ -179,6 +179,9 @@ impl Agents {
         let agent = self.assemble(header, journal, parent);
         let assignment = agent.parent.as_ref().and_then(|parent| parent.claim(&parent.core.lock(), id));
         let mut core = agent.core.lock();
+        // A child gets its instructions in its first turn, so one without them was still queued. Its parent is
+        // being loaded too, and releases it below.
+        core.held = assignment.is_some() && core.instructions.is_none();
         agent.accept(&mut core, assignment);
         batch::close_open_calls(&mut core);
         let running: Vec<WorkHandle> =
@@ -186,15 +189,23 @@ impl Agents {
         drop(core);
         self.loaded.lock().insert(id.clone(), agent.clone());
 
+        let mut children_by_call: HashMap<String, Vec<Arc<Agent>>> = HashMap::new();
         for handle in running {
             match handle.work.id.kind() {
                 Kind::Job => self.tool_provider.adopt(handle),
                 Kind::Function => handle.report_lost("the host exited while it ran"),
-                Kind::Agent => {
-                    if let Err(error) = self.load(&handle.work.id) {
-                        handle.report_lost(&format!("{error:#}"));
+                Kind::Agent => match self.load(&handle.work.id) {
+                    Ok(child) => {
+                        let call = child.header.child.as_ref().map(|child| child.call.clone());
+                        children_by_call.entry(call.unwrap_or_default()).or_default().push(child);
                     }
-                }
+                    Err(error) => handle.report_lost(&format!("{error:#}")),
+                },
+            }
+        }
+        for children in children_by_call.into_values() {
+            if children.iter().any(|child| child.core.lock().held) {
+                agent.release_in_turn(children);
             }
         }
         agent.update(|_| ());

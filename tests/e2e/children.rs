@@ -341,3 +341,32 @@ fn a_whole_tree_survives_a_crash() {
     assert_eq!(run.finish().ok(), "finished");
     assert_eq!(model.request_of("parent", 2).told().matches("the answer").count(), 1);
 }
+
+#[test]
+fn queued_children_still_wait_their_turn_after_a_crash() {
+    let gates = [Gate::default(), Gate::default(), Gate::default()];
+    let held = gates.clone();
+    let model = Model::new(move |request| match request.first().strip_prefix("task ") {
+        Some(rest) => say("answer").pause(&held[rest[..1].parse::<usize>().unwrap()], ""),
+        None if request.turn() == 0 => {
+            spawn((0..3).map(|n| json!({ "task": format!("task {n}") })).collect())
+        }
+        None => say("finished"),
+    });
+    let world = World::with(&model, "[agents]\nparallel = 1");
+    let run = world.start(&["run", "parent"]);
+    model.request_of("task 0", 0);
+    world.row("agent-3", "queued");
+    world.kill_host();
+
+    model.request_of("task 0", 1);
+    model.request_of("parent", 1);
+    world.row("agent-2", "queued");
+    gates[0].open();
+    model.request_of("task 1", 0);
+    world.row("agent-3", "queued");
+    gates[1].open();
+    gates[2].open();
+    assert_eq!(run.finish().ok(), "finished");
+    world.row("agent-3", "done");
+}

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, future::join_all, stream};
+use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -155,13 +155,8 @@ fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
     });
     let mut children = Vec::new();
     let created = create_held(checked.collect::<Result<_>>()?, parent, &mut children);
-    // A separate task releases the children, because they must go on if a message makes the call return
-    // early. It also runs after an error, so that the children created before the error are not held for
-    // ever.
-    tokio::spawn(stream::iter(children.clone()).for_each_concurrent(limits.parallel.get(), async |child| {
-        child.release();
-        child.over().await;
-    }));
+    // This runs after an error too, so that the children created before the error are not held for ever.
+    parent.release_in_turn(children.clone());
     created.map(|()| children)
 }
 
