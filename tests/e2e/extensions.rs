@@ -338,3 +338,31 @@ fn the_status_example_shows_in_the_chat_where_no_statusline_does() {
     neovim.command("Agent go");
     neovim.shows("2 changed");
 }
+
+#[test]
+fn a_late_input_or_result_handler_is_cancelled_and_another_runs_on() {
+    let runs = [("input", 32), ("tool_result", 32), ("before_turn", 35)].map(|(event, seconds)| {
+        let model = Model::plays([call("ls", json!({})), say("finished")]);
+        let world = World::new(&model);
+        let mark = world.project.join("ran on");
+        let source = format!(
+            r#"local is_first = true
+              rouse.on("{event}", function(_, ctx)
+                if not is_first then return end
+                is_first = false
+                ctx.sleep({seconds})
+                io.open({mark:?}, "w"):close()
+              end)"#
+        );
+        install(&world, "late", &source);
+        (world.start(&["run", "go"]), world, model)
+    });
+    // The limit is fixed, and longer than the tests' own waits.
+    std::thread::sleep(std::time::Duration::from_secs(30));
+    let worlds = runs.map(|(run, world, _model)| {
+        assert_eq!(run.finish().ok(), "finished");
+        world
+    });
+    until("the before_turn handler was cancelled", || worlds[2].exists("ran on"));
+    assert_eq!(worlds.each_ref().map(|world| world.exists("ran on")), [false, false, true]);
+}
