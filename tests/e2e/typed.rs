@@ -124,6 +124,42 @@ fn only_a_bang_drops_edits_to_the_index_or_a_commit_message() {
 }
 
 #[test]
+fn hidden_edits_to_the_index_stop_a_quit_and_are_in_the_next_diffsplit() {
+    let world = repository();
+    let neovim = editing_index(&world);
+    for command in ["hide", "call nvim_win_hide(0)", "wincmd T | tabclose!"] {
+        neovim.command(command);
+        open_index(&neovim);
+        until_unsaved(&neovim);
+    }
+    neovim.command("hide");
+    until_shown(":sbuffer", || neovim.notes());
+    attempt(&neovim, "qall");
+    open_index(&neovim);
+    until_unsaved(&neovim);
+    neovim.command("split | quit | new | wincmd p | quit!");
+    neovim.until("vim.fn.bufnr('*index a') == -1");
+}
+
+#[test]
+fn git_waits_for_a_hidden_message_until_it_is_written_or_dropped() {
+    for (leave, subject) in
+        [("bdelete! #", "c2\n"), ("sbuffer # | quit!", "c2\n"), ("sbuffer # | wq", "typed\n")]
+    {
+        let world = repository();
+        let neovim = Neovim::start(&world);
+        open_for_git(&neovim, "commit");
+        let buf = neovim.text("vim.fn.bufnr()");
+        neovim.command("call setline(1, 'typed') | hide");
+        assert_eq!(neovim.text(&format!("vim.fn.getbufoneline({buf}, 1)")), "typed");
+        until_shown(&format!(":sbuffer {buf}"), || neovim.notes());
+        neovim.command(&leave.replace('#', &buf));
+        until_git_has_ended(&world);
+        assert_eq!(world.sh("git log -1 --format=%s"), subject, ":{leave}");
+    }
+}
+
+#[test]
 fn edits_to_the_index_come_back_when_the_host_dies() {
     let world = repository();
     let neovim = editing_index(&world);
@@ -253,9 +289,18 @@ fn the_prompt_keeps_its_text_however_it_is_closed() {
     let neovim = Neovim::start(&world);
     neovim.command("Agent");
     neovim.command("call setline(1, 'typed')");
-    for command in
-        ["quit", "quit!", "wq", "xit", "bdelete", "bwipeout!", "edit!", "wincmd h | only", "normal gq"]
-    {
+    for command in [
+        "quit",
+        "quit!",
+        "hide",
+        "wq",
+        "xit",
+        "bdelete",
+        "bwipeout!",
+        "edit!",
+        "wincmd h | only",
+        "normal gq",
+    ] {
         attempt(&neovim, command);
         neovim.command("Agent");
         assert_eq!(neovim.buffer("rouse-prompt"), "typed", ":{command}");

@@ -98,6 +98,7 @@ local function keep_if_abandoned(buf, key, kept)
     end,
   })
   unsaved.keep_on_hangup(buf, kept, text_of)
+  unsaved.keep_when_hidden(buf)
 end
 
 --- Opens a file for git. Git continues when the buffer is closed, and aborts after `:cquit`.

@@ -88,7 +88,19 @@ local function load(buf, contents)
   vim.bo[buf].undolevels, vim.bo[buf].modified = vim.go.undolevels, false
 end
 
---- Creates the buffer. It is wiped out when its last window closes.
+--- The index's buffer of a file, if the user has hidden one with unsaved edits.
+---@param file string
+---@return integer?
+function M.hidden(file)
+  for _, info in ipairs(vim.fn.getbufinfo({ bufloaded = 1, bufmodified = 1 })) do
+    local place = vim.b[info.bufnr].rouse_git
+    if place and place.file == file and vim.bo[info.bufnr].buftype == "acwrite" and #info.windows == 0 then
+      return info.bufnr
+    end
+  end
+end
+
+--- Creates the buffer. It is wiped out when its last window closes, unless that would drop edits.
 ---@param place rouse.Place
 ---@param staged string
 ---@param style rouse.BufferStyle
@@ -123,6 +135,7 @@ function M.buffer(place, staged, style, edited)
     end,
   })
   unsaved.keep_on_hangup(buf, kept, text.contents)
+  unsaved.keep_when_hidden(buf)
   keys.bind(buf, { output.close_binding() })
   options.filetype = style.filetype
   return buf

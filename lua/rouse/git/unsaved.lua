@@ -93,6 +93,40 @@ function M.keep_on_hangup(buf, path, read)
   })
 end
 
+--- Hides a modified buffer that loses its last window to anything but `:quit!`. With 'bufhidden' at "wipe", `:hide`
+--- would drop the text without a word.
+---@param buf integer
+function M.keep_when_hidden(buf)
+  local is_quitting = false
+  local function on(event, callback)
+    vim.api.nvim_create_autocmd(event, { buffer = buf, callback = callback })
+  end
+  on("QuitPre", function()
+    is_quitting = true
+    -- Neovim may yet refuse to quit.
+    vim.schedule(function()
+      is_quitting = false
+    end)
+  end)
+  on("WinClosed", function()
+    local is_kept = not is_quitting and vim.bo[buf].modified and #vim.fn.win_findbuf(buf) == 1
+    is_quitting = false
+    if not is_kept then
+      return
+    end
+    vim.bo[buf].bufhidden = "hide"
+    vim.schedule(function()
+      if vim.api.nvim_buf_is_loaded(buf) and #vim.fn.win_findbuf(buf) == 0 then
+        notify.warn(("git does not have this text yet; :sbuffer %d shows it again"):format(buf))
+      end
+    end)
+  end)
+  -- Neovim has read the option by now. It must be "wipe" again for `:bdelete!`, which closes the windows first.
+  on("BufWinLeave", function()
+    vim.bo[buf].bufhidden = "wipe"
+  end)
+end
+
 --- Names the files whose edits an earlier Neovim could not stage. Only the first call does anything.
 function M.remind()
   if has_reminded then

@@ -21,7 +21,7 @@ local M = {}
 local function version_buffer(place, version, source)
   local style = { fileencoding = vim.bo[source].fileencoding, filetype = vim.bo[source].filetype }
   if version.revision == ":0" then
-    return staging.buffer(place, version.contents, style)
+    return staging.hidden(place.file) or staging.buffer(place, version.contents, style)
   end
   local buf = output.buffer(("%s %s"):format(version.revision, vim.fs.basename(place.file)), place)
   vim.bo[buf].modifiable = true
