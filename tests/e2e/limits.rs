@@ -77,7 +77,8 @@ fn a_stream_event_of_over_32_mib_fails_the_turn_without_a_retry() {
 fn a_job_past_the_most_that_may_live_is_refused_until_one_ends() {
     let two = ["a", "b"].iter().fold(say(""), |reply, name| reply.and_monitor(name, "sleep 600"));
     let kill = |id| call("kill", json!({ "id": id }));
-    let model = Model::plays([two, say("").and_monitor("c", "sleep 600"), kill("a"), bash("echo room"), kill("b")]);
+    let model =
+        Model::plays([two, say("").and_monitor("c", "sleep 600"), kill("a"), bash("echo room"), kill("b")]);
     let world = World::with(&model, "jobs.max_live = 2").granting(&["sleep"]);
     world.run("go");
     model.request(2).last().has("Not run: 2 jobs are running").has("jobs.max_live");
