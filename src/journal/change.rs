@@ -69,7 +69,8 @@ pub enum Mode {
 pub enum Cause {
     /// A file tool of the agent or of a child.
     Agent,
-    /// A command that the agent or a child was waiting for.
+    /// A command that the agent or a child was waiting for. An entry with no changes says that the command
+    /// moved HEAD away from the entry's `head`.
     Command,
     /// Perhaps the agent's background work, and perhaps somebody else.
     Unknown,
@@ -96,8 +97,11 @@ pub enum Cause {
 pub struct Taken {
     /// The `Changed` entries whose changes it set out to take back.
     pub entries: Vec<EntryId>,
-    /// The files in which it failed.
+    /// The files in which it failed, or found nothing to take back.
     pub left: Vec<PathBuf>,
     /// True if it also took back the changes of unknown cause among `entries`.
     pub all: bool,
+    /// For an undo to a point: the last entry whose changes stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub back_to: Option<EntryId>,
 }

@@ -73,6 +73,12 @@ impl Reviews {
         });
         let (changed, head) = tokio::join!(changing, project.head());
         let changed = changed?;
+        for other in self.trackers_of(&file.path) {
+            let is_own = other.top == project.top;
+            if !is_own && changed.landed != Landed::Buffer {
+                other.saved(&file.path, changed.before.clone(), changed.after.clone());
+            }
+        }
 
         let blob = |bytes: &Bytes| match bytes {
             Some(_) if !is_covered => Ok(Some(Blob::default())),

@@ -57,6 +57,10 @@ pub struct History {
     turn: EntryId,
     /// The entries of the undos and redos.
     moves: Vec<EntryId>,
+    /// Those of them that went one way, one after the other, since the last change.
+    run: Option<(Direction, Vec<EntryId>)>,
+    /// Each turn in which a command moved HEAD, with the commit that it moved from.
+    checkouts: Vec<(EntryId, String)>,
     /// What happened last. Changes of unknown cause do not count, since they come at any time.
     pub last: Option<Event>,
 }
@@ -101,6 +105,9 @@ impl History {
         let own = items(Origin::Written, entry.id);
         let items = match cause {
             Cause::Agent | Cause::Undo => items(Origin::Written, self.turn),
+            Cause::Command if changes.is_empty() => {
+                return self.checkouts.extend(head.clone().map(|head| (self.turn, head)));
+            }
             Cause::Command => items(Origin::Command, self.turn),
             Cause::Unknown => items(Origin::Unknown, self.turn),
             Cause::Applied => own,
@@ -119,7 +126,7 @@ impl History {
             }
         }
         if *cause != Cause::Unknown {
-            self.last = Some(Event::Change);
+            (self.last, self.run) = (Some(Event::Change), None);
         }
     }
 
@@ -132,7 +139,7 @@ impl History {
         let left: HashSet<&PathBuf> = taken.left.iter().collect();
         let mut sources: HashMap<PathBuf, (Origin, EntryId)> = HashMap::new();
         from.retain_mut(|item| {
-            if !entries.contains(&item.entry) {
+            if !entries.contains(&item.entry) || Some(item.made) <= taken.back_to {
                 return true;
             }
             if left.contains(&item.change.path) || (item.origin == Origin::Unknown && !taken.all) {
@@ -145,6 +152,14 @@ impl History {
             *source = (source.0.min(origin), source.1.max(item.made));
             false
         });
+        if let Some(moment) = taken.back_to {
+            let reversed =
+                to.extract_if(.., |item| entries.contains(&item.entry) && !left.contains(&item.change.path));
+            from.extend(made_again(reversed.filter(|item| item.made <= moment).collect()));
+        }
+        for item in self.written.iter_mut().filter(|item| taken.all && entries.contains(&item.entry)) {
+            item.origin = item.origin.max(Origin::Command);
+        }
         // What the reversed move had left behind is part of the step again.
         for item in to.iter_mut().filter(|item| item.passed_by.is_some_and(|by| entries.contains(&by))) {
             (item.passed_by, item.step) = (None, entry);
@@ -156,6 +171,8 @@ impl History {
         }
         self.last = Some(Event::Move { direction, wrote: !written.is_empty() });
         self.moves.push(entry);
+        self.run.take_if(|(earlier, _)| *earlier != direction);
+        self.run.get_or_insert((direction, Vec::new())).1.push(entry);
         to.extend(written);
     }
 
@@ -163,11 +180,23 @@ impl History {
         if direction == Direction::Undo { &self.done } else { &self.undone }
     }
 
-    /// The changes that an undo or a redo has just left behind, if nothing has happened since.
+    /// The changes that the latest undos or redos have left behind. Those of unknown cause come only from the
+    /// last move that left any, since the user was offered those.
     pub fn leftovers(&self, direction: Direction) -> Vec<&Item> {
-        let is_recent = matches!(self.last, Some(Event::Move { direction: last, .. }) if last == direction);
-        let by = self.moves.last().copied();
-        self.stack(direction).iter().filter(|item| is_recent && item.passed_by == by).collect()
+        let Some((_, run)) = self.run.as_ref().filter(|(last, _)| *last == direction) else {
+            return Vec::new();
+        };
+        let left =
+            || self.stack(direction).iter().filter(|it| it.passed_by.is_some_and(|by| run.contains(&by)));
+        let offered =
+            left().filter(|item| item.origin == Origin::Unknown).filter_map(|item| item.passed_by).max();
+        left().filter(|item| item.origin != Origin::Unknown || item.passed_by == offered).collect()
+    }
+
+    /// The commit from which a command first moved HEAD, since the step with these changes began.
+    pub fn checkout_since(&self, items: &[&Item]) -> Option<&str> {
+        let step = items.iter().map(|item| item.step).min().unwrap_or(self.turn);
+        self.checkouts.iter().find(|(turn, _)| *turn >= step).map(|(_, head)| head.as_str())
     }
 
     /// The changes of the step on top of a stack, oldest first, with any of unknown cause since it began.
@@ -196,11 +225,14 @@ impl History {
         }
     }
 
-    /// Every change since the conversation stood at `point`, whose last entry is `last`. An undo that was
+    /// The last entry from when the conversation stood at `point`, which ends with `last`. An undo that was
     /// made while the conversation stood there counts as later than the point.
-    pub fn since(&self, point: EntryId, last: EntryId) -> Vec<&Item> {
-        let first_move = self.moves.iter().find(|entry| **entry > point);
-        let moment = first_move.map_or(last, |entry| last.min(entry - 1));
+    pub fn moment_of(&self, point: EntryId, last: EntryId) -> EntryId {
+        self.moves.iter().find(|entry| **entry > point).map_or(last, |entry| last.min(entry - 1))
+    }
+
+    /// Every change after an entry, including those that undos and redos wrote.
+    pub fn since(&self, moment: EntryId) -> Vec<&Item> {
         self.written.iter().filter(|item| item.made > moment).collect()
     }
 
@@ -237,6 +269,19 @@ impl History {
         }
         files
     }
+}
+
+/// The changes that come back when these undos are reversed, oldest first. Each undo gives one step.
+fn made_again(undos: Vec<Item>) -> Vec<Item> {
+    let mut items = Vec::new();
+    for undo in undos.chunk_by(|a, b| a.entry == b.entry).rev() {
+        let step = undo.iter().map(|item| item.made).min().unwrap_or_default();
+        for mut item in undo.iter().rev().cloned() {
+            std::mem::swap(&mut item.change.before, &mut item.change.after);
+            items.push(Item { step, passed_by: None, ..item });
+        }
+    }
+    items
 }
 
 /// Whether none of a file's changes is known to be the agent's.

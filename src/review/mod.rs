@@ -75,6 +75,12 @@ impl Reviews {
         trackers.values().filter(|tracker| path.starts_with(&tracker.top)).cloned().collect()
     }
 
+    /// The trackers of the other projects that lie inside the project at `top`, or around it.
+    fn overlapping(&self, top: &Path) -> Vec<Arc<Tracker>> {
+        let overlaps = |other: &Path| other != top && (other.starts_with(top) || top.starts_with(other));
+        self.trackers.lock().values().filter(|tracker| overlaps(&tracker.top)).cloned().collect()
+    }
+
     async fn hold(&self, root: &Agent) -> Held {
         // Until a request first waits, it runs in the task that reads its client's messages. The holder may
         // block until that same client answers.

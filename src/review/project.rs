@@ -1,7 +1,7 @@
 //! A project as review and undo see it: its checkpoint store, and what its own repository says.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
 };
 
@@ -63,14 +63,23 @@ impl Project {
         let Some(repo) = &self.repo else { return false };
         let moves = repo.git(["log", "--walk-reflogs", "--max-count=100", "--format=%H %gs", "HEAD", "--"]);
         let moves = moves.text().await.unwrap_or_default();
-        let mut moves = moves.lines().filter_map(|line| line.split_once(' '));
-        let stop = moves.find(|(commit, how)| *commit == old || !how.starts_with("commit"));
-        stop.is_some_and(|(commit, _)| commit == old)
+        let moves: Vec<(&str, &str)> = moves.lines().filter_map(|line| line.split_once(' ')).collect();
+        let Some(start) = moves.iter().position(|(commit, _)| *commit == old) else { return false };
+        // A move that stays on one commit, as to a new branch, changes no file either.
+        moves[..=start].windows(2).all(|pair| pair[0].1.starts_with("commit") || pair[0].0 == pair[1].0)
     }
 
-    /// The files that differ between two commits.
-    pub async fn files_between(&self, old: &str, new: &str) -> HashSet<PathBuf> {
-        self.paths(&["diff-tree", "-r", "-z", "--name-only", old, new]).await
+    /// The files that differ between two commits, each with the id of its blob in the old commit.
+    pub async fn files_between(&self, old: &str, new: &str) -> HashMap<PathBuf, Option<String>> {
+        let Some(repo) = &self.repo else { return HashMap::new() };
+        let output =
+            repo.git(["diff-tree", "-r", "-z", "--no-renames", old, new]).run().await.unwrap_or_default();
+        let records: Vec<&[u8]> = output.split_str("\0").collect();
+        let files = records.chunks_exact(2).map(|record| {
+            let id = record[0].fields().nth(2).filter(|id| id.iter().any(|digit| *digit != b'0'));
+            (record[1].to_path_lossy().into_owned(), id.map(|id| id.to_str_lossy().into_owned()))
+        });
+        files.collect()
     }
 
     /// Those of `files` with a staged change that the disk does not hold.

@@ -17,12 +17,17 @@ pub struct Report {
     pub unknown: BTreeSet<PathBuf>,
     pub staged: Vec<PathBuf>,
     pub head: Option<String>,
+    /// True if a command of the agent's moved HEAD, which no undo takes back.
+    pub has_checkout: bool,
     pub notes: Vec<String>,
 }
 
 impl Report {
     pub fn is_complete(&self) -> bool {
-        self.written.left.is_empty() && self.unstored.is_empty() && self.unknown.is_empty()
+        self.written.left.is_empty()
+            && self.unstored.is_empty()
+            && self.unknown.is_empty()
+            && !self.has_checkout
     }
 
     pub fn names_for_model(&self) -> Option<String> {

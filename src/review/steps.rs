@@ -1,7 +1,7 @@
 //! Works out what a file becomes when recorded changes are taken back.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     path::PathBuf,
 };
 
@@ -65,7 +65,7 @@ pub async fn allow_for_head(
     head: Option<&str>,
 ) -> Option<String> {
     let head = head?;
-    let mut differing: HashMap<&str, HashSet<PathBuf>> = HashMap::new();
+    let mut differing: HashMap<&str, HashMap<PathBuf, _>> = HashMap::new();
     let mut first = None;
     for item in items {
         let Some(old) = item.head.as_deref().filter(|old| *old != head) else { continue };
@@ -74,11 +74,11 @@ pub async fn allow_for_head(
             let is_same_line = project.is_ancestor(old, head).await;
             differing.insert(
                 old,
-                if is_same_line { HashSet::new() } else { project.files_between(old, head).await },
+                if is_same_line { HashMap::new() } else { project.files_between(old, head).await },
             );
         }
         if let Some(steps) = plan.get_mut(&item.change.path) {
-            steps.is_foreign |= differing[old].contains(&item.change.path);
+            steps.is_foreign |= differing[old].contains_key(&item.change.path);
         }
     }
     first.map(|old| format!("HEAD has moved since these changes, from {old:.7} to {head:.7}."))

@@ -1,17 +1,23 @@
 //! Undo and redo.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    io,
+    io::ErrorKind,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::{Error, Result, bail, ensure};
 
 use super::{
     Reviews,
-    history::{Direction, History, Item, Origin},
+    history::{Direction, Event, History, Item, Origin},
     needed::Freed,
     report::Report,
     steps,
     tracker::Held,
-    writer::{Conflict, Written},
+    writer::Written,
 };
 use crate::{
     agent::Agent,
@@ -39,15 +45,20 @@ struct Move<'a> {
     options: UndoOptions,
     /// The last entry whose checkpoints were freed.
     freed: EntryId,
+    /// As in [`Taken`].
+    back_to: Option<EntryId>,
 }
 
 impl Reviews {
     pub async fn undo(&self, root: &Arc<Agent>, options: UndoOptions) -> Result<UndoOutcome> {
         let point = options.point;
-        let (undo, history) = Move::begin(self, root, Direction::Undo, options).await?;
+        let (mut undo, history) = Move::begin(self, root, Direction::Undo, options).await?;
         let Some(point) = point else { return Ok(undo.one_step(&history).await) };
-        let items = history.since(point, root.landing(point)?.entry);
-        Ok(undo.finish(&items, Vec::new(), "an earlier point in the conversation").await)
+        let moment = history.moment_of(point, root.landing(point)?.entry);
+        undo.back_to = Some(moment);
+        Ok(undo
+            .finish(&history, &history.since(moment), Vec::new(), "an earlier point in the conversation")
+            .await)
     }
 
     pub async fn redo(&self, root: &Arc<Agent>) -> Result<UndoOutcome> {
@@ -70,27 +81,30 @@ impl<'a> Move<'a> {
         let history = History::of(root);
         ensure!(history.last.is_some(), "this conversation has no message yet");
         let freed = Freed::last_entry(&held.project.store.dir, root.id());
-        Ok((Self { reviews, root, held, direction, options, freed }, history))
+        Ok((Self { reviews, root, held, direction, options, freed, back_to: None }, history))
     }
 
-    /// Tries again what the previous move left behind. If only the same conflicts remain, takes the next step.
+    /// Tries again what earlier moves left behind. If that changes nothing, takes the next step.
     async fn one_step(mut self, history: &History) -> UndoOutcome {
-        let (mut leftovers, mut stuck) = (history.leftovers(self.direction), Vec::new());
+        let (mut leftovers, top, mut stuck) =
+            (history.leftovers(self.direction), history.top(self.direction), Vec::new());
         leftovers.retain(|item| item.entry > self.freed);
-        if leftovers.iter().any(|item| self.wants(item)) {
+        let takes_offer = self.options.all && leftovers.iter().any(|item| item.origin == Origin::Unknown);
+        let retries = match history.last {
+            Some(Event::EmptyTurn) => takes_offer && top.as_ref().is_none_or(Vec::is_empty),
+            _ => leftovers.iter().any(|item| self.wants(item)),
+        };
+        if retries {
             let (report, taken) = self.take_back(&leftovers).await;
             let Written { changes, left } = &report.written;
-            let is_stuck = changes.is_empty()
-                && !left.is_empty()
-                && left.iter().all(|(_, error)| error.is::<Conflict>());
-            if !is_stuck || self.options.all {
+            if takes_offer || !changes.is_empty() || left.iter().any(|(_, error)| is_out_of_room(error)) {
                 let target =
                     if self.direction == Direction::Undo { "before that step" } else { "before the undo" };
                 return self.conclude(report, taken, target).await;
             }
             stuck = report.written.left;
         }
-        let Some(items) = history.top(self.direction) else {
+        let Some(items) = top else {
             let verb = if self.direction == Direction::Undo { "undo" } else { "redo" };
             let report =
                 Report { written: Written { left: stuck, ..Written::default() }, ..Report::default() };
@@ -100,12 +114,13 @@ impl<'a> Move<'a> {
             Direction::Redo => "before the undo",
             Direction::Undo => history.describe_start(&items),
         };
-        self.finish(&items, stuck, target).await
+        self.finish(history, &items, stuck, target).await
     }
 
     /// Takes back `items`, unless the user must see the list first. `stuck` are earlier failures to mention.
     async fn finish(
         mut self,
+        history: &History,
         items: &[&Item],
         mut stuck: Vec<(PathBuf, Error)>,
         target: &str,
@@ -121,7 +136,16 @@ impl<'a> Move<'a> {
             return UndoOutcome { plan, ..UndoOutcome::default() };
         }
         let (mut report, taken) = self.take_back(items).await;
-        stuck.retain(|(path, _)| !taken.left.contains(path));
+        if let (Direction::Undo, Some(old), Some(head)) =
+            (self.direction, history.checkout_since(items), &report.head)
+            && old != head
+        {
+            report.has_checkout = true;
+            report.notes = vec![format!(
+                "HEAD has moved, from {old:.7} to {head:.7}. Undo leaves HEAD, and the files that followed it."
+            )];
+        }
+        stuck.retain(|(path, _)| !report.written.left.iter().any(|(other, _)| other == path));
         report.written.left.extend(stuck);
         self.conclude(report, taken, target).await
     }
@@ -137,7 +161,11 @@ impl<'a> Move<'a> {
         let written = self.reviews.write(&mut self.held, self.root, &plan);
 
         let entries: BTreeSet<EntryId> = items.iter().map(|item| item.entry).collect();
-        let left = written.left.iter().map(|(path, _)| path.clone()).collect();
+        // A change that is absent now may come back, as it does with `git stash pop`.
+        let changed: HashSet<&PathBuf> = written.changes.iter().map(|change| &change.path).collect();
+        let untouched = plan.keys().filter(|path| !changed.contains(path));
+        let left: BTreeSet<&PathBuf> = written.left.iter().map(|(path, _)| path).chain(untouched).collect();
+        let left = left.into_iter().cloned().collect();
         let report = Report {
             unstored: files(wanted.into_iter().filter(|item| !item.change.is_stored())),
             unknown: files(unknown.into_iter()),
@@ -146,7 +174,15 @@ impl<'a> Move<'a> {
             notes: head_note.into_iter().collect(),
             ..Report::default()
         };
-        (report, Taken { entries: entries.into_iter().collect(), left, all: self.options.all })
+        (
+            report,
+            Taken {
+                entries: entries.into_iter().collect(),
+                left,
+                all: self.options.all,
+                back_to: self.back_to,
+            },
+        )
     }
 
     /// Records the move, and tells the model. Returns what to tell the user.
@@ -180,6 +216,12 @@ fn ensure_idle(root: &Arc<Agent>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Going further back would fail too, so the user must make room first.
+fn is_out_of_room(error: &Error) -> bool {
+    let kind = error.root_cause().downcast_ref::<io::Error>().map(io::Error::kind);
+    matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge))
 }
 
 fn files<'a>(items: impl Iterator<Item = &'a Item>) -> BTreeSet<PathBuf> {

@@ -80,6 +80,9 @@ impl Hook for Reviews {
                 let is_awaited = tracker.activities.any(|it| {
                     matches!(it, Activity::Call { owner, call, .. } if owner == agent.id() && work.call.as_ref() == Some(call))
                 });
+                for other in self.overlapping(&tracker.top).into_iter().filter(|_| is_watched) {
+                    tokio::spawn(async move { other.hold(None).await.catch_up().await });
+                }
                 // The call that waits for the work will scan when it ends.
                 if is_watched && !is_awaited {
                     let root = agent.root();
@@ -147,8 +150,11 @@ impl Reviews {
         };
         let (owner, call) = (id.clone(), work.call.clone());
         if work.role == Role::Shared {
-            activities.begin(Activity::Shell { owner, work: work.id.clone() });
+            activities.begin(Activity::Foreign { owner, work: work.id.clone() });
         } else if activities.any(has_watched_start) {
+            for other in self.overlapping(&agent.root().header.project) {
+                other.activities.begin(Activity::Foreign { owner: id.clone(), work: work.id.clone() });
+            }
             activities.begin(Activity::Background {
                 root: agent.root().id().clone(),
                 owner,

@@ -39,13 +39,13 @@ pub struct Writer<'a> {
 #[derive(Default)]
 pub struct Written {
     pub changes: Vec<Change>,
-    /// The files that could not be changed. The error is a [`Conflict`] if trying again would not help.
+    /// The files that could not be changed.
     pub left: Vec<(PathBuf, anyhow::Error)>,
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Conflict(&'static str);
+struct Conflict(&'static str);
 
 const CHANGED_SINCE: Conflict = Conflict("later changes conflict");
 

@@ -8,6 +8,8 @@ const NAMES: &[&str] = &[".git-credentials", ".netrc", "_netrc", ".npmrc", ".pgp
 const EXTENSIONS: &[&str] = &["jks", "key", "keystore", "p12", "p8", "pem", "pfx", "ppk"];
 /// The names that ssh gives private keys. People add to them, as in `id_rsa_work` and `id_rsa.old`.
 const SSH_KEYS: &[&str] = &["id_dsa", "id_ecdsa", "id_ed25519", "id_rsa"];
+/// Endings that editors and `sed -i` give the copy of a file.
+const BACKUPS: &[&str] = &[".bak", ".old", ".orig", "~"];
 /// Words that mark a `.env` file as a pattern to copy, as in `.env.example` and `sample.env`.
 const EXAMPLES: &[&str] = &["dist", "example", "examples", "sample", "schema", "template", "tmpl", "tpl"];
 /// Folders and files of the home that hold credentials.
@@ -61,6 +63,7 @@ pub fn is_dot_path(path: &Path, home: Option<&Path>) -> bool {
 }
 
 fn is_secret_name(name: &str) -> bool {
+    let name = BACKUPS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
     if name.starts_with(".env") || extension == "env" {
         return !name.split(['.', '-', '_']).any(|word| EXAMPLES.contains(&word));

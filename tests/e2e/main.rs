@@ -18,6 +18,7 @@ mod faults;
 mod files;
 mod git;
 mod guard;
+mod hazards;
 mod history;
 mod host;
 mod hostile;

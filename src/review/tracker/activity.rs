@@ -18,8 +18,8 @@ pub enum Activity {
     Call { root: Id, owner: Id, call: String, is_inline: bool },
     /// Work that such a call started.
     Background { root: Id, owner: Id, call: Option<String>, work: Id },
-    /// The user's `!command`.
-    Shell { owner: Id, work: Id },
+    /// The user's `!command`, or work in a project that lies inside this one or around it.
+    Foreign { owner: Id, work: Id },
     /// The user's `:AgentGit`. The number tells two apart.
     Git(u64),
     /// A call of this top-level agent was running when the previous host died.
@@ -37,14 +37,14 @@ impl Activity {
     pub fn root(&self) -> Option<&Id> {
         match self {
             Self::Call { root, .. } | Self::Background { root, .. } | Self::Lost(root) => Some(root),
-            Self::Shell { .. } | Self::Git(_) => None,
+            Self::Foreign { .. } | Self::Git(_) => None,
         }
     }
 
     /// The owner and the id of the activity's work, if it is work.
     pub fn work(&self) -> Option<(&Id, &Id)> {
         match self {
-            Self::Background { owner, work, .. } | Self::Shell { owner, work } => Some((owner, work)),
+            Self::Background { owner, work, .. } | Self::Foreign { owner, work } => Some((owner, work)),
             Self::Call { .. } | Self::Git(_) | Self::Lost(_) => None,
         }
     }
@@ -133,7 +133,7 @@ mod tests {
             call: None,
             work: id.clone(),
         };
-        let shell = Activity::Shell { owner: a.clone(), work: a.clone() };
+        let shell = Activity::Foreign { owner: a.clone(), work: a.clone() };
         for (activities, agents, cause) in [
             (vec![call(&a), call(&a), job(&a)], 1, Cause::Command),
             (vec![job(&b), call(&a)], 1, Cause::Command),

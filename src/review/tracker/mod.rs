@@ -247,7 +247,11 @@ impl Held {
 
     /// Returns true if it read the index. If git fails, no file counts as tracked, so all are copied.
     async fn read_index_if_changed(&mut self) -> bool {
-        let (Some(repo), baseline) = (&self.project.repo, &mut *self.baseline) else { return false };
+        let baseline = &mut *self.baseline;
+        let Some(repo) = &self.project.repo else {
+            (baseline.index, baseline.git_stats, baseline.head) = Default::default();
+            return baseline.git_files.take().is_some();
+        };
         if baseline.git_files.is_none() {
             baseline.git_files = GitFiles::locate(repo).await.ok();
         }
@@ -276,6 +280,7 @@ impl Held {
             began,
             previous_began: mem::replace(scanned, began),
             count: &tracker.count,
+            secrets: tree.secrets(),
             copied: Default::default(),
             found: Found::default(),
         };

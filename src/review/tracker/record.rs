@@ -42,9 +42,15 @@ impl Held {
         if roots.is_empty() {
             return;
         }
-        self.drop_checked_out(&mut differences, old_head).await;
-        let mut doubtful = self.ask_editors(&differences).await;
-        doubtful.extend(moved_in(&differences));
+        let count = differences.len();
+        let mut doubtful = self.drop_checked_out(&mut differences, old_head.as_deref()).await;
+        if differences.len() < count && cause == Cause::Command {
+            for root in roots.iter().filter_map(|root| self.tracker.agent(root)) {
+                root.record_changes(Cause::Command, old_head.clone(), Vec::new());
+            }
+        }
+        doubtful.extend(self.ask_editors(&differences).await);
+        doubtful.extend(only_copies(&differences));
 
         let changes = block_in_place(|| {
             self.add_saves(&mut witnessed, saves);
@@ -81,27 +87,36 @@ impl Held {
     }
 
     /// Drops the differences that only follow a move of HEAD, as after a pull. Taking those back would
-    /// leave an uncommitted reversal of the commits.
-    async fn drop_checked_out(&self, differences: &mut Vec<Difference>, old_head: Option<String>) {
-        let (Some(old), Some(new)) = (&old_head, &self.baseline.head) else { return };
+    /// leave an uncommitted reversal of the commits. Returns the files that the move changed, but which had
+    /// or have uncommitted lines too.
+    async fn drop_checked_out(
+        &self,
+        differences: &mut Vec<Difference>,
+        old_head: Option<&str>,
+    ) -> HashSet<PathBuf> {
+        let (Some(old), Some(new)) = (old_head, &self.baseline.head) else { return HashSet::new() };
         if old == new || differences.is_empty() || self.project.has_only_committed(old).await {
-            return;
+            return HashSet::new();
         }
         let moved = self.project.files_between(old, new).await;
-        let dirs: HashSet<&Path> = moved.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+        let dirs: HashSet<&Path> = moved.keys().flat_map(|path| path.ancestors().skip(1)).collect();
         let is_directory = |entry: &Entry| entry.content == Content::Directory;
+        let holds = |entry: &Option<Entry>, id: Option<&String>| match entry.as_ref().map(|it| &it.content) {
+            Some(Content::Tracked(held) | Content::Copied(held)) => Some(held) == id,
+            None | Some(Content::Directory) => id.is_none(),
+            Some(_) => false,
+        };
         differences.retain(|Difference { path, before, after, .. }| {
             if before.iter().chain(after).all(is_directory) {
                 return !dirs.contains(path.as_path());
             }
-            let is_as_in_index = match self.baseline.index.get(path) {
-                Some(tracked) => after
-                    .as_ref()
-                    .is_some_and(|it| tracked.is_clean || it.content == Content::Tracked(tracked.id.clone())),
-                None => after.is_none(),
+            let (Some(old_id), tracked) = (moved.get(path), self.baseline.index.get(path)) else {
+                return true;
             };
-            !(is_as_in_index && moved.contains(path))
+            let is_clean = tracked.is_some_and(|it| it.is_clean) || holds(after, tracked.map(|it| &it.id));
+            !(is_clean && holds(before, old_id.as_ref()))
         });
+        differences.iter().map(|it| it.path.clone()).filter(|path| moved.contains_key(path)).collect()
     }
 
     /// Has the editors that hold the changed files report their saves. Returns the files whose editor was
@@ -161,14 +176,22 @@ impl Held {
     }
 }
 
-/// The files that were moved in from where no scan looks. Deleting one would destroy its only copy.
-fn moved_in(differences: &[Difference]) -> impl Iterator<Item = PathBuf> {
+/// The new files that may hold all that is left of a file which no checkpoint covers. Such a file was moved
+/// in from where no scan looks, or appeared while an uncovered file vanished, as with `gzip`.
+fn only_copies(differences: &[Difference]) -> impl Iterator<Item = PathBuf> {
     let covered = differences.iter().filter_map(|it| it.before.as_ref()).filter(|it| it.content.is_covered());
     let inodes: HashSet<u64> = covered.map(|entry| entry.stat.inode).collect();
-    let is_stranger = move |it: &&Difference| {
-        it.was_moved_in && it.after.as_ref().is_some_and(|after| !inodes.contains(&after.stat.inode))
+    let has_loss = differences.iter().any(|Difference { before, after, .. }| {
+        before.as_ref().is_some_and(|before| {
+            !before.content.is_covered() && after.as_ref().is_none_or(|after| after.entries < before.entries)
+        })
+    });
+    let is_suspect = move |it: &&Difference| match &it.after {
+        Some(after) if it.was_moved_in => !inodes.contains(&after.stat.inode),
+        Some(after) => has_loss && it.before.is_none() && after.content.is_covered(),
+        None => false,
     };
-    differences.iter().filter(is_stranger).map(|it| it.path.clone())
+    differences.iter().filter(is_suspect).map(|it| it.path.clone())
 }
 
 fn blob(entry: Entry, store: &Store, repository: Option<&mut Batch>) -> Blob {
@@ -180,7 +203,7 @@ fn blob(entry: Entry, store: &Store, repository: Option<&mut Batch>) -> Blob {
         Content::Tracked(id) => repository
             .and_then(|repository| as_checked_out(repository.get(&id)?, entry.stat.size))
             .and_then(|bytes| store.put(&bytes).ok()),
-        Content::Ignored | Content::TooLarge | Content::Withheld => None,
+        Content::Ignored | Content::TooLarge | Content::Secret | Content::Withheld => None,
     };
     if id.is_some() { Blob { id, mode, bits } } else { Blob::default() }
 }

@@ -1,6 +1,8 @@
 //! Brings the tree up to date with the disk, copies what is new, and says what differs.
 
 use std::{
+    collections::HashSet,
+    fs,
     fs::Metadata,
     io::ErrorKind,
     path::{Path, PathBuf},
@@ -13,7 +15,7 @@ use super::{
     coverage::{IgnoreRules, LARGEST_COPY, LARGEST_SCAN, Size},
     index::Index,
     tree,
-    tree::{Content, Directory, Entry, Stat, Tree},
+    tree::{Content, Directory, Entry, Identity, Stat, Tree},
 };
 use crate::{
     files::disk::LARGEST_FILE,
@@ -38,6 +40,8 @@ pub struct Scan<'a> {
     pub previous_began: SystemTime,
     /// How many files the scan has listed, for showing progress.
     pub count: &'a AtomicUsize,
+    /// The secret files that the previous scan saw, so that none is copied under a new name.
+    pub secrets: HashSet<Identity>,
     pub copied: Size,
     pub found: Found,
 }
@@ -112,7 +116,9 @@ impl Scan<'_> {
             if was_directory && after.content != Content::Directory {
                 self.remove_below(tree, &path);
             } else if after.content == Content::Directory && !tree.0.contains_key(&path) {
-                let was_unseen = known.was_unseen || is_same_file;
+                // A new directory may be given the inode of a file that was just deleted.
+                let was_unseen = known.was_unseen
+                    || (is_same_file && before.as_ref().is_some_and(|it| it.stat.is_directory()));
                 self.update(tree, &path, Known { was_unseen, is_small_enough: !self.index.tracks(&path) });
             }
             if !known.was_unseen && before.as_ref().is_none_or(|before| differs(before, &after)) {
@@ -156,21 +162,34 @@ impl Scan<'_> {
 
     fn examine(&mut self, path: &Path, file: &Metadata, before: Option<&Entry>, known: Known) -> Entry {
         let stat = Stat::of(file);
-        let unchanged =
-            before.filter(|it| it.stat == stat && !it.is_doubtful && it.content != Content::Ignored);
-        if let Some(unchanged) = unchanged {
+        if let Some(unchanged) =
+            before.filter(|it| it.stat == stat && !it.is_doubtful && self.still_holds(path, it))
+        {
             return unchanged.clone();
         }
-        let entry = |content| Entry { stat, content, is_doubtful: false };
+        let whole = self.project.join(path);
+        let entry = |content: Content| {
+            let is_closed = file.is_dir() && !content.is_covered();
+            let entries = match before {
+                _ if !is_closed || path.ends_with(".git") => 0,
+                Some(before) if before.stat == stat => before.entries,
+                _ => fs::read_dir(&whole).map_or(0, Iterator::count),
+            };
+            Entry { stat, content, is_doubtful: false, entries }
+        };
+        let was_secret =
+            before.is_some_and(|it| it.content == Content::Secret) || self.secrets.contains(&stat.identity());
+        if !file.is_dir() && (was_secret || is_secret(&whole, self.home)) {
+            return entry(Content::Secret);
+        }
         // A file stays covered when a rule begins to ignore it, since one command may ignore it and change it.
         let was_covered = before.is_some_and(|it| it.content.is_covered());
         if !was_covered && self.rules.ignores(path, file.is_dir()) {
             return entry(Content::Ignored);
         }
-        let whole = self.project.join(path);
         // A journal can hold only paths in UTF-8.
         let is_plain = (file.is_dir() || file.is_file() || file.is_symlink()) && path.to_str().is_some();
-        if !is_plain || (!file.is_dir() && is_secret(&whole, self.home)) {
+        if !is_plain {
             return entry(Content::Withheld);
         }
         let content = if file.is_dir() {
@@ -189,6 +208,16 @@ impl Scan<'_> {
                 self.found.error = Some(error);
                 Entry { is_doubtful: true, ..entry(Content::Withheld) }
             }
+        }
+    }
+
+    /// Whether what was decided about an unchanged file can stand.
+    fn still_holds(&self, path: &Path, entry: &Entry) -> bool {
+        match &entry.content {
+            Content::Ignored => false,
+            // The repository may lose a blob that its index no longer names.
+            Content::Tracked(id) => self.index.get(path).is_some_and(|tracked| tracked.id == *id),
+            _ => true,
         }
     }
 
@@ -228,10 +257,14 @@ fn clock_tick(stat: &Stat) -> Duration {
 
 /// A file that only enters or leaves the checkpoints, as when an ignore rule changes, does not differ.
 fn differs(before: &Entry, after: &Entry) -> bool {
-    if before.content.is_covered() && after.content.is_covered() {
-        before.content != after.content
-            || (before.stat.mode, before.stat.size) != (after.stat.mode, after.stat.size)
+    let [old, new] = [before, after].map(|entry| entry.stat);
+    if old == new && !before.is_doubtful {
+        false
+    } else if before.content.is_covered() && after.content.is_covered() {
+        before.content != after.content || (old.mode, old.size) != (new.mode, new.size)
+    } else if old.is_directory() && new.is_directory() {
+        old.inode != new.inode || (!after.content.is_covered() && after.entries < before.entries)
     } else {
-        before.stat != after.stat
+        old != new
     }
 }

@@ -1,7 +1,7 @@
 //! The project's files as they were at the last scan.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     ffi::OsString,
     fs,
     fs::Metadata,
@@ -12,6 +12,8 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+
+use crate::{journal::Mode, review::version::split_mode};
 
 /// The directories that are looked into, by their paths from the project.
 #[derive(Default)]
@@ -25,6 +27,8 @@ pub struct Entry {
     pub content: Content,
     /// True if an equal `stat` would not prove that the content is the same.
     pub is_doubtful: bool,
+    /// For a directory that is not looked into, how many entries it has. If that falls, something was lost.
+    pub entries: usize,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -37,7 +41,9 @@ pub enum Content {
     /// Git ignores it. Nothing is known of what lies in an ignored directory.
     Ignored,
     TooLarge,
-    /// A secret, or a file that cannot be read or stored.
+    /// It has a secret's name, or was renamed from one.
+    Secret,
+    /// It cannot be read or stored.
     Withheld,
 }
 
@@ -46,22 +52,29 @@ pub struct Stat {
     pub inode: u64,
     pub mode: u32,
     pub size: u64,
-    modified: (i64, i64),
+    pub modified: (i64, i64),
     /// The time of the last change to the inode, in seconds and nanoseconds. No program can set it.
     pub changed: (i64, i64),
 }
 
 impl Stat {
-    /// A directory's size and times are left out, because its entries are compared one by one.
     pub fn of(file: &Metadata) -> Self {
-        let bare = Self { inode: file.ino(), mode: file.mode(), size: 0, modified: (0, 0), changed: (0, 0) };
-        if file.is_dir() {
-            return bare;
-        }
         let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
-        Self { size: file.len(), modified, changed, ..bare }
+        let size = if file.is_dir() { 0 } else { file.len() };
+        Self { inode: file.ino(), mode: file.mode(), size, modified, changed }
+    }
+
+    pub fn is_directory(&self) -> bool {
+        split_mode(self.mode).0 == Mode::Directory
+    }
+
+    /// What stays the same when a file is renamed.
+    pub fn identity(&self) -> Identity {
+        (self.inode, self.size, self.modified)
     }
 }
+
+pub type Identity = (u64, u64, (i64, i64));
 
 impl Content {
     pub fn is_covered(&self) -> bool {
@@ -72,6 +85,11 @@ impl Content {
 impl Tree {
     pub fn get(&self, path: &Path) -> Option<&Entry> {
         self.0.get(path.parent()?)?.get(path.file_name()?)
+    }
+
+    pub fn secrets(&self) -> HashSet<Identity> {
+        let entries = self.0.values().flat_map(Directory::values);
+        entries.filter(|entry| entry.content == Content::Secret).map(|entry| entry.stat.identity()).collect()
     }
 
     /// The directories in which anything may have changed, each before those below it.
