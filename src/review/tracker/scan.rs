@@ -112,7 +112,7 @@ impl Scan<'_> {
             let (path, before) = (dir.join(&name), old.remove(&name));
             let after = self.examine(&path, &file, before.as_ref(), known);
             let was_directory = before.as_ref().is_some_and(|it| it.content == Content::Directory);
-            let is_same_file = before.as_ref().is_some_and(|it| it.stat.inode == after.stat.inode);
+            let is_same_file = before.as_ref().is_some_and(|it| it.stat.is_same_file(&after.stat));
             if was_directory && after.content != Content::Directory {
                 self.remove_below(tree, &path);
             } else if after.content == Content::Directory && !tree.0.contains_key(&path) {

@@ -72,6 +72,12 @@ impl Stat {
     pub fn identity(&self) -> Identity {
         (self.inode, self.size, self.modified)
     }
+
+    /// The types are compared too, because a new directory may get the inode of the file that it replaces.
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        const TYPE: u32 = 0o170000;
+        (self.inode, self.mode & TYPE) == (other.inode, other.mode & TYPE)
+    }
 }
 
 pub type Identity = (u64, u64, (i64, i64));
