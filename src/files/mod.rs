@@ -39,6 +39,8 @@ pub struct File {
     pub path: PathBuf,
     /// The agent's own editor's comes first.
     buffers: Vec<Buffer>,
+    /// Unsaved text that already holds the next change on disk, so that merging it in would make it twice.
+    pub ahead: Bytes,
     _guard: Option<Guard>,
 }
 
@@ -69,13 +71,13 @@ impl Files {
     pub async fn lock(&self, path: &Path, agent: &Id) -> File {
         let path = paths::resolve(path);
         let guard = self.queues.lock(path.clone()).await;
-        File { buffers: self.editors.buffers(&path, Some(agent)), path, _guard: Some(guard) }
+        File { buffers: self.editors.buffers(&path, Some(agent)), path, ahead: None, _guard: Some(guard) }
     }
 
     /// For a look that need not wait its turn.
     pub fn peek(&self, path: &Path, agent: Option<&Id>) -> File {
         let path = paths::resolve(path);
-        File { buffers: self.editors.buffers(&path, agent), path, _guard: None }
+        File { buffers: self.editors.buffers(&path, agent), path, ahead: None, _guard: None }
     }
 
     /// The unsaved text at or below `root`, by paths that begin as that is written.
@@ -167,9 +169,10 @@ impl File {
         .await??;
 
         let following = self.buffers.iter().map(async |buffer| {
+            let change = [before.clone(), after.clone()];
             match buffer
                 .editor
-                .promptly(follow(buffer.clone(), before.clone(), after.clone(), stamps.clone()))
+                .promptly(follow(buffer.clone(), change, self.ahead.clone(), stamps.clone()))
                 .await
             {
                 Ok(landed) => landed,
@@ -183,10 +186,20 @@ impl File {
 }
 
 /// Brings a change on disk into a buffer, however late that is and whatever has been typed by then.
-async fn follow(buffer: Buffer, before: Bytes, after: Bytes, stamps: [String; 2]) -> Result<Landed> {
+async fn follow(
+    buffer: Buffer,
+    [before, after]: [Bytes; 2],
+    ahead: Bytes,
+    stamps: [String; 2],
+) -> Result<Landed> {
     for _ in 0..ATTEMPTS {
         let Some(Unsaved { contents, tick }) = buffer.follow().await? else { return Ok(Landed::Disk) };
-        let Ok(Some(merged)) = merge::carry(&before, &after, &Some(contents.into())) else { break };
+        let contents = Some(contents.into());
+        if contents == ahead {
+            buffer.merged(&stamps).await;
+            return Ok(Landed::Disk);
+        }
+        let Ok(Some(merged)) = merge::carry(&before, &after, &contents) else { break };
         if buffer.replace(tick, &merged, None).await? {
             buffer.merged(&stamps).await;
             return Ok(Landed::Disk);

@@ -1,7 +1,7 @@
 //! Works out what a file becomes when recorded changes are taken back.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     path::PathBuf,
 };
 
@@ -43,14 +43,20 @@ struct Step {
     /// These two are as in [`Change`].
     unsaved: bool,
     disk: Option<String>,
+    /// True for a change on disk that was made in a modified buffer too, by a step of its own.
+    has_twin: bool,
 }
 
 /// The plan that takes back these changes, which are given oldest first.
-pub fn backward<'a>(items: impl DoubleEndedIterator<Item = &'a Item>) -> Plan {
+pub fn backward<'a>(items: impl Iterator<Item = &'a Item>) -> Plan {
+    let items: Vec<&Item> = items.filter(|item| item.change.is_stored()).collect();
+    let in_buffers = items.iter().filter(|item| item.change.unsaved);
+    let in_buffers: HashSet<_> = in_buffers.map(|item| (item.entry, &item.change.path)).collect();
     let mut plan = Plan::new();
-    for item in items.rev().filter(|item| item.change.is_stored()) {
+    for item in items.iter().rev() {
         let Change { path, before, after, unsaved, disk, .. } = item.change.clone();
-        plan.entry(path).or_default().push(Step { from: after, to: before, unsaved, disk });
+        let has_twin = !unsaved && in_buffers.contains(&(item.entry, &item.change.path));
+        plan.entry(path).or_default().push(Step { from: after, to: before, unsaved, disk, has_twin });
     }
     plan.retain(|_, file| !file.steps.is_empty());
     plan
@@ -87,14 +93,22 @@ pub async fn allow_for_head(
 impl Steps {
     pub fn forward(change: Change) -> Self {
         Self {
-            steps: vec![Step { from: change.before, to: change.after, unsaved: false, disk: None }],
+            steps: vec![Step {
+                from: change.before,
+                to: change.after,
+                unsaved: false,
+                disk: None,
+                has_twin: false,
+            }],
             is_foreign: false,
         }
     }
 
     /// Joins steps that follow each other directly, so that a passing version can cause no conflict.
     fn push(&mut self, mut step: Step) {
-        let follows = |last: &mut Step| last.to == step.from && last.unsaved == step.unsaved;
+        let follows = |last: &mut Step| {
+            last.to == step.from && (last.unsaved, last.has_twin) == (step.unsaved, step.has_twin)
+        };
         if let Some(last) = self.steps.pop_if(follows) {
             step.from = last.from;
         }
@@ -111,14 +125,10 @@ impl Steps {
         self.steps.last()?.to.as_ref()
     }
 
-    pub fn has_unsaved(&self) -> bool {
-        self.steps.iter().any(|step| step.unsaved)
-    }
-
     /// What the steps make of one copy of the file.
     pub fn carry(&self, reader: &mut Reader, mut version: Option<Version>, place: Place) -> Result<Carried> {
         let mut is_clean = true;
-        for step in &self.steps {
+        for step in self.steps.iter().filter(|step| !(step.has_twin && place == Place::Buffer)) {
             let is_off_disk = step.unsaved && place != Place::Buffer;
             let is_still_unsaved = is_off_disk && step.disk == version.as_ref().map(|it| id_of(&it.bytes));
             // Taking such a change back on disk could put the user's unsaved text there.

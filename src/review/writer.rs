@@ -123,7 +123,7 @@ impl Writer<'_> {
 
     fn write_file(&mut self, path: &Path, steps: &Steps, changes: &mut Vec<Change>) -> Result<()> {
         let whole = self.top.join(path);
-        let file = self.files.peek(&whole, Some(self.agent));
+        let mut file = self.files.peek(&whole, Some(self.agent));
         let dir = whole.parent().unwrap_or(self.top);
         let is_direct = file.path == whole || paths::resolve(dir) == dir;
         ensure!(is_direct, Conflict("its folder has become a symlink"));
@@ -138,12 +138,12 @@ impl Writer<'_> {
         }
         let (buffer, disk) = self.work_out(&whole, steps, &file)?;
 
-        // Otherwise the modified buffers follow the disk.
-        if let Some(buffer) = buffer.filter(|buffer| steps.has_unsaved() && buffer.from != buffer.to) {
+        // The buffer's change is recorded apart, because only it knows where the unsaved lines stood.
+        if let Some(buffer) = buffer.filter(|buffer| buffer.from != buffer.to) {
             let change =
                 Change { unsaved: true, disk: store::id_on_disk(&whole), ..self.store(path, &buffer)? };
             let edit = buffer.into_edit();
-            Handle::current().block_on(file.change(move |bytes, _| edit(bytes)))?;
+            file.ahead = Handle::current().block_on(file.change(move |bytes, _| edit(bytes)))?.after;
             changes.push(change);
         }
         if disk.from == disk.to {

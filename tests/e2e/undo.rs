@@ -208,6 +208,23 @@ fn an_edit_to_unsaved_text_leaves_both_the_disk_and_the_buffer() {
 }
 
 #[test]
+fn redo_puts_a_line_back_beside_an_unsaved_one() {
+    let model = Model::plays([edit("a.txt", "9", "9\nadded")]);
+    let world = repository(World::new(&model));
+    let neovim = Neovim::start(&world);
+    say_to(&neovim, "go");
+    neovim.command("edit a.txt | call append('$', 'mine')");
+    for (command, added) in [("AgentUndo", ""), ("AgentRedo", "added\n")].repeat(2) {
+        answer(&neovim, command).has("Restored 1 file").lacks("Not restored");
+        assert_eq!(world.read("a.txt"), format!("{LINES}{added}"));
+        assert_eq!(
+            neovim.text("table.concat(vim.fn.getbufline('a.txt', 1, '$'), '\\n')"),
+            format!("{LINES}{added}mine")
+        );
+    }
+}
+
+#[test]
 fn undo_is_refused_while_a_child_is_halfway() {
     let gate = Gate::default();
     let second = json!({ "path": "b.txt", "edits": [{ "oldText": "1", "newText": "one" }] });
