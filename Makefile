@@ -32,7 +32,8 @@ test:
 	cargo test --locked
 
 soak:
-	@scripts/need nvim
+	@scripts/need nvim git
+	ROUSE_UNDO_ROUNDS=$${ROUSE_UNDO_ROUNDS:-2000} cargo test --locked --test e2e lost_work:: -- --nocapture
 	ROUSE_CRASH_ROUNDS=$${ROUSE_CRASH_ROUNDS:-500} cargo test --locked --test e2e crash::
 
 test-live: .tools/tiny.gguf

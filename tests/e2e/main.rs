@@ -32,6 +32,7 @@ mod limits;
 #[cfg(feature = "live")]
 mod live;
 mod logging;
+mod lost_work;
 mod manual;
 mod overwrites;
 mod privacy;
