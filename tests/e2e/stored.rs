@@ -223,6 +223,20 @@ fn the_last_turn_of_version_0_1_0_is_undone_from_its_checkpoints() {
 }
 
 #[test]
+fn packing_a_store_of_version_0_1_0_drops_its_index_and_keeps_what_undo_needs() {
+    let model = Model::plays([call("write", json!({ "path": "other", "content": "x" }))]);
+    let world = left_by_0_1_0(&model);
+    let store = format!("cd '{}'/checkpoints/*", world.state().display());
+    world.sh(&format!("{store}; head -c 3000000 /dev/urandom | git --git-dir . hash-object -w --stdin"));
+    world.run("go");
+    until("the store is not packed", || !world.sh(&format!("{store}; ls")).contains("index"));
+    assert_eq!(world.sh(&format!("{store}; ls objects")), "pack\n");
+
+    world.rouse(&["send", AGENT, "/undo"]).ok().has("Restored 3 files").has("Deleted made");
+    assert_eq!([world.read("greeting"), world.read("note")], ["hello\n", "the note\n"]);
+}
+
+#[test]
 fn a_file_from_a_newer_version_is_refused_and_left_as_it_is() {
     let model = Model::plays([]);
     let world = World::new(&model);
