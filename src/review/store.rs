@@ -98,6 +98,12 @@ impl Store {
 }
 
 impl Reader {
+    /// As [`Store::put`], but a blob that a pack holds is not written again.
+    pub fn put(&mut self, bytes: &[u8]) -> Result<String> {
+        let id = id_of(bytes);
+        let is_packed = !self.store.loose(&id).exists() && self.packed.get(&id).is_some_and(|it| it == bytes);
+        if is_packed { Ok(id) } else { self.store.put(bytes) }
+    }
     /// Fails if the blob is missing or damaged.
     pub fn get(&mut self, id: &str) -> Result<Vec<u8>> {
         let is_intact = |bytes: &Vec<u8>| id_of(bytes) == id;

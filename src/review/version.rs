@@ -66,6 +66,11 @@ impl Version {
             && blob.id.as_ref().is_none_or(|id| *id == id_of(&self.bytes))
     }
 
+    fn to_blob(&self, put: impl FnOnce(&[u8]) -> Result<String>) -> Result<Blob> {
+        let id = (self.mode != Mode::Directory).then(|| put(&self.bytes)).transpose()?;
+        Ok(Blob { id, mode: self.mode, bits: self.bits })
+    }
+
     pub fn is_file(&self) -> bool {
         matches!(self.mode, Mode::File | Mode::Executable)
     }
@@ -77,13 +82,14 @@ impl Version {
 
 impl Store {
     pub fn put_version(&self, version: Option<&Version>) -> Result<Option<Blob>> {
-        let Some(Version { bytes, mode, bits }) = version else { return Ok(None) };
-        let id = (*mode != Mode::Directory).then(|| self.put(bytes)).transpose()?;
-        Ok(Some(Blob { id, mode: *mode, bits: *bits }))
+        version.map(|version| version.to_blob(|bytes| self.put(bytes))).transpose()
     }
 }
 
 impl Reader {
+    pub fn put_version(&mut self, version: Option<&Version>) -> Result<Option<Blob>> {
+        version.map(|version| version.to_blob(|bytes| self.put(bytes))).transpose()
+    }
     pub fn get_version(&mut self, blob: Option<&Blob>) -> Result<Option<Version>> {
         let Some(Blob { id, mode, bits }) = blob else { return Ok(None) };
         let bytes = id.as_ref().map(|id| self.get(id)).transpose()?.unwrap_or_default();

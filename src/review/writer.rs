@@ -157,8 +157,8 @@ impl Writer<'_> {
     }
 
     /// Both versions are stored before anything is written, so that the write can be stepped back.
-    fn store(&self, path: &Path, Rewrite { from, to }: &Rewrite) -> Result<Change> {
-        let store = &self.reader.store;
+    fn store(&mut self, path: &Path, Rewrite { from, to }: &Rewrite) -> Result<Change> {
+        let store = &mut self.reader;
         Ok(Change::new(path.to_owned(), store.put_version(from.as_ref())?, store.put_version(to.as_ref())?))
     }
 }

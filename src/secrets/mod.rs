@@ -7,4 +7,4 @@ mod values;
 
 pub use known::KnownSecrets;
 pub use mask::Mask;
-pub use table::{is_dot_path, is_secret};
+pub use table::{is_dot_path, is_secret, meets_credentials};

@@ -62,6 +62,16 @@ pub fn is_dot_path(path: &Path, home: Option<&Path>) -> bool {
     matches!(first, Some(Component::Normal(name)) if name.as_encoded_bytes().starts_with(b"."))
 }
 
+/// Whether `home` makes a difference to [`is_secret`] for any file below `dir`.
+pub fn meets_credentials(dir: &Path, home: &Path) -> bool {
+    let dir = lower_case(dir);
+    let in_home = Path::new(&dir).strip_prefix(lower_case(home));
+    let is_above = |in_home: &Path| IN_HOME.iter().any(|listed| Path::new(listed).starts_with(in_home));
+    lower_case(home).starts_with(&dir)
+        || is_credential_of_home(dir.as_ref(), home)
+        || in_home.is_ok_and(is_above)
+}
+
 fn is_secret_name(name: &str) -> bool {
     let name = BACKUPS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);

@@ -55,6 +55,7 @@ impl Index {
         )?;
         let doubtful: HashSet<&[u8]> = modified.split_str("\0").chain(filtered.split_str("\0")).collect();
         let mut index = Self::default();
+        index.files.reserve(staged.find_iter("\0").count());
         for (fields, name) in staged.split_str("\0").filter_map(|record| record.split_once_str("\t")) {
             let [tag, mode, id, _stage] = fields.to_str()?.split(' ').collect::<Vec<_>>()[..] else {
                 continue;

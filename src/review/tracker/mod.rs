@@ -49,6 +49,7 @@ use crate::{
     files::{Bytes, Files},
     id::Id,
     journal::Change,
+    secrets::meets_credentials,
     text,
 };
 
@@ -272,7 +273,8 @@ impl Held {
         tracker.count.store(0, Ordering::Relaxed);
         let scan = Scan {
             project: &tracker.top,
-            home: self.project.home.as_deref(),
+            // Comparing each path with the home's credential folders is slow, and seldom needed.
+            home: self.project.home.as_deref().filter(|home| meets_credentials(&tracker.top, home)),
             store: &self.project.store,
             index,
             is_index_fresh,
