@@ -47,7 +47,10 @@ fn a_secret_stays_out_of_the_store_under_a_new_name() {
     let agent = Conversation::done(&world, "go");
     agent.send("/undo all").has("Not restored: .env");
     world.read("off").has("hunter2");
-    let blobs = format!("git --git-dir {}/checkpoints/* cat-file --batch-all-objects --batch", world.state().display());
+    let blobs = format!(
+        "git --git-dir {}/checkpoints/* cat-file --batch-all-objects --batch",
+        world.state().display()
+    );
     world.sh(&blobs).lacks("hunter2");
 }
 
@@ -69,7 +72,12 @@ fn a_lost_checkpoint_does_not_bar_the_way_to_earlier_turns() {
     let agent = Conversation::done(&world, "first");
     agent.say("second");
     let id = world.sh("git rev-parse HEAD:b.txt");
-    world.sh(&format!("rm {}/checkpoints/*/objects/{}/{}", world.state().display(), &id[..2], id[2..].trim()));
+    world.sh(&format!(
+        "rm {}/checkpoints/*/objects/{}/{}",
+        world.state().display(),
+        &id[..2],
+        id[2..].trim()
+    ));
     agent.send("/undo").has("b.txt (its checkpoint is missing");
     agent.send("/undo").has("Deleted one").has("b.txt (its checkpoint is missing");
 }
@@ -82,7 +90,9 @@ fn undo_goes_back_in_order_after_a_restore_to_a_later_point() {
     agent.say("second");
     let files = || world.sh("git ls-files --others").replace('\n', " ");
     let last = format!("/undo {}", agent.point("finished"));
-    for (command, expected) in [("/undo", "one "), ("/undo", ""), (&last, "one two "), ("/undo", "one "), ("/undo", "")] {
+    for (command, expected) in
+        [("/undo", "one "), ("/undo", ""), (&last, "one two "), ("/undo", "one "), ("/undo", "")]
+    {
         agent.send(command);
         assert_eq!(files(), expected, "after {command}");
     }
@@ -119,7 +129,8 @@ fn changes_that_were_stashed_during_an_undo_are_undone_once_they_are_back() {
 
 #[test]
 fn a_file_is_restored_after_its_repository_was_made_anew_or_a_folder_took_its_place() {
-    let model = Model::plays([bash("touch out/x"), say("ok"), bash("rm a.txt b.txt; mkdir a.txt; echo x > a.txt/x")]);
+    let model =
+        Model::plays([bash("touch out/x"), say("ok"), bash("rm a.txt b.txt; mkdir a.txt; echo x > a.txt/x")]);
     let world = repository(World::auto(&model));
     let agent = Conversation::done(&world, "first");
     world.sh("rm -rf .git; git init -q");
@@ -132,7 +143,13 @@ fn a_file_is_restored_after_its_repository_was_made_anew_or_a_folder_took_its_pl
 fn the_work_of_an_agent_in_a_nested_repository_is_left() {
     let model = Model::casts([
         ("outer", vec![bash(held("command"))]),
-        ("inner", vec![call("write", serde_json::json!({ "path": "written", "content": "x" })), bash("echo > made")]),
+        (
+            "inner",
+            vec![
+                call("write", serde_json::json!({ "path": "written", "content": "x" })),
+                bash("echo > made"),
+            ],
+        ),
     ]);
     let world = repository(World::with(&model, "approval = 'auto'\njobs.inline = 60"));
     world.sh("git init -q sub");
