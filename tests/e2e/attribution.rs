@@ -173,6 +173,8 @@ fn a_review_lists_a_change_of_unknown_cause_apart_and_its_revert_can_be_undone()
     neovim.command("AgentReview");
     lists(&neovim, "M a.txt  +1 -1\nA 0.md  +1 -0  (cause unknown)");
     neovim.shows("These may be yours");
+    // The keys are bound once the first file has been drawn.
+    neovim.until("vim.wo.diff");
     neovim.keys("<C-w>t2GdO");
     lists(&neovim, "M a.txt  +1 -1");
     assert!(!world.exists("0.md"));
