@@ -246,13 +246,13 @@ fn an_edit_that_arrives_during_another_files_formatter_swallows_no_save() {
 
 #[test]
 fn what_a_buffer_holds_beyond_its_file_survives() {
-    let script = "echo new | gzip > z.gz";
+    let script = "echo new | gzip > z.tmp; mv z.tmp z.gz";
     let model = Model::plays([
         edit("a", "two", "2"),
         call("write", json!({ "path": "a", "content": "" })),
         bash(script),
     ]);
-    let (world, neovim) = editing(World::new(&model).granting(&["gzip"]), b"caf\xe9\ntwo\n");
+    let (world, neovim) = editing(World::new(&model).granting(&["gzip", "mv"]), b"caf\xe9\ntwo\n");
     world.sh("echo old | gzip > z.gz");
     neovim.command("split z.gz | wincmd p | call append('$', '日本') | Agent go");
     model.request(2).last().has("Read it first");

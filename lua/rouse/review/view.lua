@@ -154,8 +154,9 @@ function Review:show(file)
   if not file.is_text then
     return self:draw(file)
   end
-  self:request("review_base", { path = file.path }, function(base)
-    if request == self.last_request then
+  connection.call("review_base", { agent = self.agent, whole = self.whole, path = file.path }, function(base, problem)
+    -- The request fails if the file has left the review meanwhile, as after an undo. The next listing shows that.
+    if not problem and request == self.last_request and self:is_open() then
       self:draw(file, base)
     end
   end)

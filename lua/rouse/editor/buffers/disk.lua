@@ -135,7 +135,10 @@ function M.reload_buffer(buf)
   -- Fall back to `:edit`: the file is too large, is transformed by a plugin, or has a new encoding.
   vim.api.nvim_buf_call(buf, function()
     local view = vim.fn.winsaveview()
-    vim.cmd("silent edit!")
+    -- A plugin's autocommand can fail on a file that a command is still writing. The next reload tries again.
+    if not pcall(vim.api.nvim_command, "silent edit!") then
+      M.stamps[buf] = ""
+    end
     vim.fn.winrestview(view)
   end)
 end
