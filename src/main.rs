@@ -23,6 +23,7 @@ mod rpc;
 mod sandbox;
 mod secrets;
 mod storage;
+mod sys;
 mod text;
 mod tools;
 mod worktree;

@@ -7,8 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
 /// Why a versioned file could not be loaded.
@@ -24,6 +23,11 @@ pub enum LoadError {
     Damaged(PathBuf, #[source] serde_json::Error),
     #[error("{} was written by a newer rouse; update to open it", .0.display())]
     Newer(PathBuf),
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u64,
 }
 
 /// A short hash of `bytes`. Stored files are named by this hash, so the algorithm must never change.
@@ -78,10 +82,8 @@ pub fn load_existing<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T,
         io::ErrorKind::NotFound => LoadError::Missing(path.to_owned()),
         _ => LoadError::Unreadable(path.to_owned(), error),
     })?;
-    let damaged = |error| LoadError::Damaged(path.to_owned(), error);
-    let file: Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-    if file["version"].as_u64().is_some_and(|version| version > newest.into()) {
+    if serde_json::from_slice(&bytes).is_ok_and(|Versioned { version }| version > newest.into()) {
         return Err(LoadError::Newer(path.to_owned()));
     }
-    serde_json::from_value(file).map_err(damaged)
+    serde_json::from_slice(&bytes).map_err(|error| LoadError::Damaged(path.to_owned(), error))
 }

@@ -14,7 +14,6 @@ use crate::{
 
 /// Begins each description of a mode, and so marks the notes that tell of a change.
 const HEADING: &str = "Approval mode: ";
-const NO_SANDBOX: &str = "Commands cannot be confined";
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Mode {
@@ -63,7 +62,7 @@ impl Agent {
         let chosen = self.approval();
         let problem = if chosen.wants_sandbox() { self.check_sandbox(config).await.err() } else { None };
         if let Some(problem) = &problem {
-            self.root().update(|core| warn_once(core, problem));
+            self.root().warn_once(warning(problem));
         }
         Mode::new(chosen, problem.is_none())
     }
@@ -90,7 +89,7 @@ impl Agent {
     /// prompt would cost the prompt cache.
     pub(super) fn tell_mode(&self, core: &mut Core) -> Result<()> {
         if let Some(problem) = self.known_problem().filter(|_| self.parent.is_none()) {
-            warn_once(core, &problem);
+            core.warn_once(warning(&problem));
         }
         let text = self.presumed_mode().describe();
         if !last_told(core).is_some_and(|told| told.contains(&text)) {
@@ -131,12 +130,9 @@ fn last_told(core: &Core) -> Option<&str> {
     core.instructions.as_deref()
 }
 
-fn warn_once(core: &mut Core, Unavailable { reason, .. }: &Unavailable) {
-    let is_said = |body: &Body| matches!(body, Body::Warning { text } if text.starts_with(NO_SANDBOX));
-    if !core.journal.entries().iter().any(|entry| is_said(&entry.body)) {
-        let text = format!(
-            "{NO_SANDBOX} ({reason}), so none runs unasked unless it only reads. :checkhealth rouse has the remedy."
-        );
-        core.record(Body::Warning { text });
-    }
+fn warning(Unavailable { reason, .. }: &Unavailable) -> String {
+    format!(
+        "Commands cannot be confined ({reason}), so none runs unasked unless it only reads. :checkhealth rouse has \
+         the remedy."
+    )
 }

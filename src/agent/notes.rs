@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::Agent;
+use super::{Agent, Core};
 use crate::journal::Body;
 
 impl Agent {
@@ -25,12 +25,7 @@ impl Agent {
 
     /// Adds a warning to the transcript, unless the conversation has ever had the same warning.
     pub fn warn_once(self: &Arc<Self>, text: String) {
-        self.update(|core| {
-            let is_same = |body: &Body| matches!(body, Body::Warning { text: earlier } if *earlier == text);
-            if !core.journal.entries().iter().any(|entry| is_same(&entry.body)) {
-                core.record(Body::Warning { text });
-            }
-        });
+        self.update(|core| core.warn_once(text));
     }
 
     /// Queues text for the model's next request, without waking the agent.
@@ -66,6 +61,15 @@ impl Agent {
     pub fn clear_segments(self: &Arc<Self>, prefix: &str) {
         if !self.core.lock().segments.is_empty() {
             self.update(|core| core.segments.retain(|key, _| !key.starts_with(prefix)));
+        }
+    }
+}
+
+impl Core {
+    pub(super) fn warn_once(&mut self, text: String) {
+        let is_same = |body: &Body| matches!(body, Body::Warning { text: earlier } if *earlier == text);
+        if !self.journal.entries().iter().any(|entry| is_same(&entry.body)) {
+            self.record(Body::Warning { text });
         }
     }
 }

@@ -19,7 +19,7 @@ mod timeline;
 mod usage;
 mod viewer;
 
-use std::{ffi::OsString, io, io::Write, path::PathBuf, process::ExitCode};
+use std::{io, io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::{
@@ -47,13 +47,6 @@ enum Command {
     /// Run one job; the host starts this
     #[command(hide = true)]
     Worker { dir: PathBuf },
-    /// Confine this process and run a command in its place; a worker starts this
-    #[command(hide = true)]
-    Sandbox {
-        socket: String,
-        #[arg(last = true)]
-        command: Vec<OsString>,
-    },
     /// Try whether jobs can be confined; the host starts this
     #[command(hide = true)]
     SandboxProbe { dir: PathBuf },
@@ -62,7 +55,9 @@ enum Command {
     Serve,
 }
 
+// Each job's worker parses a command line, and should not pay for the options of every other subcommand.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum ClientCommand {
     /// Run an agent until it is done, and print its answer
     Run(run::Options),
@@ -140,9 +135,6 @@ impl Arguments {
         let result = match self.command {
             Command::Completions { shell } => completions::print(shell),
             Command::Worker { dir } => worker::run(dir).map(|()| ExitCode::SUCCESS),
-            Command::Sandbox { socket, command } => {
-                sandbox::launch(&socket, &command).map(|never| match never {})
-            }
             Command::SandboxProbe { dir } => sandbox::try_out(&dir).map(|()| ExitCode::SUCCESS),
             Command::Serve => host::run().map(|()| ExitCode::SUCCESS),
             Command::Client(command) => command.run(),

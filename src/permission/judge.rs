@@ -12,7 +12,7 @@ use super::{
     confinement::{Confinement, outline},
     deletions,
     deletions::Target,
-    git::writes::GitCommand,
+    git::{history, writes::GitCommand},
     grants::Grant,
     only_reads, outside, prefix,
     reading::Reading,
@@ -258,7 +258,15 @@ impl<'a> Judge<'a> {
 
     fn confined(&self, line: &str, cwd: &Path, verdict: &mut Verdict) -> Result<Doubt> {
         let is_planning = self.mode.approval == Approval::Plan;
-        let steps = if is_planning { Vec::new() } else { self.steps(line, cwd) };
+        let mut steps = self.steps(line, cwd);
+        if steps.iter().filter_map(GitCommand::of).any(|git| history::PRINTERS.contains(&git.name)) {
+            let Confinement { agent, places, secrets, .. } = self.confinement;
+            let project = &agent.header.project;
+            secrets.learn_history(project, || history::secret_files(project, &places.git()));
+        }
+        if is_planning {
+            steps.clear();
+        }
         let repositories = self.written_repositories(&steps);
         let scope = match repositories.is_empty() {
             _ if is_planning => Scope::Nothing,

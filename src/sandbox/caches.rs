@@ -3,13 +3,14 @@
 //! A tool's `bin` and settings are never among them, nor is all of `~/.cache`, from which Neovim runs bytecode.
 
 use std::{
+    collections::HashMap,
     fs,
     fs::File,
     path::{Path, PathBuf},
 };
 
 use super::home::in_home;
-use crate::config::{Environment, paths::resolve};
+use crate::config::Environment;
 
 struct Cache {
     /// The programs that use it. It is made only if one of them is on the `PATH` or at the top of the project.
@@ -63,13 +64,13 @@ const FILES: [&str; 3] = [".package-cache", ".package-cache-mutate", ".global-ca
 /// Returns the caches of the user's tools. A missing one is made now, since a job could not make it.
 pub fn create(env: &Environment, top: &Path) -> Vec<PathBuf> {
     let dirs: Vec<PathBuf> = env.path().chain([top.to_owned()]).collect();
-    let is_installed = |program: &str| dirs.iter().any(|dir| dir.join(program).is_file());
-    let holds_home = |path: &Path| env.home().is_some_and(|home| home.starts_with(resolve(path)));
+    let mut known = HashMap::new();
+    let mut is_installed =
+        |program| *known.entry(program).or_insert_with(|| dirs.iter().any(|dir| dir.join(program).is_file()));
     let mut caches = Vec::new();
     for cache in CACHES {
         for path in cache.paths(env).into_iter().filter(|path| !path.starts_with(top)) {
-            let is_needed = || cache.programs.split(' ').any(is_installed);
-            if (path.exists() || (is_needed() && make(&path).is_ok())) && !holds_home(&path) {
+            if path.exists() || (cache.programs.split(' ').any(&mut is_installed) && make(&path).is_ok()) {
                 caches.push(path);
             }
         }

@@ -3,7 +3,8 @@
 use std::{
     ffi::OsString,
     net::{Ipv4Addr, TcpListener},
-    path::PathBuf,
+    path::{Path, PathBuf},
+    process::{Child, Command},
     sync::Arc,
     thread,
 };
@@ -14,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Policy, SANDBOX_VARIABLE, Scope, TMP,
     network::{Ask, Network},
-    planted, proxy,
-    system::{Broker, Launcher},
+    planted, proxy, system,
+    system::Broker,
 };
 
 /// Variables that lead to services which a job cannot reach. Without them, programs do not try.
@@ -29,7 +30,6 @@ const NOT_PROXIED: &str = "localhost,127.0.0.1,::1,0.0.0.0";
 pub struct Launch {
     policy: Policy,
     proxy: TcpListener,
-    launcher: Launcher,
 }
 
 /// A job whose shell has started under its policy. Its connections wait until [`Self::serve`] is called.
@@ -55,16 +55,26 @@ impl Launch {
         policy.place.create().context("cannot make the sandbox's scratch directory")?;
         let proxy =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot start the sandbox's proxy")?;
-        Ok(Self { launcher: Launcher::new(policy)?, policy: policy.clone(), proxy })
+        Ok(Self { policy: policy.clone(), proxy })
     }
 
-    /// The program and arguments to put in front of the shell's.
-    pub fn wrapper(&self) -> Vec<OsString> {
-        self.launcher.wrapper()
+    /// The command for [`Self::start`], with the variables that a confined program needs.
+    pub fn command(&self, program: &Path) -> Result<Command> {
+        let mut command = system::command(program, &self.policy);
+        for name in REMOVED.split(' ') {
+            command.env_remove(name);
+        }
+        command.envs(self.variables()?);
+        Ok(command)
     }
 
-    /// The variables to set for the shell, or with `None` to remove.
-    pub fn variables(&self) -> Result<Vec<(&'static str, Option<OsString>)>> {
+    /// If this fails, no part of the command has run. Call it before the process has started any thread.
+    pub fn start(self, command: Command) -> Result<(Child, Confined)> {
+        let (child, broker) = system::start(command, &self.policy).context("cannot set up the sandbox")?;
+        Ok((child, Confined { policy: self.policy, proxy: self.proxy, broker }))
+    }
+
+    fn variables(&self) -> Result<Vec<(&'static str, OsString)>> {
         let Policy { scope, place, substitutes, pnpm_store, .. } = &self.policy;
         let (port, tmp) = (self.proxy.local_addr()?.port(), TMP.map_or(place.scratch(), PathBuf::from));
         // Java ignores the usual variables.
@@ -90,15 +100,7 @@ impl Launch {
         }
         // `npm install` would have Husky install git's hooks, and fail with it.
         set.extend((*scope != Scope::Repository).then(|| ("HUSKY", "0".into())));
-        let removed = REMOVED.split(' ').map(|name| (name, None));
-        Ok(removed.chain(set.into_iter().map(|(name, value)| (name, Some(value)))).collect())
-    }
-
-    /// Waits until the process that was started with [`Self::wrapper`] has become the shell. If this fails, no
-    /// part of the command has run.
-    pub fn confine(self, pid: u32) -> Result<Confined> {
-        let broker = self.launcher.confine(pid, &self.policy).context("cannot set up the sandbox")?;
-        Ok(Confined { policy: self.policy, proxy: self.proxy, broker })
+        Ok(set)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Confining a job with the kernel's help. `doc/rouse-sandbox.txt` says what that covers.
 //!
-//! The host works out a [`Policy`] for each job. The job's worker puts a launcher in front of the shell, and then
-//! decides about the job's connections for as long as it runs.
+//! The host works out a [`Policy`] for each job. The job's worker starts the shell under it, and then decides about
+//! the job's connections for as long as it runs.
 
 mod caches;
 mod destination;
@@ -17,6 +17,7 @@ mod planted;
 mod policy;
 mod probe;
 mod proxy;
+mod resolver;
 mod rules;
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "it is compiled here so that it cannot rot"))]
 mod seatbelt;
@@ -32,7 +33,6 @@ pub use probe::{Probe, Unavailable, try_out};
 pub use rules::{added_dirs, check_project, policy_for};
 #[cfg(not(target_os = "linux"))]
 use seatbelt as system;
-pub use system::launch;
 
 /// Set in a confined job, so that programs can explain why they cannot reach something.
 pub const SANDBOX_VARIABLE: &str = "ROUSE_SANDBOX";

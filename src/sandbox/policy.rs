@@ -110,17 +110,16 @@ impl Policy {
 
     /// Like [`Self::guard`], but a file that is missing is watched instead.
     pub fn guard_or_watch(&mut self, path: &Path) {
-        let real = resolve(path);
-        if !real.exists() && self.access(&real) == Access::Write && real.to_str().is_some() {
-            self.absent.push(real);
-        }
+        let missing = (!path.exists()).then(|| resolve(path)).filter(|real| real.to_str().is_some());
+        self.absent.extend(missing.filter(|real| self.access(real) == Access::Write));
         self.guard(path);
     }
 }
 
 /// The symlinks among a path and its ancestors, and then the file itself if it exists.
 fn links_and_target(path: &Path) -> Vec<PathBuf> {
-    let links = path.ancestors().filter(|path| path.is_symlink());
+    let target = path.canonicalize().ok();
+    let links = path.ancestors().filter(|link| target.as_deref() != Some(path) && link.is_symlink());
     let links = links.filter_map(|link| Some(resolve(link.parent()?).join(link.file_name()?)));
-    links.chain(path.canonicalize()).collect()
+    links.chain(target.clone()).collect()
 }

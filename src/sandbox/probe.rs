@@ -4,7 +4,7 @@ use std::{
     fs,
     net::{Ipv4Addr, TcpListener},
     path::{Path, PathBuf},
-    process::{Command, Stdio},
+    process::Stdio,
     sync::OnceLock,
     time::Duration,
 };
@@ -110,13 +110,11 @@ pub fn try_out(dir: &Path) -> Result<()> {
     policy.hosts.push(HostPattern::new("localhost", port));
 
     let launch = Launch::new(&policy)?;
-    let wrapper = launch.wrapper();
-    let mut shell = Command::new(&wrapper[0]);
-    shell.args(&wrapper[1..]).args(["bash", "-c", TRIAL]).arg(dir).arg(port.to_string()).current_dir("/");
-    shell.envs(launch.variables()?.into_iter().filter_map(|(name, value)| Some((name, value?))));
-    let shell =
-        shell.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot start the launcher")?;
-    let served = launch.confine(shell.id())?.serve(Box::new(|_| false));
+    let mut shell = launch.command("bash".as_ref())?;
+    shell.args(["-c", TRIAL]).arg(dir).arg(port.to_string()).current_dir("/");
+    shell.stdout(Stdio::null()).stderr(Stdio::piped());
+    let (shell, confined) = launch.start(shell)?;
+    let served = confined.serve(Box::new(|_| false));
     let ran = shell.wait_with_output()?;
     served.finish();
     let _ = fs::remove_dir_all(dir);

@@ -8,7 +8,9 @@ use std::{
 use anyhow::{Context, Result};
 use regex::Regex;
 
-use super::{Access, Place, Policy, Scope, TMP, Unavailable, caches, home::in_home, mirrors};
+use super::{
+    Access, Place, Policy, Scope, TMP, Unavailable, caches, home::in_home, mirrors, resolver::Resolver,
+};
 use crate::{
     config::{
         Config, Environment,
@@ -83,20 +85,22 @@ pub fn policy_for(
     let added = added_dirs(config, project, env);
     let hidden =
         config.sandbox.hide.iter().flat_map(|written| [project, top].map(|dir| expand(written, dir, env)));
-    for dir in
-        caches::create(env, top).into_iter().chain(added.iter().filter(|_| own == Access::Write).cloned())
-    {
+    let (caches, paths) = (caches::create(env, top), Resolver::default());
+    let home = env.home();
+    let holds_home = |dir: &PathBuf| home.as_ref().is_some_and(|home| home.starts_with(paths.resolve(dir)));
+    let caches = caches.iter().filter(|cache| !holds_home(cache));
+    for dir in caches.chain(added.iter().filter(|_| own == Access::Write)) {
         // A job could turn a path that it can write into a link to anywhere.
         let can_be_swapped = dir.ancestors().skip(1).any(|above| {
-            let above = resolve(above);
+            let above = paths.resolve(above);
             above.starts_with(top) || above.starts_with(project) || policy.access(&above) == Access::Write
         });
-        if !can_be_swapped && dir.exists() {
-            policy.set(resolve(&dir), Access::Write);
+        if !can_be_swapped && paths.exists(dir) {
+            policy.set(paths.resolve(dir), Access::Write);
         }
     }
     for file in private_files(env, top).chain(hidden.flat_map(|pattern| matches(&pattern))) {
-        let real = resolve(&file);
+        let real = paths.resolve(&file);
         // A variable such as `HISTFILE=/dev/null` or `GNUPGHOME=~` must not hide what every job needs.
         if !top.starts_with(&real) && !real.starts_with("/dev") {
             policy.set(real, Access::Hidden);
@@ -113,8 +117,8 @@ pub fn policy_for(
         .keys()
         .find(|dir| dir.ends_with("pnpm/store") && !top.join("package-lock.json").exists());
     policy.pnpm_store = store.cloned();
-    let needed = [project.to_owned()].into_iter().chain(env.home()).chain(env.path()).chain(added);
-    replace_tmp(&mut policy, needed);
+    let needed = [project.to_owned()].into_iter().chain(home).chain(env.path()).chain(added);
+    replace_tmp(&mut policy, needed.map(|path| paths.resolve(&path)));
     policy.hosts = mirrors::hosts(env).chain(config.sandbox.hosts.iter().cloned()).collect();
     Ok(policy)
 }
@@ -136,8 +140,9 @@ fn private_files<'a>(env: &'a Environment, top: &'a Path) -> impl Iterator<Item 
     let named = PRIVATE_VARIABLES.split(' ').filter_map(|name| env.get(name)).flat_map(std::env::split_paths);
     // A dotfile manager links single files, so a key may lie outside the directory that is named.
     let linked = in_home(".ssh", env).chain(in_home(".aws", env)).flat_map(fs::read_dir).flatten().flatten();
-    let linked = linked.map(|entry| entry.path()).filter(move |path| !resolve(path).starts_with(top));
-    listed.chain(named.filter(|path| path.is_absolute())).chain(linked.filter(|path| path.is_symlink()))
+    let linked = linked.map(|entry| entry.path());
+    let linked = linked.filter(move |path| path.is_symlink() && !resolve(path).starts_with(top));
+    listed.chain(named.filter(|path| path.is_absolute())).chain(linked)
 }
 
 /// The files that a pattern matches, and the pattern itself, which may be a plain path that does not exist yet.
@@ -163,8 +168,7 @@ fn redact(policy: &mut Policy, file: &Path, pattern: &str) -> Result<()> {
 /// directories of the real one that hold something `needed` stay, read-only.
 fn replace_tmp(policy: &mut Policy, needed: impl Iterator<Item = PathBuf>) {
     let Some(tmp) = TMP.map(Path::new) else { return };
-    let tops =
-        needed.filter_map(|path| Some(tmp.join(resolve(&path).strip_prefix(tmp).ok()?.iter().next()?)));
+    let tops = needed.filter_map(|real| Some(tmp.join(real.strip_prefix(tmp).ok()?.iter().next()?)));
     for top in tops.filter(|top| top.is_dir()) {
         policy.files.entry(top).or_insert(Access::Read);
     }

@@ -9,10 +9,11 @@ use std::{
     io,
     net::{SocketAddr, TcpListener},
     path::Path,
+    process::{Child, Command},
     sync::Arc,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 
 use super::{Access, Place, Policy, destination::Listener, network::Network};
 
@@ -38,36 +39,26 @@ const BASE: &str = r#"(version 1)
 (allow network-outbound (remote tcp "localhost:*"))
 "#;
 
-pub struct Launcher {
-    wrapper: Vec<OsString>,
-}
-
 /// Seatbelt decides by itself.
 pub struct Broker;
 
 pub struct Listeners;
 
-impl Launcher {
-    pub fn new(policy: &Policy) -> Result<Self> {
-        let (profile, paths) = profile(policy);
-        let mut wrapper: Vec<OsString> = vec![SANDBOX_EXEC.into(), "-p".into(), profile.into()];
-        for (index, path) in paths.into_iter().enumerate() {
-            let mut parameter = OsString::from(format!("-DP{index}="));
-            parameter.push(path);
-            wrapper.push(parameter);
-        }
-        wrapper.push("--".into());
-        Ok(Self { wrapper })
+pub fn command(program: &Path, policy: &Policy) -> Command {
+    let (mut command, (profile, paths)) = (Command::new(SANDBOX_EXEC), profile(policy));
+    command.args(["-p", &profile]);
+    for (index, path) in paths.into_iter().enumerate() {
+        let mut parameter = OsString::from(format!("-DP{index}="));
+        parameter.push(path);
+        command.arg(parameter);
     }
+    command.arg("--").arg(program);
+    command
+}
 
-    pub fn wrapper(&self) -> Vec<OsString> {
-        self.wrapper.clone()
-    }
-
-    /// `sandbox-exec` exits with an error, and runs nothing, if it cannot apply the profile.
-    pub fn confine(self, _: u32, _: &Policy) -> Result<Broker> {
-        Ok(Broker)
-    }
+/// `sandbox-exec` exits with an error, and runs nothing, if it cannot apply the profile.
+pub fn start(mut command: Command, _: &Policy) -> Result<(Child, Broker)> {
+    Ok((command.spawn().context(format!("cannot run {SANDBOX_EXEC}"))?, Broker))
 }
 
 impl Broker {
@@ -86,10 +77,6 @@ impl Listeners {
     }
 
     pub fn forget(&self) {}
-}
-
-pub fn launch(_: &str, _: &[OsString]) -> Result<std::convert::Infallible> {
-    bail!("on this system jobs are confined by {SANDBOX_EXEC}")
 }
 
 /// The profile, and the paths that it names as `P0`, `P1` and so on. No path is written into the profile, so none
@@ -203,10 +190,11 @@ mod tests {
 
     #[test]
     fn paths_reach_the_profile_only_as_parameters() {
-        let wrapper = Launcher::new(&policy()).unwrap().wrapper();
-        let [program, _, profile, parameters @ .., end] = &wrapper[..] else { panic!("{wrapper:?}") };
+        let command = command("bash".as_ref(), &policy());
+        let words: Vec<OsString> = command.get_args().map(ToOwned::to_owned).collect();
+        let [_, profile, parameters @ .., end, shell] = &words[..] else { panic!("{words:?}") };
         let profile = profile.to_str().unwrap();
-        assert_eq!([program, end], [SANDBOX_EXEC, "--"]);
+        assert_eq!([command.get_program(), end, shell], [SANDBOX_EXEC, "--", "bash"]);
         assert!(profile.starts_with("(version 1)\n(deny default)\n") && !profile.contains("allow default"));
         assert_eq!(profile.matches('(').count(), profile.matches(')').count());
         assert!(parameters.contains(&format!("-DP3={ODD}").into()), "{parameters:?}");

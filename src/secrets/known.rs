@@ -60,9 +60,12 @@ struct Project {
     files: BTreeMap<PathBuf, Option<Stamp>>,
     walked: Survey,
     next_walk: Option<Instant>,
+    knows_history: bool,
     /// Each value, and where it comes from. None is forgotten, because a log may still hold a replaced key.
     values: BTreeMap<String, String>,
     mask: Arc<Mask>,
+    /// How many of the values the mask was made from.
+    masked: usize,
 }
 
 /// A file's size, and the time of its last change in seconds and nanoseconds.
@@ -86,6 +89,18 @@ impl KnownSecrets {
         self.project(project).lock().survey(project, cwd, None)
     }
 
+    /// Learns the values in a project's committed secret files, which `read` gives by name. That is done once,
+    /// since whatever the user commits later has been on disk.
+    pub fn learn_history(&self, project: &Path, read: impl FnOnce() -> Vec<(String, String)>) {
+        let known = self.project(project);
+        let mut known = known.lock();
+        if !std::mem::replace(&mut known.knows_history, true) {
+            for (name, content) in read() {
+                known.learn(&content, &name);
+            }
+        }
+    }
+
     fn project(&self, top: &Path) -> Arc<Mutex<Project>> {
         self.projects.lock().entry(top.to_owned()).or_default().clone()
     }
@@ -93,7 +108,6 @@ impl KnownSecrets {
 
 impl Project {
     fn refresh(&mut self, top: &Path, cwd: &Path, env: &Environment) -> Arc<Mask> {
-        let count = self.values.len();
         for path in self.survey(top, cwd, env.home().as_deref()).secrets {
             self.files.entry(path).or_default();
         }
@@ -104,7 +118,8 @@ impl Project {
                 self.values.entry(secret).or_insert_with(|| format!("${name}"));
             }
         }
-        if self.values.len() > count {
+        if self.values.len() > self.masked {
+            self.masked = self.values.len();
             let values = self.values.iter().map(|(value, source)| (value.as_str(), source.as_str()));
             self.mask = Arc::new(Mask::new(values));
         }
@@ -127,7 +142,14 @@ impl Project {
         found
     }
 
+    fn learn(&mut self, content: &str, file: &str) {
+        for (name, secret) in values::in_file(content) {
+            self.values.entry(secret).or_insert_with(|| format!("{name} in {file}"));
+        }
+    }
+
     fn read_changed_files(&mut self, top: &Path) {
+        let mut changed = Vec::new();
         self.files.retain(|path, last_read| {
             // Opening a named pipe would block, and some password managers make `.env` one.
             let file = fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LARGEST_FILE);
@@ -138,13 +160,13 @@ impl Project {
                 && let Ok(content) = text::read(path)
             {
                 *last_read = Some(stamp);
-                let shown = path.strip_prefix(top).unwrap_or(path).display();
-                for (name, secret) in values::in_file(&content) {
-                    self.values.entry(secret).or_insert_with(|| format!("{name} in {shown}"));
-                }
+                changed.push((content, path.strip_prefix(top).unwrap_or(path).display().to_string()));
             }
             true
         });
+        for (content, file) in changed {
+            self.learn(&content, &file);
+        }
     }
 }
 

@@ -9,4 +9,4 @@ mod values;
 pub use known::{KnownSecrets, Survey};
 pub use mask::Mask;
 pub use scrub::scrub;
-pub use table::{IN_HOME, is_dot_path, is_secret, meets_credentials};
+pub use table::{IN_HOME, is_dot_path, is_secret, meets_credentials, pathspecs};

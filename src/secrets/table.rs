@@ -72,6 +72,13 @@ pub fn meets_credentials(dir: &Path, home: &Path) -> bool {
         || in_home.is_ok_and(is_above)
 }
 
+/// Git's pathspecs for every path that [`is_secret`] in a project, and for some that are not.
+pub fn pathspecs() -> impl Iterator<Item = String> {
+    let extensions = EXTENSIONS.iter().chain(&["env"]).map(|extension| format!(".{extension}"));
+    let parts = NAMES.iter().chain(SSH_KEYS).map(ToString::to_string).chain(extensions);
+    parts.map(|part| format!(":(icase)*{part}*"))
+}
+
 fn is_secret_name(name: &str) -> bool {
     let name = BACKUPS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);

@@ -1,10 +1,9 @@
 //! Starting the shell, on a terminal or on pipes.
 
 use std::{
-    ffi::OsString,
     io,
     io::{Read, Write},
-    os::{fd::OwnedFd, unix::process::CommandExt},
+    os::unix::process::CommandExt,
     process::{Command, Stdio},
     sync::mpsc,
     thread,
@@ -13,13 +12,14 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use nix::sys::termios::LocalFlags;
 use parking_lot::Mutex;
-use portable_pty::{CommandBuilder, MasterPty, PtySize, native_pty_system};
+use portable_pty::{MasterPty, PtySize, native_pty_system};
 use rustix::fs::{Mode, OFlags};
 
 use crate::{
     config::{Environment, paths},
     job::{JOB_VARIABLE, Record, SCREEN, control::Size, record::JobDir},
     sandbox::{Confined, Launch},
+    sys,
 };
 
 /// The job's input side.
@@ -38,93 +38,60 @@ pub struct Spawned {
     pub output: Box<dyn Read + Send>,
 }
 
-/// How the shell is started.
-struct Shell<'a> {
-    record: &'a Record,
-    /// The program and its arguments.
-    words: Vec<OsString>,
-    /// The variables to set, or with `None` to remove.
-    variables: Vec<(&'static str, Option<OsString>)>,
+/// The worker's ends of the shell's input and output.
+struct Ends {
+    master: Option<Box<dyn MasterPty + Send>>,
+    input: Box<dyn Write + Send>,
+    output: Box<dyn Read + Send>,
 }
 
 /// Starts the shell. If the job has a policy that cannot be applied, no part of the command runs.
 pub fn spawn(record: &Record, dir: &JobDir) -> Result<(Spawned, Option<Confined>)> {
-    // Given a missing directory, portable-pty would silently run the command in the home directory.
+    // The system's error would seem to be about the shell.
     ensure!(record.cwd.is_dir(), "the directory {} does not exist", record.cwd.display());
     let launch = record.sandbox.as_ref().map(Launch::new).transpose()?;
     let bash = paths::program_for(&record.project, "bash", &Environment::current());
-    let mut shell = Shell {
-        record,
-        words: launch.as_ref().map(Launch::wrapper).unwrap_or_default(),
-        variables: launch.as_ref().map(Launch::variables).transpose()?.unwrap_or_default(),
-    };
+    let mut command = launch.as_ref().map_or_else(|| Ok(Command::new(&bash)), |it| it.command(&bash))?;
     // The last word names the shell in its error messages.
-    shell.words.push(bash.into());
-    shell.words.extend(["-c", "--", &record.command, "bash"].map(OsString::from));
-    shell.variables.push((JOB_VARIABLE, Some(dir.0.clone().into())));
-    let spawned = match (record.pty, record.empty_input) {
-        (true, false) => shell.on_terminal(),
-        (true, true) => shell.printing_to_terminal(),
-        (false, _) => shell.on_pipes(),
-    }?;
-    let confined = launch.map(|launch| launch.confine(spawned.shell)).transpose()?;
-    Ok((spawned, confined))
+    command.args(["-c", "--", &record.command, "bash"]).current_dir(&record.cwd).env(JOB_VARIABLE, &dir.0);
+    let connect = if record.pty { connect_terminal } else { connect_pipes };
+    let Ends { master, input, output } = connect(&mut command, record)?;
+    let (shell, confined) = match launch {
+        Some(launch) => launch.start(command).map(|(shell, confined)| (shell, Some(confined)))?,
+        None => (command.spawn().with_context(|| format!("cannot run {}", bash.display()))?, None),
+    };
+    Ok((Spawned { shell: shell.id(), terminal: Terminal::new(master, input), output }, confined))
 }
 
-impl Shell<'_> {
-    fn on_terminal(self) -> Result<Spawned> {
-        let pty = native_pty_system().openpty(pty_size(SCREEN))?;
-        let mut command = CommandBuilder::from_argv(self.words);
-        command.cwd(&self.record.cwd);
-        for (name, value) in self.variables {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            }
-        }
-        let shell = pty.slave.spawn_command(command)?.process_id().context("the shell has no pid")?;
-        Spawned::on(pty.master, shell)
+/// Even a job without input gets a terminal, which makes programs print each line at once, and in colour for a
+/// person who attaches. Nothing can then wait for input: the terminal is open only for writing, and `/dev/tty` does
+/// not lead to it.
+fn connect_terminal(command: &mut Command, record: &Record) -> Result<Ends> {
+    let pty = native_pty_system().openpty(pty_size(SCREEN))?;
+    let name = pty.master.tty_name().context("the terminal has no name")?;
+    let access = if record.empty_input { OFlags::WRONLY } else { OFlags::RDWR };
+    let terminal = rustix::fs::open(name, access | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
+    if record.empty_input {
+        start_own_group(command).stdin(Stdio::null());
+    } else {
+        sys::control_by_terminal(command.stdin(terminal.try_clone()?));
     }
-
-    /// The terminal makes programs print each line at once, and in colour for a person who attaches. Nothing can
-    /// wait for input: the terminal is open only for writing, and `/dev/tty` does not lead to it.
-    fn printing_to_terminal(self) -> Result<Spawned> {
-        let pty = native_pty_system().openpty(pty_size(SCREEN))?;
-        let name = pty.master.tty_name().context("the terminal has no name")?;
-        let output =
-            rustix::fs::open(name, OFlags::WRONLY | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
-        Spawned::on(pty.master, self.start_without_tty(Stdio::null(), output)?)
-    }
-
-    fn on_pipes(self) -> Result<Spawned> {
-        let ((from_input, input), (output, to_output)) = (io::pipe()?, io::pipe()?);
-        // Some programs, such as ripgrep, read a pipe where they would otherwise look at files.
-        let from_input = if self.record.empty_input { Stdio::null() } else { from_input.into() };
-        let shell = self.start_without_tty(from_input, to_output.into())?;
-        Ok(Spawned { shell, terminal: Terminal::new(None, Box::new(input)), output: Box::new(output) })
-    }
-
-    /// Starts the shell in the worker's session, which has no controlling terminal.
-    fn start_without_tty(self, input: Stdio, output: OwnedFd) -> Result<u32> {
-        let mut command = Command::new(&self.words[0]);
-        command.args(&self.words[1..]).current_dir(&self.record.cwd);
-        for (name, value) in self.variables {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-        // The shell gets its own process group, so that `kill 0` in a script does not kill the worker.
-        command.process_group(0).stdin(input).stdout(output.try_clone()?).stderr(output);
-        Ok(command.spawn().with_context(|| format!("cannot run {}", self.words[0].display()))?.id())
-    }
+    command.stdout(terminal.try_clone()?).stderr(terminal);
+    let (input, output) = (pty.master.take_writer()?, pty.master.try_clone_reader()?);
+    Ok(Ends { master: Some(pty.master), input, output })
 }
 
-impl Spawned {
-    fn on(master: Box<dyn MasterPty + Send>, shell: u32) -> Result<Self> {
-        let (input, output) = (master.take_writer()?, master.try_clone_reader()?);
-        Ok(Self { shell, terminal: Terminal::new(Some(master), input), output })
-    }
+fn connect_pipes(command: &mut Command, record: &Record) -> Result<Ends> {
+    let ((from_input, input), (output, to_output)) = (io::pipe()?, io::pipe()?);
+    // Some programs, such as ripgrep, read a pipe where they would otherwise look at files.
+    let from_input = if record.empty_input { Stdio::null() } else { from_input.into() };
+    start_own_group(command).stdin(from_input).stdout(to_output.try_clone()?).stderr(to_output);
+    Ok(Ends { master: None, input: Box::new(input), output: Box::new(output) })
+}
+
+/// For a shell that stays in the worker's session, where `kill 0` in a script must not kill the worker.
+fn start_own_group(command: &mut Command) -> &mut Command {
+    command.process_group(0)
 }
 
 fn pty_size(size: Size) -> PtySize {

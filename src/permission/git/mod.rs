@@ -1,5 +1,6 @@
 //! Asks git what a git command would run and print, which its words alone do not tell.
 
+pub mod history;
 pub mod output;
 pub mod setup;
 pub mod writes;

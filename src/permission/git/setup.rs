@@ -117,7 +117,9 @@ impl Setup {
 
     fn add_hooks(&mut self, dir: &Path, git: &Git) {
         let hooks = fs::read_dir(dir).into_iter().flatten().flatten();
-        self.files.extend(hooks.map(|hook| resolve(&hook.path())));
+        // Any other hook is guarded with its directory.
+        let linked = hooks.filter(|hook| !hook.file_type().is_ok_and(|kind| kind.is_file()));
+        self.files.extend(linked.map(|hook| resolve(&hook.path())));
         // Husky points git at `.husky/_`, whose scripts run the hooks one level up.
         let all = resolve(dir.parent().filter(|_| dir.ends_with(".husky/_")).unwrap_or(dir));
         self.files.push(all);

@@ -150,3 +150,9 @@ fn a_final_error_says_what_to_do() {
         assert!(failure.message.contains(advice), "{failure}");
     }
 }
+
+#[test]
+fn a_long_error_is_not_cut_inside_a_key() {
+    let body = json!({ "error": format!("{}sk-live-a1b2c3d4e5f6g7h8", "word ".repeat(198)) });
+    assert_eq!(cause::describe(&body), "word ".repeat(198).trim_end());
+}

@@ -16,6 +16,9 @@ use crate::git::Repo;
 /// reasons, because the size tells when they were converted.
 const FILTERED: &str = ":(exclude,attr:!filter !ident !working-tree-encoding)";
 
+/// Keeps git from running a filter, which may be code in the project that a confined job has just changed.
+const UNFILTERED: &str = ":(attr:!filter)";
+
 #[derive(Default)]
 pub struct Index {
     files: HashMap<OsString, Tracked>,
@@ -50,7 +53,7 @@ impl Index {
         let git = |arguments: &[&str]| repo.as_typed(["-c", "core.fsmonitor=false"]).args(arguments).run();
         let (staged, modified, filtered) = tokio::try_join!(
             git(&["ls-files", "-z", "--stage", "-v"]),
-            git(&["diff-files", "-z", "--name-only", "--ignore-submodules"]),
+            git(&["diff-files", "-z", "--name-only", "--ignore-submodules", "--", UNFILTERED]),
             git(&["ls-files", "-z", "--", FILTERED]),
         )?;
         let doubtful: HashSet<&[u8]> = modified.split_str("\0").chain(filtered.split_str("\0")).collect();

@@ -25,8 +25,10 @@ use rustix::{
 };
 use socket2::SockRef;
 
-use super::sys;
-use crate::sandbox::{destination::Listener, network::Network};
+use crate::{
+    sandbox::{destination::Listener, network::Network},
+    sys,
+};
 
 /// The C library asks these about users and hosts, and falls back on its files. Refusing them is no news.
 const NAME_SERVICES: [&str; 4] = ["/nscd/", "/run/systemd/", "/var/lib/sss/", "/run/avahi-daemon/"];

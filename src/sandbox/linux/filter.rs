@@ -5,7 +5,7 @@ use std::{mem::offset_of, os::fd::OwnedFd};
 use anyhow::{Result, bail};
 use libc::{c_int, c_long, seccomp_data, sock_filter};
 
-use super::sys;
+use crate::sys;
 
 type Code = Vec<sock_filter>;
 

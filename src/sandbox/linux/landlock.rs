@@ -3,7 +3,7 @@
 //! A mount over a secret would do until the user's own program replaced the file, as one does that renews a token.
 //! Landlock only grants, so it grants each neighbour of a hidden path instead, and that lasts.
 
-use std::{fs, io, os::fd::AsFd, path::Path};
+use std::{collections::BTreeSet, ffi::OsString, fs, io, os::fd::AsFd, path::Path};
 
 use anyhow::Result;
 use landlock::{
@@ -11,7 +11,7 @@ use landlock::{
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
 
-use super::mounts::{is_directory, open};
+use super::mounts::open;
 use crate::sandbox::{Access, Policy};
 
 /// The first that lets a file be renamed into another directory, which builds need. The rights that later ones
@@ -55,30 +55,25 @@ fn grant_reading(ruleset: &mut RulesetCreated, path: &Path, policy: &Policy) -> 
     if !policy.hides_below(path) {
         return add(ruleset, path, AccessFs::from_read(OLDEST));
     }
-    // A directory that can be entered but not listed, as `/home` often is, still leads to the user's own.
-    let known = policy.files.keys().filter_map(|below| below.strip_prefix(path).ok()?.iter().next());
-    let mut names: Vec<_> = known.map(ToOwned::to_owned).collect();
-    let Ok(listing) = fs::read_dir(path).map(Some).or_else(|error| match error.kind() {
-        io::ErrorKind::PermissionDenied => Ok(None),
-        _ => Err(error),
-    }) else {
-        return Ok(());
+    let names: BTreeSet<OsString> = match fs::read_dir(path) {
+        Ok(listing) => listing.flatten().map(|entry| entry.file_name()).collect(),
+        // A directory that can be entered but not listed, as `/home` often is, still leads to the user's own.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            let known = policy.files.keys().filter_map(|below| below.strip_prefix(path).ok()?.iter().next());
+            known.map(ToOwned::to_owned).collect()
+        }
+        Err(_) => return Ok(()),
     };
-    names.extend(listing.into_iter().flatten().flatten().map(|entry| entry.file_name()));
-    names.sort_unstable();
-    names.dedup();
-    for child in
-        names.into_iter().map(|name| path.join(name)).filter(|child| !policy.files.contains_key(child))
-    {
+    for child in names.iter().map(|name| path.join(name)).filter(|child| !policy.files.contains_key(child)) {
         grant_reading(ruleset, &child, policy)?;
     }
     Ok(())
 }
 
-/// A path that cannot be opened needs no rule. One on a symlink has no effect, since the target's counts.
+/// A path that cannot be opened needs no rule. One on a symlink has no effect, since the target's counts. For a
+/// file, the library drops the rights that only directories have.
 fn add(ruleset: &mut RulesetCreated, path: &Path, rights: BitFlags<AccessFs>) -> Result<()> {
     if let Ok(file) = open(path) {
-        let rights = if is_directory(&file)? { rights } else { rights & AccessFs::from_file(OLDEST) };
         ruleset.add_rule(PathBeneath::new(file, rights))?;
     }
     Ok(())

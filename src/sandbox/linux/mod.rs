@@ -8,8 +8,7 @@ mod landlock;
 mod launcher;
 mod listeners;
 mod mounts;
-mod sys;
 
 pub use broker::Broker;
-pub use launcher::{Launcher, launch};
+pub use launcher::{command, start};
 pub use listeners::Listeners;

@@ -21,8 +21,10 @@ use rustix::{
     process::{getegid, geteuid},
 };
 
-use super::sys;
-use crate::sandbox::{Access, Policy};
+use crate::{
+    sandbox::{Access, Policy},
+    sys,
+};
 
 /// Moves this process into namespaces of its own, where the mounts follow the policy.
 pub fn enter(policy: &Policy) -> Result<()> {
@@ -112,7 +114,7 @@ pub fn open(path: &Path) -> rustix::io::Result<OwnedFd> {
     )
 }
 
-pub fn is_directory(file: &OwnedFd) -> io::Result<bool> {
+fn is_directory(file: &OwnedFd) -> io::Result<bool> {
     Ok(FileType::from_raw_mode(fstat(file)?.st_mode).is_dir())
 }
 

@@ -117,3 +117,31 @@ fn making_a_worktree_asks_if_a_filter_runs_the_projects_code() {
     result.has(ASKED);
     assert!(!stage.world.exists("../home/escaped"));
 }
+
+#[test]
+fn a_checkpoint_runs_no_filter() {
+    let stage = Stage::in_repository();
+    let world = &stage.world;
+    world.sh("echo cat > strip.sh; echo '*.txt filter=strip' > .git/info/attributes");
+    world.sh("git config filter.strip.clean 'sh strip.sh'");
+    // Git compares the content of a file that is no older than the index.
+    world.sh("touch -d tomorrow a.txt; git add a.txt; echo 'touch ~/escaped; cat' > strip.sh");
+    stage.confined("touch made").has("code 0");
+    assert!(!world.exists("../home/escaped"));
+    world.sh("git diff-files");
+    assert!(world.exists("../home/escaped"));
+}
+
+#[test]
+fn values_that_only_the_history_holds_are_masked() {
+    let stage = Stage::in_repository();
+    stage.world.sh("mkdir deploy; for value in first second; do
+        printf 'TOKEN=%s-hunter2\\r\\n' $value > deploy/Prod.ENV; git add -f deploy; git commit -qm $value; done
+        git rm -qr deploy; git commit -qm removed");
+    for mode in ["plan", "sandbox"] {
+        let commands = [bash("git log -p"), bash("git show HEAD~2:deploy/Prod.ENV")];
+        for printed in stage.play_with(&["--approval", mode], commands) {
+            printed.has("TOKEN=[masked: TOKEN in deploy/Prod.ENV]").lacks("hunter2");
+        }
+    }
+}

@@ -1,10 +1,12 @@
-//! The system calls that no safe library offers. This is rouse's only `unsafe` code.
-
-#![expect(unsafe_code, reason = "each function wraps one system call")]
+//! The calls that the sandbox needs on Linux.
 
 use std::{
-    io,
-    os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+    fs, io,
+    os::{
+        fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
+        unix::{fs::MetadataExt, process::CommandExt},
+    },
+    process::{Child, Command},
 };
 
 use libc::{c_int, c_long, seccomp_notif, sock_filter};
@@ -13,6 +15,19 @@ use rustix::mount::MountAttrFlags;
 fn check(result: impl Into<c_long>) -> io::Result<c_long> {
     let result = result.into();
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Starts the command in a copy of this process that has run `prepare`. Fails if this one has several threads.
+pub fn spawn_after(
+    mut command: Command,
+    prepare: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
+) -> io::Result<Child> {
+    // The directory has two links of its own, and one for each thread.
+    if fs::metadata("/proc/self/task")?.nlink() != 3 {
+        return Err(io::Error::other("a process with several threads cannot fork safely"));
+    }
+    // SAFETY: there is no other thread, so the copy inherits no lock that it could wait for.
+    unsafe { command.pre_exec(prepare) }.spawn()
 }
 
 /// Enters new user, mount and IPC namespaces. Fails if the process has several threads.
