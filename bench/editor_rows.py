@@ -1,6 +1,7 @@
 """What rouse costs Neovim. `lua/probe.lua` says where the clocks inside it start and stop."""
 
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from agent_rows import FLOOD, FLOOD_LINE
 from arena import QUICK, Arena, Readings
 from checks import PATIENCE, require
 from contestants import Home
-from model import DELTA_SIZE, DELTAS_PER_SECOND, Reply, in_turn
+from model import DELTA_SIZE, DELTAS_PER_SECOND, DONE, Call, Reply, Script, in_turn
 from report import Figure
 
 FILES, CHANGED = 30_000, 2000
+AGENTS, BUSY, STEPS, STEP_SECONDS = 200, 50, 10, 0.25
 SECTION = 50
 """Lines of markdown."""
 SELDOM_MS = 250
@@ -45,6 +47,53 @@ def stream(arena: Arena) -> Iterator[Figure]:
         measure = f"5,000 lines of Markdown at 2,000 deltas/s, {what}"
         yield Figure(measure, unit, ours[name], ("plain text", plain[name]), ratio=ratio)
         yield Figure(measure, unit, ours[name], ("CodeCompanion", companion[name]))
+
+
+def board(arena: Arena) -> Iterator[Figure]:
+    """The board and the statusline with 200 agents, of which 50 each read a file four times a second.
+
+    It is watched for as long as the reply of the `stream` row takes, beside a chat that shows that reply.
+    """
+    text = markdown(5000)
+    seconds = len(text) / (DELTA_SIZE * DELTAS_PER_SECOND)
+
+    def trial(is_board: bool) -> Readings:
+        rouse = arena.rouse()
+        if not is_board:
+            arena.model.follow(in_turn([Reply(text, paced=True)]))
+            reply = str(rouse.write("reply.md", text))
+            return terminal.play(rouse, arena.plugin, "chat.stream", file=reply, interval_ms=SELDOM_MS)
+        for number in range(STEPS):
+            rouse.write(f"project/file{number}", "text\n")
+        gate = rouse.root / "gate"
+        arena.model.follow(busy_once(gate))
+        # The agent of the warm-up is listed too.
+        for task in ["idle"] * (AGENTS - BUSY - 1) + ["busy"] * BUSY:
+            rouse.run(rouse.binary, "run", "--detach", f"Stay {task}.")
+        given = {"gate": str(gate), "agents": AGENTS, "seconds": seconds, "interval_ms": SELDOM_MS}
+        seen = terminal.play(rouse, arena.plugin, "board.watch", **given)
+        changing = [row for row in rouse.ls() if row["tools"] >= seconds / STEP_SECONDS / 2]
+        require(len(changing) == BUSY, f"only {len(changing)} agents kept to half of their pace")
+        return seen
+
+    ours, chat = arena.medians(trial, True, False)
+    measure = f"The board with {AGENTS} agents, {BUSY} of them changing, editor CPU"
+    yield Figure(measure, "s", ours["cpu"], ("one streaming chat", chat["cpu"]), ratio=1)
+
+
+def busy_once(gate: Path) -> Script:
+    """Ends an idle agent at once. Once the file exists, a busy one reads one file after another."""
+
+    def script(body: bytes) -> Reply:
+        if b"Stay busy." not in body:
+            return DONE
+        time.sleep(STEP_SECONDS)
+        while not gate.exists():
+            time.sleep(STEP_SECONDS)
+        step = body.count(b'"tool_call_id"')
+        return Reply(calls=[Call("read", {"path": f"file{step % STEPS}"})])
+
+    return script
 
 
 def typing(arena: Arena) -> Iterator[Figure]:

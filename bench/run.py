@@ -37,6 +37,7 @@ ROWS = {
         agent_rows.swarm,
         agent_rows.flood,
         editor_rows.stream,
+        editor_rows.board,
         editor_rows.typing,
         editor_rows.git,
         editor_rows.source,

@@ -13,6 +13,7 @@ PASSED = "exited with code 0"
 FIX = {"oldText": "return ordered[mid]", "newText": "return mean([ordered[~mid], ordered[mid]])"}
 CHANGELOG = "# Changes\n\n- Fix `median` for an even number of values.\n- Add `mean`, `median` and `spread`.\n"
 COMMIT_MESSAGE = "Fix the median of an even number of values\n\nIt took the upper middle value, not the mean of both."
+BOARD_HINT = "`:AgentBoard` shows us all. There, `a` on a child lets you watch and steer it."
 INVITATION = """## Your turn
 
 1. `gd` or `:AgentReview` shows what changed: `dp` keeps a hunk, `do` reverts it, and `gq` closes.
@@ -86,23 +87,19 @@ def as_parent(conversation: Conversation, ci_seconds: float) -> Reply:
     if "children" not in results:
         verdict = "CI passed." if PASSED in ci else "CI did not pass, but the script goes on."
         return Reply(
-            f"{verdict} Two children will check the fix.\n{attach_hint(CHILDREN[0])}",
+            f"{verdict} Two children will check the fix.\n{BOARD_HINT}",
             (Call("children", "spawn_agents", {"agents": [child.spec for child in CHILDREN]}),),
         )
     for child in CHILDREN:
         # A message from the user sends the children to the background, from where they answer by notice.
         if f'Agent "{child.name}"' in results["children"] and not conversation.notice(f"### [{child.name}]"):
-            return Reply(f"The {child.name} is still at work.\n{attach_hint(child)}")
+            return Reply(f"The {child.name} is still at work.\n`:AgentAttach {child.name}` lets you steer it.")
     # A change at the very end leaves something to review, however lately the user spoke.
     if "history" not in results:
         return Reply("Both have reported. Last, the changelog.", (Call("history", "read", {"path": "CHANGELOG.md"}),))
     if "changelog" not in results:
         return Reply("", (Call("changelog", "write", {"path": "CHANGELOG.md", "content": CHANGELOG}),))
     return Reply(INVITATION)
-
-
-def attach_hint(child: Child) -> str:
-    return f"`:AgentAttach {child.name}` lets you watch and steer."
 
 
 def as_child(child: Child, conversation: Conversation) -> Reply:

@@ -29,6 +29,7 @@ command("AgentResume", { nargs = "?", desc = "Resume a conversation, or search f
 command("AgentStop", { bang = true, desc = "Stop the turn; with !, its background work too" })
 command("AgentTree", { desc = "Go back in the conversation, or fork it" })
 command("AgentAnswer", { desc = "Answer a waiting question" })
+command("AgentBoard", { desc = "Show all agents, live" })
 command("AgentList", { desc = "Pick among agents and jobs" })
 command("AgentAttach", { nargs = "?", desc = "Open an agent or job in a terminal" })
 command("AgentPanel", { desc = "Follow the children of this tab's agent" })

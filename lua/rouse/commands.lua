@@ -1,6 +1,7 @@
 --- What each `:Agent…` command does, and how its arguments complete. `plugin/rouse.lua` declares the commands.
 --- A view that must open a view of a higher layer gets a callback from here.
 local attach = require("rouse.work.attach")
+local board = require("rouse.work.board")
 local chats = require("rouse.chat")
 local config = require("rouse.config")
 local connection = require("rouse.host.connection")
@@ -28,6 +29,17 @@ local M = {}
 ---@class rouse.Command
 ---@field run fun(arguments: rouse.Arguments)
 ---@field complete? fun(lead: string, line: string): string[]
+
+---@type rouse.Views
+local VIEWS = {
+  show_chat = chats.show,
+  send = chats.send,
+  start = chats.start,
+  review = review.open,
+  give_back = function(agent, messages)
+    chats.show(agent):return_to_prompt(messages)
+  end,
+}
 
 ---@type table<string, rouse.Command>
 local COMMANDS = {
@@ -60,7 +72,9 @@ local COMMANDS = {
   },
   AgentResume = {
     run = function(arguments)
-      resume.find(arguments.args, chats.show)
+      resume.find(arguments.args, function(agent)
+        chats.show(agent, arguments.smods)
+      end)
     end,
     complete = picker.complete_agents,
   },
@@ -83,16 +97,21 @@ local COMMANDS = {
       questions.pick(chats.show)
     end,
   },
+  AgentBoard = {
+    run = function(arguments)
+      board.open(VIEWS, arguments.smods)
+    end,
+  },
   AgentList = {
-    run = function()
-      picker.open({ show_chat = chats.show, send = chats.send, review = review.open })
+    run = function(arguments)
+      picker.open(VIEWS, arguments.smods)
     end,
   },
   AgentAttach = {
     run = function(arguments)
       ---@param row rouse.Row
       local function open(row)
-        attach.open(row, arguments.smods)
+        attach.open(row, chats.show, arguments.smods)
       end
       if arguments.args == "" then
         picker.pick("Attach to", open)
@@ -105,7 +124,7 @@ local COMMANDS = {
   AgentPanel = {
     run = function()
       local chat = chats.existing()
-      panel.toggle(chat and chat.transcript)
+      panel.toggle(chat and chat.transcript, chats.show)
     end,
   },
   AgentModel = {

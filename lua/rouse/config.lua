@@ -31,6 +31,7 @@ local defaults = {
     carry_out = "gX",
     write = { "i", "a" },
     panel = "<M-a>",
+    parent = "<BS>",
     open_path = "gf",
     toggle_fold = "<CR>",
     next_message = "]]",
@@ -42,6 +43,21 @@ local defaults = {
 
     float_close = { "q", "<Esc>" },
     attach_detach = [[<C-\><C-\>]],
+    attach_chat = "<C-t>",
+    attach_expand = "<C-o>",
+
+    board_open = "<CR>",
+    board_beside = "o",
+    board_attach = "a",
+    board_peek = "K",
+    board_answer = "gy",
+    board_message = "i",
+    board_review = "gd",
+    board_stop = "s",
+    board_kill = "X",
+    board_dismiss = "x",
+    board_new = "c",
+    board_close = { "gq", "q" },
 
     edit_keep = "gy",
     edit_revert = "gn",
@@ -57,6 +73,7 @@ local defaults = {
     panel_next_call = "]",
     panel_prev_call = "[",
     panel_attach = "<CR>",
+    panel_chat = "o",
     panel_close = { "q", "<Esc>" },
 
     review_keep_hunk = "dp",

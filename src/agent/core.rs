@@ -47,7 +47,7 @@ pub struct Core {
     pub open_calls: Vec<ToolCall>,
     pub call_ids: HashSet<String>,
     pub title: Option<String>,
-    /// What the user has named the conversation.
+    /// A top-level agent's name, from its first message on.
     pub name: Option<String>,
     pub task: Task,
     pub usage: Usage,
@@ -94,6 +94,10 @@ pub struct Task {
     pub answer: String,
     pub postscript: Option<String>,
     pub warnings: Vec<String>,
+    /// The `Queued` entries of the messages that a person sent to this child.
+    pub past_parent: Vec<EntryId>,
+    /// Not journalled, because the parent is told as soon as the child's work has ended.
+    pub is_killed_by_user: bool,
     /// Set when automatic compaction fails, so that this task does not retry it before every request.
     pub compaction_failed: bool,
 }
@@ -224,7 +228,7 @@ impl Core {
                     Some(settings.approval).filter(|mode| *mode != Approval::Plan).or(self.before_plan);
             }
             Body::Instructions { text } => self.instructions = Some(text.clone()),
-            Body::Queued { message, delivery } => {
+            Body::Queued { message, delivery, past_parent } => {
                 if self.is_between_tasks() {
                     let title = text::headline(&message.text, 200);
                     self.title.get_or_insert_with(|| title.clone());
@@ -233,6 +237,7 @@ impl Core {
                 if *delivery == Delivery::Steer && self.owes_reply && self.halt.is_none() {
                     self.steering.insert(entry.id);
                 }
+                self.task.past_parent.extend(past_parent.then_some(entry.id));
                 self.queue.push((entry.id, *delivery));
                 self.halt = None;
             }
@@ -267,6 +272,7 @@ impl Core {
             }
             Body::Halted { halt, withdrawn } => {
                 self.queue.retain(|(id, _)| !withdrawn.contains(id));
+                self.task.past_parent.retain(|id| !withdrawn.contains(id));
                 self.halt = Some(halt.clone());
             }
             Body::Compacted { tokens, usage, .. } => {
@@ -290,7 +296,7 @@ impl Core {
                 self.task = Task::default();
             }
             Body::Discarded { usage } => self.usage += *usage,
-            Body::Named { name } => self.name = Some(name.clone()),
+            Body::Named { name, .. } => self.name = Some(name.clone()),
             Body::Budget { spending } => self.meter.apply(*spending),
             Body::ModelNote { .. } => self.ledger.model_note_added(entry.id),
             Body::Warning { text } => self.task.warnings.push(text.clone()),

@@ -250,7 +250,19 @@ impl Agent {
 
     pub fn rename(self: &Arc<Self>, name: String) -> Result<()> {
         ensure!(self.parent.is_none(), "a child keeps the name that its parent knows it by");
-        self.update(|core| core.commit(Body::Named { name })).map(drop)
+        self.update(|core| core.commit(Body::Named { name, is_default: false })).map(drop)
+    }
+
+    /// Gives a top-level agent that has no name the one that `make` finds for its title, if it has one yet.
+    pub fn name_by_default(self: &Arc<Self>, make: impl FnOnce(Option<&str>) -> String) {
+        let mut core = self.core.lock();
+        if self.parent.is_some() || core.name.is_some() {
+            return;
+        }
+        let name = make(core.title.as_deref());
+        core.record(Body::Named { name, is_default: true });
+        drop(core);
+        self.refresh_family();
     }
 
     /// Queues a message, which is in the journal by the time this returns.
@@ -263,7 +275,8 @@ impl Agent {
             if self.parent.is_some() && (core.is_between_tasks() || delivery == Delivery::FollowUp) {
                 message.attachments.push(prompt::child_reminder());
             }
-            let queued = core.commit(Body::Queued { message, delivery })?;
+            let past_parent = self.parent.is_some() && sender == Sender::Person;
+            let queued = core.commit(Body::Queued { message, delivery, past_parent })?;
             if delivery == Delivery::Steer && sender == Sender::Person {
                 core.last_person_steer = queued;
             }
@@ -294,9 +307,27 @@ impl Agent {
         })
     }
 
+    /// Like [`Self::stop`]. A child's parent hears of it with its next request, and is not woken.
+    pub fn stop_for_user(self: &Arc<Self>) -> Vec<String> {
+        let is_paused = || self.core.lock().halt == Some(Halt::Paused);
+        let was_paused = is_paused();
+        let unseen = self.stop();
+        if let Some(parent) = self.parent.as_ref().filter(|_| !was_paused && is_paused()) {
+            parent.notify_model(format!(
+                "The user paused agent \"{}\" ({}), and may be about to steer it. Leave it to them.",
+                self.header.name,
+                self.id()
+            ));
+        }
+        unseen
+    }
+
     /// Starts to end the agent and all its work. Await [`Self::over`] to know when they have ended.
-    pub fn kill(self: &Arc<Self>) {
-        self.update(Core::kill);
+    pub fn kill(self: &Arc<Self>, sender: Sender) {
+        self.update(|core| {
+            core.task.is_killed_by_user |= sender == Sender::Person;
+            core.kill();
+        });
     }
 
     pub fn fail(self: &Arc<Self>, error: String) {

@@ -4,13 +4,15 @@ use jiff::Timestamp;
 
 use super::{Agent, Core, checklist};
 use crate::{
+    id::EntryId,
     journal::{Halt, Outcome, Role, State, Usage, WorkUpdate, spoken},
-    rpc::{AgentDetail, Detail, Row},
+    rpc::{AgentDetail, Detail, Row, Standing},
     text,
 };
 
 const LARGEST_ANSWER: usize = 50_000;
 const PARTIAL_ANSWER: usize = 2_000;
+const LARGEST_QUOTE: usize = 2_000;
 
 pub fn row(agent: &Agent, core: &Core) -> Row {
     let header = &agent.header;
@@ -22,7 +24,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
 
     Row {
         id: header.id.clone(),
-        name: core.name.as_ref().unwrap_or(&header.name).clone(),
+        name: name(agent, core).to_owned(),
         state,
         owner: header.child.as_ref().map(|child| child.parent.clone()),
         project: header.project.clone(),
@@ -58,8 +60,13 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
             todo: checklist::items(core),
             queued: core.queued_messages().map(|message| text::headline(&message.text, 200)).collect(),
             loaded: true,
+            standing: Standing::default(),
         })),
     }
+}
+
+fn name<'a>(agent: &'a Agent, core: &'a Core) -> &'a str {
+    core.name.as_ref().unwrap_or(&agent.header.name)
 }
 
 fn step(core: &Core, state: State) -> Option<String> {
@@ -91,7 +98,7 @@ fn error(core: &Core) -> Option<&str> {
 pub fn progress(agent: &Agent, core: &Core) -> String {
     let task = &core.task;
     let mut lines = vec![
-        format!("Agent \"{}\" ({}) is {}", agent.header.name, agent.id(), core.state()),
+        format!("Agent \"{}\" ({}) is {}", name(agent, core), agent.id(), core.state()),
         format!("Task: {}", task.title),
         format!(
             "{}, {}",
@@ -136,6 +143,7 @@ pub fn ending(agent: &Agent, core: &Core, state: State) -> WorkUpdate {
         _ => "aborted",
     };
     let mut status = format!("### [{}] {verdict}\nid: {}\n\n", agent.header.name, agent.id());
+    status += &interventions(core, state);
     if let Some(error) = error(core) {
         status += &format!("Error: {error}\n\n");
     }
@@ -162,4 +170,20 @@ pub fn ending(agent: &Agent, core: &Core, state: State) -> WorkUpdate {
         outcome: Some(outcome),
         wakes: true,
     }
+}
+
+/// What the user did to a child during its task. Without this, an answer to the user's words would read to the
+/// parent like a child that ignored its orders.
+fn interventions(core: &Core, state: State) -> String {
+    let is_delivered = |id: &&EntryId| core.queue.iter().all(|(waiting, _)| waiting != *id);
+    let messages = core.task.past_parent.iter().filter(is_delivered);
+    let mut told = String::new();
+    for message in messages.filter_map(|id| core.journal.message(*id)) {
+        let quote = text::abridge(&message.text, LARGEST_QUOTE).replace('\n', "\n> ");
+        told += &format!("The user wrote to it directly:\n> {quote}\n\n");
+    }
+    if state == State::Killed && core.task.is_killed_by_user {
+        told += "The user killed it. Do not start it again unless they ask.\n\n";
+    }
+    told
 }

@@ -55,7 +55,7 @@ fn tokens(output: u64) -> Usage {
 }
 
 fn queued(text: &str) -> Body {
-    Body::Queued { message: Message::plain(text), delivery: Delivery::Steer }
+    Body::Queued { message: Message::plain(text), delivery: Delivery::Steer, past_parent: false }
 }
 
 /// Entries 1 and 2 deliver the message "first", and `rest` starts at 3.

@@ -144,7 +144,7 @@ impl<'a> Transcript<'a> {
             Body::Warning { text } => Some(Item::Warning { text: text.clone() }),
             Body::Compacted { summary, .. } => Some(Item::Summary { text: summary.clone() }),
             Body::Tally(tally) => Some(Item::Tally(*tally)),
-            Body::Named { name } => note(&format!("Named {name}")),
+            Body::Named { name, is_default: false } => note(&format!("Named {name}")),
             Body::Jumped => note("Went back to here"),
             Body::Forked { from } => note(&format!("Forked from {from}")),
             Body::Settings(settings) => {
@@ -165,6 +165,7 @@ impl<'a> Transcript<'a> {
                 note("The request was too large; images are left out")
             }
             Body::Instructions { .. }
+            | Body::Named { is_default: true, .. }
             | Body::Queued { .. }
             | Body::ToolResult { .. }
             | Body::ModelNote { .. }

@@ -10,7 +10,7 @@ use crate::{
     id::{EntryId, Id},
     rpc::{
         ErrorCode, Event, Incoming, Peer, RpcError,
-        request::{Request, Subscribe, Watch},
+        request::{MarkRead, Request, Subscribe, Watch},
         wire,
     },
     text,
@@ -63,6 +63,11 @@ impl Connection {
     pub async fn follow(&self, agent: &Id, since: Option<EntryId>) -> Result<()> {
         self.call(Watch { target: agent.to_string(), since }).await?;
         self.call(Subscribe {}).await
+    }
+
+    /// Says that the agent's ending has been printed. If the host has gone, the ending merely stays unread.
+    pub async fn mark_read(&self, agent: &Id) {
+        let _ = self.call(MarkRead { agent: agent.clone() }).await;
     }
 
     /// `None` once the connection has closed. Cancel safe.

@@ -1,90 +1,28 @@
 //! The one-shot commands for people and scripts.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fs::File,
-    io,
-    io::IsTerminal,
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use jiff::Timestamp;
-use unicode_width::UnicodeWidthStr;
+use anyhow::Result;
 
 use super::{
-    connection::Connection, json, launch, output, print_stderr, printer::Printer, terminal,
-    timeline::Timeline,
+    connection::Connection,
+    launch,
+    list::{project_name, state},
+    output, print_stderr,
 };
 use crate::{
     config::{Environment, paths::StateDir},
     id::Id,
-    job,
+    journal::State,
     rpc::{
-        ClientKind, Disconnected, Draft, Event, HostStatus, Row,
-        request::{Find, Kill, List, SendMessage, Shutdown, Status, TypeLine, Wait, Watch},
+        ClientKind, Disconnected, Draft, HostStatus, Row,
+        request::{Find, Kill, List, SendMessage, Shutdown, Status, TypeLine, Wait},
     },
     text,
 };
 
 async fn connect() -> Result<Connection> {
     launch::connect(ClientKind::Script).await
-}
-
-pub async fn list(json: bool) -> Result<ExitCode> {
-    let rows = connect().await?.call(List {}).await?;
-    if json {
-        json::print(&rows.iter().map(json::Row::of).collect::<Vec<_>>())?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let listed: HashSet<&Id> = rows.iter().map(|row| &row.id).collect();
-    let mut by_owner: HashMap<Option<&Id>, Vec<&Row>> = HashMap::new();
-    for row in &rows {
-        by_owner.entry(row.owner.as_ref().filter(|owner| listed.contains(owner))).or_default().push(row);
-    }
-    let mut tree = Vec::new();
-    add_subtrees(&mut tree, &by_owner, None, 0);
-    let widest = tree.iter().map(|(name, _)| name.width()).max().unwrap_or(0).max(4);
-    let room = terminal::columns(io::stdout())
-        .map_or(usize::MAX, |columns| columns.saturating_sub(widest + 29).max(10));
-    let mut lines = vec![format!("{:<7}  {:<widest$}  {:<11}  AGE  TASK", "ID", "NAME", "STATE")];
-    for (name, row) in tree {
-        let padding = " ".repeat(widest - name.width());
-        let title = text::headline(&row.title, room);
-        lines.push(format!("{}  {name}{padding}  {:<11}  {:>3}  {title}", row.id, state(row), age(row)));
-    }
-    output(&lines.join("\n"))?;
-    Ok(ExitCode::SUCCESS)
-}
-
-type ByOwner<'a> = HashMap<Option<&'a Id>, Vec<&'a Row>>;
-
-fn add_subtrees<'a>(
-    tree: &mut Vec<(String, &'a Row)>,
-    by_owner: &ByOwner<'a>,
-    owner: Option<&'a Id>,
-    depth: usize,
-) {
-    for row in by_owner.get(&owner).into_iter().flatten() {
-        tree.push((format!("{}{}", "  ".repeat(depth), text::headline(&row.name, 24)), row));
-        add_subtrees(tree, by_owner, Some(&row.id), depth + 1);
-    }
-}
-
-fn state(row: &Row) -> String {
-    match row.job().and_then(|job| job.code) {
-        Some(code) if code != 0 => format!("{} {code}", row.state),
-        _ => row.state.to_string(),
-    }
-}
-
-fn age(row: &Row) -> String {
-    match Timestamp::now().duration_since(row.started).as_secs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..86400 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86400),
-    }
 }
 
 pub async fn send(target: String, text: String) -> Result<ExitCode> {
@@ -104,51 +42,39 @@ pub async fn send(target: String, text: String) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn wait(target: String) -> Result<ExitCode> {
+pub async fn wait(targets: Vec<String>) -> Result<ExitCode> {
     let mut connection = connect().await?;
-    let id = connection.call(Find { target }).await?.id;
-    let row = loop {
+    // Every name is looked up first, so that a mistake shows at once.
+    let mut ids = Vec::new();
+    for target in targets {
+        ids.push(connection.call(Find { target }).await?.id);
+    }
+    let mut code = ExitCode::SUCCESS;
+    for id in ids {
+        let row = await_end(&mut connection, &id).await?;
+        print_stderr(&format!("{} ({id}): {}", row.name, state(&row)));
+        if !row.succeeded() {
+            code = ExitCode::FAILURE;
+        }
+    }
+    Ok(code)
+}
+
+/// The row of an agent or job once it is over, however often the host restarts meanwhile.
+pub async fn await_end(connection: &mut Connection, id: &Id) -> Result<Row> {
+    loop {
         match connection.call(Wait { target: id.to_string() }).await {
             Err(error) if error.is::<Disconnected>() => {
-                launch::reconnect(&mut connection, ClientKind::Script).await?
+                launch::reconnect(connection, ClientKind::Script).await?
             }
-            ended => break ended?,
+            ended => return ended,
         }
-    };
-    print_stderr(&format!("{} ({id}): {}", row.name, state(&row)));
-    Ok(if row.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
 }
 
 pub async fn kill(target: String) -> Result<ExitCode> {
     let row = connect().await?.call(Kill { target }).await?;
     print_stderr(&format!("{} ({}): {}", row.name, row.id, state(&row)));
-    Ok(ExitCode::SUCCESS)
-}
-
-pub async fn log(target: String) -> Result<ExitCode> {
-    let mut connection = connect().await?;
-    let row = connection.call(Find { target }).await?;
-    if let Some(job) = row.job() {
-        let mut log = File::open(&job.log).with_context(|| format!("cannot read {}", job.log.display()))?;
-        // A pipe gets the raw bytes. For a terminal, escape sequences are removed so that the log cannot
-        // control it.
-        if io::stdout().is_terminal() {
-            job::lines::Lines::new(log).copy_clean(&mut io::stdout().lock())?;
-        } else {
-            io::copy(&mut log, &mut io::stdout().lock())?;
-        }
-        return Ok(ExitCode::SUCCESS);
-    }
-    connection.call(Watch { target: row.id.to_string(), since: None }).await?;
-    let transcript: Event = connection.event().await.ok_or(Disconnected)?;
-    let mut printer = Printer::new(io::stdout());
-    let mut lines: Vec<String> =
-        Timeline::after(None).advance(&transcript).iter().flat_map(|steps| printer.steps(steps)).collect();
-    lines.extend(printer.live(&transcript));
-    lines.extend(printer.flush());
-    for line in lines {
-        output(&line)?;
-    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -179,11 +105,26 @@ pub async fn host_stop() -> Result<ExitCode> {
     if let Some((mut connection, _)) =
         launch::running_host(&StateDir::locate(&Environment::current())?).await?
     {
+        // A host of another version may have other rows, and must be stopped all the same.
+        let rows = connection.call(List {}).await.unwrap_or_default();
         match connection.call(Shutdown { replaced: false }).await {
             // The host may exit before its reply arrives.
             Err(error) if !error.is::<Disconnected>() => return Err(error),
             _ => connection.closed().await,
         }
+        report_suspended(&rows);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn report_suspended(rows: &[Row]) {
+    let live = rows.iter().filter(|row| !row.state.is_over() && row.state != State::Paused);
+    let (agents, jobs): (Vec<_>, Vec<_>) = live.partition(|row| row.agent().is_some());
+    let headings = ["Suspended, until Neovim or rouse next runs in the project:", "Still running:"];
+    for (heading, rows) in headings.into_iter().zip([agents, jobs]).filter(|(_, rows)| !rows.is_empty()) {
+        print_stderr(heading);
+        for row in rows {
+            print_stderr(&format!("  {} ({}) in {}", row.name, row.id, project_name(&row.project)));
+        }
+    }
 }

@@ -7,17 +7,20 @@ mod doctor;
 mod helper;
 mod json;
 mod launch;
+mod list;
+mod log;
 mod login;
 mod manage;
+mod markdown;
 mod printer;
 mod prune;
 mod questions;
 mod run;
 mod setup;
+mod styled;
 mod terminal;
 mod timeline;
 mod usage;
-mod viewer;
 
 use std::{io, io::Write, path::PathBuf, process::ExitCode};
 
@@ -32,7 +35,7 @@ use crate::{auth::chatgpt, host, job::worker, sandbox, text};
 
 /// A coding agent for Neovim that never makes you wait.
 #[derive(Parser)]
-#[command(name = "rouse", version, after_help = "An ID is a short id, or a name (the newest match).")]
+#[command(name = "rouse", version, after_help = "An ID is a short id, or a name.")]
 pub struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -61,9 +64,12 @@ enum Command {
 enum ClientCommand {
     /// Run an agent until it is done, and print its answer
     Run(run::Options),
-    /// List running and recently ended agents and jobs
+    /// List the agents and jobs that are live, and the answers that you have not read
     Ls {
-        /// Print an array of objects
+        /// Also list what has ended within a day
+        #[arg(long, short)]
+        all: bool,
+        /// Print all of it, as an array of objects
         #[arg(long)]
         json: bool,
     },
@@ -75,13 +81,21 @@ enum ClientCommand {
         #[arg(required = true, allow_hyphen_values = true)]
         text: Vec<String>,
     },
-    /// Wait for an agent or job to end; exits 0 if it succeeded
-    Wait { id: String },
+    /// Wait for agents and jobs to end; exits 0 if all succeeded
+    Wait {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
     /// End a job, or an agent and all it owns
     Kill { id: String },
     /// Print a job's output or an agent's transcript
-    Log { id: String },
-    /// Show how much of your plan is used, and each agent's tokens and cost
+    Log {
+        id: String,
+        /// Go on printing until it ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Show how much of your plan is used, and tokens and cost by agent, project and day
     Usage {
         /// Print an object
         #[arg(long)]
@@ -126,7 +140,7 @@ enum HostCommand {
     },
     /// Start a host, or replace an older one, and print its status as JSON
     Start,
-    /// Stop the host; jobs run on
+    /// Stop the host, which suspends its agents; jobs run on
     Stop,
 }
 
@@ -160,12 +174,12 @@ impl ClientCommand {
         let result = runtime.block_on(async {
             match self {
                 Self::Run(options) => run::run(options).await,
-                Self::Ls { json } => manage::list(json).await,
+                Self::Ls { all, json } => list::show(all, json).await,
                 Self::Attach { id } => attach::attach(id).await,
                 Self::Send { id, text } => manage::send(id, text.join(" ")).await,
-                Self::Wait { id } => manage::wait(id).await,
+                Self::Wait { ids } => manage::wait(ids).await,
                 Self::Kill { id } => manage::kill(id).await,
-                Self::Log { id } => manage::log(id).await,
+                Self::Log { id, follow } => log::show(id, follow).await,
                 Self::Usage { json } => usage::show(json).await,
                 Self::Prune(options) => prune::run(options).await,
                 Self::Models(options) => setup::models(options).await,

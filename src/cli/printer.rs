@@ -7,32 +7,32 @@ use std::{
 };
 
 use anstream::{AutoStream, ColorChoice, stream::RawStream};
-use anstyle::{AnsiColor, Style};
-use unicode_width::UnicodeWidthChar;
+use anstyle::Style;
 
-use super::{questions, terminal, timeline::Step};
+use super::{
+    markdown::Markdown,
+    questions,
+    styled::{ATTENTION, BAD, BOLD, DIM, GOOD, Line, PLAIN, USER},
+    terminal,
+    timeline::Step,
+};
 use crate::{
-    journal::{Block, Role, diff_text},
+    journal::{Block, FileDiff, Role, diff_text},
     rpc::{CallItem, Channel, Details, Event, Question, ResultItem, Retry, Row, Topic, WorkEnding, WorkItem},
     text,
 };
 
-const PLAIN: Style = Style::new();
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const CODE: Style = AnsiColor::Cyan.on_default();
-const USER: Style = AnsiColor::Blue.on_default().bold();
-const GOOD: Style = AnsiColor::Green.on_default();
-const BAD: Style = AnsiColor::Red.on_default();
-const ATTENTION: Style = AnsiColor::Yellow.on_default().bold();
-
 const RESULT_LINES: usize = 4;
 const DIFF_LINES: usize = 40;
+/// How much of an unfinished line is drawn, so that drawing it again and again stays cheap.
+const LONGEST_PREVIEW: usize = 4 << 10;
 
 pub struct Printer {
     /// `None` if the output is not a terminal, in which case lines are not wrapped.
     terminal: Option<OwnedFd>,
-    has_colours: bool,
+    pub has_colours: bool,
+    /// True if output and diffs are printed whole.
+    pub is_expanded: bool,
     lines: Vec<String>,
     /// How many bytes of the reply in progress have arrived.
     streamed: usize,
@@ -43,13 +43,6 @@ pub struct Printer {
     markdown: Markdown,
     /// The call whose line was printed last. The result of any other call is preceded by that call's name.
     last_call: Option<String>,
-}
-
-#[derive(Default)]
-struct Markdown {
-    in_fence: bool,
-    in_code: bool,
-    in_bold: bool,
 }
 
 pub fn retry_line(retry: &Retry) -> String {
@@ -78,13 +71,12 @@ impl Printer {
         Self {
             has_colours: AutoStream::choice(&stream) != ColorChoice::Never,
             terminal: stream.is_terminal().then(|| stream.as_fd().try_clone_to_owned().ok()).flatten(),
+            is_expanded: false,
             lines: Vec::new(),
-
             streamed: 0,
             partial: String::new(),
             text_was_streamed: false,
             markdown: Markdown::default(),
-
             last_call: None,
         }
     }
@@ -118,6 +110,15 @@ impl Printer {
         mem::take(&mut self.lines)
     }
 
+    /// How the part of the reply that has yet to be printed would look if the reply ended here.
+    pub fn preview(&self, columns: usize) -> Vec<Line> {
+        let mut markdown = self.markdown.clone();
+        let partial = text::tail(&self.partial, LONGEST_PREVIEW);
+        let mut lines = if partial.is_empty() { Vec::new() } else { markdown.line(partial, columns) };
+        lines.extend(markdown.end(columns));
+        lines
+    }
+
     pub fn note(&self, note: &str) -> String {
         self.paint(DIM, note)
     }
@@ -131,7 +132,7 @@ impl Printer {
         match &question.topic {
             Topic::Approval { reason, preview, .. } => {
                 // The preview is never cut short, because nobody can approve what they have not been shown.
-                self.diff(&diff_text(&preview.diffs), usize::MAX);
+                self.diff(&preview.diffs, usize::MAX);
                 for line in preview.arguments.iter().flat_map(|arguments| arguments.lines()) {
                     self.push(DIM, &format!("  {line}"));
                 }
@@ -213,7 +214,7 @@ impl Printer {
         }
         let style = if result.is_error { BAD } else { DIM };
         if !result.diffs.is_empty() {
-            self.diff(&diff_text(&result.diffs), DIFF_LINES);
+            self.diff(&result.diffs, self.most(DIFF_LINES));
         } else if result.details.is_empty() {
             self.excerpt(style, &result.text);
         }
@@ -226,22 +227,26 @@ impl Printer {
 
     fn excerpt(&mut self, style: Style, text: &str) {
         let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-        for line in lines.iter().take(RESULT_LINES) {
+        for line in lines.iter().take(self.most(RESULT_LINES)) {
             self.push(style, &format!("  │ {}", self.fit(line, 4)));
         }
-        self.elide(lines.len().saturating_sub(RESULT_LINES));
+        self.elide(lines.len().saturating_sub(self.most(RESULT_LINES)));
     }
 
-    fn diff(&mut self, diff: &str, most: usize) {
-        for line in diff.lines().take(most) {
-            let style = match line.as_bytes().first() {
-                Some(b'+') => GOOD,
-                Some(b'-') => BAD,
-                _ => DIM,
-            };
-            self.push(style, &format!("  {line}"));
+    fn most(&self, lines: usize) -> usize {
+        if self.is_expanded { usize::MAX } else { lines }
+    }
+
+    /// A terminal gets line numbers, and anything else the unified format.
+    fn diff(&mut self, diffs: &[FileDiff], most: usize) {
+        let lines: Vec<(Style, String)> = match self.terminal {
+            Some(_) => diffs.iter().flat_map(|diff| numbered(diff, diffs.len() > 1)).collect(),
+            None => diff_text(diffs).lines().map(|line| (diff_style(line), line.to_owned())).collect(),
+        };
+        for (style, line) in lines.iter().take(most) {
+            self.push(*style, &format!("  {line}"));
         }
-        self.elide(diff.lines().count().saturating_sub(most));
+        self.elide(lines.len().saturating_sub(most));
     }
 
     fn elide(&mut self, lines: usize) {
@@ -250,42 +255,23 @@ impl Printer {
         }
     }
 
-    /// Prints each line as soon as it is complete or fills the terminal's width.
+    /// Prints each line as soon as it is complete.
     fn stream(&mut self, piece: &str) {
         self.streamed += piece.len();
         for part in piece.split_inclusive('\n') {
             self.partial.push_str(part.trim_end_matches(['\r', '\n']));
-            while let Some(at) = self.wrap_point() {
-                let rest = self.partial.split_off(at);
-                let line = mem::replace(&mut self.partial, rest.trim_start_matches(' ').to_owned());
-                self.prose(&line);
-            }
             if part.ends_with('\n') {
                 self.end_line();
             }
         }
     }
 
-    fn wrap_point(&self) -> Option<usize> {
-        let columns = self.columns().filter(|_| !self.markdown.in_fence)?;
-        let mut used = 0;
-        let (full, _) = self.partial.char_indices().find(|(at, c)| {
-            used += c.width().unwrap_or(1);
-            used >= columns && *at > 0
-        })?;
-        Some(self.partial[..full].rfind(' ').filter(|space| *space > full / 2).unwrap_or(full))
-    }
-
     fn end_line(&mut self) {
         let line = mem::take(&mut self.partial);
-        let is_fence = line.trim_start().starts_with("```");
-        match (is_fence, self.markdown.in_fence) {
-            (true, _) => self.push(DIM, &line),
-            (false, true) => self.push(CODE, &line),
-            (false, false) if line.starts_with('#') => self.push(BOLD, &line),
-            (false, false) => self.prose(&line),
+        match self.columns() {
+            Some(columns) => self.draw(|markdown| markdown.line(&line, columns)),
+            None => self.push(PLAIN, &line),
         }
-        self.markdown = Markdown { in_fence: self.markdown.in_fence != is_fence, ..Markdown::default() };
     }
 
     fn end_text(&mut self) {
@@ -293,28 +279,16 @@ impl Printer {
             self.end_line();
         }
         self.streamed = 0;
-        self.markdown = Markdown::default();
+        if let Some(columns) = self.columns() {
+            self.draw(|markdown| markdown.end(columns));
+        }
     }
 
-    /// Shows `code` and **bold** by style instead of by their marks.
-    fn prose(&mut self, line: &str) {
-        if self.terminal.is_none() {
-            return self.push(PLAIN, line);
+    fn draw(&mut self, lines: impl FnOnce(&mut Markdown) -> Vec<Line>) {
+        for line in lines(&mut self.markdown) {
+            self.lines.push(line.paint(self.has_colours));
+            self.last_call = None;
         }
-        let mut painted = String::new();
-        for (index, span) in line.split('`').enumerate() {
-            self.markdown.in_code ^= index > 0;
-            if self.markdown.in_code {
-                painted += &self.paint(CODE, span);
-                continue;
-            }
-            for (index, run) in span.split("**").enumerate() {
-                self.markdown.in_bold ^= index > 0;
-                painted += &self.paint(if self.markdown.in_bold { BOLD } else { PLAIN }, run);
-            }
-        }
-        self.lines.push(painted);
-        self.last_call = None;
     }
 
     fn push(&mut self, style: Style, line: &str) {
@@ -328,13 +302,43 @@ impl Printer {
     }
 
     fn fit(&self, line: &str, margin: usize) -> String {
-        text::fit(
-            &line.replace('\t', "    "),
-            self.columns().unwrap_or(200).saturating_sub(margin + 1).max(10),
-        )
+        let room = self.columns().unwrap_or(200).saturating_sub(margin + 1).max(10);
+        text::fit(&line.replace('\t', "    "), self.most(room))
     }
 
     fn columns(&self) -> Option<usize> {
         terminal::columns(self.terminal.as_ref()?)
     }
+}
+
+fn diff_style(line: &str) -> Style {
+    match line.as_bytes().first() {
+        Some(b'+') => GOOD,
+        Some(b'-') => BAD,
+        _ => DIM,
+    }
+}
+
+/// As in the chat, a removed line has its old number, and any other its new one.
+fn numbered(diff: &FileDiff, is_named: bool) -> Vec<(Style, String)> {
+    let mut lines = Vec::from_iter(is_named.then(|| (BOLD, diff.path.display().to_string())));
+    for (index, hunk) in diff.hunks.iter().enumerate() {
+        let (heading, body) = hunk.split_once('\n').unwrap_or((hunk, ""));
+        let [mut old, mut new] = ['-', '+'].map(|side| {
+            let start = heading.split_once(side).and_then(|(_, range)| range.split([',', ' ']).next());
+            start.and_then(|start| start.parse::<usize>().ok()).unwrap_or(1)
+        });
+        lines.extend((index > 0).then(|| (DIM, "   ⋮".to_owned())));
+        for line in body.lines() {
+            let number = match line.as_bytes().first() {
+                Some(b'\\') => String::new(),
+                Some(b'-') => old.to_string(),
+                _ => new.to_string(),
+            };
+            old += usize::from(!line.starts_with(['+', '\\']));
+            new += usize::from(!line.starts_with(['-', '\\']));
+            lines.push((diff_style(line), format!("{number:>4} {line}")));
+        }
+    }
+    lines
 }

@@ -1,9 +1,9 @@
 //! The terminal that the command line runs in.
 
-use std::{io, os::fd::AsFd};
+use std::{io, io::Write, os::fd::AsFd};
 
 use anyhow::{Context, Result};
-use rustix::termios::{InputModes, LocalModes, OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 
 use crate::job::control::Size;
 
@@ -11,6 +11,17 @@ use crate::job::control::Size;
 pub fn size(stream: impl AsFd) -> Option<Size> {
     let size = tcgetwinsize(stream).ok().filter(|size| size.ws_col > 0 && size.ws_row > 0)?;
     Some(Size { rows: size.ws_row, columns: size.ws_col })
+}
+
+/// The size of the terminal that the keyboard belongs to.
+pub fn own_size() -> Size {
+    size(io::stdin()).unwrap_or(Size { rows: 24, columns: 80 })
+}
+
+/// Writes text and escape codes at once.
+pub fn draw(codes: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(codes.as_bytes()).and_then(|()| out.flush())
 }
 
 pub fn columns(stream: impl AsFd) -> Option<usize> {
@@ -26,15 +37,6 @@ impl Modes {
             tcgetattr(io::stdin())
                 .context("attaching needs a terminal; try `rouse log`, `send` or `wait`")?,
         ))
-    }
-
-    /// Turns off signals, echo and line buffering, so that Ctrl-C and typed-ahead text reach the line editor
-    /// even between two of its reads.
-    pub fn hold_keys(&self) -> Result<()> {
-        let mut modes = self.0.clone();
-        modes.local_modes -= LocalModes::ISIG | LocalModes::ICANON | LocalModes::ECHO;
-        modes.input_modes -= InputModes::ICRNL;
-        Ok(tcsetattr(io::stdin(), OptionalActions::Now, &modes)?)
     }
 
     pub fn make_raw(&self) -> Result<()> {

@@ -138,6 +138,11 @@ impl StateDir {
         self.worktrees().join(child.as_str())
     }
 
+    /// What was typed at `rouse attach` in a project.
+    pub fn history(&self, project: &Path) -> PathBuf {
+        self.root.join("history").join(fingerprint(project.as_os_str().as_bytes()))
+    }
+
     pub fn accounts(&self) -> PathBuf {
         self.root.join("auth.json")
     }

@@ -35,6 +35,13 @@ pub fn own_git_dir(top: &Path) -> Option<PathBuf> {
     if dot_git.is_file() { follow_git_file(&dot_git) } else { dot_git.canonicalize().ok() }
 }
 
+/// The branch that the work tree at `top` has checked out. A reftable repository has only a placeholder to read.
+pub fn branch(top: &Path) -> Option<String> {
+    let head = read(&own_git_dir(top)?.join("HEAD"))?;
+    let name = head.strip_prefix(b"ref: refs/heads/")?.trim_ascii_end();
+    (name != b".invalid").then(|| name.to_str_lossy().into_owned())
+}
+
 fn top_for_user(start: &Path, user: u32) -> Option<&Path> {
     let mut devices =
         start.ancestors().filter_map(|dir| Some((dir, fs::metadata(dir).ok()?.dev()))).peekable();

@@ -1,7 +1,7 @@
 //! The rows of all current work, and the fan-out of events to clients.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -16,7 +16,7 @@ use crate::{
     config::paths::StateDir,
     id::{Id, Kind},
     journal::State,
-    rpc::{Event, LISTED_FOR, Limits, MOST_ENDED, Observer, Row},
+    rpc::{Detail, Event, LISTED_FOR, Limits, MOST_ENDED, Observer, Row, Standing},
 };
 
 const LONGEST_FLUSH: Duration = Duration::from_secs(1);
@@ -57,6 +57,24 @@ impl Board {
 
     pub fn has_row(&self, id: &Id) -> bool {
         self.inner.lock().rows.contains_key(id)
+    }
+
+    pub fn names(&self) -> HashSet<String> {
+        self.inner.lock().rows.values().map(|row| row.name.clone()).collect()
+    }
+
+    /// Changes the standing of an agent that has ended. Returns false if no such agent is listed.
+    pub fn set_standing(&self, id: &Id, change: impl FnOnce(Standing) -> Standing) -> bool {
+        let mut inner = self.inner.lock();
+        let Some(mut row) = inner.rows.get(id).filter(|row| row.state.is_over()).cloned() else {
+            return false;
+        };
+        let Detail::Agent(agent) = &mut row.detail else { return false };
+        agent.standing = change(agent.standing);
+        if self.store(&mut inner, &row) {
+            inner.offer(&Event::Row { row });
+        }
+        true
     }
 
     /// Returns once `listed/` is up to date.
@@ -118,7 +136,7 @@ impl Board {
         {
             self.turn_ended.notify_one();
         }
-        let phase = |row: &Row| (row.state == State::Paused, row.ended);
+        let phase = |row: &Row| (row.state == State::Paused, row.ended, row.standing(), row.name.clone());
         if before.as_ref().map(phase) != Some(phase(row)) {
             if row.agent().is_some() {
                 self.listed.queue(&row.id, Some(row));
@@ -134,10 +152,13 @@ impl Board {
         let of_kind = inner.rows.values().filter(|row| row.id.kind() == kind);
         let mut ended: Vec<_> = of_kind.filter_map(|row| Some((row.ended?, row.id.clone()))).collect();
         ended.sort_unstable();
-        let stale =
-            ended.partition_point(|(at, _)| Timestamp::now().duration_since(*at).unsigned_abs() > LISTED_FOR);
-        for (_, id) in &ended[..stale.max(ended.len().saturating_sub(MOST_ENDED))] {
-            self.remove(inner, id);
+        let surplus = ended.len().saturating_sub(MOST_ENDED);
+        for (index, (at, id)) in ended.iter().enumerate() {
+            let is_old = Timestamp::now().duration_since(*at).unsigned_abs() > LISTED_FOR;
+            // An answer waits for its reader over a weekend.
+            if index < surplus || (is_old && inner.rows[id].standing() != Standing::Unread) {
+                self.remove(inner, id);
+            }
         }
     }
 
@@ -149,6 +170,22 @@ impl Board {
 }
 
 impl Inner {
+    fn offer(&self, event: &Event) {
+        for outbox in &self.outboxes {
+            outbox.offer(event);
+        }
+    }
+
+    /// An ending is unread from the moment that it happens, and then keeps its standing until the next task.
+    fn standing_of(&self, row: &Row) -> Standing {
+        match self.rows.get(&row.id) {
+            _ if row.owner.is_some() || !row.state.is_over() => Standing::Read,
+            Some(before) if before.state.is_over() => before.standing(),
+            Some(_) if row.state != State::Killed => Standing::Unread,
+            _ => Standing::Read,
+        }
+    }
+
     fn sorted_rows(&self) -> Vec<Row> {
         let mut rows: Vec<Row> = self.rows.values().cloned().collect();
         rows.sort_by_key(|row| row.started);
@@ -157,8 +194,14 @@ impl Inner {
 }
 
 impl Observer for Board {
-    fn publish(&self, event: Event) {
+    fn publish(&self, mut event: Event) {
         let mut inner = self.inner.lock();
+        if let Event::Row { row } = &mut event {
+            let standing = inner.standing_of(row);
+            if let Detail::Agent(agent) = &mut row.detail {
+                agent.standing = standing;
+            }
+        }
         match &event {
             Event::Row { row } if !self.store(&mut inner, row) => return,
             Event::Forgotten { id } => self.remove(&mut inner, id),
@@ -168,8 +211,6 @@ impl Observer for Board {
             }
             _ => {}
         }
-        for outbox in &inner.outboxes {
-            outbox.offer(&event);
-        }
+        inner.offer(&event);
     }
 }

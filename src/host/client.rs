@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Host, Subject, mentions::PathCache, outbox::Outbox};
 use crate::{
-    agent::{Agent, Attendance},
+    agent::{Agent, Attendance, Sender},
     auth::BrowserSignIn,
     config::{AGENT_VARIABLE, Environment, paths},
     editor::Editor,
@@ -37,7 +37,7 @@ use crate::{
     },
 };
 
-/// While text streams, an editor redraws no more often than this.
+/// While text streams, or only the rows of agents change, an editor redraws no more often than this.
 const EDITOR_FRAME: Duration = Duration::from_millis(50);
 const RECEIVE: &str = "require('rouse.host.connection').receive(...)";
 
@@ -140,6 +140,10 @@ impl Client {
         self.caller() == Caller::User
     }
 
+    pub fn sender(&self) -> Sender {
+        if self.is_user() { Sender::Person } else { Sender::Program }
+    }
+
     /// Fails unless the caller is the user. `action` completes "an agent's job cannot".
     pub fn require_user(&self, action: &str) -> Result<()> {
         ensure!(self.is_user(), ErrorCode::Refused.error(format!("an agent's job cannot {action}")));
@@ -209,11 +213,14 @@ impl Client {
     /// that a busy client's backlog stays in its bounded [`Outbox`].
     async fn deliver(&self, peer: &Peer) -> Result<()> {
         loop {
-            let batch = self.outbox.next(|| self.host.board.subscribe(&self.outbox)).await;
+            let mut batch = self.outbox.next(|| self.host.board.subscribe(&self.outbox)).await;
+            let (is_editor, has_only_agents) = (self.editor().is_some(), batch.has_only_agents());
+            if is_editor {
+                batch.drop_superseded_rows();
+            }
             let events =
                 batch.events.iter().map(|event| wire::encode(event).map(|event| self.outgoing(event)));
             let events = Value::Array(events.collect::<Result<_>>()?);
-            let is_editor = self.editor().is_some();
             let acknowledgement = if is_editor {
                 let arguments = Value::Array(vec![events, Value::Array(batch.replies)]);
                 peer.call("nvim_exec_lua", vec![RECEIVE.into(), arguments]).await?
@@ -225,6 +232,8 @@ impl Client {
             }
             if is_editor && matches!(batch.events.last(), Some(Event::Delta { .. })) {
                 tokio::time::sleep(EDITOR_FRAME).await;
+            } else if is_editor && has_only_agents {
+                let _ = tokio::time::timeout(EDITOR_FRAME, self.outbox.has_more_than_agents()).await;
             }
         }
     }

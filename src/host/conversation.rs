@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::client::Client;
+use super::{client::Client, names};
 use crate::{
     agent::Agent,
     config::{Approval, paths},
@@ -76,6 +76,7 @@ impl Conversation {
         let host = &client.host;
         check_loads_no_code(client, &self.change)?;
         let settings = self.settings(client)?;
+        let name = self.change.name.as_deref().map(names::chosen).transpose()?;
         let loads_other_code = self
             .existing
             .as_ref()
@@ -90,6 +91,9 @@ impl Conversation {
                 settings.clone(),
             )?,
         };
+        if let Some(name) = name {
+            agent.rename(name)?;
+        }
         let sent = Sent {
             id: agent.id().clone(),
             since: agent.leaf(),

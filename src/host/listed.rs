@@ -11,7 +11,7 @@ use crate::{
     config::{Approval, Thinking},
     id::Id,
     journal::{State, Usage},
-    rpc::{AgentDetail, Detail, Row},
+    rpc::{AgentDetail, Detail, Row, Standing, TodoItem},
     storage::{load_existing, save_json},
 };
 
@@ -50,6 +50,10 @@ struct ListedAgent {
     tools: u32,
     activity: Option<String>,
     error: Option<String>,
+    #[serde(default)]
+    todo: Vec<TodoItem>,
+    #[serde(default)]
+    standing: Standing,
 }
 
 impl Listed {
@@ -113,6 +117,8 @@ impl ListedAgent {
             tools,
             activity,
             error,
+            todo,
+            standing,
             ..
         } = *agent;
         Some(Self {
@@ -136,6 +142,8 @@ impl ListedAgent {
             tools,
             activity,
             error,
+            todo,
+            standing,
         })
     }
 
@@ -152,6 +160,8 @@ impl ListedAgent {
             tools: self.tools,
             activity: self.activity,
             error: self.error,
+            todo: self.todo,
+            standing: self.standing,
             ..AgentDetail::default()
         };
         let Self { id, name, state, owner, project, title, started, ended, .. } = self;

@@ -9,6 +9,7 @@ mod listed;
 mod local;
 mod mentions;
 mod message;
+mod names;
 mod outbox;
 mod prune;
 mod rewrite;
@@ -25,11 +26,12 @@ use anyhow::Result;
 use board::Board;
 use futures::future::join_all;
 pub use lifecycle::run;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::tools::HostTools;
 use crate::{
-    agent::{Agent, Agents},
+    agent::{Agent, Agents, Sender},
     config::{paths, paths::StateDir},
     editor::Editors,
     extension,
@@ -38,7 +40,7 @@ use crate::{
     git::Git,
     id::{Id, Kind},
     job::{Job, Supervisor},
-    journal::{Role, State, saved},
+    journal::{Role, State},
     review::Reviews,
     rpc::{ErrorCode, Event, Observer, Origin, Reloaded, Row},
     sandbox::Probe,
@@ -57,6 +59,8 @@ pub struct Host {
     worktrees: Arc<Worktrees>,
     meter: Arc<usage::Meter>,
     servers: Arc<local::Servers>,
+    /// Held from choosing an agent's name until the name is listed.
+    naming: Mutex<()>,
     /// `Some` once the host should exit. The value is true if a newer host is replacing this one.
     exiting: watch::Sender<Option<bool>>,
 }
@@ -84,10 +88,13 @@ impl Subject {
         self.row()
     }
 
-    async fn kill(&self) -> Row {
+    async fn kill(&self, sender: Sender) -> Row {
         match self {
-            Self::Agent(agent) => agent.kill(),
+            Self::Agent(agent) => agent.kill(sender),
             Self::Job(job) => {
+                if sender == Sender::Person {
+                    job.blame_user();
+                }
                 job.kill().await;
             }
         }
@@ -126,6 +133,7 @@ impl Host {
             services,
             meter,
             servers,
+            naming: Mutex::default(),
             exiting: watch::Sender::new(None),
         }))
     }
@@ -176,21 +184,14 @@ impl Host {
             .await
     }
 
-    /// The agent or job with this id, else the newest with this name.
+    /// The agent or job with this id, else the one with this name.
     fn find(&self, target: &str) -> Result<Subject> {
         let exists =
             |id: &Id| self.state.journal(id).exists() || self.state.jobs().join(id.as_str()).exists();
-        let id = (Id::parse(target).filter(exists))
-            .or_else(|| self.board.rows().into_iter().rfind(|row| row.name == target).map(|row| row.id))
-            .or_else(|| {
-                // The search may read every journal.
-                let search = || {
-                    let named = || saved::list(&self.state, |header| header.child.is_none());
-                    (saved::list(&self.state, |header| header.name == target).next())
-                        .or_else(|| named().find(|saved| saved.name.as_deref() == Some(target)))
-                };
-                tokio::task::block_in_place(search).map(|saved| saved.id)
-            });
+        let id = match Id::parse(target).filter(exists) {
+            None => self.named(target)?,
+            id => id,
+        };
         let missing = || {
             ErrorCode::NotFound.error(format!("there is no agent or job `{target}`; `rouse ls` lists them"))
         };

@@ -139,8 +139,33 @@ impl Outbox {
         }
     }
 
+    /// Completes once something is queued that should not wait for the rows of more agents.
+    pub async fn has_more_than_agents(&self) {
+        while self.queue.lock().batch.has_only_agents() {
+            self.filled.notified().await;
+        }
+    }
+
     pub async fn delivered(&self) {
         let _ = self.undelivered.subscribe().wait_for(|undelivered| !undelivered).await;
+    }
+}
+
+impl Batch {
+    pub fn has_only_agents(&self) -> bool {
+        let is_agents_row = |event: &Event| matches!(event, Event::Row { row } if row.agent().is_some());
+        self.replies.is_empty() && self.events.iter().rev().all(is_agents_row)
+    }
+
+    /// Leaves out each row that a later one replaces. Every change of state stays, since clients act on those.
+    pub fn drop_superseded_rows(&mut self) {
+        let mut later = HashMap::new();
+        self.events.reverse();
+        self.events.retain(|event| match event {
+            Event::Row { row } => later.insert(row.id.clone(), row.state) != Some(row.state),
+            _ => true,
+        });
+        self.events.reverse();
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use futures::{FutureExt, future::BoxFuture};
 use strum::VariantNames;
 
-use super::Host;
+use super::{Host, names};
 use crate::{
     agent::Agent,
     config::{Approval, ThinkingChoice},
@@ -57,8 +57,6 @@ const PLAIN: Builtin = Builtin {
     configure: |_, _| Ok(()),
     run: |_| async { Ok(()) }.boxed(),
 };
-
-const WIDEST_NAME: usize = 60;
 
 static BUILTINS: &[Builtin] = &[
     Builtin {
@@ -129,7 +127,10 @@ static BUILTINS: &[Builtin] = &[
     Builtin {
         name: "fork",
         help: "Carry on in a new agent, from here or from a point",
-        run: |invocation| async move { fork(invocation.agent, invocation.point()?, invocation.sent) }.boxed(),
+        run: |invocation| {
+            async move { fork(invocation.host, invocation.agent, invocation.point()?, invocation.sent) }
+                .boxed()
+        },
         ..PLAIN
     },
     Builtin {
@@ -236,7 +237,7 @@ async fn name(Invocation { agent, argument, sent, .. }: Invocation<'_>) -> Resul
         sent.output = Some(format!("Name: {}", agent.row().name));
         return Ok(());
     }
-    agent.rename(text::headline(argument, WIDEST_NAME))
+    agent.rename(names::chosen(argument)?)
 }
 
 async fn new(invocation: Invocation<'_>) -> Result<()> {
@@ -277,9 +278,10 @@ pub async fn go_back(agent: &Arc<Agent>, point: EntryId, sent: &mut Sent) -> Res
     Ok(())
 }
 
-pub fn fork(agent: &Arc<Agent>, point: Option<EntryId>, sent: &mut Sent) -> Result<()> {
+pub fn fork(host: &Host, agent: &Arc<Agent>, point: Option<EntryId>, sent: &mut Sent) -> Result<()> {
     let destination = point.map(|point| agent.landing(point)).transpose()?;
     let fork = agent.fork(destination.as_ref().map_or(agent.leaf(), |destination| destination.entry))?;
+    host.name_after_task(&fork, "", || ());
     let (output, draft) =
         (Some(format!("Forked as {}", fork.id())), destination.and_then(|destination| destination.draft));
     *sent = Sent { id: fork.id().clone(), since: fork.leaf(), output, draft, is_message: false };

@@ -44,6 +44,8 @@ pub enum WorkerRequest {
     /// Answered by `Extent` once the job has written this many bytes.
     Await(u64),
     Kill,
+    /// Has a prompt that was reported already reported again, once nobody is attached.
+    Remind,
     /// Lets a confined job connect, or refuses it, for as long as it runs. Answered by `Connecting`.
     Decide {
         destination: Destination,
@@ -82,6 +84,9 @@ pub struct Screen {
     pub text: String,
     /// How many bytes the job had written when the screen was captured.
     pub written: u64,
+    /// True if a person's terminal is attached.
+    #[serde(default)]
+    pub is_attended: bool,
 }
 
 /// How many bytes a job has written, and how many of those bytes are missing from its log.

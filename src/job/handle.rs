@@ -67,6 +67,7 @@ struct Status {
     connecting: Option<Destination>,
     exit: Option<Exit>,
     refusal: Option<String>,
+    is_killed_by_user: bool,
 }
 
 impl Job {
@@ -290,6 +291,34 @@ impl Job {
     /// Notes that the owner has seen the screen, and so needs no telling of a prompt on it.
     pub async fn mark_seen(&self) {
         *self.seen.lock() = self.resuming(self.await_output(0)).await.map(|extent| extent.written);
+    }
+
+    /// Whether a person is attached to the job.
+    pub async fn is_attended(&self) -> bool {
+        matches!(self.resuming(self.ask(WorkerRequest::Look)).await, Some(WorkerReply::Screen(screen)) if screen.is_attended)
+    }
+
+    /// Fails while a person is attached. The owner is then told of any prompt that the person leaves unanswered.
+    pub async fn give_way_to_user(&self) -> Result<()> {
+        if !self.is_attended().await {
+            return Ok(());
+        }
+        *self.seen.lock() = None;
+        WorkerConnection::open(&self.socket, &WorkerRequest::Remind).await;
+        bail!(
+            "Not sent: the user is attached to job {}, and may be typing. Leave it running, and to them. You will \
+             be told when it ends, or if they leave it at a prompt.",
+            self.record.id
+        )
+    }
+
+    /// Notes that the kill which follows is the user's, for the owner to be told.
+    pub fn blame_user(&self) {
+        self.status.send_modify(|status| status.is_killed_by_user = status.exit.is_none());
+    }
+
+    pub fn is_killed_by_user(&self) -> bool {
+        self.status.borrow().is_killed_by_user
     }
 
     /// Returns once every process of the job is gone.

@@ -91,6 +91,9 @@ pub enum Body {
     Queued {
         message: Message,
         delivery: Delivery,
+        /// True if a person wrote to a child. Its parent is told of such a message.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        past_parent: bool,
     },
     /// The queued message enters the conversation here.
     Delivered {
@@ -138,9 +141,12 @@ pub enum Body {
         tokens: u64,
         usage: Usage,
     },
-    /// The user has named the conversation.
+    /// The conversation has been named.
     Named {
         name: String,
+        /// True if rouse made the name from the task, and false if the user chose it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_default: bool,
     },
     /// The user went back to this entry's parent.
     Jumped,

@@ -1,6 +1,10 @@
 //! How much of a plan or of a rate limit is used.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
+
+use crate::journal::Usage;
 
 /// The source whose figures are a ChatGPT plan's.
 pub const CODEX: &str = "Codex";
@@ -34,6 +38,15 @@ pub struct UsageReport {
     pub limits: Vec<Limits>,
     /// Why Codex gave no figures.
     pub codex_problem: Option<String>,
+}
+
+/// What the agents of one project used on one day.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DayTotal {
+    /// As `2026-01-31`, in the host's time zone.
+    pub day: String,
+    pub project: PathBuf,
+    pub usage: Usage,
 }
 
 impl Limits {

@@ -10,9 +10,9 @@ use rmpv::Value;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    Answer, ClientKind, Command, Draft, ErrorCode, Finding, Health, HostStatus, Loss, ModelList, Offer,
-    Origin, Passage, Picked, Point, Reloaded, Review, Row, Sent, SettingsChange, SetupChoices, ShownMode,
-    UndoOutcome, UsageReport,
+    Answer, ClientKind, Command, DayTotal, Draft, ErrorCode, Finding, Health, HostStatus, Loss, ModelList,
+    Offer, Origin, Passage, Picked, Point, Reloaded, Review, Row, Sent, SettingsChange, SetupChoices,
+    ShownMode, UndoOutcome, UsageReport,
     editor::BufferState,
     git::{GitOp, GitPrompt},
     prune::{Footprint, Projects, Prunable, PruneChoice, Pruning},
@@ -86,6 +86,8 @@ requests! {
     "default_mode" => ReadDefaultMode { origin: Origin } -> ShownMode, Anyone;
     /// Reads the usage figures afresh.
     "usage" => ReadUsage {} -> UsageReport, Anyone;
+    /// What the last week has used, newest day first.
+    "totals" => ReadTotals {} -> Vec<DayTotal>, Anyone;
     "measure_state" => MeasureState { projects: Projects } -> Vec<Footprint>, User;
     /// What `prune` would free.
     "plan_pruning" => PlanPruning { choice: PruneChoice } -> Pruning, User;
@@ -111,6 +113,12 @@ requests! {
     /// Replies once the agent or job is over.
     "wait" => Wait { target: String } -> Row, Anyone;
     "kill" => Kill { target: String } -> Row, Anyone;
+    /// An agent's ending has been shown to the user.
+    "mark_read" => MarkRead { agent: Id } -> (), Anyone;
+    /// Takes a top-level agent that has ended off the board.
+    "dismiss" => Dismiss { agent: Id } -> (), User;
+    /// The branch that each directory has checked out, or an empty string.
+    "branches" => Branches { dirs: Vec<PathBuf> } -> Vec<String>, User;
     /// Types a line into a job.
     "type" => TypeLine { job: Id, text: String } -> (), Anyone;
     /// The path of the socket of a running job's worker.

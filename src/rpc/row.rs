@@ -78,6 +78,21 @@ pub struct AgentDetail {
     pub segments: BTreeMap<String, String>,
     /// True if the host has the agent in memory.
     pub loaded: bool,
+    /// Only the host's list knows this, so it is at its default in the row of a transcript or of `find`.
+    #[serde(default)]
+    pub standing: Standing,
+}
+
+/// What the user has done about a top-level agent's ending.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    /// The ending has been shown, or there is none.
+    #[default]
+    Read,
+    Unread,
+    /// Taken off the board until the agent's next task.
+    Dismissed,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,6 +153,10 @@ impl Row {
             Detail::Job(job) => Some(job),
             Detail::Agent(_) => None,
         }
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.agent().map(|agent| agent.standing).unwrap_or_default()
     }
 
     pub fn succeeded(&self) -> bool {

@@ -94,6 +94,7 @@ pub struct SettingsChange {
     pub task_bound: Option<bool>,
     pub trust: Option<bool>,
     pub extensions: Vec<PathBuf>,
+    pub name: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

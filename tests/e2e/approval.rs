@@ -109,8 +109,8 @@ fn a_question_waits_for_an_editor_and_never_takes_its_focus() {
     let neovim = Neovim::start(&world);
     neovim.lua("vim.o.statusline = '%{%v:lua.require(\"rouse\").statusline()%}'");
     neovim.keys("ityping");
-    neovim.shows("1 question waiting");
-    until_shown(":AgentAnswer: project wants to run touch a", || neovim.notes());
+    neovim.shows("1 asking");
+    until_shown(":AgentAnswer: go wants to run touch a", || neovim.notes());
     assert_eq!(neovim.text("vim.fn.mode() .. vim.fn.winnr('$')"), "i1");
 
     neovim.choose(&["Allow once", "not that"]);

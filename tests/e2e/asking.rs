@@ -129,11 +129,13 @@ fn notify_command_tells_of_agents_that_nobody_attends() {
     let neovim = Neovim::start(&world);
     neovim.command("Agent watched");
     neovim.shows("✓ done");
-    for (prompt, told) in
-        [("$(id) `id`", "Done: $(id) `id`"), ("ask", "The agent wants to run"), ("fail", "Failed: ")]
-    {
+    for (prompt, told) in [
+        ("$(id) `id`", "id-id|Done: $(id) `id`"),
+        ("ask", "ask|The agent wants to run"),
+        ("fail", "fail|Failed: "),
+    ] {
         world.detach(prompt);
-        until_shown(&format!("rouse: project|{told}"), || world.read("../home/told"));
+        until_shown(&format!("rouse: {told}"), || world.read("../home/told"));
     }
     assert_eq!(world.read("../home/told").lines().count(), 3);
 }

@@ -49,7 +49,9 @@ fn an_agent_is_steered_paused_and_asked_from_a_shell() {
     assert_eq!(model.request_of("child", 1).last(), "two\nlines");
     terminal.shows("kid wants to run touch made");
     terminal.keys("y\r");
-    model.request_of("parent", 2).last().has("the answer");
+    let told = model.request_of("parent", 2).told();
+    told.has("The user paused agent \"kid\"")
+        .has("The user wrote to it directly:\n> two\n> lines\n\nthe answer");
     terminal.keys("\x1c\x1c");
     assert_eq!(terminal.exit_code(), 0);
     terminal.raw().lacks("\x1b]52");
@@ -88,4 +90,119 @@ fn what_is_typed_in_the_attach_buffer_reaches_the_child_even_in_a_later_neovim()
     neovim.command("bwipeout!");
     until("still attached", || world.processes().iter().all(|(_, line)| !line.contains(" attach ")));
     world.row("its", "running");
+}
+
+#[test]
+fn the_live_line_markdown_diffs_and_output_are_drawn_and_survive_a_resize() {
+    let markdown = "# Title\n- *one* [link](http://a.test)\n\n| a | bb |\n|---|--:|\n| ccc | 1 |\n\n```sh\n**raw**\n```\nunfinished";
+    let gate = Gate::default();
+    let model = Model::plays([
+        edit("a", "two", "2"),
+        bash(format!("seq 1 12; {}", held("a"))),
+        say(markdown).pause(&gate, " line"),
+    ]);
+    let world = World::auto(&model);
+    world.gates(&["a"]);
+    world.write("a", "one\ntwo\n");
+    world.detach("go");
+    let mut terminal = Terminal::start(&world, &["attach", "go"]);
+    let screen = terminal.shows("  │ 8\n  │ 9\n  │ 10\n  │ 11\n  │ 12\n");
+    screen.has("     1  one\n     2 -two\n     2 +2").has("── working ").has("s · bash seq 1 12");
+    screen.has("chat/mock · 1% of 100k · $0.00 ──");
+
+    world.release("a");
+    let screen = terminal.shows("unfinished");
+    screen.has("│ 4\n  │ … 8 more lines").has("Title\n• one link (http://a.test)");
+    screen.has("a   │ bb\n────┼───\nccc │  1").has("── sh\n**raw**\n──\n");
+    terminal.keys("\x0f");
+    terminal.shows("│ 4\n  │ 5\n").has("unfinished").lacks("more lines");
+
+    terminal.keys("a draft");
+    terminal.resize(12, 36);
+    gate.open();
+    let screen = terminal.shows("── done");
+    screen.has("unfinished line").has("❯ a draft").lacks("working");
+    until("the answer is unread", || world.row("go", "done")["unread"] == false);
+}
+
+#[test]
+fn the_prompt_completes_edits_recalls_and_loses_no_message() {
+    let model = Model::plays([say("hello"), say("busy").pause(&Gate::default(), "")]);
+    let world = World::new(&model);
+    world.write("notes/first.md", "the first");
+    world.write("notes/with space.md", "");
+    world.run("go");
+    let mut terminal = Terminal::start(&world, &["attach", "go"]);
+    terminal.shows("── done");
+    terminal.keys("/thi\t h\t");
+    terminal.shows("❯ /thinking high");
+    terminal.keys("\x15/absent\r");
+    terminal.shows("✗ ").has("❯ /absent");
+    terminal.keys("\x15see @notes/\t\t\t");
+    terminal.shows("❯ see @\"notes/with space.md\"").has("  @notes/first.md");
+    terminal.keys("\x1b[Z wrong\x17é\x7fnow\x01\x1bfn\x1b[D\x1b[3~\r");
+    model.request(1).last().has("see @notes/first.md now").has("the first");
+
+    terminal.keys("too late\r");
+    terminal.shows("❯ (queued) too late");
+    terminal.keys("\x03");
+    terminal.shows("── paused").has("❯ too late").lacks("queued");
+    terminal.keys(" unsent\x1c\x1c");
+    assert_eq!(terminal.exit_code(), 0);
+
+    let mut terminal = Terminal::start(&world, &["attach", "go"]);
+    terminal.shows("── paused");
+    terminal.keys("\x1b[A");
+    terminal.shows("❯ too late unsent");
+    terminal.keys("\x15se\x1b[A\x05!");
+    terminal.shows("❯ see @notes/first.md now!");
+    terminal.keys("\x15/new other\rits task\r");
+    assert_eq!(model.request(2).first(), "its task");
+    terminal.shows("❯ its task");
+}
+
+#[test]
+fn a_job_is_left_to_the_person_who_is_attached() {
+    let gate = Gate::default();
+    let send = json!({ "id": "ask", "text": "model" });
+    let model = Model::plays([
+        monitor("ask", "read -p 'Name? ' name; echo got $name; sleep 600"),
+        say("waiting"),
+        say("").pause(&gate, "").and("send", send.clone()),
+        say("leaving it"),
+        call("send", send),
+    ]);
+    let world = World::with(&model, "approval = 'auto'\njobs.prompt_after = '300ms'");
+    world.detach("go");
+    model.request(2).last().has("waiting for input");
+    let mut terminal = Terminal::start(&world, &["attach", "ask"]);
+    terminal.shows("Name?");
+    gate.open();
+    model.request(3).last().has("Not sent: the user is attached").lacks("kill");
+    world.row("go", "waiting");
+    terminal.keys("\x1c\x1c");
+    model.request(4).last().has("waiting for input");
+    model.request(5).last().has("got model");
+    world.rouse(&["kill", "ask"]).ok();
+    model.request(6).last().has("The user killed it.");
+}
+
+#[test]
+fn one_key_opens_the_attached_agent_as_a_chat_and_wqa_is_not_held_up() {
+    for program in ["nvim-0.11", "nvim-0.12"] {
+        let model = Model::plays([say("an answer")]);
+        let world = World::new(&model);
+        world.run("go");
+        let neovim = Neovim::start_as(&world, program);
+        neovim.command("edit file | call setline(1, 'kept')");
+        neovim.command("AgentAttach go");
+        neovim.shows("── done").has("<C-t> opens it as a chat");
+        neovim.keys("<C-t>");
+        neovim.until("vim.bo.filetype == 'rouse-prompt' and vim.fn.tabpagenr('$') == 1");
+        neovim.shows("an answer");
+        neovim.command("vertical AgentAttach go");
+        neovim.shows("── done");
+        neovim.quit("wqa");
+        assert_eq!(world.read("file"), "kept\n");
+    }
 }

@@ -17,11 +17,12 @@ fn the_demo_plays_through_to_a_commit_and_leaves_nothing_behind() {
 
     answer("Fix the failing test", "<CR>");
     outer.shows("CI passed");
-    answer("2 agents working", ":AgentAttach fuzzer<CR>");
+    answer("2 agents working", ":AgentBoard<CR>");
+    answer("├ ◐ fuzzer", "ja");
     answer("This takes 45 seconds", "how is it going?<CR>");
     answer("I read “how is it going?”", "finish<CR>");
     answer("My last reading", r"<C-\><C-\>");
-    answer("1 agent working", ":AgentAttach timer<CR>");
+    answer("├ ✓ fuzzer", "q:AgentAttach timer<CR>");
     answer("This takes 50 seconds", "finish<CR>");
     answer("My last reading", r"<C-\><C-\>");
 

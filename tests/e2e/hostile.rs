@@ -74,7 +74,7 @@ fn no_command_hands_it_to_the_terminal() {
     let mut shown = vec![attached, typed_into];
     let unknown = format!("no {HOSTILE}");
     let commands: [&[&str]; 8] = [
-        &["ls"],
+        &["ls", "--all"],
         &["usage"],
         &["log", &parent],
         &["log", &child],

@@ -6,6 +6,7 @@ mod approval;
 mod asking;
 mod attach;
 mod attribution;
+mod board;
 mod budget;
 mod buffers;
 mod callers;
@@ -38,6 +39,7 @@ mod keys;
 mod language;
 mod layers;
 mod limits;
+mod listing;
 #[cfg(feature = "live")]
 mod live;
 mod logging;

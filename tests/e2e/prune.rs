@@ -72,7 +72,7 @@ fn sizes_are_shown_by_project_and_a_project_that_is_gone_can_be_freed() {
 
     prune(&world, "conversations --gone --yes").ok().has("Freed");
     assert_eq!(["agents", "jobs", "checkpoints"].map(|folder| count(&world, folder)), [1, 1, 1]);
-    world.rouse(&["ls"]).ok().has(&kept).lacks(&gone);
+    world.rouse(&["ls", "--all"]).ok().has(&kept).lacks(&gone);
     world.rouse(&["log", &gone]).fails(1).has("there is no agent");
     undo(&world, &kept);
     assert!(!world.exists("a"));

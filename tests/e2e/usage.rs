@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// 20:00 UTC on a Sunday.
 const SUNDAY_EVENING: i64 = 1_900_008_000;
-const STATUSLINE: &str = "set laststatus=2 statusline+=%{%v:lua.require'rouse'.statusline()%}";
+const STATUSLINE: &str = "set laststatus=2 statusline=%f%=%{%v:lua.require'rouse'.statusline()%}";
 
 fn now() -> i64 {
     jiff::Timestamp::now().as_second()
@@ -77,7 +77,7 @@ fn the_statusline_shows_what_the_real_codex_reports_and_follows_turns() {
     neovim
         .shows("Codex (plus)")
         .has("5h   ███████████████░░░░░  75%  resets Sun 20:00")
-        .has("1k    90%    $0.00  project: hello");
+        .has("1k    90%    $0.00  hello: hello");
     world.rouse(&["usage"]).ok().has("7d   ██████████████████░░  91%  resets Sun 20:00").has("1010    90%");
     let report: Value = serde_json::from_str(&world.rouse(&["usage", "--json"]).ok()).unwrap();
     assert_eq!(

@@ -51,7 +51,7 @@ fn a_delegation_is_a_live_block_with_counts_and_then_totals() {
         .has("read 日本語 notes")
         .lacks("and more");
     screen.has("✗ broken").has("↳ HTTP 400: no good").has("↳ waiting for echo").has("<M-a> opens the panel");
-    assert_eq!(neovim.text("require('rouse').statusline()"), "1 job · 1 agent working · 3 idle");
+    assert_eq!(neovim.text("require('rouse').statusline()"), "1 job · 2 agents working · 3 idle");
     assert_eq!(neovim.text("#require('rouse').list()"), "6");
 
     world.release("a");
@@ -65,21 +65,21 @@ fn a_delegation_is_a_live_block_with_counts_and_then_totals() {
 }
 
 #[test]
-fn the_panel_has_a_timeline_for_each_child_of_each_call() {
+fn the_panel_has_a_timeline_for_every_child() {
     let (_model, world, neovim) = family();
     neovim.keys(":Agent<CR><M-a>");
     let screen = neovim.shows("reader's");
-    screen.has("1 ✓ reader").has("2 ✗ broken").has("3 ◐ builder").has("call 2/2").has("❯ read 日本語 notes");
+    screen.has("1 ✓ early  2 ✓ reader  3 ✗ broken  4 ◐ builder").has("❯ read 日本語 notes");
     screen.has("note 10").has("20 more lines").has("2k tokens").lacks("note 11").lacks("Thinking");
     neovim.keys("<Right>");
     neovim.shows("✗ HTTP 400: no good");
-    neovim.keys("3");
+    neovim.keys("4");
     neovim.shows("under way");
     world.release("a");
-    neovim.shows("3 ✓ builder").has("built");
+    neovim.shows("4 ✓ builder").has("built");
 
     neovim.command("set columns=36 | doautocmd VimResized | doautocmd WinResized");
-    neovim.shows(" 1 ✓  2 ✗  3 ✓ builder");
+    neovim.shows(" 1 ✓  2 ✓  3 ✗  4 ✓ builder");
     neovim.keys("[");
     neovim.shows("early answer");
     neovim.keys("<Esc>");
@@ -103,7 +103,15 @@ fn the_picker_is_a_tree_from_which_work_is_seen_steered_opened_and_killed() {
         menu.lines().skip(1).take(7).map(|row| row.trim_start().split("  ").next().unwrap()).collect();
     assert_eq!(
         rows,
-        ["● project", "├ ✓ early", "├ ✓ reader", "├ ✗ broken", "└ ◐ builder", "└ ● make", "✓ elsewhere"]
+        [
+            "● parent",
+            "├ ✓ early",
+            "├ ✓ reader",
+            "├ ✗ broken",
+            "└ ◐ builder",
+            "└ ● make",
+            "✓ newer-but-another"
+        ]
     );
     menu.has("waiting").has("s  build it");
 
@@ -113,11 +121,22 @@ fn the_picker_is_a_tree_from_which_work_is_seen_steered_opened_and_killed() {
     neovim.choose(&["reader", "Open as chat"]);
     neovim.command("AgentList");
     neovim.shows("✓ reader done");
-    neovim.shows("reader's");
+    neovim.shows("reader's").has("‹ <BS> goes back to parent");
+    neovim.keys("<BS>");
+    neovim.shows("❯ parent");
     neovim.choose(&["builder", "Kill"]);
     neovim.command("AgentList");
     world.row("make", "killed");
-    model.request_of("parent", 2).last().has("### [builder] aborted");
+    model
+        .request_of("parent", 2)
+        .last()
+        .has("### [builder] aborted")
+        .has("> use clang")
+        .has("The user killed it");
+
+    neovim.choose(&["1 finished command", "make", "Snapshot"]);
+    neovim.command("AgentList");
+    neovim.shows("was killed");
 }
 
 #[test]
@@ -129,7 +148,7 @@ fn a_childs_question_is_shown_by_name_in_its_parents_chat() {
     let world = World::new(&model);
     let neovim = Neovim::start(&world);
     neovim.command("Agent parent");
-    neovim.shows("? kid wants to write .env").has("+A=1").has("1 question waiting");
+    neovim.shows("? kid wants to write .env").has("+A=1").has("1 asking");
     neovim.keys(":Agent<CR>gy");
     world.row("kid", "done");
     assert_eq!(world.read(".env"), "A=1\n");
@@ -166,17 +185,18 @@ fn ls_lists_each_agent_and_job_once_under_its_owner() {
     let (_model, world, _neovim) = family();
     world.row("make", "running");
     world.until_snapshot(
-        || world.rouse(&["ls"]).ok(),
+        || world.rouse(&["ls", "--all"]).ok(),
         "
-        ID       NAME       STATE        AGE  TASK
-        [agent]  project    working  [time]  parent
-        [agent]    early    done  [time]  earlier
-        [agent]    reader   done  [time]  read 日本語 notes
-        [agent]    broken   failed  [time]  fail
-        [agent]    builder  waiting  [time]  build it
-        [job]      make   running  [time]  echo compiling; await-gate a
+        ID       NAME       STATE    AGE  PROJECT  TASK
+        [agent]  parent     working  [time]  project  parent
+        [agent]    early    done  [time]           earlier
+        [agent]    reader   done  [time]           read 日本語 notes
+        [agent]    broken   failed  [time]           fail
+        [agent]    builder  waiting  [time]           build it
+        [job]      make   running  [time]           echo compiling; await-gate a
         ",
     );
+    world.rouse(&["ls"]).ok().has("parent").has("builder").has("make").lacks("reader");
     world.release("a");
     world.rouse(&["wait", "project"]).ok();
 }

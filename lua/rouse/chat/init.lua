@@ -1,5 +1,6 @@
---- The chat of each tab page, and the commands that act on a chat.
+--- The commands that open a chat, or act on one.
 local Chat = require("rouse.chat.chat")
+local announce = require("rouse.work.announce")
 local collected = require("rouse.chat.collected")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
@@ -8,24 +9,23 @@ local format = require("rouse.ui.format")
 local history = require("rouse.chat.history")
 local notify = require("rouse.ui.notify")
 local split = require("rouse.ui.split")
+local tabs = require("rouse.chat.tabs")
 local ticker = require("rouse.host.ticker")
 
 local M = {}
 
----@type table<integer, rouse.Chat>
-local chats = {}
 --- True until a chat is used. Only the first chat looks for a conversation from an earlier Neovim.
 local is_first = true
 
 --- The current tab page's chat, or nil if the tab page has no chat yet.
----@return rouse.Chat?
-function M.existing()
-  return chats[vim.api.nvim_get_current_tabpage()]
-end
+M.existing = tabs.current
 
 local redraw = ticker.register(function()
-  local chat = M.existing()
-  return chat and chat:redraw()
+  local has_clock = false
+  for _, chat in ipairs(tabs.all()) do
+    has_clock = chat:redraw() or has_clock
+  end
+  return has_clock
 end)
 
 --- The agent of the current tab page's chat.
@@ -37,9 +37,7 @@ end
 
 ---@return rouse.Chat
 local function current()
-  local tab = vim.api.nvim_get_current_tabpage()
-  chats[tab] = chats[tab] or Chat.new(redraw)
-  return chats[tab]
+  return tabs.current() or tabs.use(Chat.new(redraw))
 end
 
 --- On the first use of a chat in this Neovim, resumes the project's latest conversation. If there is a message to
@@ -59,9 +57,24 @@ end
 local function open_in_new_tab(modifiers)
   local previous, chat = M.existing(), Chat.new(redraw)
   chat:open(modifiers)
-  chats[vim.api.nvim_get_current_tabpage()] = chat
+  tabs.use(chat)
   chat:switch(previous and previous.agent)
   chat:focus()
+  return chat
+end
+
+--- The chat in which to show another conversation. With modifiers that ask for a window, a visible chat keeps its own.
+---@param modifiers? rouse.Modifiers
+---@return rouse.Chat
+local function chat_for_another(modifiers)
+  if split.wants_tab(modifiers) then
+    return open_in_new_tab(assert(modifiers))
+  elseif not (split.wants_split(modifiers) and tabs.visible()[1]) then
+    return current()
+  end
+  local chat = tabs.use(tabs.hidden() or Chat.new(redraw))
+  chat:open(modifiers)
+  tabs.share_width()
   return chat
 end
 
@@ -70,7 +83,7 @@ end
 local function open(arguments, is_new)
   local selected = arguments.range > 0 and collected.selection(arguments.line1, arguments.line2) or nil
   local has_message = arguments.args ~= ""
-  local chat = split.wants_tab(arguments.smods) and open_in_new_tab(arguments.smods) or current()
+  local chat = (is_new or split.wants_tab(arguments.smods)) and chat_for_another(arguments.smods) or current()
   if is_new then
     is_first = false
     chat:switch(nil)
@@ -99,14 +112,55 @@ function M.new(arguments)
   open(arguments, true)
 end
 
---- Shows an agent in the current tab page's chat.
+--- Sends a message that was not typed in a chat. If sending fails, the text goes to a prompt.
+---@param params { message: { text: string } }
+---@param on_sent fun(sent: rouse.Sent)
+local function send_aside(params, on_sent)
+  local function give_back()
+    local chat = M.existing()
+    if chat then
+      chat:return_to_prompt({ params.message.text })
+    else
+      draft.save(vim.fn.getcwd(), params.message.text)
+    end
+  end
+  local release = connection.hold(give_back)
+  connection.call("send", params, function(sent, problem)
+    release()
+    if problem then
+      give_back()
+      notify.error(problem .. "; the message is in the prompt of :Agent")
+    else
+      on_sent(sent)
+    end
+  end)
+end
+
+--- Shows an agent in a chat of the current tab page.
 ---@param agent string An id.
-function M.show(agent)
+---@param modifiers? rouse.Modifiers
+---@return rouse.Chat
+function M.show(agent, modifiers)
   is_first = false
-  local chat = current()
-  chat:open()
+  local showing = vim.iter(split.wants_tab(modifiers) and {} or tabs.visible()):find(function(chat)
+    return chat.agent == agent
+  end)
+  local chat = showing or chat_for_another(modifiers)
+  chat:open(modifiers)
   chat:switch(agent)
   chat:focus()
+  return chat
+end
+
+--- Starts an agent in any project, and shows it in no chat. If that fails, the task goes to a prompt.
+---@param task string
+---@param dir string
+function M.start(task, dir)
+  local origin = vim.tbl_extend("force", connection.origin(), { cwd = dir })
+  local message = { text = task, typed = true, context = context.gather(task) }
+  send_aside({ message = message, origin = origin, settings = { task_bound = false } }, function(sent)
+    announce.opened_here[sent.id] = true
+  end)
 end
 
 --- Keeps items for the next message of this tab page's chat, and says so if the chat is hidden.
@@ -189,21 +243,8 @@ function M.send(text, options)
   local delivery = options.follow_up and "follow_up" or "steer"
   if options.agent then
     local message = { text = text, typed = true, delivery = delivery, context = context.gather(text, options.agent) }
-    local function give_back()
-      local chat = M.existing()
-      if chat then
-        chat:return_to_prompt({ text })
-      else
-        draft.save(vim.fn.getcwd(), text)
-      end
-    end
-    local release = connection.hold(give_back)
-    return connection.call("send", { target = options.agent, message = message }, function(sent, problem)
-      release()
-      if problem then
-        give_back()
-        notify.error(problem .. "; the message is in the prompt of :Agent")
-      elseif options.open then
+    return send_aside({ target = options.agent, message = message }, function(sent)
+      if options.open then
         M.show(sent.id)
       elseif sent.output then
         notify.info(sent.output)
@@ -231,18 +272,6 @@ vim.api.nvim_create_autocmd("ModeChanged", {
   callback = vim.schedule_wrap(function()
     if vim.bo.filetype == "rouse-prompt" then
       redraw()
-    end
-  end),
-})
-
-vim.api.nvim_create_autocmd("TabClosed", {
-  group = group,
-  callback = vim.schedule_wrap(function()
-    for tab, chat in pairs(chats) do
-      if not vim.api.nvim_tabpage_is_valid(tab) then
-        chats[tab] = nil
-        chat:discard()
-      end
     end
   end),
 })

@@ -45,7 +45,17 @@ local function shared(chat)
       chat:carry_out_plan()
     end),
     keys.action("panel", "Toggle the panel of children", function()
-      panel.toggle(chat.transcript)
+      panel.toggle(chat.transcript, function(agent)
+        chat:switch(agent)
+      end)
+    end),
+    keys.action("parent", "Go back to the parent's chat", function()
+      local parent = (store.rows[chat.agent] or {}).owner
+      if parent then
+        chat:switch(parent)
+      else
+        notify.info("this is not a child's chat")
+      end
     end),
     keys.action("open_path", "Open the file under the cursor", function()
       open_path(chat)

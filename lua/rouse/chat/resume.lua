@@ -10,7 +10,7 @@ local TITLE_BESIDE_EXCERPT = 30
 ---@param saved rouse.Saved
 ---@return string
 local function describe(saved)
-  local title = saved.name and ("%s: %s"):format(saved.name, saved.title) or saved.title
+  local title = saved.name and not saved.is_name_default and ("%s: %s"):format(saved.name, saved.title) or saved.title
   if saved.excerpt and not vim.endswith(saved.title, saved.excerpt) then
     title = ("%s  “%s”"):format(format.fit(title, TITLE_BESIDE_EXCERPT), saved.excerpt)
   end

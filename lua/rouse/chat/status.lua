@@ -55,8 +55,7 @@ local function prompt_bar(chat, width)
     end)
     parts = { format.bar(glyph .. " " .. (row.owner and row.name .. " " or "") .. row.state, group) }
     parts[#parts + 1] = checklist.progress(row)
-    vim.list_extend(parts, statusline.counts(family))
-    parts[#parts + 1] = statusline.questions(vim.list_extend(family, { row }))
+    vim.list_extend(parts, (statusline.counts(family)))
     parts[#parts + 1] = mode_bar(row)
     vim.list_extend(parts, statusline.is_used() and {} or statusline.segments({ row }))
   end
@@ -149,6 +148,13 @@ function M.footer(chat, width)
       footer,
       lines.hanging("▶ ", offer:format(keys.name("carry_out"), row.after_plan), "RouseQuestion")
     )
+  end
+  if row and row.owner then
+    local back = ("‹ %s goes back to %s"):format(
+      keys.name("parent"),
+      (store.rows[row.owner] or {}).name or "the parent"
+    )
+    table.insert(footer, lines.of({ format.fit(back, width - 1), "RouseDim" }))
   end
   vim.list_extend(footer, chat.footer_message or {})
   vim.list_extend(footer, attachment_lines(chat.collected, width))

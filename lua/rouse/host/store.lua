@@ -109,6 +109,10 @@ function M.apply(events)
   for _, event in ipairs(events) do
     local listed = {}
     for _, row in ipairs(event.rows or { event.row }) do
+      -- A transcript comes from the agent itself, which does not know its standing.
+      if event.type == "transcript" and M.rows[row.id] then
+        row.standing = M.rows[row.id].standing
+      end
       update_row(row, changes)
       listed[row.id] = true
     end

@@ -57,6 +57,8 @@
 ---@field queued? string[]
 ---@field segments? table<string, string>
 ---@field loaded? boolean
+---@field standing? "read"|"unread"|"dismissed" What the user has done about an agent's ending.
+---@field service? boolean
 ---@field log? string
 ---@field code? integer
 
@@ -171,6 +173,7 @@
 ---@class rouse.Saved
 ---@field id string
 ---@field name? string
+---@field is_name_default boolean
 ---@field title string
 ---@field modified string
 ---@field excerpt? string

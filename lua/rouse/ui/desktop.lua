@@ -16,6 +16,11 @@ vim.api.nvim_create_autocmd({ "FocusGained", "FocusLost" }, {
   end,
 })
 
+---@return boolean
+function M.has_focus()
+  return has_focus
+end
+
 --- Notifies through OSC 9 and rings the bell, unless Neovim has the focus.
 ---@param text string
 function M.notify(text)

@@ -22,6 +22,13 @@ function M.wants_tab(modifiers)
   return (modifiers and modifiers.tab or -1) >= 0
 end
 
+--- Whether the modifiers ask for a split.
+---@param modifiers? rouse.Modifiers
+---@return boolean
+function M.wants_split(modifiers)
+  return modifiers ~= nil and (modifiers.vertical or modifiers.horizontal or (modifiers.split or "") ~= "")
+end
+
 ---@param buf integer
 ---@param after integer The number of a tab page.
 ---@param enter? boolean
@@ -70,10 +77,9 @@ end
 ---@return integer win
 function M.open(buf, placement, modifiers)
   modifiers = modifiers or {}
-  local wants_split = modifiers.vertical or modifiers.horizontal or (modifiers.split or "") ~= ""
   if M.wants_tab(modifiers) then
     return open_tab(buf, modifiers.tab, placement.enter)
-  elseif placement.side == "tab" and not wants_split then
+  elseif placement.side == "tab" and not M.wants_split(modifiers) then
     return open_tab(buf, vim.fn.tabpagenr(), placement.enter)
   end
   return vim.api.nvim_open_win(buf, placement.enter or false, resolve(placement, modifiers))

@@ -1,5 +1,7 @@
 --- Notifies the user when an agent asks a question, grows costly or ends: in Neovim if the agent is not on screen, and
---- through the terminal if Neovim has no focus. Requiring this module starts the notifications.
+--- through the terminal if Neovim has no focus. Tells the host of the endings that are on screen. Requiring this module
+--- starts both.
+local connection = require("rouse.host.connection")
 local desktop = require("rouse.ui.desktop")
 local notify = require("rouse.ui.notify")
 local questions = require("rouse.work.questions")
@@ -69,10 +71,24 @@ local function announce(change)
   end
 end
 
+local function mark_visible_as_read()
+  for _, buf in ipairs(desktop.has_focus() and vim.fn.tabpagebuflist() or {}) do
+    local row = store.rows[vim.b[buf].rouse_agent]
+    if row and row.standing == "unread" then
+      connection.tell("mark_read", { agent = row.id })
+    end
+  end
+end
+
 store.observe(function(changes)
   for _, change in ipairs(changes) do
     announce(change)
   end
+  mark_visible_as_read()
 end)
+vim.api.nvim_create_autocmd({ "BufWinEnter", "TabEnter", "FocusGained" }, {
+  group = vim.api.nvim_create_augroup("rouse.announce", {}),
+  callback = vim.schedule_wrap(mark_visible_as_read),
+})
 
 return M

@@ -1,4 +1,5 @@
 --- `:AgentAttach`: runs `rouse attach` in a terminal buffer, by default in a new tab page.
+local format = require("rouse.ui.format")
 local install = require("rouse.host.install")
 local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
@@ -7,15 +8,41 @@ local store = require("rouse.host.store")
 
 local M = {}
 
+local EXIT_WAIT_MS = 1000
+--- What `rouse attach` takes for expanding cut output.
+local CTRL_O = "\15"
+
+--- `:wqall` refuses to exit while a terminal's job runs, though this one is only a view. If the exit is called off,
+--- the view is gone, and its unsent text is in its history.
+---@param buf integer
+---@param job integer
+---@param before_stopping fun()
+local function give_way_to_exit(buf, job, before_stopping)
+  local listener = vim.api.nvim_create_autocmd("ExitPre", {
+    callback = function()
+      before_stopping()
+      vim.fn.jobstop(job)
+      vim.fn.jobwait({ job }, EXIT_WAIT_MS)
+    end,
+  })
+  vim.api.nvim_create_autocmd("BufWipeout", {
+    buffer = buf,
+    callback = function()
+      vim.api.nvim_del_autocmd(listener)
+    end,
+  })
+end
+
 ---@param row rouse.Row
+---@param show_chat fun(agent: string)
 ---@param modifiers? rouse.Modifiers
-function M.open(row, modifiers)
+function M.open(row, show_chat, modifiers)
   if vim.fn.getcmdwintype() ~= "" then
     return notify.warn("close the command-line window first")
   end
   local origin = vim.api.nvim_get_current_win()
   local buf = vim.api.nvim_create_buf(true, false)
-  split.open(buf, { side = "tab", enter = true }, modifiers)
+  local win = split.open(buf, { side = "tab", enter = true }, modifiers)
   vim.bo[buf].bufhidden = "wipe"
   vim.bo[buf].modeline = false
   vim.b[buf].rouse_agent = row.id
@@ -36,19 +63,45 @@ function M.open(row, modifiers)
       end)
     end,
   })
-  vim.fn.jobstart({ install.find(), "attach", row.id }, {
+  local is_exiting = false
+  local job = vim.fn.jobstart({ install.find(), "attach", row.id }, {
     term = true,
     on_exit = function(_, code)
       -- Keep the buffer after an error or the end of the job, so that the user can read the last output.
       local job_ended = row.kind == "job" and (store.rows[row.id] or row).ended
-      if code == 0 and not job_ended then
+      if is_exiting then
+        -- Closing a window now would call the exit off.
+        vim.api.nvim_create_autocmd("SafeState", { once = true, callback = vim.schedule_wrap(detach) })
+      elseif code == 0 and not job_ended then
         detach()
       end
     end,
   })
+  give_way_to_exit(buf, job, function()
+    is_exiting = true
+  end)
   vim.api.nvim_buf_set_name(buf, ("rouse://%d/attach %s"):format(buf, row.name))
   -- `rouse attach` has its own detach key, but Neovim intercepts CTRL-\ in a terminal, so detaching needs a mapping.
-  keys.bind(buf, { keys.action("attach_detach", "Detach", detach, { "t", "n" }) })
+  local bindings = { keys.action("attach_detach", "Detach", detach, { "t", "n" }) }
+  local hints = { { "attach_detach", "detaches" } }
+  if row.kind == "agent" then
+    local function open_as_chat()
+      -- The title names the agent, which `/new` and `/fork` change.
+      local agent = vim.b[buf].term_title:match(" %((%w+)%)$") or row.id
+      detach()
+      vim.cmd.stopinsert()
+      -- Scheduled, so that it follows the return to the window that the user came from.
+      vim.schedule_wrap(show_chat)(agent)
+    end
+    local function expand()
+      vim.api.nvim_chan_send(job, CTRL_O)
+    end
+    table.insert(bindings, keys.action("attach_chat", "Open as a chat", open_as_chat, { "t", "n" }))
+    table.insert(bindings, keys.action("attach_expand", "Expand or cut output", expand, { "t" }))
+    table.insert(hints, { "attach_chat", "opens it as a chat" })
+  end
+  keys.bind(buf, bindings)
+  vim.wo[win][0].winbar = format.bar(" " .. row.name) .. format.bar(" · " .. keys.hints(unpack(hints)), "RouseDim")
   vim.cmd.startinsert()
 end
 

@@ -20,49 +20,53 @@ local MAX_TAB_NAME_WIDTH = 20
 ---@field win integer
 ---@field transcript rouse.Transcript
 ---@field source rouse.Transcript The parent's transcript.
----@field call integer Which of the parent's delegations is shown.
 ---@field tab integer
 
 ---@type rouse.Panel?
 local panel
 
+--- The children of every call, and the tab at which each call's begin.
 ---@param open rouse.Panel
----@return rouse.WorkItem[]
+---@return rouse.WorkItem[], integer[]
 local function children(open)
-  local block = open.source.delegations[open.call]
-  return block and block.children or {}
+  local all, starts = {}, {}
+  for call, block in ipairs(open.source.delegations) do
+    starts[call] = #all + 1
+    vim.list_extend(all, block.children)
+  end
+  return all, starts
 end
 
---- The row of tabs. If the names do not all fit, only the selected tab shows its name.
+--- The row of tabs. If the names do not all fit, only the selected tab shows its name, and if the tabs still do not,
+--- the first ones go.
 ---@param open rouse.Panel
 ---@param width integer
 ---@return string
 local function tab_bar(open, width)
-  local calls = #open.source.delegations
-  local position = calls > 1 and (" call %d/%d "):format(open.call, calls) or ""
   ---@param room_for_others integer
-  ---@return string, integer
-  local function tabs(room_for_others)
-    local bar, used = "", #position
-    for index, child in ipairs(children(open)) do
-      local row, chosen = store.rows[child.work.id], index == open.tab
-      local room = chosen and MAX_TAB_NAME_WIDTH or room_for_others
+  ---@return string[]
+  local function labels(room_for_others)
+    local all = {}
+    for index, child in ipairs((children(open))) do
+      local row = store.rows[child.work.id]
+      local room = index == open.tab and MAX_TAB_NAME_WIDTH or room_for_others
+      local state = row and row.state or child.ending and child.ending.outcome.state or "queued"
       local name = room > 0 and " " .. format.fit(child.work.name, room) or ""
-      local label = (" %d %s%s "):format(
-        index,
-        format.glyph(row and row.state or child.ending and child.ending.outcome.state or "queued"),
-        name
-      )
-      bar, used =
-        bar .. format.bar(label, chosen and "RouseTabSelected" or "RouseTab"), used + vim.api.nvim_strwidth(label)
+      all[index] = (" %d %s%s "):format(index, format.glyph(state), name)
     end
-    return bar, used
+    return all
   end
-  local bar, used = tabs(MAX_TAB_NAME_WIDTH)
-  if used > width then
-    bar, used = tabs(0)
+  local shown, first, bar = labels(MAX_TAB_NAME_WIDTH), 1, ""
+  shown = vim.api.nvim_strwidth(table.concat(shown)) > width and labels(0) or shown
+  while
+    first < open.tab and vim.api.nvim_strwidth(table.concat(shown, "", first, math.min(open.tab, #shown))) >= width
+  do
+    first = first + 1
   end
-  return bar .. "%=" .. (used <= width and format.bar(position, "RouseDim") or "")
+  for index = first, #shown do
+    bar = bar .. format.bar(shown[index], index == open.tab and "RouseTabSelected" or "RouseTab")
+  end
+  return bar .. "%<"
 end
 
 ---@return rouse.Line[]
@@ -89,13 +93,11 @@ local redraw = ticker.register(function()
 end)
 
 ---@param open rouse.Panel
----@param call integer
----@param tab integer
-local function choose(open, call, tab)
-  local block = open.source.delegations[call]
-  local child = block and block.children[tab]
-  if child then
-    open.call, open.tab = call, tab
+---@param tab? integer
+local function choose(open, tab)
+  local child = children(open)[tab]
+  if tab and child then
+    open.tab = tab
     open.transcript:follow(child.work.id)
     redraw()
   end
@@ -107,34 +109,48 @@ local function close()
   end
 end
 
+--- Opens the chat of an agent. The chat is in a higher layer.
+---@alias rouse.ShowChat fun(agent: string)
+
 ---@param open rouse.Panel
-local function bind(open)
+---@param show_chat rouse.ShowChat
+local function bind(open, show_chat)
   ---@param by integer
   local function step(by)
     return function()
-      choose(open, open.call, (open.tab + by - 1) % math.max(#children(open), 1) + 1)
+      choose(open, (open.tab + by - 1) % math.max(#children(open), 1) + 1)
+    end
+  end
+  ---@param by integer
+  local function step_by_call(by)
+    return function()
+      local _, starts = children(open)
+      local call = #vim.tbl_filter(function(start)
+        return start <= open.tab
+      end, starts)
+      choose(open, starts[call + by])
     end
   end
   local function attach_to_child()
     local row = store.rows[open.transcript.agent]
     close()
     if row then
-      attach.open(row)
+      attach.open(row, show_chat)
     end
   end
   keys.bind(open.transcript.document.buf, {
     keys.action("panel_next", "Next child", step(1)),
     keys.action("panel_prev", "Previous child", step(-1)),
     keys.action("panel_child", "Show that child", function(tab)
-      choose(open, open.call, tab)
+      choose(open, tab)
     end),
-    keys.action("panel_prev_call", "Earlier call", function()
-      choose(open, open.call - 1, 1)
-    end),
-    keys.action("panel_next_call", "Later call", function()
-      choose(open, open.call + 1, 1)
-    end),
+    keys.action("panel_prev_call", "First child of the call before", step_by_call(-1)),
+    keys.action("panel_next_call", "First child of the next call", step_by_call(1)),
     keys.action("panel_attach", "Attach to this child", attach_to_child),
+    keys.action("panel_chat", "Open this child as a chat", function()
+      close()
+      show_chat(open.transcript.agent)
+    end),
     keys.action("open_path", "Open this line of a diff", function()
       local place = actions.place_at_cursor(open.transcript)
       if not place then
@@ -153,7 +169,8 @@ local function bind(open)
 end
 
 ---@param source? rouse.Transcript The transcript of the agent whose children are shown.
-function M.toggle(source)
+---@param show_chat rouse.ShowChat
+function M.toggle(source, show_chat)
   local is_here = panel and vim.api.nvim_win_get_tabpage(panel.win) == vim.api.nvim_get_current_tabpage()
   close()
   if is_here then
@@ -170,7 +187,7 @@ function M.toggle(source)
   local win = vim.api.nvim_open_win(buf, true, float.centred(MAX_WIDTH, vim.o.lines))
   transcript.document:setup_window(win)
   vim.wo[win].winfixbuf = true
-  local open = { win = win, transcript = transcript, source = source, call = 0, tab = 0 }
+  local open = { win = win, transcript = transcript, source = source, tab = 0 }
   panel = open
   vim.api.nvim_create_autocmd("WinClosed", {
     pattern = tostring(win),
@@ -192,8 +209,8 @@ function M.toggle(source)
       vim.api.nvim_win_set_config(win, place)
     end,
   })
-  bind(open)
-  choose(open, #source.delegations, 1)
+  bind(open, show_chat)
+  choose(open, select(2, children(open))[#source.delegations])
   vim.bo[buf].filetype = "rouse"
 end
 

@@ -1,125 +1,96 @@
 --- `:AgentList`: picks an agent or job from a tree, and then an action. Also completes names and ids.
+local actions = require("rouse.work.actions")
 local attach = require("rouse.work.attach")
 local checklist = require("rouse.work.checklist")
 local connection = require("rouse.host.connection")
-local float = require("rouse.ui.float")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
+local order = require("rouse.work.order")
 local questions = require("rouse.work.questions")
 local store = require("rouse.host.store")
 
 local M = {}
 
---- Every command is a job, so only the last few ended jobs of each agent are listed.
-local ENDED_JOBS = 3
-local MAX_NAME_WIDTH = 24
+local MAX_NAME_WIDTH = 28
 local MAX_TODO_WIDTH = 36
 
----@alias rouse.Branch { row: rouse.Row, label: string }
-
---- The picker's ways into the views of higher layers.
----@class rouse.PickerViews
----@field show_chat fun(agent: string)
----@field send fun(text: string, options: rouse.SendOptions)
----@field review fun(row: rouse.Row, whole: boolean)
-
---- Orders rows as a tree. Top-level agents of the current project come first, newest first. Each agent's jobs and
---- children follow the agent, oldest first.
----@param rows rouse.Row[] Oldest first.
----@return rouse.Branch[]
-local function tree(rows)
-  local listed, owned, ended_jobs, here, elsewhere = {}, {}, {}, {}, {}
-  for _, row in ipairs(rows) do
-    listed[row.id], owned[row.id] = true, {}
-  end
-  for row in vim.iter(rows):rev() do
-    local owner = listed[row.owner] and row.owner or ""
-    local is_ended_job = row.kind == "job" and row.ended
-    ended_jobs[owner] = (ended_jobs[owner] or 0) + (is_ended_job and 1 or 0)
-    if not is_ended_job or ended_jobs[owner] <= ENDED_JOBS then
-      if owner ~= "" then
-        table.insert(owned[owner], 1, row)
-      else
-        table.insert(store.is_in_current_project(row) and here or elsewhere, row)
-      end
-    end
-  end
-
-  local branches = {}
-  ---@param row rouse.Row
-  ---@param prefix string
-  ---@param indent string
-  local function add(row, prefix, indent)
-    table.insert(branches, { row = row, label = prefix .. format.glyph(row.state, row.code) .. " " .. row.name })
-    for index, work in ipairs(owned[row.id]) do
-      local last = index == #owned[row.id]
-      add(work, indent .. (last and "└ " or "├ "), indent .. (last and "  " or "│ "))
-    end
-  end
-  for _, row in ipairs(vim.list_extend(here, elsewhere)) do
-    add(row, "", "")
-  end
-  return branches
+---@param branch rouse.Branch
+---@return string
+local function label(branch)
+  return branch.prefix .. format.glyph(branch.row.state, branch.row.code) .. " " .. branch.row.name
 end
 
+---@param prompt string
+---@param branches rouse.Branch[]
+---@param finished rouse.Branch[] Offered by one last item.
+---@param on_pick fun(row: rouse.Row)
+local function pick_among(prompt, branches, finished, on_pick)
+  local widest, projects = 0, {}
+  for _, branch in ipairs(branches) do
+    widest = math.min(math.max(widest, vim.api.nvim_strwidth(label(branch))), MAX_NAME_WIDTH)
+    projects[branch.row.project] = true
+  end
+  local names_projects = vim.tbl_count(projects) > 1
+  local more = finished[1] and format.count(#finished, "finished command") .. "…"
+  vim.ui.select(vim.list_extend(vim.list_slice(branches), { more }), {
+    prompt = prompt,
+    kind = "rouse.work",
+    format_item = function(branch)
+      if branch == more then
+        return more
+      end
+      local row = branch.row
+      local age, todo = format.duration(format.elapsed(row.started)), checklist.summary(row)
+      local parts = {
+        ("%s  %-8s %6s  "):format(
+          format.pad(label(branch), widest),
+          row.standing == "unread" and "unread" or row.state,
+          age
+        ),
+        names_projects and branch.prefix == "" and vim.fs.basename(row.project) .. ": " or "",
+        todo and ("[%s] "):format(format.fit(todo, MAX_TODO_WIDTH)) or "",
+        row.title,
+      }
+      return format.fit(table.concat(parts), vim.o.columns - 6)
+    end,
+  }, function(branch)
+    if branch and branch == more then
+      pick_among("Finished commands", finished, {}, on_pick)
+    elseif branch then
+      on_pick(branch.row)
+    end
+  end)
+end
+
+--- Every command leaves an ended job, so those have a list of their own, newest first.
 ---@param prompt string
 ---@param on_pick fun(row: rouse.Row)
 function M.pick(prompt, on_pick)
   connection.request("list", {}, function(rows)
-    local branches, widest = tree(rows), 0
-    if #branches == 0 then
+    local others, finished, branches = {}, {}, {}
+    for row in vim.iter(rows):rev() do
+      if row.kind == "job" and row.ended then
+        table.insert(finished, { row = row, prefix = "" })
+      else
+        table.insert(others, row)
+      end
+    end
+    for _, group in ipairs(order.groups(others)) do
+      vim.list_extend(branches, group.branches)
+    end
+    if #branches + #finished == 0 then
       return notify.info("there are no agents or jobs")
     end
-    for _, branch in ipairs(branches) do
-      widest = math.min(math.max(widest, vim.api.nvim_strwidth(branch.label)), MAX_NAME_WIDTH)
-    end
-    vim.ui.select(branches, {
-      prompt = prompt,
-      kind = "rouse.work",
-      format_item = function(branch)
-        local row = branch.row
-        local age = format.duration(format.elapsed(row.started))
-        local start = ("%s  %-8s %6s  "):format(format.pad(branch.label, widest), row.state, age)
-        local todo = checklist.summary(row)
-        return format.fit(
-          start .. (todo and ("[%s] "):format(format.fit(todo, MAX_TODO_WIDTH)) or "") .. row.title,
-          vim.o.columns - 6
-        )
-      end,
-    }, function(branch)
-      if branch then
-        on_pick(branch.row)
-      end
-    end)
+    pick_among(prompt, branches, finished, on_pick)
   end)
 end
 
 ---@param row rouse.Row
-local function snapshot(row)
-  connection.request("snapshot", { target = row.id }, function(text)
-    local lines = vim.split(("%s\n\nFrom a shell: rouse attach %s"):format(vim.trim(text), row.id), "\n")
-    float.show(row.name, lines)
-  end)
-end
-
----@param row rouse.Row
----@param views rouse.PickerViews
-local function steer(row, views)
-  local prompt = (row.kind == "job" and "Type into %s: " or "Message to %s: "):format(format.printable(row.name))
-  vim.ui.input({ prompt = prompt }, function(text)
-    if text and row.kind == "job" then
-      connection.call("type", { job = row.id, text = text })
-    elseif text and text ~= "" then
-      views.send(text, { agent = row.id })
-    end
-  end)
-end
-
----@param row rouse.Row
----@param views rouse.PickerViews
-local function pick_action(row, views)
+---@param views rouse.Views
+---@param modifiers rouse.Modifiers
+local function pick_action(row, views, modifiers)
   local waiting = questions.waiting(row.id)[1]
-  local actions = {
+  local offered = {
     {
       "Answer its question",
       waiting,
@@ -127,12 +98,18 @@ local function pick_action(row, views)
         questions.choose(waiting --[[@as rouse.Waiting]], views.show_chat)
       end,
     },
-    { "Attach", true, attach.open },
+    {
+      "Attach",
+      true,
+      function()
+        attach.open(row, views.show_chat, modifiers)
+      end,
+    },
     {
       "Open as chat",
       row.kind == "agent",
       function()
-        views.show_chat(row.id)
+        views.show_chat(row.id, modifiers)
       end,
     },
     {
@@ -142,25 +119,13 @@ local function pick_action(row, views)
         views.review(row, false)
       end,
     },
-    {
-      "Steer",
-      row.kind == "agent" or not row.ended,
-      function()
-        steer(row, views)
-      end,
-    },
-    { "Snapshot", true, snapshot },
-    {
-      "Kill",
-      not row.ended,
-      function()
-        connection.call("kill", { target = row.id })
-      end,
-    },
+    { "Steer", row.kind == "agent" or not row.ended, actions.steer },
+    { "Snapshot", true, actions.snapshot },
+    { "Kill", not row.ended, actions.kill },
   }
   local available = vim.tbl_filter(function(action)
     return action[2] and true or false
-  end, actions)
+  end, offered)
   vim.ui.select(available, {
     prompt = format.printable(row.name),
     kind = "rouse.action",
@@ -169,15 +134,16 @@ local function pick_action(row, views)
     end,
   }, function(action)
     if action then
-      action[3](row)
+      action[3](row, views)
     end
   end)
 end
 
----@param views rouse.PickerViews
-function M.open(views)
+---@param views rouse.Views
+---@param modifiers rouse.Modifiers
+function M.open(views, modifiers)
   M.pick("Agents and jobs", function(row)
-    pick_action(row, views)
+    pick_action(row, views, modifiers)
   end)
 end
 

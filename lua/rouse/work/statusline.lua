@@ -4,6 +4,7 @@ local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local store = require("rouse.host.store")
 local usage = require("rouse.work.usage")
+local windows = require("rouse.ui.windows")
 require("rouse.ui.highlights")
 require("rouse.work.announce")
 
@@ -11,41 +12,60 @@ local M = {}
 
 local NARROW = 60
 
----@type { full: string, short: string }?
+--- The columns that a statusline keeps for the flags, the ruler and the gaps between them.
+local RULER = 20
+
+--- What is counted, in the order shown: its words, its sign in the shortest form, and its highlight.
+local COUNTED = {
+  { key = "jobs", noun = "job" },
+  { key = "working", noun = "agent", word = "working", sign = "●" },
+  { key = "queued", word = "queued", sign = "○" },
+  { key = "asking", word = "asking", sign = "?", group = "RouseQuestion" },
+  { key = "paused", word = "paused", sign = "‖" },
+  { key = "unread", word = "unread", sign = "•", group = "RouseNotice" },
+  { key = "idle", word = "idle" },
+}
+
+--- The text in each of its forms, longest first.
+---@type { text: string, width: integer }[]?
 local cached
 --- Segments that the plugin itself sets, such as git's progress.
 ---@type table<string, string>
 local plugin_segments = {}
 local minute_timer = assert(vim.uv.new_timer())
 
---- Parts such as `2 jobs`, `1 agent working` and `1 idle`, escaped.
----@param rows rouse.Row[]
----@return string[]
-function M.counts(rows)
-  local jobs, working, idle = 0, 0, 0
-  for _, row in ipairs(rows) do
-    if row.kind == "job" then
-      jobs = jobs + (row.ended and 0 or 1)
-    elseif row.owner and not row.ended and row.state ~= "paused" then
-      working = working + 1
-    elseif row.owner and row.loaded then
-      idle = idle + 1
-    end
+--- The key in `COUNTED` under which a row counts, if any.
+---@param row rouse.Row
+---@return string?
+local function counted_as(row)
+  if row.kind == "job" then
+    return row.owner and not row.ended and "jobs" or nil
+  elseif row.questions[1] then
+    return "asking"
+  elseif row.ended then
+    return row.standing == "unread" and "unread" or row.owner and row.loaded and "idle" or nil
   end
-  return vim.tbl_filter(function(part)
-    return not vim.startswith(part, "0 ")
-  end, { format.count(jobs, "job"), format.count(working, "agent") .. " working", idle .. " idle" })
+  return row.state == "waiting" and "working" or row.state
 end
 
---- The number of waiting questions as an escaped part, or nil if no question waits.
----@param rows rouse.Row[]
----@return string?
-function M.questions(rows)
-  local waiting = 0
-  for _, row in ipairs(rows) do
-    waiting = waiting + #(row.questions or {})
+--- Escaped parts such as `2 jobs` and `1 agent working`, and the shortest form of them, such as `●1`.
+---@param rows table<any, rouse.Row>
+---@return string[] parts, string[] signs
+function M.counts(rows)
+  local counts, parts, signs = {}, {}, {}
+  for _, row in pairs(rows) do
+    local key = counted_as(row) or ""
+    counts[key] = (counts[key] or 0) + 1
   end
-  return waiting > 0 and format.bar(format.count(waiting, "question") .. " waiting", "RouseQuestion") or nil
+  for _, counted in ipairs(COUNTED) do
+    local count = counts[counted.key]
+    if count then
+      local words = { counted.noun and format.count(count, counted.noun) or count, counted.word }
+      table.insert(parts, format.bar(table.concat(words, " "), counted.group))
+      signs[#signs + 1] = counted.sign and format.bar(counted.sign .. count, counted.group)
+    end
+  end
+  return parts, signs
 end
 
 --- The segments that extensions have set, escaped. If several agents set the same key, the newest agent wins.
@@ -62,24 +82,48 @@ function M.segments(rows)
   return parts
 end
 
----@return { full: string, short: string }
+---@return { text: string, width: integer }[]
 local function compose()
-  local parts = M.counts(store.list(function(row)
-    return row.owner and store.is_in_current_project(row)
-  end))
-  for _, row in ipairs(store.list(store.is_in_current_project)) do
-    parts[#parts + 1] = not row.ended and checklist.progress(row) or nil
-  end
+  local parts, signs = M.counts(store.rows)
+  local here = store.list(function(row)
+    return (row.segments or (row.todo and not row.ended)) and store.is_in_current_project(row)
+  end)
+  -- The progress of several checklists could not be told apart.
+  local lists = vim.iter(here):map(function(row)
+    return not row.ended and checklist.progress(row) or nil
+  end)
+  local others = { lists:next() }
+  others[1] = not lists:next() and others[1] or nil
   for _, text in vim.spairs(plugin_segments) do
-    table.insert(parts, format.bar(text))
+    table.insert(others, format.bar(text))
   end
-  vim.list_extend(parts, M.segments(store.list(store.is_in_current_project)))
-  parts[#parts + 1] = M.questions(store.list())
-  ---@param figures? string
-  local function with(figures)
-    return table.concat(vim.list_extend({ figures }, parts), " · ")
+  vim.list_extend(others, M.segments(here))
+
+  local short, counts = { usage.segment("short") }, { signs[1] and table.concat(signs, " ") }
+  local forms = {
+    { { usage.segment("full") }, parts, others },
+    { short, parts, others },
+    { short, counts, others },
+    { counts, others },
+    { counts },
+  }
+  return vim.tbl_map(function(form)
+    local text = vim.iter(form):flatten():join(" · ")
+    local shown = text:gsub("%%%%", " "):gsub("%%#%w+#", ""):gsub("%%%*", "")
+    return { text = text, width = vim.api.nvim_strwidth(shown) }
+  end, forms)
+end
+
+--- The columns that the text may take in the statusline that Neovim is evaluating.
+---@param width integer
+---@return number
+local function room_in(width)
+  if vim.o.laststatus ~= 3 and vim.startswith(vim.bo.filetype, "rouse") then
+    -- The text is in the files' windows, or else once in the chat.
+    return vim.bo.filetype == "rouse-prompt" and not windows.file_windows()[1] and width - RULER or 0
   end
-  return { full = with(usage.segment("full")), short = with(usage.segment("short")) }
+  local name = vim.api.nvim_strwidth(vim.bo.buftype == "" and vim.fn.expand("%:~:.") or "")
+  return width - RULER - math.min(name, width / 2)
 end
 
 ---@param options rouse.StatuslineOptions
@@ -90,7 +134,12 @@ function M.render(options)
     cached = compose()
   end
   local width = vim.o.laststatus == 3 and vim.o.columns or vim.api.nvim_win_get_width(0)
-  local text = width < (options.narrow or NARROW) and cached.short or cached.full
+  -- Neovim sets this variable only while it evaluates an item of a statusline.
+  local room = vim.g.actual_curwin and room_in(width) or width
+  local form = vim.iter(cached):skip(width < (options.narrow or NARROW) and 1 or 0):find(function(form)
+    return form.width <= room
+  end)
+  local text = form and form.text or ""
   -- Match each `%` together with the next character, so that an escaped `%%*` is not replaced.
   return options.reset and (text:gsub("%%.", { ["%*"] = options.reset })) or text
 end

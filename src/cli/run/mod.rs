@@ -48,6 +48,9 @@ const UNATTENDED: &str = "it needs approval, and `rouse run` has no terminal to 
 pub struct Options {
     /// The task. Piped input is added to it, and @path attaches a file
     prompt: Vec<String>,
+    /// What to call the agent; by default, the first words of its task
+    #[arg(long)]
+    name: Option<String>,
     /// The model, as provider/model
     #[arg(long)]
     model: Option<String>,
@@ -212,6 +215,7 @@ async fn begin(
         task_bound: Some(true),
         trust: options.trust.then_some(true),
         extensions: options.extensions,
+        name: options.name,
     };
     let sent = connection
         .call(SendMessage { target, message, origin: Some(origin), settings: Some(settings) })
@@ -295,6 +299,7 @@ impl Run<'_> {
                     let row = rows(&event).iter().find(|row| row.id == self.agent);
                     self.report.event(&event, row)?;
                     if let Some(row) = row.filter(|row| row.state.is_over()) {
+                        self.connection.mark_read(&self.agent).await;
                         return Ok(row.clone());
                     }
                     self.refuse_to_sleep(&event).await?;

@@ -15,7 +15,7 @@ use crate::{
             SendMessage, Stop, Tree,
         },
     },
-    tools,
+    text, tools,
 };
 
 impl Handle<SendMessage> for Client {
@@ -42,7 +42,7 @@ impl Handle<SendMessage> for Client {
         let is_new = conversation.existing.is_none();
         let (agent, mut sent) = conversation.open(self).await?;
         // An agent must not gain a new budget by running `rouse send`.
-        let sender = if self.is_user() { Sender::Person } else { Sender::Program };
+        let sender = self.sender();
         let may_spend = match &intent {
             Intent::Builtin(command, _) => command.asks_model,
             Intent::Extension { .. } => true,
@@ -58,7 +58,10 @@ impl Handle<SendMessage> for Client {
                 sent.is_message = true;
                 if let Some(text) = host.extensions.filter_input(&agent, text).await {
                     self.attend(&agent);
-                    agent.send(Message { text, attachments }, draft.delivery, sender)?;
+                    // The name comes from the words typed, and not from a prompt that they expand to.
+                    host.name_after_task(&agent, &text::decode(&draft.text), || {
+                        agent.send(Message { text, attachments }, draft.delivery, sender)
+                    })?;
                 }
                 if is_new
                     && let Some(note) =
@@ -118,7 +121,7 @@ impl Handle<GoBack> for Client {
 impl Handle<Fork> for Client {
     async fn handle(&self, Fork { agent, point }: Fork) -> Result<Sent> {
         let (agent, mut sent) = self.open(&agent).await?;
-        slash::fork(&agent, Some(point), &mut sent)?;
+        slash::fork(&self.host, &agent, Some(point), &mut sent)?;
         Ok(sent)
     }
 }
@@ -126,7 +129,7 @@ impl Handle<Fork> for Client {
 impl Handle<Stop> for Client {
     async fn handle(&self, Stop { agent, work }: Stop) -> Result<Vec<String>> {
         let agent = self.agent(agent.as_str())?;
-        let undelivered = agent.stop();
+        let undelivered = if self.is_user() { agent.stop_for_user() } else { agent.stop() };
         if work {
             agent.end_all_work().await;
         }

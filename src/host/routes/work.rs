@@ -1,28 +1,31 @@
 //! Requests that list, follow and end agents and jobs.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use tokio::task::spawn_blocking;
 
 use crate::{
-    config::paths,
+    config::{paths, repository},
     host::{Subject, client::Client},
     id::Id,
     job::{Job, log, report},
     journal::{
-        State,
+        State, Usage,
         saved::{self, Saved, Search},
     },
     rpc::{
-        Disconnected, ErrorCode, Row,
+        DayTotal, Disconnected, ErrorCode, Row, Standing,
         request::{
-            Find, Handle, JobSocket, Kill, Latest, List, ListSaved, Snapshot, Subscribe, Tails, TypeLine,
-            Unwatch, Wait, Watch,
+            Branches, Dismiss, Find, Handle, JobSocket, Kill, Latest, List, ListSaved, MarkRead, ReadTotals,
+            Snapshot, Subscribe, Tails, TypeLine, Unwatch, Wait, Watch,
         },
     },
     secrets::Mask,
 };
+
+const TOTALLED_DAYS: i64 = 7;
 
 impl Handle<Subscribe> for Client {
     async fn handle(&self, _: Subscribe) -> Result<()> {
@@ -136,13 +139,60 @@ impl Handle<Wait> for Client {
 
 impl Handle<Kill> for Client {
     async fn handle(&self, Kill { target }: Kill) -> Result<Row> {
-        Ok(self.find(&target)?.kill().await)
+        Ok(self.find(&target)?.kill(self.sender()).await)
+    }
+}
+
+impl Handle<MarkRead> for Client {
+    async fn handle(&self, MarkRead { agent }: MarkRead) -> Result<()> {
+        self.host.board.set_standing(&agent, |standing| match standing {
+            Standing::Read | Standing::Unread => Standing::Read,
+            Standing::Dismissed => Standing::Dismissed,
+        });
+        Ok(())
+    }
+}
+
+impl Handle<Dismiss> for Client {
+    async fn handle(&self, Dismiss { agent }: Dismiss) -> Result<()> {
+        ensure!(self.host.board.set_standing(&agent, |_| Standing::Dismissed), "{agent} has not ended");
+        Ok(())
+    }
+}
+
+impl Handle<Branches> for Client {
+    async fn handle(&self, Branches { dirs }: Branches) -> Result<Vec<String>> {
+        let read = move || dirs.iter().map(|dir| repository::branch(dir).unwrap_or_default()).collect();
+        Ok(spawn_blocking(read).await?)
+    }
+}
+
+impl Handle<ReadTotals> for Client {
+    async fn handle(&self, _: ReadTotals) -> Result<Vec<DayTotal>> {
+        let state = self.host.state.clone();
+        let add_up = move || {
+            let day_of = |time: Timestamp| time.to_zoned_datetime(TimeZone::system()).date();
+            // The day that began before `since` is left out, because only a part of it would be counted.
+            let since = Timestamp::now() - SignedDuration::from_hours(24 * TOTALLED_DAYS);
+            let mut totals: BTreeMap<_, Usage> = BTreeMap::new();
+            saved::spending(&state, since, |project, at, usage| {
+                *totals.entry((Reverse(day_of(at)), project.to_owned())).or_default() += usage;
+            });
+            totals.retain(|(Reverse(day), _), usage| *day > day_of(since) && usage.tokens() > 0);
+            let total = |((Reverse(day), project), usage)| DayTotal { day: format!("{day}"), project, usage };
+            totals.into_iter().map(total).collect()
+        };
+        Ok(spawn_blocking(add_up).await?)
     }
 }
 
 impl Handle<TypeLine> for Client {
     async fn handle(&self, TypeLine { job, text }: TypeLine) -> Result<()> {
-        self.job_to_type_into(&job)?.type_in(text, vec!["Enter".into()]).await?;
+        let job = self.job_to_type_into(&job)?;
+        if !self.is_user() {
+            job.give_way_to_user().await?;
+        }
+        job.type_in(text, vec!["Enter".into()]).await?;
         Ok(())
     }
 }

@@ -78,6 +78,8 @@ struct State {
     /// Whether the next prompt is reported to the host. This is true at first and after each input, so that
     /// one prompt is reported only once.
     prompt_armed: bool,
+    /// The time of the output after which the screen was last searched for a prompt.
+    examined: Option<Instant>,
     /// A prompt that has not been sent to a host yet.
     prompt: Option<Screen>,
     connections: Connections,
@@ -124,6 +126,7 @@ pub fn run(dir: PathBuf) -> Result<()> {
             childless: false,
             kill_requested: false,
             prompt_armed: true,
+            examined: None,
             prompt: None,
             connections: Connections::default(),
             viewers: 0,
@@ -211,21 +214,22 @@ impl Worker {
 
     fn screen(&self, state: &mut State) -> Screen {
         self.catch_up(state);
-        Screen { text: state.emulator.screen().contents(), written: state.log.extent().written }
+        let (written, is_attended) = (state.log.extent().written, state.viewers > 0);
+        Screen { text: state.emulator.screen().contents(), written, is_attended }
     }
 
     /// Returns when the shell has exited or must be ended.
     fn supervise(&self, record: &Record) -> Cause {
         let timeout = record.timeout.map(|timeout| Instant::now() + timeout);
         let mut state = self.state.lock();
-        let mut examined = None;
         loop {
             let idle_timeout = record.idle_timeout.map(|timeout| state.last_output + timeout);
             let catch_up = (state.emulator.behind_since())
                 .map(|since| (since + LONGEST_SCREEN_LAG).min(state.last_output + OUTPUT_PAUSE));
-            let prompt =
-                (record.role == Role::Task && state.prompt_armed && examined != Some(state.last_output))
-                    .then(|| state.last_output + record.prompt_after);
+            // While a person is attached, a prompt is theirs to answer. It is reported if they leave it.
+            let is_watchful = record.role == Role::Task && state.prompt_armed && state.viewers == 0;
+            let prompt = (is_watchful && state.examined != Some(state.last_output))
+                .then(|| state.last_output + record.prompt_after);
             let due = |time: Option<Instant>| time.is_some_and(|time| time <= Instant::now());
 
             if state.status.is_some() {
@@ -239,7 +243,7 @@ impl Worker {
             } else if due(catch_up) {
                 self.catch_up(&mut state);
             } else if due(prompt) {
-                examined = Some(state.last_output);
+                state.examined = Some(state.last_output);
                 self.look_for_prompt(&mut state);
             } else if let Some(next) = [timeout, idle_timeout, catch_up, prompt].into_iter().flatten().min() {
                 self.state_changed.wait_until(&mut state, next);
@@ -253,8 +257,7 @@ impl Worker {
         let screen = self.screen(state);
         // Without an input, only a program that has opened the terminal by its name can be waiting.
         let is_waiting = self.terminal.reads_keys() || (!self.empty_input && state.emulator.shows_prompt());
-        // A prompt is not reported while a viewer is attached, because the user can see and answer it.
-        if state.viewers == 0 && is_waiting && state.connections.waiting.is_empty() {
+        if is_waiting && state.connections.waiting.is_empty() {
             state.prompt_armed = false;
             state.prompt = Some(screen);
             self.host_reply_ready.notify_all();

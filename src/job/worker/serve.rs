@@ -79,6 +79,9 @@ impl Connection<'_> {
                         worker.decide(destination, is_allowed);
                         let _ = self.send(&WorkerReply::Connecting(None));
                     }
+                    WorkerRequest::Remind => {
+                        worker.update(|state| (state.prompt_armed, state.examined) = (true, None));
+                    }
                     WorkerRequest::Kill => worker.update(|state| state.kill_requested = true),
                 }
             }

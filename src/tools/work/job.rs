@@ -147,7 +147,9 @@ async fn watch(services: Arc<ToolServices>, job: Arc<Job>, handle: WorkHandle) {
             never = &mut connections => match never {},
             screen = job.next_prompt() => {
                 let screen = current_mask().await.apply(screen);
-                let advice = if job.record.empty_input {
+                let advice = if job.is_attended().await {
+                    "The user has just attached to it, so leave it to them."
+                } else if job.record.empty_input {
                     "It has none: kill it, and if need be run it with `pty: true`."
                 } else {
                     "Answer with send, or kill it."
@@ -167,6 +169,9 @@ async fn watch(services: Arc<ToolServices>, job: Arc<Job>, handle: WorkHandle) {
     let mut ending = report::ending(&job, &exit, &*current_mask().await);
     if owner.env().is_none() && !ending.body.is_empty() {
         (ending.body, ending.unseen) = ("(See the output with check.)".into(), None);
+    }
+    if job.is_killed_by_user() {
+        ending.footer += "\nThe user killed it.";
     }
     if job.record.role == Role::Shared {
         ending.status = format!("The user ran: {}\n{}", job.record.command, ending.status);

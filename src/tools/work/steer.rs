@@ -112,6 +112,7 @@ impl Send {
     ) -> Result<String> {
         let keys = self.all_keys();
         ensure!(self.text.is_some() || !keys.is_empty(), "Give `text`, `keys` or both.");
+        job.give_way_to_user().await?;
         // The input answers any prompt, so a pending update about that prompt is discarded.
         call.take_updates_if(&job.record.id, |update| update.outcome.is_none());
         let mut written = job.type_in(self.text.unwrap_or_default(), keys).await?;

@@ -55,6 +55,7 @@ impl Terminal {
     }
 
     pub fn resize(&self, rows: u16, cols: u16) {
+        self.seen.lock().0.set_size(NonZeroU16::new(rows).unwrap(), NonZeroU16::new(cols).unwrap());
         self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
     }
 

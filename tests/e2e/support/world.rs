@@ -243,12 +243,16 @@ impl World {
         serde_json::from_str(&self.rouse(&["ls", "--json"]).ok()).unwrap()
     }
 
-    /// Waits until the newest agent or job with this id or name is in `state`, and returns its row.
+    /// Waits until the newest agent or job with this id or name is in `state`, and returns its row. As for
+    /// `rouse`, a project's directory names its top-level agents.
     #[track_caller]
     pub fn row(&self, target: &str, state: &str) -> Value {
         eventually(|| {
             let rows = self.rows();
-            let row = rows.iter().rfind(|row| row["id"] == target || row["name"] == target);
+            let is_top_level = |row: &&Value| row["kind"] == "agent" && row["owner"].is_null();
+            let is_in_project = |row: &&Value| Path::new(row["project"].as_str().unwrap()).ends_with(target);
+            let row = (rows.iter().rfind(|row| row["id"] == target || row["name"] == target))
+                .or_else(|| rows.iter().filter(is_top_level).rfind(is_in_project));
             let ready =
                 |row: &&Value| row["state"] == state && (state != "running" || row["pid"].is_number());
             row.filter(ready).cloned().ok_or_else(|| format!("{target} is not {state}: {rows:#?}"))

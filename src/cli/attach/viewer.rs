@@ -1,11 +1,6 @@
 //! `rouse attach` on a job: shows the job's live screen, which comes straight from the job's worker.
 
-use std::{
-    io,
-    io::{Read, Write},
-    path::Path,
-    thread,
-};
+use std::{io, io::Read, path::Path, thread};
 
 use anyhow::Result;
 use tokio::{
@@ -13,8 +8,8 @@ use tokio::{
     sync::mpsc,
 };
 
-use super::{terminal, terminal::Modes};
-use crate::job::control::{Size, WorkerConnection, WorkerReply, WorkerRequest};
+use crate::cli::terminal::{Modes, draw, own_size};
+use crate::job::control::{WorkerConnection, WorkerReply, WorkerRequest};
 
 /// Ctrl-\. Pressing this key twice in a row detaches.
 const ESCAPE: u8 = 0x1c;
@@ -31,7 +26,7 @@ pub enum Parting {
 
 pub async fn view(socket: &Path) -> Result<Parting> {
     let modes = Modes::save()?;
-    let Some(connection) = WorkerConnection::open(socket, &WorkerRequest::Attach(size())).await else {
+    let Some(connection) = WorkerConnection::open(socket, &WorkerRequest::Attach(own_size())).await else {
         return Ok(Parting::JobEnded);
     };
     modes.make_raw()?;
@@ -54,7 +49,7 @@ async fn relay(mut connection: WorkerConnection) -> Result<Parting> {
                 Some(_) => continue,
                 None => return Ok(Parting::JobEnded),
             },
-            _ = resized.recv() => WorkerRequest::Resize(size()),
+            _ = resized.recv() => WorkerRequest::Resize(own_size()),
             keys = keys.recv() => match keys {
                 Some(keys) => WorkerRequest::Keys(keys),
                 None => return Ok(Parting::Detached),
@@ -89,13 +84,4 @@ fn read_keyboard() -> mpsc::Receiver<Vec<u8>> {
         }
     });
     receiver
-}
-
-fn size() -> Size {
-    terminal::size(io::stdin()).unwrap_or(Size { rows: 24, columns: 80 })
-}
-
-fn draw(codes: &str) -> io::Result<()> {
-    let mut out = io::stdout().lock();
-    out.write_all(codes.as_bytes()).and_then(|()| out.flush())
 }
