@@ -99,6 +99,8 @@ requests! {
     /// Starts the flow of an agent's transcript, with what has changed after the entry `since`.
     "watch" => Watch { target: String, since: Option<EntryId> } -> Id, Anyone;
     "unwatch" => Unwatch { agent: Id } -> (), Anyone;
+    /// Says that a person at this client can answer the agent's questions, as watching it does.
+    "attend" => Attend { agent: Id } -> (), User;
     "list" => List {} -> Vec<Row>, Anyone;
     "find" => Find { target: String } -> Row, Anyone;
     /// The stored conversations of a directory's project, newest first. With `words`, those that hold them all.

@@ -108,7 +108,7 @@ fn the_live_line_markdown_diffs_and_output_are_drawn_and_survive_a_resize() {
     let mut terminal = Terminal::start(&world, &["attach", "go"]);
     let screen = terminal.shows("  │ 8\n  │ 9\n  │ 10\n  │ 11\n  │ 12\n");
     screen.has("     1  one\n     2 -two\n     2 +2").has("── working ").has("s · bash seq 1 12");
-    screen.has("chat/mock · 1% of 100k · $0.00 ──");
+    screen.has("mock · 1% of 100k · $0.00 ──");
 
     world.release("a");
     let screen = terminal.shows("unfinished");

@@ -47,7 +47,7 @@ fn the_board_follows_every_project_and_its_keys_act_on_the_agent_under_the_curso
     world.sh("git init -q -b trunk");
     world.detach("lead");
     let neovim = Neovim::start(&world);
-    world.project = world.write("../other/file", "").parent().unwrap().to_owned();
+    world.project = world.write("../other/file", "").parent().unwrap().canonicalize().unwrap();
     world.detach("far");
     press(&neovim, "kid", "");
     let family = ["project 2 agents", "◐ lead waiting waiting for child trunk", "└ ● kid working thinking"];

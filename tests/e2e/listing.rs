@@ -32,7 +32,7 @@ fn names_come_from_the_task_are_unique_and_never_pick_among_live_agents() {
     world.row(&first, "working");
 
     world.kill_host();
-    world.rouse(&["wait", "my own"]).fails(1).has(&second);
+    world.rouse(&["wait", "my own"]).fails(0).lacks(&second);
     world.rouse(&["send", "fix-login-page", "/fork"]).ok();
     assert_eq!(names(&world).last().unwrap(), "fix-login-page-2");
 }
@@ -85,7 +85,7 @@ fn usage_has_children_under_their_parent_and_totals_that_count_nothing_twice() {
     let mut world = World::new(&model);
     world.run("lead");
     let project = world.project.clone();
-    world.project = world.write("../other/file", "").parent().unwrap().to_owned();
+    world.project = world.write("../other/file", "").parent().unwrap().canonicalize().unwrap();
     world.run("elsewhere");
     world.rouse(&["run", "--resume", "lead", "delegate"]).ok();
     world.rouse(&["send", "lead", "/fork"]).ok();

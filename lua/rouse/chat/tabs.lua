@@ -75,6 +75,8 @@ vim.api.nvim_create_autocmd("WinEnter", {
   end,
 })
 
+vim.api.nvim_create_autocmd("VimResized", { group = group, callback = M.share_width })
+
 vim.api.nvim_create_autocmd("TabClosed", {
   group = group,
   callback = vim.schedule_wrap(function()

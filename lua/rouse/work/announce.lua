@@ -12,7 +12,7 @@ local M = {}
 --- A question is announced after this delay, by which time an unattended `rouse run` has refused its own questions.
 local QUESTION_DELAY_MS = 150
 
---- The agents that a chat in this Neovim has shown. Only their endings are announced.
+--- The agents that a chat or the board in this Neovim has shown. Only their endings are announced.
 ---@type table<string, true>
 M.opened_here = {}
 

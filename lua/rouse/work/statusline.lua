@@ -13,7 +13,7 @@ local M = {}
 local NARROW = 60
 
 --- The columns that a statusline keeps for the flags, the ruler and the gaps between them.
-local RULER = 20
+local RULER = 18
 
 --- What is counted, in the order shown: its words, its sign in the shortest form, and its highlight.
 local COUNTED = {
@@ -48,11 +48,12 @@ local function counted_as(row)
   return row.state == "waiting" and "working" or row.state
 end
 
---- Escaped parts such as `2 jobs` and `1 agent working`, and the shortest form of them, such as `●1`.
+--- Escaped parts such as `2 jobs` and `1 agent working`, their signs, such as `●1`, and the signs of what needs the
+--- user.
 ---@param rows table<any, rouse.Row>
----@return string[] parts, string[] signs
+---@return string[] parts, string[] signs, string[] pressing
 function M.counts(rows)
-  local counts, parts, signs = {}, {}, {}
+  local counts, parts, signs, pressing = {}, {}, {}, {}
   for _, row in pairs(rows) do
     local key = counted_as(row) or ""
     counts[key] = (counts[key] or 0) + 1
@@ -63,9 +64,10 @@ function M.counts(rows)
       local words = { counted.noun and format.count(count, counted.noun) or count, counted.word }
       table.insert(parts, format.bar(table.concat(words, " "), counted.group))
       signs[#signs + 1] = counted.sign and format.bar(counted.sign .. count, counted.group)
+      pressing[#pressing + 1] = counted.group and signs[#signs]
     end
   end
-  return parts, signs
+  return parts, signs, pressing
 end
 
 --- The segments that extensions have set, escaped. If several agents set the same key, the newest agent wins.
@@ -84,7 +86,7 @@ end
 
 ---@return { text: string, width: integer }[]
 local function compose()
-  local parts, signs = M.counts(store.rows)
+  local parts, signs, pressing = M.counts(store.rows)
   local here = store.list(function(row)
     return (row.segments or (row.todo and not row.ended)) and store.is_in_current_project(row)
   end)
@@ -106,6 +108,7 @@ local function compose()
     { short, counts, others },
     { counts, others },
     { counts },
+    { { table.concat(pressing, " ") } },
   }
   return vim.tbl_map(function(form)
     local text = vim.iter(form):flatten():join(" · ")
@@ -122,7 +125,7 @@ local function room_in(width)
     -- The text is in the files' windows, or else once in the chat.
     return vim.bo.filetype == "rouse-prompt" and not windows.file_windows()[1] and width - RULER or 0
   end
-  local name = vim.api.nvim_strwidth(vim.bo.buftype == "" and vim.fn.expand("%:~:.") or "")
+  local name = vim.api.nvim_strwidth(vim.fn.expand("%:~:."))
   return width - RULER - math.min(name, width / 2)
 end
 
@@ -136,8 +139,8 @@ function M.render(options)
   local width = vim.o.laststatus == 3 and vim.o.columns or vim.api.nvim_win_get_width(0)
   -- Neovim sets this variable only while it evaluates an item of a statusline.
   local room = vim.g.actual_curwin and room_in(width) or width
-  local form = vim.iter(cached):skip(width < (options.narrow or NARROW) and 1 or 0):find(function(form)
-    return form.width <= room
+  local form = vim.iter(cached):skip(width < (options.narrow or NARROW) and 1 or 0):find(function(each)
+    return each.width <= room
   end)
   local text = form and form.text or ""
   -- Match each `%` together with the next character, so that an escaped `%%*` is not replaced.

@@ -14,6 +14,8 @@ use crate::{
     },
 };
 
+const NAME_COLUMNS: usize = 12;
+
 /// The candidates for the word before the cursor, which each Tab steps through.
 pub struct Menu {
     /// Where the word starts.
@@ -68,7 +70,8 @@ impl Menu {
         let first = self.chosen.map_or(0, |chosen| (chosen + 1).saturating_sub(rows));
         let draw = |(index, (text, description)): (usize, &(String, String))| {
             let style = if Some(index) == self.chosen { PLAIN.invert() } else { PLAIN };
-            Line::of(PLAIN, "  ").and(style, text).and(DIM, &format!("  {description}"))
+            let gap = " ".repeat(NAME_COLUMNS.saturating_sub(text.len()));
+            Line::of(PLAIN, "  ").and(style, text).and(DIM, &format!("{gap}  {description}"))
         };
         self.candidates.iter().enumerate().skip(first).take(rows).map(draw).collect()
     }

@@ -19,7 +19,7 @@ use crate::{
 pub const TAIL_LINES: usize = 5;
 const MOST_JOBS: usize = 2;
 const MOST_CHILDREN: usize = 4;
-/// The room that the step keeps before the model's name is shortened or left out.
+/// The room that the step keeps before the model's name is left out.
 const STEP_COLUMNS: usize = 16;
 
 pub struct Status {
@@ -70,8 +70,12 @@ impl Status {
             lines.push(Line::of(DIM, &format!("  … {} more", children.len() - MOST_CHILDREN)));
         }
         for job in self.jobs() {
-            let facts = format!("  {} · {}", elapsed(job), job.title);
-            lines.push(Line::of(CODE, "  ● ").and(BOLD, &job.name).and(DIM, &facts));
+            // A command that the agent waits for has its call's line right above.
+            let step = self.row.agent().and_then(|agent| agent.step.as_deref());
+            if step.and_then(|step| step.strip_prefix("bash ")) != Some(&job.title) {
+                let facts = format!("  {} · {}", elapsed(job), job.title);
+                lines.push(Line::of(CODE, "  ● ").and(BOLD, &job.name).and(DIM, &facts));
+            }
             let tail = self.tails.get(&job.id).into_iter().flatten();
             lines.extend(tail.map(|line| Line::of(DIM, &format!("  │ {line}"))));
         }
@@ -92,11 +96,19 @@ impl Status {
             left.push(DIM, &format!(" · todo {done}/{}", agent.todo.len()));
         }
         let step = step(agent).map(|step| Line::of(DIM, &format!(" · {step}"))).unwrap_or_default();
-        let room = columns.saturating_sub(left.width() + step.width().min(STEP_COLUMNS) + 2);
         let short_model = agent.model.rsplit('/').next().unwrap_or_default();
-        let forms = [format!(" {} ·", agent.model), format!(" {short_model} ·"), String::new()];
-        let forms = forms.map(|model| Line::of(DIM, &format!("{model} {} ──", figures(agent))));
-        let right = forms.into_iter().find(|form| form.width() <= room).unwrap_or_default();
+        let least = step.width().min(STEP_COLUMNS);
+        // Each form of the right side, with the room that it must leave for the step.
+        let forms = [
+            (format!(" {} ·", agent.model), step.width()),
+            (format!(" {short_model} ·"), least),
+            (String::new(), least),
+        ];
+        let right = forms.into_iter().find_map(|(model, kept)| {
+            let form = Line::of(DIM, &format!("{model} {} ──", figures(agent)));
+            (left.width() + kept + form.width() + 2 <= columns).then_some(form)
+        });
+        let right = right.unwrap_or_default();
         let left = left.then(step).fit(columns.saturating_sub(right.width() + 2));
         let rule = "─".repeat(columns.saturating_sub(left.width() + right.width() + 1));
         left.and(DIM, &format!(" {rule}")).then(right)

@@ -18,8 +18,8 @@ use crate::{
     rpc::{
         DayTotal, Disconnected, ErrorCode, Row, Standing,
         request::{
-            Branches, Dismiss, Find, Handle, JobSocket, Kill, Latest, List, ListSaved, MarkRead, ReadTotals,
-            Snapshot, Subscribe, Tails, TypeLine, Unwatch, Wait, Watch,
+            Attend, Branches, Dismiss, Find, Handle, JobSocket, Kill, Latest, List, ListSaved, MarkRead,
+            ReadTotals, Snapshot, Subscribe, Tails, TypeLine, Unwatch, Wait, Watch,
         },
     },
     secrets::Mask,
@@ -51,6 +51,13 @@ impl Handle<Watch> for Client {
 impl Handle<Unwatch> for Client {
     async fn handle(&self, Unwatch { agent }: Unwatch) -> Result<()> {
         self.outbox.unwatch(&agent);
+        Ok(())
+    }
+}
+
+impl Handle<Attend> for Client {
+    async fn handle(&self, Attend { agent }: Attend) -> Result<()> {
+        self.attend(&*self.agent(agent.as_str())?);
         Ok(())
     }
 }

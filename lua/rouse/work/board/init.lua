@@ -1,4 +1,5 @@
 --- `:AgentBoard`: one live buffer of all agents.
+local announce = require("rouse.work.announce")
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local highlight = require("rouse.transcript.highlight")
@@ -32,7 +33,9 @@ local HINTS = {
 ---@field lines rouse.BoardLine[]
 ---@field branches table<string, string> What each project has checked out.
 ---@field branches_at number
+---@field width? integer
 ---@field drawn_at number
+---@field attended table<string, rouse.Host> For each agent, the host that knows that the board shows it.
 
 ---@type rouse.Board?
 local board
@@ -104,15 +107,41 @@ local function read_branches(shown, groups)
   end
 end
 
+--- An agent asks its own questions only if somebody is there to answer, and a row on the board counts for that.
+---@param shown rouse.Board
+local function attend(shown)
+  for id, row in pairs(store.rows) do
+    if row.kind == "agent" and not row.owner and not row.ended and shown.attended[id] ~= connection.host then
+      shown.attended[id], announce.opened_here[id] = connection.host, true
+      connection.tell("attend", { agent = id })
+    end
+  end
+end
+
+--- As many hints as fit, ending with the key that lists them all.
+---@param win integer
+local function draw_hints(win)
+  local texts = vim.split(keys.hints(unpack(HINTS)), " · ")
+  while #texts > 1 and vim.api.nvim_strwidth(table.concat(texts, " · ")) >= vim.api.nvim_win_get_width(win) do
+    table.remove(texts, #texts - 1)
+  end
+  vim.wo[win][0].winbar = format.bar(" " .. table.concat(texts, " · "), "RouseDim")
+end
+
 ---@param shown rouse.Board
 ---@param win integer
 local function draw(shown, win)
+  if shown.width ~= vim.api.nvim_win_get_width(win) then
+    shown.width = vim.api.nvim_win_get_width(win)
+    draw_hints(win)
+  end
   local groups = order.groups(vim.tbl_filter(is_shown, store.rows))
-  local rendered = render.lines(groups, shown.branches, vim.api.nvim_win_get_width(win))
+  local rendered = render.lines(groups, shown.branches, shown.width)
   local nothing = connection.host and ("No agents. %s starts one."):format(keys.name("board_new")) or "Not connected."
   replace_lines(shown, rendered[1] and rendered or { lines.of({ nothing, "RouseDim" }) })
   shown.drawn_at = vim.uv.now()
   read_branches(shown, groups)
+  attend(shown)
 end
 
 redraw = ticker.register(function()
@@ -134,7 +163,8 @@ end)
 ---@param views rouse.Views
 ---@return rouse.Board
 local function create(views)
-  local created = { buf = scratch.create("board"), lines = {}, branches = {}, branches_at = 0, drawn_at = 0 }
+  local created =
+    { buf = scratch.create("board"), lines = {}, attended = {}, branches = {}, branches_at = 0, drawn_at = 0 }
   vim.bo[created.buf].bufhidden = "wipe"
   highlight.attach(created)
   scratch.on_edit(created.buf, function()
@@ -167,8 +197,8 @@ function M.open(views, modifiers)
     local height = math.max(#vim.tbl_filter(is_shown, store.rows) + 5, LOWEST)
     height = math.min(height, math.floor(vim.o.lines / 2))
     win = split.open(board.buf, { side = "above", height = height, enter = true }, modifiers)
-    local winbar = format.bar(" " .. keys.hints(unpack(HINTS)), "RouseDim")
-    scratch.set_window_options(win, { wrap = false, cursorline = true, fillchars = "eob: ", winbar = winbar })
+    scratch.set_window_options(win, { wrap = false, cursorline = true, fillchars = "eob: " })
+    draw_hints(win)
     vim.cmd.stopinsert()
     draw(board, win)
     vim.fn.cursor(2, 1)

@@ -6,15 +6,16 @@ local questions = require("rouse.work.questions")
 
 local M = {}
 
-local WIDEST_NAME, WIDEST_BRANCH, NARROWEST_BRANCH, NARROWEST_STEP = 28, 32, 10, 16
+local WIDEST_NAME, WIDEST_BRANCH, WIDEST_STEP = 28, 32, 72
+local NARROWEST_BRANCH, NARROWEST_STEP = 10, 16
 local MARKS, STATE, TIME, COST = 2, 8, 6, 7
 
 ---@class rouse.BoardLine: rouse.Line
 ---@field project? string
 ---@field id? string The agent or job on this line.
 
---- The width of each column that varies. One that does not fit has none.
----@alias rouse.Columns { name: integer, step: integer, branch?: integer, figures: boolean }
+--- The widths of the columns that vary, and whether the others fit.
+---@alias rouse.Columns { name: integer, step: integer, branch?: integer, state: boolean, figures: boolean }
 
 --- Each row's last line, and what else it was made from. The store replaces a row that changes, so most lines are
 --- reused.
@@ -40,14 +41,22 @@ local function measure(groups, branches, width)
       branch = math.max(branch, #branch_of(each.row, branches))
     end
   end
-  name = math.min(name, WIDEST_NAME, math.floor(width / 3))
-  local room = width - MARKS - name - STATE - 3
+  name = math.min(name, WIDEST_NAME, math.floor(width / 2))
+  local room = width - MARKS - name - 2
+  local state = room - STATE - 1 >= NARROWEST_STEP
+  room = room - (state and STATE + 1 or 0)
   local figures = room - TIME - COST - 2 >= NARROWEST_STEP
   room = room - (figures and TIME + COST + 2 or 0)
   local spare = math.floor(room / 3)
   branch = branch > 0 and spare >= NARROWEST_BRANCH and math.min(branch, WIDEST_BRANCH, spare) or 0
   local step = math.max(room - (branch > 0 and branch + 1 or 0), 1)
-  return { name = name, step = step, branch = branch > 0 and branch or nil, figures = figures }
+  return {
+    name = name,
+    step = math.min(step, WIDEST_STEP),
+    branch = branch > 0 and branch or nil,
+    state = state,
+    figures = figures,
+  }
 end
 
 --- What the row is doing or wants, or else what it was asked to do.
@@ -88,7 +97,7 @@ local function row_line(branch, columns, git_branch)
     { branch.prefix, "RouseDim" },
     { glyph .. " ", group },
     { name .. " ", is_unread and "RouseStrong" or nil },
-    { format.pad(row.state, STATE) .. " ", group },
+    { columns.state and format.pad(row.state, STATE) .. " " or "", group },
     { format.pad(step, columns.step), step_group },
   }
   if columns.branch then
@@ -130,7 +139,7 @@ end
 ---@return rouse.BoardLine[]
 function M.lines(groups, branches, width)
   local columns, rendered, now = measure(groups, branches, width), {}, os.time()
-  local layout = ("%d %d %d"):format(width, columns.name, columns.step)
+  local layout = ("%d %d %d"):format(width, columns.name, columns.branch or 0)
   for index, group in ipairs(groups) do
     rendered[#rendered + 1] = index > 1 and lines.of() or nil
     table.insert(rendered, heading(group))
