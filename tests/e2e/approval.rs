@@ -178,7 +178,7 @@ fn from_a_job_the_command_line_can_neither_approve_nor_raise_the_mode() {
     terminal.shows("y: once");
     terminal.keys("y\r");
     terminal.shows("cannot answer");
-    terminal.keys("/approval auto\r");
+    terminal.keys("\x15/approval auto\r");
     terminal.shows("can only be");
     world.row(&asker, "asking");
 }

@@ -93,7 +93,7 @@ fn the_boards_keys_move_and_a_kill_asks_first() {
     let neovim = Neovim::start(&world);
     neovim.lua("require('rouse').setup({ keys = { board_kill = 'D', board_new = 'N' } })");
     neovim.command("vertical AgentBoard");
-    neovim.shows("No agents. N starts one.").has("N new");
+    neovim.shows("No agents. N starts one.").has("gd review · g? keys");
     assert_eq!(neovim.text("vim.fn.winlayout()[1] .. vim.fn.maparg('X')"), "row");
     world.detach("slow");
     neovim.choose(&["Cancel", "Kill"]);

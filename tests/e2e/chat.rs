@@ -338,7 +338,7 @@ fn hostile_text_stays_text() {
     neovim.command("Agent /model chat/%{execute('let\\ g:pwned=1')}");
     neovim.command("Agent go");
     neovim.shows("vim: set sw=7:");
-    neovim.choose(&["execute", "Snapshot"]);
+    neovim.choose(&["finished command", "execute", "Snapshot"]);
     neovim.command("doautoall BufRead | AgentList");
     neovim.shows("From a shell");
     assert_eq!(neovim.text(&format!("vim.g.pwned or vim.bo[vim.fn.winbufnr({TRANSCRIPT})].shiftwidth")), "8");
