@@ -1,10 +1,10 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
-PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo)
+PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo tests/e2e/git)
 # Lua 5.4, which runs in the host.
 HOST_LUA := examples src/extension doc
 LUALS := .tools/bin/lua-language-server --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta
 
-.PHONY: build run demo test soak test-sandbox test-live bench catalog lint format
+.PHONY: build run demo test soak test-sandbox test-fugitive test-live bench catalog lint format
 
 build:
 	cargo build --release --locked
@@ -40,6 +40,12 @@ test-sandbox:
 	@scripts/need nvim git curl python3 node npm uv pytest
 	cargo test --locked --test e2e sandbox:: -- --include-ignored
 
+test-fugitive:
+	@scripts/need nvim git
+	FUGITIVE="$$(scripts/fugitive)" cargo test --locked --test e2e git::fugitive:: -- --ignored
+	ROUSE_GIT_SETUP=awkward cargo test --locked --test e2e git:: -- --skip sandbox::
+	ROUSE_GIT_SETUP=reftable cargo test --locked --test e2e git:: -- --skip sandbox::
+
 test-live: .tools/tiny.gguf .tools/litellm/bin/litellm
 	@scripts/need llama-server ollama
 	cargo test --locked --features live --test e2e live:: -- --test-threads=1 --nocapture
@@ -72,7 +78,7 @@ lint:
 	.tools/bin/stylua --check $(PLUGIN_LUA) $(HOST_LUA)
 	.tools/bin/selene --quiet $(PLUGIN_LUA)
 	.tools/bin/selene --quiet --config examples/selene.toml $(HOST_LUA)
-	.tools/bin/shellcheck scripts/need .ci/run
+	.tools/bin/shellcheck scripts/need scripts/fugitive .ci/run
 	.tools/bin/ruff check --quiet --no-cache .
 	VIMRUNTIME="$$(.tools/bin/nvim --clean --headless -c 'lua io.write(vim.env.VIMRUNTIME)' -c q)" $(LUALS) --check .
 	$(LUALS) --check examples

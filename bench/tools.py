@@ -56,8 +56,7 @@ def node() -> Path:
 
 @cache
 def fugitive() -> Path:
-    path = Path(os.environ.get("FUGITIVE", "/usr/share/vim-fugitive"))
-    require(path.is_dir(), "install vim-fugitive, or set FUGITIVE to its directory")
+    path = Path(output(CHECKOUT / "scripts/fugitive"))
     lines = (path / "plugin/fugitive.vim").read_text().splitlines()
     versions["Fugitive"] = next(line.split()[-1] for line in lines if line.startswith('" Version:'))
     return path

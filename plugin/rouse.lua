@@ -1,4 +1,4 @@
--- Every `require` here is inside a callback, so nothing is loaded or started until a command is used.
+-- Nothing is loaded or started here until a command is used, apart from the table of Fugitive's names if it is wanted.
 if vim.g.loaded_rouse then
   return
 end
@@ -33,7 +33,7 @@ command("AgentBoard", { desc = "Show all agents, live" })
 command("AgentList", { desc = "Pick among agents and jobs" })
 command("AgentAttach", { nargs = "?", desc = "Open an agent or job in a terminal" })
 command("AgentPanel", { desc = "Follow the children of this tab's agent" })
-command("AgentGit", { nargs = "*", desc = "Run git, or show the status" })
+command("AgentGit", { nargs = "*", bang = true, range = -1, desc = "Run git, or show the status" })
 command("AgentReview", {
   nargs = "?",
   bang = true,
@@ -63,6 +63,19 @@ vim.api.nvim_create_autocmd("CmdlineChanged", {
     end
   end,
 })
+
+vim.api.nvim_create_autocmd("BufReadCmd", {
+  group = group,
+  pattern = "rouse-git://*",
+  nested = true,
+  callback = function(event)
+    require("rouse.git").load(event.buf)
+  end,
+})
+
+if type(vim.g.rouse) == "table" and vim.g.rouse.fugitive_commands == true then
+  require("rouse.fugitive").enable()
+end
 
 -- A session restores the names of rouse's buffers but not their contents, so the restored buffers are deleted.
 vim.api.nvim_create_autocmd("SessionLoadPost", {

@@ -7,6 +7,8 @@ local M = {}
 ---@field width? number
 ---@field prompt_height? integer
 ---@field terminal_notifications? boolean
+---@field fugitive_commands? boolean
+---@field git_hosts? table<string, string|{ kind: string, url?: string }>
 ---@field keys? table<string, string|string[]|false>
 
 local defaults = {
@@ -15,6 +17,8 @@ local defaults = {
   width = 0.4,
   prompt_height = 5,
   terminal_notifications = true,
+  fugitive_commands = false,
+  git_hosts = {},
   -- The actions of the chat have bare names, and those of other views start with the view's name.
   keys = {
     send = { "<CR>", "<C-s>" },
@@ -93,38 +97,94 @@ local defaults = {
     git_toggle_stage = "-",
     git_unstage_all = "U",
     git_discard = "X",
+    git_patch = { "I", "P" },
+    git_ignore = "gI",
+    git_ignored = "gi",
     git_toggle_diff = "=",
     git_show_diff = ">",
     git_hide_diff = "<lt>",
     git_vdiffsplit = { "dd", "dv" },
-    git_diffsplit = "ds",
+    git_diffsplit = { "ds", "dh" },
+    git_diffoff = "dq",
+    git_take_ours = "d2o",
+    git_take_theirs = "d3o",
+
     git_open = "<CR>",
+    git_open_commit = "<CR>",
     git_split = "o",
     git_vsplit = "gO",
     git_tab = "O",
-    git_next_item = ")",
-    git_prev_item = "(",
+    git_preview = "p",
+    git_ancestor = "~",
+    git_parent = "P",
+    git_owner = "C",
+    git_up = "-",
+    git_blame_authors = "A",
+    git_blame_dates = "D",
+
+    git_next_item = { ")", "<C-n>" },
+    git_prev_item = { "(", "<C-p>" },
+    git_step = "i",
     git_next_hunk = "]c",
     git_prev_hunk = "[c",
+    git_next_file = { "]/", "]m" },
+    git_prev_file = { "[/", "[m" },
     git_next_section = "]]",
     git_prev_section = "[[",
+    git_next_section_end = "][",
+    git_prev_section_end = "[]",
+    git_next_twin = "*",
+    git_prev_twin = "#",
     git_untracked = "gu",
     git_unstaged = "gU",
     git_staged = "gs",
+    git_unpushed = "gp",
+    git_unpulled = "gP",
+    git_rebasing = "gr",
+
     git_commit = "cc",
+    git_commit_verbose = "cvc",
     git_amend = "ca",
+    git_amend_verbose = "cva",
     git_amend_no_edit = "ce",
     git_reword = "cw",
     git_fixup = "cf",
+    git_fixup_rebase = "cF",
+    git_squash = "cs",
+    git_squash_rebase = "cS",
+    git_squash_edit = "cA",
+    git_commit_cmdline = "c<Space>",
+    git_revert = "crc",
+    git_revert_no_commit = "crn",
+    git_revert_cmdline = "cr<Space>",
+    git_merge_cmdline = "cm<Space>",
+    git_checkout = "coo",
+    git_checkout_cmdline = "co<Space>",
+    git_branch_cmdline = "cb<Space>",
     git_stash = "czz",
+    git_stash_worktree = "czw",
+    git_stash_apply = "cza",
+    git_stash_apply_files = "czA",
     git_stash_pop = "czp",
+    git_stash_pop_files = "czP",
+    git_stash_cmdline = "cz<Space>",
     git_rebase = "ri",
+    git_rebase_autosquash = "rf",
+    git_rebase_upstream = "ru",
+    git_rebase_push = "rp",
+    git_rebase_reword = "rw",
+    git_rebase_edit = "rm",
+    git_rebase_drop = "rd",
     git_rebase_continue = "rr",
+    git_rebase_skip = "rs",
     git_rebase_abort = "ra",
+    git_rebase_todo = "re",
+    git_rebase_cmdline = "r<Space>",
+
     git_cmdline = ".",
     git_ask_agent = "ga",
-    git_open_commit = { "<CR>", "o" },
     git_draft = "ga",
+    git_help_family = { "c?", "cb?", "co?", "cz?", "d?", "r?" },
     git_close = "gq",
   },
 }
@@ -141,7 +201,7 @@ local function is_keys(value)
 end
 
 --- Returns the options in force, and a message for each option that was ignored as invalid.
----@return { binary: string, clock: integer, width: number, prompt_height: integer, terminal_notifications: boolean, keys: table<string, string|string[]|false> }
+---@return { binary: string, clock: integer, width: number, prompt_height: integer, terminal_notifications: boolean, fugitive_commands: boolean, git_hosts: table, keys: table<string, string|string[]|false> }
 ---@return string[]
 function M.get()
   local options, problems = vim.deepcopy(defaults), {}
@@ -174,8 +234,12 @@ end
 ---@param action string
 ---@return string[]
 function M.keys(action)
-  local keys = M.get().keys[action]
-  assert(keys ~= nil, "there is no action " .. action)
+  assert(defaults.keys[action] ~= nil, "there is no action " .. action)
+  -- `M.get` would copy every default, for each of the hundred actions of a git buffer.
+  local keys = vim.tbl_get({ vim.g.rouse }, 1, "keys", action)
+  if not is_keys(keys) then
+    keys = defaults.keys[action]
+  end
   if type(keys) == "string" then
     return { keys }
   end

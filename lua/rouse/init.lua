@@ -6,6 +6,9 @@ local M = {}
 ---@param options? rouse.Options
 function M.setup(options)
   vim.g.rouse = vim.tbl_deep_extend("force", vim.g.rouse or {}, options or {})
+  if vim.g.rouse.fugitive_commands == true then
+    require("rouse.fugitive").enable()
+  end
 end
 
 ---@class rouse.StatuslineOptions
@@ -17,6 +20,13 @@ end
 ---@return string
 function M.statusline(options)
   return require("rouse.work.statusline").render(options or {})
+end
+
+--- The branch of a buffer's repository as plain text, or a short hash if there is none. Empty outside a repository.
+---@param buf? integer
+---@return string
+function M.git_branch(buf)
+  return require("rouse.git.branch").name(buf)
 end
 
 --- Completes the arguments of a user command that wraps `:AgentGit`.

@@ -1,10 +1,10 @@
-//! A git command line as the user typed it: its words, whether it only reads, and how it is completed.
+//! A git command as the user typed it: whether it only reads, its output if so, and how it is completed.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use bstr::{BString, ByteSlice};
 
-use super::Repo;
-use crate::rpc::git::{Ran, Words};
+use super::{Repo, repo::LARGEST_OUTPUT};
+use crate::rpc::git::{Output, Ran, Words};
 
 const MOST_LINES: usize = 200_000;
 const READERS: &[&str] = &[
@@ -53,25 +53,8 @@ pub struct Command {
     meaning: Vec<String>,
 }
 
-/// Splits as a shell would. `%`, `%:h` and `rev:%` name the current file from the top of the worktree.
-pub fn split(repo: &Repo, line: &BString, file: Option<&BString>) -> Result<Vec<BString>> {
-    let words = shlex::bytes::split(line).context("a quote is not closed")?;
-    let expand = |word: Vec<u8>| {
-        let current = || repo.relative(file.context("% needs a file in this buffer")?);
-        Ok(match word.as_slice() {
-            b"%:h" => current()?.rsplit_once_str("/").map_or(".".into(), |(dir, _)| dir.into()),
-            [start @ .., b'%'] if start.is_empty() || start.ends_with(b":") => {
-                [start, &current()?].concat().into()
-            }
-            _ => word.into(),
-        })
-    };
-    words.into_iter().map(expand).collect()
-}
-
 impl Command {
-    pub async fn parse(repo: &Repo, line: &BString, file: Option<&BString>) -> Result<Self> {
-        let words = split(repo, line, file)?;
+    pub async fn parse(repo: &Repo, words: Vec<BString>) -> Self {
         let mut meaning: Vec<String> = words.iter().map(ToString::to_string).collect();
         while let Some(option) = meaning.first().filter(|word| word.starts_with('-')) {
             let length = if ["-c", "-C"].contains(&option.as_str()) { 2 } else { 1 };
@@ -82,7 +65,7 @@ impl Command {
         {
             meaning.splice(..1, alias.split_whitespace().map(str::to_owned));
         }
-        Ok(Self { words, meaning })
+        Self { words, meaning }
     }
 
     pub fn name(&self) -> &str {
@@ -112,6 +95,8 @@ impl Command {
             lines,
             job: None,
             log: None,
+            conflicts: None,
+            recovery: None,
         })
     }
 
@@ -122,6 +107,12 @@ impl Command {
             _ => None,
         }
     }
+}
+
+pub async fn output(repo: &Repo, words: &[BString]) -> Result<Output> {
+    let output = repo.parsable(words).output().await?;
+    ensure!(output.stdout.len() <= LARGEST_OUTPUT, "git's answer is over {} MiB", LARGEST_OUTPUT >> 20);
+    Ok(Output { code: output.status.code(), stdout: output.stdout.into(), stderr: output.stderr.into() })
 }
 
 pub fn lines(output: &[u8]) -> Vec<BString> {
@@ -151,5 +142,5 @@ pub async fn words(repo: &Repo, command: Option<String>) -> Words {
         Some(command) => list(&[&command, "--git-completion-helper"]).await,
         None => Vec::new(),
     };
-    Words { top: repo.top_bytes(), commands, refs: [remotes, refs].concat(), flags }
+    Words { commands, refs: [remotes, refs].concat(), flags }
 }

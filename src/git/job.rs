@@ -7,7 +7,7 @@ use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Git, Repo, command, command::Command, kept::Kept};
+use super::{Git, Repo, command, command::Command, kept, kept::Kept};
 use crate::{
     config,
     config::Config,
@@ -78,6 +78,7 @@ impl Git {
         env.set("GIT_PAGER", "cat");
         env.set("TERM", "xterm-256color");
 
+        let unmerged_before = unmerged(&repo).await;
         let (id, running) =
             (record.id.clone(), Arc::new(Running { repo, editor, key, kept: Mutex::default() }));
         self.running.lock().insert(id.clone(), running.clone());
@@ -97,7 +98,13 @@ impl Git {
             log::tail(&job.log()).map_or_else(|_| crate::job::report::status(&job), |tail| tail.text);
         let mut lines = command::lines(output.trim_end().as_bytes());
         lines.retain(|line| !is_progress(line));
+        let unmerged = if exit.succeeded() { Vec::new() } else { unmerged(&running.repo).await };
+        let mut paths: Vec<_> =
+            unmerged.iter().filter_map(|entry| Some(entry.split_once_str("\t")?.1)).collect();
+        paths.dedup();
         Ok(Ran {
+            conflicts: (!paths.is_empty() && unmerged != unmerged_before).then_some(paths.len()),
+            recovery: None,
             top: running.repo.top_bytes(),
             code: exit.code,
             filetype: command.filetype(&lines),
@@ -131,17 +138,24 @@ impl Git {
             GitPrompt::Secret { prompt } => editor.ask(AskSecret { key: running.key, prompt }).await,
             GitPrompt::Edit { file } => {
                 let path = file.to_path()?;
+                let comment = kept::comment_prefix(&running.repo, path).await;
                 let (kept, offered) = path
                     .ends_with("COMMIT_EDITMSG")
-                    .then(|| Kept::offer(&running.repo, path))
+                    .then(|| Kept::offer(&running.repo, path, &comment))
                     .transpose()?
                     .unzip();
                 let (key, top) = (running.key, running.repo.top_bytes());
-                let edited =
-                    editor.ask(EditForGit { key, file: file.clone(), top, offered: offered.flatten() }).await;
+                let request = EditForGit {
+                    key,
+                    file: file.clone(),
+                    top,
+                    comment: comment.clone(),
+                    offered: offered.flatten(),
+                };
+                let edited = editor.ask(request).await;
                 if let Some(kept) = kept {
                     running.kept.lock().push(kept.path(&running.repo));
-                    kept.keep(&running.repo, path, edited.is_ok())?;
+                    kept.keep(&running.repo, path, &comment, edited.is_ok())?;
                 }
                 edited.map(|()| Some(BString::default()))
             }
@@ -169,6 +183,12 @@ impl Running {
             }
         }
     }
+}
+
+/// The index's entries for conflicts. Outside a repository there are none.
+async fn unmerged(repo: &Repo) -> Vec<BString> {
+    let listed = repo.git(["ls-files", "--unmerged"]).run().await.unwrap_or_default();
+    listed.lines().map(BString::from).collect()
 }
 
 /// Quotes a word for bash, using `$'…'` for bytes that are not UTF-8.

@@ -25,9 +25,9 @@ pub struct Kept {
 impl Kept {
     /// Starts a record for the commit whose message is in `file`. If a message was kept for the same proposed
     /// text, also returns the file's contents with that message in place.
-    pub fn offer(repo: &Repo, file: &Path) -> Result<(Self, Option<BString>)> {
+    pub fn offer(repo: &Repo, file: &Path, comment: &[u8]) -> Result<(Self, Option<BString>)> {
         let contents = fs::read(file)?;
-        let (proposed, comments) = split(&contents);
+        let (proposed, comments) = split(&contents, comment);
         let kept = load_json::<Self>(&path(repo, proposed)).ok().filter(|kept| kept.proposed == proposed);
         let offered = kept.map(|kept| [kept.written.as_slice(), b"\n\n", comments].concat().into());
         Ok((Self { proposed: proposed.into(), written: BString::default() }, offered))
@@ -35,9 +35,9 @@ impl Kept {
 
     /// Stores the message that the user wrote. If the user wrote none, the earlier message is forgotten, but
     /// only if the user `closed` the file normally.
-    pub fn keep(self, repo: &Repo, file: &Path, closed: bool) -> Result<()> {
+    pub fn keep(self, repo: &Repo, file: &Path, comment: &[u8], closed: bool) -> Result<()> {
         let contents = fs::read(file)?;
-        let written = split(&contents).0;
+        let written = split(&contents, comment).0;
         if !written.is_empty() && written != self.proposed {
             save_json(&self.path(repo), &Self { written: written.into(), ..self })?;
         } else if closed {
@@ -62,13 +62,30 @@ fn path(repo: &Repo, proposed: &[u8]) -> PathBuf {
     repo.git_dir.join(format!("ROUSE_MESSAGE{suffix}"))
 }
 
+/// What git's comments begin with in a file that it has just written.
+pub async fn comment_prefix(repo: &Repo, file: &Path) -> BString {
+    let settings = repo.git(["config", "--get-regexp", r"^core\.comment(char|string)$"]).run().await;
+    let settings = settings.unwrap_or_default();
+    match settings.lines().next_back().and_then(|line| line.split_once_str(" ")) {
+        // Git has picked one of these characters, and its comments come last.
+        Some((_, prefix)) if prefix.eq_ignore_ascii_case(b"auto") => {
+            let contents = fs::read(file).unwrap_or_default();
+            let above = contents.split_str(SCISSORS).next().unwrap_or_default();
+            let first = above.trim_end().lines().next_back().and_then(<[u8]>::first);
+            [*first.filter(|first| b";@!$%^&|:".contains(first)).unwrap_or(&b'#')].into()
+        }
+        Some((_, prefix)) => prefix.into(),
+        None => "#".into(),
+    }
+}
+
 /// Splits a commit message file into the message and git's comments below it. The message may itself have
-/// lines that begin with `#`, so it ends only at its last line of text above the scissors.
-fn split(contents: &[u8]) -> (&[u8], &[u8]) {
+/// lines that look like comments, so it ends only at its last line of text above the scissors.
+fn split<'a>(contents: &'a [u8], comment: &[u8]) -> (&'a [u8], &'a [u8]) {
     let (mut offset, mut end) = (0, 0);
     for line in contents.lines_with_terminator().take_while(|line| !line.contains_str(SCISSORS)) {
         offset += line.len();
-        if !line.starts_with(b"#") && !line.trim().is_empty() {
+        if !line.starts_with(comment) && !line.trim().is_empty() {
             end = offset;
         }
     }

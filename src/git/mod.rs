@@ -1,12 +1,19 @@
 //! `:AgentGit`: the user's own git, run and parsed here so that the editor never waits for it.
 
+mod blame;
 mod change;
 mod command;
+mod copy;
+mod discard;
 mod draft;
-mod history;
+mod index;
 mod job;
 mod kept;
+mod log;
+mod object;
+mod operation;
 mod patch;
+mod quoting;
 mod repo;
 mod status;
 
@@ -26,7 +33,10 @@ use crate::{
     id::Id,
     job::Supervisor,
     locks::{Guard, KeyedLocks},
-    rpc::{git::GitOp, wire::encode},
+    rpc::{
+        git::{Action, GitOp, Ran},
+        wire::encode,
+    },
 };
 
 pub struct Git {
@@ -62,42 +72,47 @@ impl Git {
         editor: Option<Arc<Editor>>,
     ) -> Result<Value> {
         let dir = dir.to_path()?;
-        let arrival = match op {
-            GitOp::Change { .. } | GitOp::Add { .. } | GitOp::Run { .. } => Some(self.arrivals.lock().await),
-            _ => None,
-        };
+        let arrival = if op.may_write() { Some(self.arrivals.lock().await) } else { None };
         let found = Repo::discover(dir, env).await;
         match op {
-            GitOp::Run { line, file, key } => {
+            GitOp::Run { words, key, keep } => {
                 // `init`, `clone` and `config` need no repository, and other commands report the lack of one
                 // themselves.
                 let repo = found.unwrap_or_else(|_| Repo::outside(dir, env));
-                let command = command::Command::parse(&repo, &line, file.as_ref()).await?;
+                let command = command::Command::parse(&repo, words).await;
                 if command.only_reads() {
                     drop(arrival);
                     return encode(&command.read(&repo).await?);
                 }
                 let turn = self.take_turn(&repo, arrival).await;
-                encode(&self.run_job(repo, command, turn, editor, key).await?)
+                let recovery = copy::keep_uncommitted(&repo, &keep).await?;
+                encode(&Ran { recovery, ..self.run_job(repo, command, turn, editor, key).await? })
             }
             GitOp::Change { action, targets } => {
                 let repo = found?;
                 let _turn = self.take_turn(&repo, arrival).await;
-                encode(&change::apply(&repo, action, &targets).await?)
+                encode(&match action {
+                    Action::Stage => change::stage(&repo, &targets).await?,
+                    Action::Unstage => change::unstage(&repo, &targets).await?,
+                    Action::Discard | Action::Ours | Action::Theirs => {
+                        discard::discard(&repo, action, &targets).await?
+                    }
+                })
             }
-            GitOp::Add { file, contents } => {
+            GitOp::Write(write) => {
                 let repo = found?;
                 let _turn = self.take_turn(&repo, arrival).await;
-                encode(&change::add(&repo, &repo.relative(&file)?, contents).await?)
+                encode(&index::write(&repo, write).await?)
             }
             GitOp::Status { expanded } => encode(&status::read(&found?, &expanded).await?),
             GitOp::Diffs { files } => encode(&status::diffs(&found?, &files).await?),
-            GitOp::Log { line, file, skip, count } => {
-                encode(&history::log(&found?, &line, file.as_ref(), skip, count).await?)
+            GitOp::Read { words } => encode(&command::output(&found?, &words).await?),
+            GitOp::Log { words, limit } => encode(&log::read(&found?, &words, limit).await?),
+            GitOp::Blame { words, path, contents } => {
+                encode(&blame::read(&found?, &words, &path, contents).await?)
             }
-            GitOp::Blame { file, contents } => encode(&history::blame(&found?, &file, contents).await?),
-            GitOp::Versions { file, revisions } => {
-                encode(&history::versions(&found?, &file, revisions).await?)
+            GitOp::Object { revision, path, is_brief } => {
+                encode(&object::read(&found?, &revision, path, is_brief).await?)
             }
             GitOp::Words { command } => {
                 encode(&command::words(&found.unwrap_or_else(|_| Repo::outside(dir, env)), command).await)

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 use bstr::{BString, ByteSlice, ByteVec};
 
-use crate::rpc::git::Lines;
+use super::quoting::quote;
+use crate::rpc::git::{Lines, Target};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {
@@ -20,9 +21,16 @@ struct Hunk {
     to: Vec<BString>,
 }
 
+/// The patch for the target's lines, or `None` if the whole file is meant. A link or a submodule has no lines
+/// to choose among.
+pub fn of(target: &Target, direction: Direction) -> Result<Option<BString>> {
+    let lines = target.lines.as_ref().filter(|lines| target.kind.is_none() && !is_whole_file(lines));
+    lines.map(|lines| build(&target.path, lines, direction)).transpose()
+}
+
 /// True if the selection covers all of an added or deleted file. Such a change is made to the whole file,
 /// because a patch of lines would leave an empty file behind.
-pub fn is_whole_file(lines: &Lines) -> bool {
+fn is_whole_file(lines: &Lines) -> bool {
     let chosen = |number: usize| (lines.first..=lines.last).contains(&number);
     let all = lines
         .diff
@@ -35,7 +43,7 @@ pub fn is_whole_file(lines: &Lines) -> bool {
         .any(|mark| lines.diff.header.contains_str(mark))
 }
 
-pub fn build(path: &[u8], lines: &Lines, direction: Direction) -> Result<BString> {
+fn build(path: &[u8], lines: &Lines, direction: Direction) -> Result<BString> {
     let hunks =
         hunks(lines, direction).context("these lines cannot be taken singly; use the file's own line")?;
     ensure!(hunks.iter().any(|hunk| hunk.from != hunk.to), "none of these lines is a change");
@@ -101,13 +109,4 @@ fn hunks(lines: &Lines, direction: Direction) -> Option<Vec<Hunk>> {
         hunk.from.extend(is_there.then_some(text));
     }
     Some(hunks)
-}
-
-/// Quotes a path in git's C style, which can represent any bytes.
-fn quote(prefix: &[u8], path: &[u8]) -> String {
-    let spell = |&byte: &u8| match byte {
-        b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("\\{byte:03o}"),
-    };
-    format!("\"{}\"", prefix.iter().chain(path).map(spell).collect::<String>())
 }

@@ -21,6 +21,29 @@ use crate::config::{Environment, paths};
 /// Another git, such as a plugin's, rarely holds the index for longer.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 const LOCK_RETRY: Duration = Duration::from_millis(40);
+/// For commands that take paths only as arguments, whose total length the kernel limits.
+pub const PATHS_AT_ONCE: usize = 500;
+/// The most that is sent to the editor in one piece.
+pub const LARGEST_OUTPUT: usize = 64 << 20;
+
+/// Settings for all output that is not a terminal's. `color.ui` is only the default of the other colours, and
+/// the prefixes are how the editor finds the file of a hunk.
+const FOR_BUFFERS: [&str; 11] = [
+    "color.ui=never",
+    "color.branch=never",
+    "color.diff=never",
+    "color.grep=never",
+    "color.showBranch=never",
+    "color.status=never",
+    "diff.noprefix=false",
+    "diff.mnemonicPrefix=false",
+    "diff.srcPrefix=a/",
+    "diff.dstPrefix=b/",
+    "i18n.logOutputEncoding=UTF-8",
+];
+/// Further settings for output that rouse parses.
+const FOR_PARSING: [&str; 4] =
+    ["diff.suppressBlankEmpty=false", "log.showSignature=false", "log.showRoot=true", "core.quotePath=false"];
 
 #[derive(Clone)]
 pub struct Repo {
@@ -65,8 +88,11 @@ impl Repo {
         self.top.as_os_str().as_bytes().into()
     }
 
-    /// A file's path from the top.
+    /// A file's path from the top, which is where a relative path is taken to start already.
     pub fn relative(&self, file: &BString) -> Result<BString> {
+        if !file.starts_with(b"/") {
+            return Ok(file.clone());
+        }
         let file = paths::resolve(file.to_path()?);
         let relative = file
             .strip_prefix(&self.top)
@@ -76,14 +102,15 @@ impl Repo {
 
     /// rouse's own commands, whose paths are never patterns.
     pub fn git(&self, arguments: impl IntoIterator<Item: AsRef<[u8]>>) -> Call {
-        self.as_typed([
-            "--literal-pathspecs",
-            "-c",
-            "diff.suppressBlankEmpty=false",
-            "-c",
-            "log.showSignature=false",
-        ])
-        .args(arguments)
+        self.parsable(["--literal-pathspecs"]).args(arguments)
+    }
+
+    /// A command whose output rouse parses, and whose paths may be the user's patterns.
+    pub fn parsable(&self, arguments: impl IntoIterator<Item: AsRef<[u8]>>) -> Call {
+        let mut call = self.as_typed(FOR_PARSING.iter().flat_map(|setting| ["-c", setting])).args(arguments);
+        // This variable would beat `--unified`.
+        call.command.env_remove("GIT_DIFF_OPTS");
+        call
     }
 
     /// A command of the user's.
@@ -93,7 +120,8 @@ impl Repo {
         command.current_dir(&self.top).env_clear().envs(self.env.iter()).kill_on_drop(true);
         // A read must never be what holds the index when a write comes.
         Call { command, input: None }
-            .args(["--no-optional-locks", "--no-pager", "-c", "color.ui=never"])
+            .args(["--no-optional-locks", "--no-pager"])
+            .args(FOR_BUFFERS.iter().flat_map(|setting| ["-c", setting]))
             .args(arguments)
     }
 
@@ -134,8 +162,12 @@ impl Call {
         self.args(["--pathspec-from-file=-", "--pathspec-file-nul"]).input(bstr::join(b"\0", paths))
     }
 
-    pub fn index(mut self, file: &Path) -> Self {
-        self.command.env("GIT_INDEX_FILE", file);
+    pub fn index(self, file: &Path) -> Self {
+        self.env("GIT_INDEX_FILE", file)
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
         self
     }
 

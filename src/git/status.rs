@@ -1,50 +1,35 @@
 //! The status of a worktree, and the diffs of single files.
 
-use std::fs;
-
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Repo, history::commits};
-use crate::rpc::git::{Diff, File, Section, Status, Target};
+use super::{Call, Repo, operation};
+use crate::{
+    rpc::git::{Commit, Diff, File, Kind, Section, Status, Target},
+    text,
+};
 
 const MOST_COMMITS: &str = "--max-count=256";
 const DIFFS_AT_ONCE: usize = 4;
 /// Options that make a diff fit for `git apply`, whatever the user has configured.
-const PLAIN_DIFF: [&str; 8] = [
-    "diff",
-    "--no-color",
-    "--no-ext-diff",
-    "--no-textconv",
-    "--submodule=short",
-    "--unified=3",
-    "--src-prefix=a/",
-    "--dst-prefix=b/",
-];
+pub const PLAIN_DIFF: [&str; 4] = ["--no-ext-diff", "--no-textconv", "--submodule=short", "--unified=3"];
 
 pub async fn read(repo: &Repo, expanded: &[Target]) -> Result<Status> {
-    let porcelain = repo.git(["status", "--porcelain=v2", "-z", "--branch"]).run();
     let stashes = commits(repo.git(["stash", "list", "--format=%H %gd: %gs"]));
-    let (porcelain, stashes) = tokio::join!(porcelain, stashes);
-    let (mut status, diverged) = parse(&porcelain?);
+    let (parsed, stashes, operation) = tokio::join!(porcelain(repo), stashes, operation::describe(repo));
+    let (mut status, diverged) = parsed?;
     status.top = repo.top_bytes();
-    status.operation = operation(repo);
-    status.stashes = stashes.unwrap_or_default();
+    status.operation = operation;
+    status.rebasing = operation::steps(repo);
+    status.stashes = stashes;
     if diverged {
         let log = |range| commits(repo.git(["log", "--format=%H %h %s", MOST_COMMITS, range, "--"]));
-        (status.unpushed, status.unpulled) = tokio::try_join!(log("@{upstream}.."), log("..@{upstream}"))?;
+        (status.unpushed, status.unpulled) = tokio::join!(log("@{upstream}.."), log("..@{upstream}"));
     }
 
-    let Status { untracked, unstaged, staged, conflicted, .. } = &mut status;
-    let sections = [
-        (Section::Untracked, untracked),
-        (Section::Unstaged, unstaged),
-        (Section::Staged, staged),
-        (Section::Conflicted, conflicted),
-    ];
     let mut loads = Vec::new();
-    for (section, files) in sections {
+    for (section, files) in sections(&mut status) {
         let is_expanded = |file: &&mut File| {
             expanded.iter().any(|target| target.section == section && target.path == file.path)
         };
@@ -56,6 +41,40 @@ pub async fn read(repo: &Repo, expanded: &[Target]) -> Result<Status> {
     }
     stream::iter(loads).buffer_unordered(DIFFS_AT_ONCE).count().await;
     Ok(status)
+}
+
+/// The status without its commits.
+pub async fn files(repo: &Repo) -> Result<Status> {
+    Ok(porcelain(repo).await?.0)
+}
+
+pub fn sections(status: &mut Status) -> [(Section, &mut Vec<File>); 4] {
+    [
+        (Section::Untracked, &mut status.untracked),
+        (Section::Unstaged, &mut status.unstaged),
+        (Section::Staged, &mut status.staged),
+        (Section::Conflicted, &mut status.conflicted),
+    ]
+}
+
+/// Parses lines of a full hash, a space and a label. A failure gives no commits, because it means that the
+/// branch has gone meanwhile, as when a rebase begins.
+async fn commits(call: Call) -> Vec<Commit> {
+    let commit = |(hash, label): (&str, &str)| Commit {
+        hash: Some(hash.into()),
+        label: text::sanitize_for_terminal(label),
+    };
+    call.text()
+        .await
+        .unwrap_or_default()
+        .lines()
+        .filter_map(|line| line.split_once(' '))
+        .map(commit)
+        .collect()
+}
+
+async fn porcelain(repo: &Repo) -> Result<(Status, bool)> {
+    Ok(parse(&repo.git(["status", "--porcelain=v2", "-z", "--branch"]).run().await?))
 }
 
 /// The diff of each file, in the order given. This spares a large worktree the cost of `git status`.
@@ -76,6 +95,7 @@ fn parse(porcelain: &[u8]) -> (Status, bool) {
             status: status.to_str_lossy().into(),
             path: path.into(),
             old_path: None,
+            kind: None,
             diff: None,
         };
         match record {
@@ -92,14 +112,23 @@ fn parse(porcelain: &[u8]) -> (Status, bool) {
                 (b"branch.ab", value) => diverged = value != "+0 -0",
                 _ => {}
             },
-            [b'?', ..] => status.untracked.push(file(b"?", field(1))),
-            [b'u', _, x, y, ..] => status.conflicted.push(file(&[*x, *y], field(10))),
-            [kind @ (b'1' | b'2'), _, x, y, ..] => {
+            [b'?', ..] => {
+                let kind = record.ends_with(b"/").then_some(Kind::Directory);
+                status.untracked.push(File { kind, ..file(b"?", field(1)) });
+            }
+            [b'u', _, x, y, ..] => {
+                status.conflicted.push(File { kind: kind(record, 3..7), ..file(&[*x, *y], field(10)) });
+            }
+            [form @ (b'1' | b'2'), _, x, y, _, is_submodule, has_moved, ..] => {
                 let (path, old_path) =
-                    if *kind == b'1' { (field(8), None) } else { (field(9), records.next()) };
-                for (letter, list) in [(*x, &mut status.staged), (*y, &mut status.unstaged)] {
+                    if *form == b'1' { (field(8), None) } else { (field(9), records.next()) };
+                let is_dirty = (*y, *is_submodule, *has_moved) == (b'M', b'S', b'.');
+                let in_worktree = if is_dirty { Some(Kind::DirtySubmodule) } else { kind(record, 4..6) };
+                for (letter, kind, list) in
+                    [(*x, kind(record, 3..5), &mut status.staged), (*y, in_worktree, &mut status.unstaged)]
+                {
                     let old_path = old_path.filter(|_| letter == b'R').map(BString::from);
-                    list.extend((letter != b'.').then(|| File { old_path, ..file(&[letter], path) }));
+                    list.extend((letter != b'.').then(|| File { old_path, kind, ..file(&[letter], path) }));
                 }
             }
             _ => {}
@@ -108,38 +137,27 @@ fn parse(porcelain: &[u8]) -> (Status, bool) {
     (status, diverged)
 }
 
-fn operation(repo: &Repo) -> Option<String> {
-    let read =
-        |name: &str| fs::read_to_string(repo.git_dir.join(name)).ok().map(|text| text.trim().to_owned());
-    let rebase = [("rebase-merge", "msgnum", "end"), ("rebase-apply", "next", "last")].into_iter().find_map(
-        |(dir, step, steps)| {
-            let branch = read(&format!("{dir}/head-name"))?;
-            let progress = read(&format!("{dir}/{step}")).zip(read(&format!("{dir}/{steps}")));
-            let progress =
-                progress.map(|(step, steps)| format!(", step {step} of {steps}")).unwrap_or_default();
-            Some(format!("Rebasing {}{progress}", branch.trim_start_matches("refs/heads/")))
-        },
-    );
-    let others = [
-        ("MERGE_HEAD", "Merging"),
-        ("CHERRY_PICK_HEAD", "Cherry-picking"),
-        ("REVERT_HEAD", "Reverting"),
-        ("rebase-apply/applying", "Applying patches"),
-        ("BISECT_START", "Bisecting from"),
-    ];
-    rebase.or_else(|| others.iter().find_map(|(file, doing)| Some(format!("{doing} {:.10}", read(file)?))))
+/// The kind that any of a record's modes gives, which are in these `fields`.
+fn kind(record: &[u8], fields: std::ops::Range<usize>) -> Option<Kind> {
+    let has = |mode: &[u8]| record.split_str(" ").take(fields.end).skip(fields.start).any(|it| it == mode);
+    has(b"160000").then_some(Kind::Submodule).or_else(|| has(b"120000").then_some(Kind::Symlink))
 }
 
 async fn diff(repo: &Repo, section: Section, path: &BString, old_path: Option<&BString>) -> Result<Diff> {
-    let call = repo.git(PLAIN_DIFF);
+    let call = repo.git(["diff", "--find-renames"]).args(PLAIN_DIFF);
     let call = match section {
         Section::Untracked => call.args(["--no-index", "--", "/dev/null"]),
-        Section::Staged => call.args(["--cached", "--find-renames", "--"]),
+        Section::Staged => call.args(["--cached", "--"]),
         Section::Unstaged | Section::Conflicted => call.args(["--"]),
     };
     // The exit status is ignored, because `--no-index` exits with 1 whenever there is a difference.
     let output = call.args(old_path).args([path]).output().await?;
     let text = output.stdout.strip_suffix(b"\n").unwrap_or_default();
+    // Where a file and a directory have traded places, the path also matches the files in the directory. Only
+    // a change of type, which repeats its header, takes two parts for one file.
+    let header = text.lines().next().unwrap_or_default();
+    let other = text.find_iter("\ndiff --git ").find(|at| text[at + 1..].lines().next() != Some(header));
+    let text = &text[..other.unwrap_or(text.len())];
     let start = text.find("\n@@").map_or(text.len(), |at| at + 1);
     let hunks = text[start..].split_str("\n").filter(|_| start < text.len()).map(BString::from).collect();
     Ok(Diff { header: text[..start].into(), hunks })

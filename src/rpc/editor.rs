@@ -45,7 +45,7 @@ editor_calls! {
     "questions.present" => PresentQuestion { agent: Id, question: u32 } -> ();
 
     /// In this call and the next three, `key` is the number that the editor gave to the git command.
-    "git.prompts.edit" => EditForGit { key: u32, file: BString, top: BString, offered: Option<BString> } -> ();
+    "git.prompts.edit" => EditForGit { key: u32, file: BString, top: BString, comment: BString, offered: Option<BString> } -> ();
     "git.prompts.secret" => AskSecret { key: u32, prompt: String } -> Option<BString>;
     "git.run.progress" => GitProgress { key: u32, job: Id, line: String } -> ();
     "git.run.wants_terminal" => GitWantsTerminal { key: u32, job: Id } -> ();

@@ -29,7 +29,7 @@ pub fn pack(value: Value) -> Value {
     Value::Ext(PACKED, to_bytes(&value))
 }
 
-fn to_bytes(value: &Value) -> Vec<u8> {
+pub fn to_bytes(value: &Value) -> Vec<u8> {
     let mut bytes = Vec::new();
     rmpv::encode::write_value(&mut bytes, value).expect("a Vec takes every write");
     bytes

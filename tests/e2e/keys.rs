@@ -54,10 +54,10 @@ fn keys_of_the_status_log_and_blame_move() {
     for view in ["log", "blame"] {
         assert_layout(&neovim, "1: file");
         neovim.command(&format!("AgentGit {view}"));
-        assert_maps(&neovim, "K", &["<CR>", "o", "gq"]);
+        assert_maps(&neovim, "K", &["<CR>", "gq"]);
         neovim.keys("K");
         neovim.until("vim.bo.filetype == 'git'");
-        neovim.keys("q<C-w>tq");
+        neovim.keys(if view == "log" { "q<C-w>tq" } else { "q" });
     }
     assert_layout(&neovim, "1: file");
 }

@@ -75,7 +75,12 @@ fn commands_keys_options_functions_and_events_of_the_plugin() {
 
     neovim.command("AgentGit");
     neovim.shows("Untracked");
-    assert_tagged(&tags, "rouse-git_", mapped_keys(&neovim));
+    // A tag cannot have a `*`.
+    assert_tagged(
+        &tags,
+        "rouse-git_",
+        mapped_keys(&neovim).iter().map(|key| key.replace('*', "star")).collect(),
+    );
 }
 
 #[test]

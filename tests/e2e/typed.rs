@@ -15,8 +15,8 @@ fn repository() -> World {
 /// Opens the index's buffer of `a`, and enters its window.
 fn open_index(neovim: &Neovim) {
     neovim.command("edit a | AgentGit diffsplit");
-    neovim.until("vim.fn.bufwinid('*index a') ~= -1");
-    neovim.command("call win_gotoid(bufwinid('*index a'))");
+    neovim.until("vim.fn.bufwinid('*//0/a') ~= -1");
+    neovim.command("call win_gotoid(bufwinid('*//0/a'))");
 }
 
 fn editing_index(world: &World) -> Neovim {
@@ -28,8 +28,8 @@ fn editing_index(world: &World) -> Neovim {
 
 fn until_unsaved(neovim: &Neovim) {
     neovim.until(
-        "vim.fn.bufwinid('*index a') ~= -1 and vim.fn.getbufvar('*index a', '&modified') == 1
-        and vim.fn.getbufoneline('*index a', 1) == 'typed'",
+        "vim.fn.bufwinid('*//0/a') ~= -1 and vim.fn.getbufvar('*//0/a', '&modified') == 1
+        and vim.fn.getbufoneline('*//0/a', 1) == 'typed'",
     );
 }
 
@@ -75,12 +75,12 @@ fn edits_that_a_held_index_refuses_are_unsaved_again_and_reopened_if_closed() {
     let lock = world.write(".git/index.lock", "");
     for command in ["write", "wq", "normal ZZ"] {
         neovim.lua("_G.notes = {}");
-        neovim.command(&format!("call win_gotoid(bufwinid('*index a')) | {command}"));
+        neovim.command(&format!("call win_gotoid(bufwinid('*//0/a')) | {command}"));
         until_shown("index.lock", || neovim.notes());
         until_unsaved(&neovim);
     }
     fs::remove_file(lock).unwrap();
-    neovim.command("call win_gotoid(bufwinid('*index a')) | xit");
+    neovim.command("call win_gotoid(bufwinid('*//0/a')) | xit");
     until_shown("typed", || world.sh("git show :a"));
 }
 
@@ -116,7 +116,7 @@ fn only_a_bang_drops_edits_to_the_index_or_a_commit_message() {
     neovim.command("edit!");
     neovim.until("vim.fn.getline(1) == '3' and not vim.bo.modified");
     neovim.command("normal gq");
-    neovim.until("vim.fn.bufnr('*index a') == -1");
+    neovim.until("vim.fn.bufloaded(vim.fn.bufnr('*//0/a')) == 0");
 
     open_for_git(&neovim, "commit");
     neovim.command("call setline(1, 'typed')");
@@ -138,7 +138,7 @@ fn hidden_edits_to_the_index_stop_a_quit_and_are_in_the_next_diffsplit() {
     open_index(&neovim);
     until_unsaved(&neovim);
     neovim.command("split | quit | new | wincmd p | quit!");
-    neovim.until("vim.fn.bufnr('*index a') == -1");
+    neovim.until("vim.fn.bufloaded(vim.fn.bufnr('*//0/a')) == 0");
 }
 
 #[test]

@@ -178,6 +178,17 @@ function M.collect(items)
   end
 end
 
+--- Collects items, and enters the prompt for the message that goes with them.
+---@param items rouse.Collected[]
+function M.compose(items)
+  local chat = current()
+  chat:collect(items)
+  resume_on_first_use(chat, false)
+  chat:open()
+  chat:read_default_mode()
+  chat:focus()
+end
+
 --- `:AgentAdd`.
 ---@param arguments rouse.Arguments
 function M.add(arguments)

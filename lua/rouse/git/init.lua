@@ -1,69 +1,43 @@
---- `:AgentGit`.
-local blame = require("rouse.git.blame")
+--- `:AgentGit`, and the buffers that it opens.
+local buffers = require("rouse.git.buffers")
+local commands = require("rouse.git.commands")
+local disk = require("rouse.editor.buffers.disk")
 local handlers = require("rouse.host.handlers")
-local log = require("rouse.git.log")
-local places = require("rouse.git.place")
 local prompts = require("rouse.git.prompts")
 local run = require("rouse.git.run")
-local status = require("rouse.git.status")
+local task = require("rouse.git.task")
 local unsaved = require("rouse.git.unsaved")
-local versions = require("rouse.git.versions")
+local views = require("rouse.git.views")
 
 local M = {}
 
---- These options change the format or length of `git log`, so its output is shown as printed and not as a
---- paged list.
-local CUSTOM_LOG_OPTIONS = {
-  "^%-[pnuL%d]",
-  "^%-%-patch",
-  "^%-%-%a*stat",
-  "^%-%-name",
-  "^%-%-graph",
-  "^%-%-format",
-  "^%-%-pretty",
-  "^%-%-oneline",
-  "^%-%-max%-count",
-  "^%-%-reverse",
-  "^%-%-raw",
-  "^%-%-skip",
-}
-
----@param words string[]
----@return boolean
-local function is_plain_log(words)
-  return not vim.iter(words):any(function(word)
-    return vim.iter(CUSTOM_LOG_OPTIONS):any(function(pattern)
-      return word:find(pattern) ~= nil
-    end)
-  end)
-end
+M.load = buffers.load
 
 ---@param arguments rouse.Arguments
 function M.command(arguments)
-  local place = places.here()
   unsaved.remind()
-  local name, rest = arguments.args:match("^(%S*)%s*(.*)$")
-  local revision = rest ~= "" and rest or nil
-  if name == "" then
-    status.open(place, arguments.smods)
-  elseif name == "blame" and rest == "" then
-    blame.open(place)
-  elseif name == "log" and is_plain_log(arguments.fargs) then
-    log.open(place, rest, arguments.smods)
-  elseif name == "diffsplit" then
-    versions.diffsplit(place, { revision }, not arguments.smods.horizontal)
-  elseif name == "read" then
-    versions.read(place, revision)
-  elseif name == "write" then
-    versions.write(place)
-  else
-    run.run(place, arguments.args, arguments.smods)
-  end
+  task.try_command(function()
+    commands.run(arguments)
+  end)
 end
 
 handlers.register("git.prompts.edit", prompts.edit)
 handlers.register("git.prompts.secret", prompts.secret)
 handlers.register("git.run.progress", run.progress)
 handlers.register("git.run.wants_terminal", run.wants_terminal)
+
+local function refresh()
+  views.refresh("is_live")
+end
+disk.observe(refresh)
+local group = vim.api.nvim_create_augroup("rouse.git", {})
+vim.api.nvim_create_autocmd(
+  { "BufWritePost", "FocusGained", "ShellCmdPost", "TermLeave" },
+  { group = group, callback = refresh }
+)
+vim.api.nvim_create_autocmd(
+  "User",
+  { group = group, pattern = { "FugitiveChanged", "GitSignsChanged" }, callback = refresh }
+)
 
 return M

@@ -1,74 +1,58 @@
---- Buffers for git's output.
-local keys = require("rouse.ui.keys")
-local notify = require("rouse.ui.notify")
-local scratch = require("rouse.ui.scratch")
+--- The output of recent commands, and the window that shows one.
+local format = require("rouse.ui.format")
 local split = require("rouse.ui.split")
+local views = require("rouse.git.views")
 
 local M = {}
 
---- Longer output is added over several turns of the main loop, so that the editor stays responsive.
-local LINES_AT_ONCE = 5000
-
---- Creates a buffer for a repository. The buffer is wiped out when its last window closes.
----@param name string
----@param place rouse.Place
----@return integer
-function M.buffer(name, place)
-  local buf = scratch.create(name)
-  vim.bo[buf].bufhidden = "wipe"
-  vim.b[buf].rouse_git = place
-  scratch.survive_edit(buf)
-  return buf
-end
-
----@param buf integer
----@param lines string[]
----@param from? integer
-function M.fill(buf, lines, from)
-  from = from or 0
-  if vim.api.nvim_buf_is_valid(buf) then
-    scratch.set_lines(buf, from, -1, vim.list_slice(lines, from + 1, from + LINES_AT_ONCE))
-    if #lines > from + LINES_AT_ONCE then
-      vim.defer_fn(function()
-        M.fill(buf, lines, from + LINES_AT_ONCE)
-      end, 1)
-    end
-  end
-end
-
----@return rouse.Binding
-function M.close_binding()
-  return keys.action("git_close", "Close", function()
-    if vim.bo.buftype == "acwrite" and vim.bo.modified then
-      return notify.warn("these edits are not staged; :w stages them, and :q! drops them")
-    end
-    vim.api.nvim_buf_delete(0, { force = true })
-  end)
-end
+local MOST_KEPT = 10
 
 ---@class rouse.GitOutput
 ---@field name string
 ---@field top string The top of the worktree.
 ---@field lines string[]
 ---@field filetype? string
----@field focus boolean
----@field bindings? rouse.Binding[]
+---@field focus? boolean
 ---@field modifiers? rouse.Modifiers
+---@field hand_over? fun() Hands a failed command to the agent.
 
----@param options rouse.GitOutput
+---@type { address: rouse.Address, output: rouse.GitOutput }[]
+local recent = {}
+local count = 0
+
+--- Keeps an output, so that the jump list can bring its buffer back.
+---@param output rouse.GitOutput
+---@return rouse.Address
+function M.keep(output)
+  count = count + 1
+  -- With the process id, a name from an old session never finds the output of another command.
+  local id = ("%d.%d"):format(vim.uv.os_getpid(), count)
+  local address = { view = "output", dir = output.top, id = id, title = format.fit(output.name, 60) }
+  table.insert(recent, 1, { address = address, output = output })
+  recent[MOST_KEPT + 1] = nil
+  return address
+end
+
+---@param id string
+---@return rouse.GitOutput?
+function M.find(id)
+  local found = vim.iter(recent):find(function(kept)
+    return kept.address.id == id
+  end)
+  return found and found.output
+end
+
+---@return rouse.Address?
+function M.last()
+  return recent[1] and recent[1].address
+end
+
+---@param output rouse.GitOutput
 ---@return integer win
-function M.show(options)
-  local buf = M.buffer(options.name, { dir = options.top })
-  M.fill(buf, options.lines)
-  local height = math.min(#options.lines + 1, math.floor(vim.o.lines / 2))
-  local win = split.open(buf, { side = "below", height = height, enter = options.focus }, options.modifiers)
-  scratch.set_window_options(
-    win,
-    { scrollbind = false, cursorbind = false, diff = false, foldenable = false, winbar = "" }
-  )
-  keys.bind(buf, vim.list_extend({ M.close_binding() }, options.bindings or {}))
-  vim.bo[buf].filetype = options.filetype or "rouse-output"
-  return win
+function M.show(output)
+  local height = math.min(#output.lines + 1, math.floor(vim.o.lines / 2))
+  local placement = { side = "below", height = height, enter = output.focus }
+  return split.open(views.buffer(M.keep(output)), placement, output.modifiers)
 end
 
 return M

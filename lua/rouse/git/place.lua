@@ -1,53 +1,91 @@
---- Finds the repository that a command is for, and calls the host about that repository.
-local connection = require("rouse.host.connection")
-local disk = require("rouse.editor.buffers.disk")
-local notify = require("rouse.ui.notify")
+--- Finds the repository, file and revision that a buffer shows.
+local url = require("rouse.git.url")
 
 local M = {}
 
+--- A repository, or something in it. A path without a revision is in the worktree.
 ---@class rouse.Place
----@field dir string Any path in the repository.
----@field file? string
+---@field dir string The top of the worktree, or any path if only git can tell where the top is.
+---@field path? string From the top, or else absolute.
+---@field revision? string `:0` to `:3` are the stages of the index.
+---@field line? integer
 
---- The place of the current buffer. rouse's git buffers store their place in `b:rouse_git`.
+--- The top of the worktree that holds a path, found without running git.
+---@param path string
+---@return string?
+function M.top(path)
+  if vim.env.GIT_DIR or path == "" then
+    return nil
+  end
+  for dir in vim.fs.parents(path .. "/.git") do
+    local marker = vim.uv.fs_stat(dir .. "/.git")
+    if marker and (marker.type == "file" or vim.uv.fs_stat(dir .. "/.git/HEAD")) then
+      return dir
+    end
+  end
+end
+
+--- The path from the top, if the file is below the top.
+---@param dir string
+---@param file string Absolute.
+---@return string
+function M.relative(dir, file)
+  return (file == dir and M.top(dir) == dir and "") or (vim.startswith(file, dir .. "/") and file:sub(#dir + 2)) or file
+end
+
+--- The place of a buffer. A commit message has its repository in `b:rouse_git`.
+---@param buf? integer
 ---@return rouse.Place
-function M.here()
-  local name = vim.api.nvim_buf_get_name(0)
-  local is_file = name ~= "" and vim.bo.buftype == "" and not name:find("^%a[%w+.-]*://")
-  return vim.b.rouse_git or (is_file and { dir = name, file = name }) or { dir = vim.fn.getcwd() }
-end
-
----@param place rouse.Place
----@param op table
----@param callback rouse.Callback
-function M.call(place, op, callback)
-  connection.call("git", { dir = place.dir, op = op }, callback)
-end
-
---- Like `call`, but an error is shown to the user, and only a result reaches the callback.
----@param place rouse.Place
----@param op table
----@param on_result fun(result: any)
-function M.request(place, op, on_result)
-  connection.request("git", { dir = place.dir, op = op }, on_result)
-end
-
----@param place rouse.Place
----@return boolean
-function M.has_file(place)
-  if not place.file then
-    notify.error("this buffer is not a file")
+function M.of(buf)
+  buf = buf or 0
+  local name = vim.api.nvim_buf_get_name(buf)
+  local address = url.parse(name)
+  if address or vim.b[buf].rouse_git then
+    return address and { dir = address.dir, revision = address.revision, path = address.path } or vim.b[buf].rouse_git
+  elseif vim.startswith(name, "/") and vim.bo[buf].buftype == "" then
+    local file = vim.fn.resolve(name):gsub("(.)/$", "%1")
+    local dir = M.top(file) or file
+    return { dir = dir, path = M.relative(dir, file) }
   end
-  return place.file ~= nil
+  local cwd = vim.fn.getcwd()
+  return { dir = M.top(cwd) or cwd }
 end
 
---- Reloads buffers and refreshes views, after git has changed the repository.
-function M.changed()
-  disk.reload()
-  -- With 0, Fugitive only marks its status as outdated. Reloading the status would block the editor.
-  if vim.fn.exists("*FugitiveDidChange") == 1 then
-    vim.fn.FugitiveDidChange(0)
+--- The absolute name of a place's file in the worktree.
+---@param place rouse.Place
+---@return string
+function M.file(place)
+  local path = place.path or ""
+  return vim.startswith(path, "/") and path or path == "" and place.dir or place.dir .. "/" .. path
+end
+
+--- The loaded buffer of a place's file in the worktree.
+---@param place rouse.Place
+---@return integer?
+function M.loaded(place)
+  local file = M.file(place)
+  for _, info in ipairs(vim.fn.getbufinfo({ bufloaded = 1 })) do
+    if vim.startswith(info.name, "/") and vim.fn.resolve(info.name) == file then
+      return info.bufnr
+    end
   end
+end
+
+--- The commit that a place is in, unless it is in the worktree or the index.
+---@param place rouse.Place
+---@return string?
+function M.commit(place)
+  return place.revision and not vim.startswith(place.revision, ":") and place.revision or nil
+end
+
+--- A place as `:AgentGit :edit` takes it.
+---@param place rouse.Place
+---@return string
+function M.name(place)
+  if place.revision then
+    return place.revision .. (place.path and ":" .. place.path or "")
+  end
+  return place.path or ":"
 end
 
 return M

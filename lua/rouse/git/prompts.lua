@@ -3,9 +3,10 @@ local attention = require("rouse.ui.attention")
 local format = require("rouse.ui.format")
 local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
-local places = require("rouse.git.place")
+local repo = require("rouse.git.repo")
 local run = require("rouse.git.run")
 local split = require("rouse.ui.split")
+local task = require("rouse.git.task")
 local unsaved = require("rouse.git.unsaved")
 
 local M = {}
@@ -30,7 +31,8 @@ end
 ---@param buf integer
 local function draft(buf)
   notify.progress("drafting a message…")
-  places.request(vim.b[buf].rouse_git, { op = "draft" }, function(message)
+  task.spawn(function()
+    local message = repo.ask(vim.b[buf].rouse_git, { op = "draft" })
     if vim.api.nvim_buf_is_loaded(buf) then
       local is_blank = vim.api.nvim_buf_get_lines(buf, 0, 1, false)[1] == ""
       -- Insert the draft above any text that the user has written, so that no text is lost.
@@ -102,20 +104,24 @@ local function keep_if_abandoned(buf, key, kept)
 end
 
 --- Opens a file for git. Git continues when the buffer is closed, and aborts after `:cquit`.
----@param request { key: integer, file: string, top: string, offered?: string }
+---@param request { key: integer, file: string, top: string, comment: string, offered?: string }
 ---@param done fun()
 function M.edit(request, done)
+  local command = run.running[request.key] or {}
+  local is_todo = vim.endswith(request.file, "git-rebase-todo")
+  if is_todo and command.accepts_todo then
+    return done()
+  end
   attention.when(function()
     return true
   end, function()
     local focus = is_awaited(request.key)
-    local kept = unsaved.for_answer(request.file)
+    local kept = unsaved.for_answer(request.file, request.comment)
     clear_away(request.file, kept)
     local buf = vim.fn.bufadd(request.file)
     vim.bo[buf].swapfile = false
     vim.bo[buf].modeline = false
-    local modifiers = vim.tbl_get(run.running, request.key, "modifiers")
-    local win = split.open(buf, { side = "above", enter = focus }, modifiers)
+    local win = split.open(buf, { side = "above", enter = focus }, command.modifiers)
     vim.bo[buf].bufhidden = "wipe"
     vim.b[buf].rouse_git = { dir = request.top }
     -- Put the message of the last failed commit in the buffer but not in the file, so that `:q!` discards the
@@ -123,6 +129,9 @@ function M.edit(request, done)
     local offered = unsaved.take(kept) or request.offered
     if offered then
       vim.api.nvim_buf_set_lines(buf, 0, -1, false, vim.split(offered, "\n", { trimempty = true }))
+    end
+    if is_todo and command.edit_todo then
+      command.edit_todo(buf)
     end
     vim.api.nvim_win_set_cursor(win, { 1, 0 })
     if vim.endswith(request.file, "COMMIT_EDITMSG") then

@@ -1,58 +1,90 @@
 --- Runs any git command without blocking, shows its progress in the statusline, and shows its output at the
 --- end.
+local attach = require("rouse.work.attach")
 local attention = require("rouse.ui.attention")
-local chats = require("rouse.chat")
-local format = require("rouse.ui.format")
-local keys = require("rouse.ui.keys")
+local connection = require("rouse.host.connection")
 local notify = require("rouse.ui.notify")
-local output = require("rouse.git.output")
-local places = require("rouse.git.place")
+local repo = require("rouse.git.repo")
+local results = require("rouse.git.results")
 local statusline = require("rouse.work.statusline")
+local views = require("rouse.git.views")
 
 local M = {}
 
-local MESSAGE_LINES = 5
-local FAILURE_TAIL_LINES = 150
+--- The commands that hold a dialogue on their terminal, and the options with which they do.
+local DIALOGUES = {
+  add = { "-p", "--patch", "-i", "--interactive" },
+  checkout = { "-p", "--patch" },
+  clean = { "-i", "--interactive" },
+  commit = { "-p", "--patch", "--interactive" },
+  reset = { "-p", "--patch" },
+  restore = { "-p", "--patch" },
+  stash = { "-p", "--patch" },
+}
 
----@alias rouse.GitResult { top: string, code?: integer, lines: string[], filetype?: string, job?: string, log?: string }
+---@class rouse.RunOptions
+---@field line? string The command as it was typed.
+---@field modifiers? rouse.Modifiers Where the command's output, or its message to edit, opens.
+---@field keep? string[] Files that the command destroys, of which a copy is kept.
+---@field output? "buffer"|"window"|"failure" Always a buffer; one in the current window; or only a failure's output.
+---@field in_background? boolean The output never takes the focus.
+---@field edit_todo? fun(buf: integer) Prepares the todo of a rebase for the user.
+---@field accepts_todo? boolean Leaves the todo of a rebase as git has written it.
+---@field on_success? fun(is_awaited: boolean, result: rouse.GitResult)
 
----@class rouse.GitCommand
+---@class rouse.GitCommand: rouse.RunOptions
 ---@field name string
 ---@field is_awaited fun(): boolean Whether the user has done nothing else since starting the command.
----@field modifiers? rouse.Modifiers Where the command's output, or its message to edit, opens.
+---@field is_dialogue boolean
+---@field release fun() Lets Neovim exit, once the command is a job that will outlive it.
+---@field job? string
 ---@field on_lost? fun() Called if the host does not tell how the command ended.
 
 --- The running commands, by the key that the host uses for them.
 ---@type table<integer, rouse.GitCommand>
 M.running = {}
 
---- For each repository whose last job failed, a function that sends the failure to the agent.
----@type table<string, fun()>
-M.failures = {}
-
 local next_key = 1
 
---- The key that shows the commit whose hash is the first on the cursor's line.
----@return rouse.Binding
-function M.open_commit_binding()
-  return keys.action("git_open_commit", "Open the commit", function()
-    local hash = vim.api.nvim_get_current_line():match("%f[%w]%x%x%x%x%x%x%x+%f[%W]")
-    if hash and not hash:find("^0+$") then
-      M.show_commit(vim.b.rouse_git, hash)
+---@param key integer
+local function open_terminal(key)
+  local command = M.running[key]
+  connection.request("find", { target = command.job }, function(row)
+    if M.running[key] and command.is_awaited() then
+      local modifiers = command.modifiers or {}
+      attach.open(row, vim.tbl_extend("force", modifiers, { horizontal = not modifiers.vertical }))
+    else
+      command.is_dialogue = false
     end
   end)
 end
 
+---@param job string
+local function close_terminal(job)
+  for _, buf in ipairs(vim.api.nvim_list_bufs()) do
+    if vim.b[buf].rouse_agent == job then
+      vim.api.nvim_buf_delete(buf, { force = true })
+    end
+  end
+end
+
 --- Called by the host with the latest line of a running command's output.
----@param update { key: integer, line: string }
+---@param update { key: integer, job: string, line: string }
 function M.progress(update)
   local command = M.running[update.key]
-  if command then
-    local text = update.line == "" and command.name .. "…" or ("%s: %s"):format(command.name, update.line)
-    statusline.set("git" .. update.key, text)
-    if not statusline.is_used() and vim.fn.mode() == "n" then
-      notify.progress(text)
+  if not command then
+    return
+  elseif not command.job then
+    command.job = update.job
+    command.release()
+    if command.is_dialogue then
+      open_terminal(update.key)
     end
+  end
+  local text = update.line == "" and command.name .. "…" or ("%s: %s"):format(command.name, update.line)
+  statusline.set("git" .. update.key, text)
+  if not statusline.is_used() and vim.fn.mode() == "n" then
+    notify.progress(text)
   end
 end
 
@@ -60,76 +92,53 @@ end
 ---@param update { key: integer, job: string }
 function M.wants_terminal(update)
   local command = M.running[update.key]
-  if command then
+  if command and not command.is_dialogue then
     notify.warn(("%s wants input: :AgentAttach %s"):format(command.name, update.job))
   end
 end
 
----@param line string
----@param result rouse.GitResult
-local function send_failure_to_agent(line, result)
-  local tail = table.concat(result.lines, "\n", math.max(#result.lines - FAILURE_TAIL_LINES, 1))
-  local failure = ("`git %s` failed in %s.\n\n````\n%s\n````\nLog: %s"):format(line, result.top, tail, result.log)
-  chats.send_task("Find the cause of this, and fix it.", failure)
-end
-
----@param line string
----@param result rouse.GitResult
 ---@param command rouse.GitCommand
-local function present(line, result, command)
-  local failed, name = result.code ~= 0, command.name
-  local text = table.concat(vim.tbl_map(vim.trim, vim.list_slice(result.lines, 1, MESSAGE_LINES)), " · ")
-  local fits = vim.api.nvim_strwidth(format.printable(text)) + #"rouse: " <= vim.v.echospace
-  local bindings = { M.open_commit_binding() }
+---@param result rouse.GitResult
+local function finish(command, result)
+  local is_awaited = command.is_awaited()
+  if command.is_dialogue and result.job then
+    close_terminal(result.job)
+    command.output = "failure"
+  end
   if result.job then
-    M.failures[result.top] = failed and function()
-      send_failure_to_agent(line, result)
-    end or nil
-    if failed then
-      table.insert(bindings, keys.action("git_ask_agent", "Hand this failure to the agent", M.failures[result.top]))
-    end
+    repo.changed()
+    views.refresh("follows_commands")
   end
-
-  -- Choose between a message and a buffer. A read-only command is run for its output, so more than one line
-  -- gets a buffer. A failed job always gets a buffer, which has the key that sends the failure to the agent.
-  local longest = result.job and (failed and 0 or MESSAGE_LINES) or 1
-  if #result.lines == 0 then
-    return (failed and notify.warn or notify.info)(name .. (failed and " failed" or ": done"))
-  elseif #result.lines <= longest and (fits or result.job) then
-    return (failed and notify.error or notify.info)(text)
+  results.present(command, result)
+  if result.code == 0 and command.on_success then
+    command.on_success(is_awaited, result)
   end
-  attention.when(function()
-    return true
-  end, function()
-    local focus = command.is_awaited() and (failed or not result.job)
-    local win = output.show({
-      name = "git " .. line,
-      top = result.top,
-      lines = result.lines,
-      filetype = result.filetype,
-      focus = focus,
-      bindings = bindings,
-      modifiers = command.modifiers,
-    })
-    if failed and result.job then
-      local hints = keys.hints({ "git_ask_agent", "hands it to the agent" }, { "git_close", "closes" })
-      vim.wo[win][0].winbar = format.bar((" %s failed · %s"):format(name, hints), "RouseError")
-      notify.warn(("%s failed: %s"):format(name, result.lines[#result.lines]))
-    end
-  end)
+  if result.recovery then
+    vim.notify(result.recovery)
+  end
 end
 
 ---@param place rouse.Place
----@param line string
----@param modifiers? rouse.Modifiers
-function M.run(place, line, modifiers)
+---@param words string[]
+---@param options? rouse.RunOptions
+function M.run(place, words, options)
   local key = next_key
   next_key = key + 1
-  M.running[key] = { name = "git " .. line:match("%S*"), is_awaited = attention.mark(), modifiers = modifiers }
-  statusline.set("git" .. key, M.running[key].name .. "…")
-  places.call(place, { op = "run", line = line, file = place.file, key = key }, function(result, problem)
-    local command = M.running[key]
+  ---@type rouse.GitCommand
+  local command = vim.tbl_extend("keep", options or {}, {
+    line = table.concat(words, " "),
+    name = "git " .. (words[1] or ""),
+    is_awaited = attention.mark(),
+    is_dialogue = vim.iter(DIALOGUES[words[1]] or {}):any(function(option)
+      return vim.list_contains(words, option)
+    end),
+    release = connection.hold(function() end),
+  })
+  M.running[key] = command
+  statusline.set("git" .. key, command.name .. "…")
+  repo.call(place, { op = "run", words = words, key = key, keep = command.keep }, function(result, problem)
     M.running[key] = nil
+    command.release()
     statusline.set("git" .. key, nil)
     if problem then
       notify.error(problem)
@@ -137,21 +146,12 @@ function M.run(place, line, modifiers)
         command.on_lost()
       end
     else
-      if result.job then
-        places.changed()
-      end
-      present(line, result, command)
+      finish(command, result)
     end
-    local data =
-      { args = line, code = result and result.code or -1, top = result and result.top, job = result and result.job }
+    result = result or {}
+    local data = { args = command.line, code = result.code or -1, top = result.top, job = result.job }
     vim.api.nvim_exec_autocmds("User", { pattern = "RouseGitDone", data = data, modeline = false })
   end)
-end
-
----@param place rouse.Place
----@param hash string
-function M.show_commit(place, hash)
-  M.run(place, "show --stat --patch --diff-merges=first-parent " .. hash)
 end
 
 return M

@@ -19,13 +19,14 @@ end
 --- Where a message or todo is kept. The name depends on the text that git has proposed in `file`, so that a text is
 --- never offered for another commit or rebase.
 ---@param file string
+---@param comment string What git's comments begin with.
 ---@return string
-function M.for_answer(file)
+function M.for_answer(file, comment)
   local proposed = { file }
   for _, line in ipairs(vim.fn.readfile(file)) do
     if line:find(SCISSORS, 1, true) then
       break
-    elseif line:find("^[^#]") then
+    elseif line ~= "" and not vim.startswith(line, comment) then
       table.insert(proposed, line)
     end
   end
@@ -93,13 +94,14 @@ function M.keep_on_hangup(buf, path, read)
   })
 end
 
---- Hides a modified buffer that loses its last window to anything but `:quit!`. With 'bufhidden' at "wipe", `:hide`
---- would drop the text without a word.
+--- Hides a modified buffer that loses its last window to anything but `:quit!`. With 'bufhidden' at "wipe" or
+--- "delete", `:hide` would drop the text without a word.
 ---@param buf integer
 function M.keep_when_hidden(buf)
-  local is_quitting = false
+  local is_quitting, bufhidden = false, vim.bo[buf].bufhidden
+  local group = vim.api.nvim_create_augroup("rouse.git.hidden." .. buf, {})
   local function on(event, callback)
-    vim.api.nvim_create_autocmd(event, { buffer = buf, callback = callback })
+    vim.api.nvim_create_autocmd(event, { group = group, buffer = buf, callback = callback })
   end
   on("QuitPre", function()
     is_quitting = true
@@ -121,9 +123,9 @@ function M.keep_when_hidden(buf)
       end
     end)
   end)
-  -- Neovim has read the option by now. It must be "wipe" again for `:bdelete!`, which closes the windows first.
+  -- Neovim has read the option by now. It must be as it was for `:bdelete!`, which closes the windows first.
   on("BufWinLeave", function()
-    vim.bo[buf].bufhidden = "wipe"
+    vim.bo[buf].bufhidden = bufhidden
   end)
 end
 

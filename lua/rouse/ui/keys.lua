@@ -64,14 +64,16 @@ local function list_keys(keys)
   return #keys > MOST_LISTED and ("%s … %s"):format(keys[1], keys[#keys]) or table.concat(keys, " ")
 end
 
+--- Lists bindings in a popup.
 ---@param bindings rouse.Binding[]
-local function show_help(bindings)
+---@param prefix? string Lists only those whose first key begins with this.
+function M.show(bindings, prefix)
   local lines, widest = {}, 0
   for _, binding in ipairs(bindings) do
     widest = math.max(widest, vim.api.nvim_strwidth(list_keys(binding.keys)))
   end
   for _, binding in ipairs(bindings) do
-    if #binding.keys > 0 then
+    if #binding.keys > 0 and vim.startswith(binding.keys[1], prefix or "") then
       table.insert(lines, (" %s  %s "):format(format.pad(list_keys(binding.keys), widest), binding.desc))
     end
   end
@@ -85,7 +87,7 @@ local function with_help(bindings)
   table.insert(
     all,
     M.action("help", "Show these keys", function()
-      show_help(all)
+      M.show(all)
     end)
   )
   return all

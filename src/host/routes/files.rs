@@ -14,7 +14,6 @@ use crate::{
     review::{Scope, UndoOptions},
     rpc::{
         Disconnected, ErrorCode, Event, Observer, Review, UndoOutcome,
-        git::GitOp,
         request::{
             AskForGit, EditorReply, Handle, Keep, ListChanges, Redo, ReportBuffer, Revert, Reverted,
             ReviewBase, RunGit, Undo, Wrote,
@@ -108,8 +107,7 @@ impl Handle<Reverted> for Client {
 
 impl Handle<RunGit> for Client {
     async fn handle(&self, RunGit { dir, op }: RunGit) -> Result<Value> {
-        let (origin, changes_files) =
-            (self.origin()?, matches!(op, GitOp::Run { .. } | GitOp::Change { .. } | GitOp::Add { .. }));
+        let (origin, changes_files) = (self.origin()?, op.may_write());
         let running = self.host.git.handle(&dir, op, &origin.env, self.editor());
         match changes_files {
             true => self.host.services.reviews.as_user(&paths::resolve(dir.to_path()?), running).await,

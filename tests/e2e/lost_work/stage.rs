@@ -114,7 +114,7 @@ impl Stage {
 
     /// Runs a git command as `:AgentGit` does, and returns whether it succeeded.
     pub fn git_in_neovim(&self, line: &str) -> bool {
-        let op = json!({ "op": "run", "line": line, "key": 0 });
+        let op = json!({ "op": "run", "words": shlex::split(line), "key": 0 });
         self.ask("git", json!({ "dir": self.world.project, "op": op })).unwrap()["code"] == 0
     }
 

@@ -78,6 +78,8 @@ impl World {
             ("TERM", "xterm-256color".into()),
             ("TZ", "UTC".into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
+            // Neovim would load the plugins that the system's packages put there, such as Fugitive.
+            ("XDG_DATA_DIRS", root.join("share").display().to_string()),
         ];
         let world =
             Self { _dir: dir, root, project, env: env.map(|(name, value)| (name.to_owned(), value)).into() };

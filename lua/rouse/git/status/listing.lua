@@ -1,15 +1,18 @@
 --- Renders the status as lines, with a row for each line that names its section, file or commit.
 local keys = require("rouse.ui.keys")
+local patch = require("rouse.git.patch")
 
 local M = {}
 
 ---@alias rouse.Diff { header: string, hunks: string[] }
----@alias rouse.GitItem { status?: string, path?: string, old_path?: string, diff?: rouse.Diff, hash?: string, label?: string }
+---@alias rouse.GitItem { status?: string, path?: string, old_path?: string, kind?: string, diff?: rouse.Diff, hash?: string, label?: string }
 
---- A heading's row has only `section`. For a line of a diff, `number` is the index in `item.diff.hunks`.
----@alias rouse.GitRow { section?: string, item?: rouse.GitItem, number?: integer }
+--- A heading's row has only `section`, and a header's only `revision`. For a line of a diff, `number` is the index in
+--- `item.diff.hunks`.
+---@alias rouse.GitRow { section?: string, item?: rouse.GitItem, number?: integer, revision?: string }
 
 local SECTIONS = {
+  { "rebasing", "Rebasing" },
   { "untracked", "Untracked" },
   { "unstaged", "Unstaged" },
   { "staged", "Staged" },
@@ -57,14 +60,14 @@ function M.render(status)
   local function add(text, row)
     lines[#lines + 1], rows[#rows + 1] = text, row
   end
-  add("Head: " .. status.head, blank)
+  add("Head: " .. status.head, { revision = "HEAD" })
   for _, header in ipairs({
-    { "Upstream: ", status.upstream },
+    { "Upstream: ", status.upstream, "@{upstream}" },
     { "Under way: ", status.operation },
     { "Help: ", keys.name("help") },
   }) do
     if header[2] then
-      add(header[1] .. header[2], blank)
+      add(header[1] .. header[2], { revision = header[3] })
     end
   end
   for _, section in ipairs(SECTIONS) do
@@ -133,20 +136,34 @@ function M.hunk(hunks, number)
   return first, last
 end
 
---- The line number in the file for a line of a diff.
----@param row rouse.GitRow
+--- The line of the file that a line of its diff shows.
+---@param hunks string[]
+---@param first integer The index of the hunk's header.
+---@param number integer
 ---@return integer?
-function M.line_in_file(row)
-  if not row.number then
-    return nil
+local function line_in_file(hunks, first, number)
+  local function line_at(index)
+    return hunks[index]
   end
-  local hunks = row.item.diff.hunks
-  local first = M.hunk(hunks, row.number)
-  local line = tonumber(hunks[first]:match("%+(%d+)")) or 1
-  for number = first + 1, row.number - 1 do
-    line = line + (hunks[number]:find("^[ +]") and 1 or 0)
+  for index, _, _, line in patch.hunk(line_at, first) do
+    if index >= number then
+      return line
+    end
   end
-  return math.floor(line)
+end
+
+---@param dir string
+---@param row rouse.GitRow
+---@return rouse.Subject
+function M.subject(dir, row)
+  local item = row.item or {}
+  local subject = { dir = dir, path = item.path, revision = item.hash or row.revision, commit = item.hash }
+  if row.number then
+    local first, last = M.hunk(item.diff.hunks, row.number)
+    subject.line = line_in_file(item.diff.hunks, first, row.number)
+    subject.hunk = vim.list_slice(item.diff.hunks, first, last)
+  end
+  return subject
 end
 
 --- The files or parts of diffs that a range of lines selects. Without `last`, a line of a diff selects its
@@ -161,7 +178,8 @@ function M.targets(rows, first, last)
   local function add_target(row)
     local item = row.item
     if item and item.path and not by_item[item] then
-      by_item[item] = { section = row.section, path = item.path, old_path = item.old_path }
+      by_item[item] =
+        { section = row.section, path = item.path, old_path = item.old_path, kind = item.kind, status = item.status }
       table.insert(targets, by_item[item])
     end
     return item and by_item[item]

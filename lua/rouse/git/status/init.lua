@@ -1,30 +1,27 @@
 --- The status buffer of each worktree, which refreshes when files or the index change.
-local actions = require("rouse.git.actions")
+local actions = require("rouse.git.status.actions")
 local attention = require("rouse.ui.attention")
-local disk = require("rouse.editor.buffers.disk")
-local listing = require("rouse.git.listing")
+local git_keys = require("rouse.git.keys")
+local listing = require("rouse.git.status.listing")
+local motions = require("rouse.git.status.motions")
 local notify = require("rouse.ui.notify")
-local output = require("rouse.git.output")
 local places = require("rouse.git.place")
 local refresh = require("rouse.ui.refresh")
+local repo = require("rouse.git.repo")
 local scratch = require("rouse.ui.scratch")
 local split = require("rouse.ui.split")
+local task = require("rouse.git.task")
+local views = require("rouse.git.views")
 
 local M = {}
 
----@class rouse.StatusView
----@field buf integer
----@field place rouse.Place Its `dir` is the top of the worktree.
+---@class rouse.StatusView: rouse.GitView
 ---@field rows rouse.GitRow[] The rows as drawn. Keys act on these, even if the repository has changed.
 ---@field lines string[]
----@field status table The host's status, as last drawn.
+---@field status? table The host's status, as last drawn.
 ---@field expanded table<string, { section: string, path: string }> The files to show diffs of, by `file_key`.
----@field refresh fun() Reads the status again, and redraws.
 ---@field update_diffs fun() Redraws after a change to `expanded`, without reading the status again.
-
---- The open views, by the top directory of their worktree.
----@type table<string, rouse.StatusView>
-local views = {}
+---@field after_diffs? fun() Called once, when the diffs that are on their way have been drawn.
 
 --- Rewrites the buffer from the first line that differs, so that marks and the scroll position above that
 --- line stay.
@@ -47,9 +44,17 @@ local function draw(view, status)
   if same < #lines or same < #view.lines then
     scratch.set_lines(view.buf, same, -1, vim.list_slice(lines, same + 1))
   end
-  view.status, view.lines, view.rows = status, lines, rows
+  view.status, view.lines, view.rows, view.place = status, lines, rows, { dir = status.top }
   for win, cursor in pairs(cursors) do
     vim.api.nvim_win_set_cursor(win, cursor)
+  end
+  local after, is_complete = view.after_diffs, true
+  listing.each_file(status, function(file, _, key)
+    is_complete = is_complete and (file.diff ~= nil or not view.expanded[key])
+  end)
+  if after and is_complete then
+    view.after_diffs = nil
+    after()
   end
 end
 
@@ -60,7 +65,7 @@ end
 ---@param retry fun()
 ---@return boolean
 local function may_draw(view, problem, retry)
-  if views[view.place.dir] ~= view then
+  if not views.is_open(view) then
     return false
   elseif problem then
     notify.warn(problem)
@@ -76,7 +81,7 @@ end
 ---@param view rouse.StatusView
 ---@param done fun(): boolean
 local function read_status(view, done)
-  places.call(view.place, { op = "status", expanded = vim.tbl_values(view.expanded) }, function(status, problem)
+  repo.call(view.place, { op = "status", expanded = vim.tbl_values(view.expanded) }, function(status, problem)
     done()
     if may_draw(view, problem, view.refresh) then
       draw(view, status)
@@ -107,26 +112,19 @@ local function read_diffs(view, done)
   if #missing == 0 then
     on_reply({})
   else
-    places.call(view.place, { op = "diffs", files = missing }, on_reply)
+    repo.call(view.place, { op = "diffs", files = missing }, on_reply)
   end
 end
 
-local function refresh_all()
-  for _, view in pairs(views) do
-    view.refresh()
-  end
-end
-
----@param top string
----@return rouse.StatusView
-local function create(top)
-  local place = { dir = top }
-  local view = { buf = output.buffer("git status", place), place = place, rows = {}, lines = {}, expanded = {} }
+---@param view rouse.StatusView
+---@return string filetype
+function M.load(view)
+  view.rows, view.lines, view.expanded, view.is_live = {}, {}, {}, true
   -- Both kinds of read share one queue. If they overlapped, an old diff could replace a newer one, and a
   -- status that was requested before a file was expanded could remove that file's diff.
   local is_status_outdated = false
   view.update_diffs = refresh.coalesce(function(done)
-    local read = is_status_outdated and read_status or read_diffs
+    local read = (is_status_outdated or not view.status) and read_status or read_diffs
     is_status_outdated = false
     read(view, done)
   end)
@@ -134,54 +132,47 @@ local function create(top)
     is_status_outdated = true
     view.update_diffs()
   end
-  views[top] = view
-  actions.bind(view)
-  vim.api.nvim_create_autocmd("BufWipeout", {
-    buffer = view.buf,
-    callback = function()
-      views[top] = nil
-    end,
-  })
-  scratch.on_edit(view.buf, view.refresh)
-  return view
+  function view.subject()
+    return listing.subject(view.place.dir, view.rows[vim.fn.line(".")] or {})
+  end
+  function view.hand_over()
+    return actions.hand_over(view)
+  end
+  view.refresh()
+  views.set_list_options({ wrap = false, cursorline = true })
+  git_keys.bind(view, actions.ACTIONS, git_keys.openers("git_open"), motions.ACTIONS, git_keys.SHARED)
+  return "rouse-git"
 end
 
+---@param top string
+---@param modifiers? rouse.Modifiers
+---@param focus boolean
+local function show(top, modifiers, focus)
+  local buf = views.buffer({ view = "status", dir = top })
+  local win, view = vim.fn.bufwinid(buf), views.of(buf)
+  if win == -1 or split.wants_tab(modifiers) then
+    win = split.open(buf, { side = "above" }, modifiers)
+  end
+  if view then
+    view.refresh()
+  end
+  if focus then
+    vim.api.nvim_set_current_win(win)
+  end
+end
+
+--- The window opens at once and fills later, so that a chain can go on in it. Only a worktree that `.git` does not
+--- mark has to be found by git first.
 ---@param place rouse.Place
----@param modifiers rouse.Modifiers
+---@param modifiers? rouse.Modifiers
 function M.open(place, modifiers)
+  if places.top(place.dir) == place.dir then
+    return show(place.dir, modifiers, true)
+  end
   local is_awaited = attention.mark()
-  places.request(place, { op = "status", expanded = {} }, function(status)
-    local focus, known = is_awaited(), views[status.top]
-    local view = known or create(status.top)
-    local win = vim.fn.bufwinid(view.buf)
-    if win == -1 or split.wants_tab(modifiers) then
-      win = split.open(view.buf, { side = "above" }, modifiers)
-      scratch.set_window_options(
-        win,
-        { wrap = false, cursorline = true, foldenable = false, diff = false, scrollbind = false, cursorbind = false }
-      )
-    end
-    if known then
-      view.refresh()
-    else
-      draw(view, status)
-      vim.bo[view.buf].filetype = "rouse-git"
-    end
-    if focus then
-      vim.api.nvim_set_current_win(win)
-    end
+  task.spawn(function()
+    show(assert(repo.line(place, { "rev-parse", "--show-toplevel" })), modifiers, is_awaited())
   end)
 end
-
-disk.observe(refresh_all)
-local group = vim.api.nvim_create_augroup("rouse.git.status", {})
-vim.api.nvim_create_autocmd(
-  { "BufWritePost", "FocusGained", "ShellCmdPost", "TermLeave" },
-  { group = group, callback = refresh_all }
-)
-vim.api.nvim_create_autocmd(
-  "User",
-  { group = group, pattern = { "FugitiveChanged", "GitSignsChanged" }, callback = refresh_all }
-)
 
 return M

@@ -1,0 +1,85 @@
+//! Copies of files that are about to be discarded or overwritten, kept as trees in the object database.
+
+use std::{fs, path::Path};
+
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
+
+use super::{Repo, repo::PATHS_AT_ONCE};
+
+/// Copies those of the files that no commit has, and returns the command that restores them.
+pub async fn keep_uncommitted(repo: &Repo, files: &[BString]) -> Result<Option<String>> {
+    let mut changed = Vec::new();
+    for file in files {
+        let path = repo.relative(file)?;
+        let status = repo.git(["status", "--porcelain", "--ignored", "--untracked-files=all", "--"]);
+        if !status.args([&path]).run().await?.is_empty() {
+            changed.push(path);
+        }
+    }
+    keep(repo, &changed.iter().collect::<Vec<_>>(), true).await
+}
+
+/// Copies the files, and returns the command that restores them. `None` if there was nothing to copy.
+pub async fn keep(repo: &Repo, paths: &[&BString], with_staged: bool) -> Result<Option<String>> {
+    let (mut files, mut entries) = (BString::default(), BString::default());
+    for path in paths {
+        match fs::symlink_metadata(repo.top.join(path.to_path()?)) {
+            Ok(metadata) if metadata.is_dir() => files.extend_from_slice(&files_in(repo, path).await?),
+            Ok(_) => files.extend(path.iter().chain(b"\0")),
+            Err(_) => {}
+        }
+    }
+    for some in paths.chunks(PATHS_AT_ONCE).filter(|_| with_staged) {
+        let listed = repo.git(["ls-files", "--stage", "-z", "--"]).args(some).run().await?;
+        // A tree cannot hold the stages of a conflict.
+        let merged = listed.split_inclusive(|byte| *byte == 0).filter(|it| it.fields().nth(2) == Some(b"0"));
+        entries.extend(merged.flatten());
+    }
+    let worktree = tree(repo, "--stdin", files).await?;
+    let staged = tree(repo, "--index-info", entries).await?.filter(|tree| Some(tree) != worktree.as_ref());
+    let restore = |tree: String| format!("To restore: :AgentGit restore --overlay -s {tree:.10} .");
+    Ok(match (worktree, staged) {
+        (Some(worktree), Some(staged)) => {
+            Some(format!("{} (what was staged is {staged:.10})", restore(worktree)))
+        }
+        (worktree, staged) => worktree.or(staged).map(restore),
+    })
+}
+
+async fn tree(repo: &Repo, form: &str, listing: BString) -> Result<Option<String>> {
+    if listing.is_empty() {
+        return Ok(None);
+    }
+    let scratch = tempfile::tempdir()?;
+    let index = scratch.path().join("index");
+    let git = || repo.git(["-c", "core.autocrlf=false", "-c", "core.splitIndex=false"]).index(&index);
+    // Attributes are taken from the empty tree, because a clean filter may drop part of a file.
+    let empty = git().args(["write-tree"]).text().await?;
+    git()
+        .args(["update-index", "--add", "-z", form])
+        .env("GIT_ATTR_SOURCE", &empty)
+        .input(listing)
+        .run()
+        .await?;
+    git().args(["write-tree"]).text().await.map(Some)
+}
+
+/// The files below a directory that git does not ignore, each ending in NUL. A repository inside it is listed
+/// with a final slash.
+pub async fn files_in(repo: &Repo, directory: &BString) -> Result<BString> {
+    repo.git(["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"])
+        .args([directory])
+        .run()
+        .await
+}
+
+/// What git would delete to make room for a file at `path`, as words that follow the file's name.
+pub fn in_the_way(repo: &Repo, path: &BString) -> Option<String> {
+    let path = path.to_path().ok()?;
+    let is_dir = |path: &Path| fs::symlink_metadata(repo.top.join(path)).ok().map(|found| found.is_dir());
+    let mut parents = path.ancestors().skip(1).filter(|parent| !parent.as_os_str().is_empty());
+    let blocker = parents.find(|parent| is_dir(parent) == Some(false));
+    let blocker = blocker.or((is_dir(path) == Some(true)).then_some(path))?;
+    Some(format!("cannot be written while {} is in the way", blocker.display()))
+}
