@@ -27,6 +27,8 @@ class Home:
         self.env = {"PATH": f"{tools.git().parent}:/usr/bin:/bin", "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
         self.env |= {"HOME": str(self.root), "TMPDIR": str(self.root / "tmp"), "GIT_CONFIG_NOSYSTEM": "1"}
         self.env |= {f"XDG_{kind.upper()}_HOME": str(self.root / kind) for kind in ("config", "state", "data", "cache")}
+        # Neovim would load the plugins that the system's packages put there, such as Fugitive.
+        self.env["XDG_DATA_DIRS"] = str(self.root / "share")
         self.project.mkdir()
         (self.root / "tmp").mkdir()
 

@@ -17,6 +17,7 @@ from report import Figure
 
 FILES, CHANGED = 30_000, 2000
 AGENTS, BUSY, STEPS, STEP_SECONDS = 200, 50, 10, 0.25
+COMMITS, BLAMED_LINES, BLAMED_COMMITS = 5000, 20_000, 200
 SECTION = 50
 """Lines of markdown."""
 SELDOM_MS = 250
@@ -137,6 +138,24 @@ def git(arena: Arena) -> Iterator[Figure]:
     yield Figure("First git status, which loads the plugin, editor held", "ms", ours["first_held"])
 
 
+def history(arena: Arena) -> Iterator[Figure]:
+    """From the command until every commit is listed, or every line has its label.
+
+    Each Neovim has listed one commit and blamed a short file before, which loads the plugin.
+    """
+    rouse = arena.rouse()
+    make_history(rouse)
+
+    def trial(plugin: Path) -> Readings:
+        return terminal.play(rouse, plugin, "git.history", commits=COMMITS, lines=BLAMED_LINES)
+
+    ours, fugitive = arena.medians(trial, arena.plugin, tools.fugitive())
+    for step, measure in (("log", "`:Gclog` of 5,000 commits"), ("blame", "Blame of 20,000 lines")):
+        held, drawn = f"{step}_held", f"{step}_drawn"
+        yield Figure(f"{measure}, editor held", "ms", ours[held], ("Fugitive", fugitive[held]), ratio=0.05)
+        yield Figure(f"{measure}, drawn after", "ms", ours[drawn], ("Fugitive", fugitive[drawn]))
+
+
 def source(arena: Arena) -> Iterator[Figure]:
     """By a headless `--startuptime`: the plugin's files with all that they require, beside a whole start without."""
     rouse = arena.rouse()
@@ -181,3 +200,18 @@ def make_repository(home: Home) -> None:
     home.run("sh", "-ec", "git init; git add .; git commit --quiet --message First")
     for name in names[:: FILES // CHANGED]:
         home.write(name, f"{name}\nchanged\n")
+
+
+def make_history(home: Home) -> None:
+    """Most commits change a small file. The others each change every 200th line of `long.txt`."""
+    lines, stream = [f"line {number}\n" for number in range(BLAMED_LINES)], []
+    for number in range(COMMITS):
+        turn, rest = divmod(number, COMMITS // BLAMED_COMMITS)
+        if rest == 0:
+            lines[turn::BLAMED_COMMITS] = [f"changed {line}" for line in lines[turn::BLAMED_COMMITS]]
+        name, text = (f"short{rest}.txt", f"{number}\n") if rest else ("long.txt", "".join(lines))
+        author = f"Author {number % 20} <bench@example.com> {1_600_000_000 + number * 3600} +0000"
+        stream.append(f"commit refs/heads/main\ncommitter {author}\ndata <<.\nChange {number}\n.\n")
+        stream.append(f"M 644 inline {name}\ndata {len(text)}\n{text}\n")
+    source = home.write("history", "".join(stream))
+    home.run("sh", "-ec", f"git init -b main; git fast-import --quiet <{source}; git reset --hard")

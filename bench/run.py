@@ -40,6 +40,7 @@ ROWS = {
         editor_rows.board,
         editor_rows.typing,
         editor_rows.git,
+        editor_rows.history,
         editor_rows.source,
         agent_rows.prompt,
         checkpoint_rows.checkpoint,

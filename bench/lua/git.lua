@@ -1,4 +1,4 @@
---- Opening the status and staging a file, which take the same keys and give the same headings in rouse and Fugitive.
+--- The status, staging, the log and blame, which take the same commands and keys in rouse and Fugitive.
 local probe = require("probe")
 
 local M = {}
@@ -42,6 +42,37 @@ function M.stage(given)
     stage_held = stage.held,
     stage_drawn = stage.time,
   }
+end
+
+---@param file string
+---@param commits integer
+---@param lines integer
+local function blame_and_list(file, commits, lines)
+  vim.cmd.edit(file)
+  local source = vim.api.nvim_get_current_buf()
+  local blame = probe.measure(function()
+    vim.cmd("Git blame")
+  end, function()
+    return vim.api.nvim_get_current_buf() ~= source and vim.fn.line("$") == lines
+  end)
+  vim.cmd.close()
+  local log = probe.measure(function()
+    vim.cmd("Gclog -n " .. commits)
+  end, function()
+    return vim.fn.getqflist({ size = 0 }).size == commits and vim.api.nvim_get_current_buf() ~= source
+  end)
+  vim.cmd.cclose()
+  return blame, log
+end
+
+---@param given { commits: integer, lines: integer }
+function M.history(given)
+  if not vim.g.loaded_fugitive then
+    require("rouse").setup({ fugitive_commands = true })
+  end
+  blame_and_list("short1.txt", 1, 1)
+  local blame, log = blame_and_list("long.txt", given.commits, given.lines)
+  return { blame_held = blame.held, blame_drawn = blame.time, log_held = log.held, log_drawn = log.time }
 end
 
 return M

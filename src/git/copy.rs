@@ -1,11 +1,15 @@
 //! Copies of files that are about to be discarded or overwritten, kept as trees in the object database.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    os::unix::{ffi::OsStringExt, fs::MetadataExt},
+    path::Path,
+};
 
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
-use super::{Repo, repo::PATHS_AT_ONCE};
+use super::{Repo, quoting::quote, repo::PATHS_AT_ONCE};
 
 /// Copies those of the files that no commit has, and returns the command that restores them.
 pub async fn keep_uncommitted(repo: &Repo, files: &[BString]) -> Result<Option<String>> {
@@ -22,6 +26,9 @@ pub async fn keep_uncommitted(repo: &Repo, files: &[BString]) -> Result<Option<S
 
 /// Copies the files, and returns the command that restores them. `None` if there was nothing to copy.
 pub async fn keep(repo: &Repo, paths: &[&BString], with_staged: bool) -> Result<Option<String>> {
+    if paths.is_empty() {
+        return Ok(None);
+    }
     let (mut files, mut entries) = (BString::default(), BString::default());
     for path in paths {
         match fs::symlink_metadata(repo.top.join(path.to_path()?)) {
@@ -36,8 +43,8 @@ pub async fn keep(repo: &Repo, paths: &[&BString], with_staged: bool) -> Result<
         let merged = listed.split_inclusive(|byte| *byte == 0).filter(|it| it.fields().nth(2) == Some(b"0"));
         entries.extend(merged.flatten());
     }
-    let worktree = tree(repo, "--stdin", files).await?;
-    let staged = tree(repo, "--index-info", entries).await?.filter(|tree| Some(tree) != worktree.as_ref());
+    let worktree = tree(repo, store(repo, &files).await?).await?;
+    let staged = tree(repo, entries).await?.filter(|tree| Some(tree) != worktree.as_ref());
     let restore = |tree: String| format!("To restore: :AgentGit restore --overlay -s {tree:.10} .");
     Ok(match (worktree, staged) {
         (Some(worktree), Some(staged)) => {
@@ -47,21 +54,40 @@ pub async fn keep(repo: &Repo, paths: &[&BString], with_staged: bool) -> Result<
     })
 }
 
-async fn tree(repo: &Repo, form: &str, listing: BString) -> Result<Option<String>> {
-    if listing.is_empty() {
+/// Stores files byte for byte, and lists them for `update-index --index-info`. A clean filter may drop a part of
+/// a file, so none is run.
+async fn store(repo: &Repo, files: &[u8]) -> Result<BString> {
+    let (mut entries, mut plain) = (BString::default(), Vec::new());
+    let mut list = |mode: &str, hash: &[u8], path: &[u8]| {
+        entries.extend([mode.as_bytes(), b" ", hash.trim(), b"\t", path, b"\0"].concat());
+    };
+    for path in files.split_str("\0") {
+        let file = repo.top.join(path.to_path()?);
+        match fs::symlink_metadata(&file) {
+            Ok(found) if found.is_symlink() => {
+                let target = fs::read_link(&file)?.into_os_string().into_vec();
+                list("120000", &repo.git(["hash-object", "-w", "--stdin"]).input(target).run().await?, path);
+            }
+            Ok(found) if found.is_file() => plain.push((path, found.mode() & 0o100 != 0)),
+            _ => {}
+        }
+    }
+    let names: String = plain.iter().map(|(path, _)| quote(b"", path) + "\n").collect();
+    let hashes = repo.git(["hash-object", "-w", "--no-filters", "--stdin-paths"]).input(names).run().await?;
+    for ((path, is_executable), hash) in plain.into_iter().zip(hashes.lines()) {
+        list(if is_executable { "100755" } else { "100644" }, hash, path);
+    }
+    Ok(entries)
+}
+
+async fn tree(repo: &Repo, entries: BString) -> Result<Option<String>> {
+    if entries.is_empty() {
         return Ok(None);
     }
     let scratch = tempfile::tempdir()?;
     let index = scratch.path().join("index");
-    let git = || repo.git(["-c", "core.autocrlf=false", "-c", "core.splitIndex=false"]).index(&index);
-    // Attributes are taken from the empty tree, because a clean filter may drop part of a file.
-    let empty = git().args(["write-tree"]).text().await?;
-    git()
-        .args(["update-index", "--add", "-z", form])
-        .env("GIT_ATTR_SOURCE", &empty)
-        .input(listing)
-        .run()
-        .await?;
+    let git = || repo.git(["-c", "core.splitIndex=false"]).index(&index);
+    git().args(["update-index", "--add", "-z", "--index-info"]).input(entries).run().await?;
     git().args(["write-tree"]).text().await.map(Some)
 }
 

@@ -162,12 +162,8 @@ impl Call {
         self.args(["--pathspec-from-file=-", "--pathspec-file-nul"]).input(bstr::join(b"\0", paths))
     }
 
-    pub fn index(self, file: &Path) -> Self {
-        self.env("GIT_INDEX_FILE", file)
-    }
-
-    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value);
+    pub fn index(mut self, file: &Path) -> Self {
+        self.command.env("GIT_INDEX_FILE", file);
         self
     }
 

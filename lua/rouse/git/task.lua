@@ -16,6 +16,7 @@ local tasks = {}
 --- Ends the current command, key or task with a message for the user.
 ---@param problem string
 function M.fail(problem)
+  -- selene: allow(incorrect_standard_library_use)
   error({ problem = problem }, 0)
 end
 

@@ -77,7 +77,7 @@ fn writing_an_old_version_loses_neither_unsaved_nor_uncommitted_text() {
     assert_eq!(repo.neovim.text("vim.fn.getline(1)"), "unsaved");
     repo.neovim.command("Gwrite :0:% | Gwrite new/copy");
     repo.until_prints(
-        "git show :b :new/copy; cat b new/copy || true",
+        "git show :b :new/copy && cat b new/copy || true",
         "unsaved\nunsaved\nuncommitted\nunsaved\n",
     );
 }

@@ -91,12 +91,13 @@ end
 local function follow_edits(view)
   local edits = 0
   local function splice(first, last, new_last)
-    local blame, count = view.blame, #view.blame.origins
-    for _, list in ipairs({ blame.origins, blame.original_lines }) do
-      local rest = vim.list_slice(list, last + 1)
-      for number = first + 1, math.max(count, new_last + #rest) do
-        list[number] = number > new_last and rest[number - new_last] or (number <= new_last and false or nil)
+    for _, name in ipairs({ "origins", "original_lines" }) do
+      local old = view.blame[name]
+      local new = vim.list_slice(old, 1, first)
+      for number = first + 1, new_last do
+        new[number] = false
       end
+      view.blame[name] = vim.list_extend(new, old, last + 1)
     end
     scratch.set_lines(view.buf, first, last, vim.fn["repeat"]({ label(nil, 0) }, new_last - first))
   end

@@ -4,7 +4,7 @@ local text = require("rouse.editor.buffers.text")
 
 local M = {}
 
---- Fills a buffer with a blob, outside of its undo history. The encoding is that of the file's own buffer, unless the
+--- Fills the buffer that is being loaded with a blob, outside of its undo history. The encoding is that of the file's own buffer, unless the
 --- bytes do not fit it, so that they are staged again as they were.
 ---@param buf integer
 ---@param object rouse.Object
@@ -15,6 +15,8 @@ function M.fill(buf, object)
   options.modifiable, options.undolevels = true, -1
   options.fileencoding = (encoding ~= "" and encoding ~= "utf-8") and encoding or object.is_utf8 and "utf-8" or "latin1"
   text.fill(buf, object.contents)
+  -- The cursor has moved down with the empty line that it was on.
+  vim.fn.cursor(1, 1)
   options.modifiable, options.undolevels, options.modified = modifiable, undolevels, false
 end
 

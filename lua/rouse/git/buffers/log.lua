@@ -101,7 +101,11 @@ function M.load(view, address, first)
     end,
   })
   view.follows_commands = true
-  (first and view.show or view.refresh)(first)
+  if first then
+    view.show(first)
+  else
+    view.refresh()
+  end
   views.set_list_options({ wrap = false, cursorline = true })
   git_keys.bind(view, git_keys.openers("git_open_commit"), { git_keys.CLOSE }, motions.ITEMS, git_keys.SHARED)
   return "rouse-git"

@@ -26,7 +26,8 @@ local ENTRIES_AT_ONCE = 10
 ---@param entry rouse.Entry
 ---@return vim.quickfix.entry
 local function item(entry)
-  local name = entry.revision and url.format(entry --[[@as rouse.Address]]) or places.file(entry)
+  local name = entry.revision and url.format(entry --[[@as rouse.Address]])
+    or vim.fn.fnamemodify(places.file(entry), ":.")
   local module = entry.revision and (entry.label or places.name(entry):gsub("^(%x%x%x%x%x%x%x%x)%x+", "%1")) or nil
   return { filename = name, module = module, lnum = entry.line, col = entry.column, text = entry.text, valid = 1 }
 end
