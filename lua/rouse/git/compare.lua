@@ -42,6 +42,15 @@ local function buffer_of(version)
   return objects.buffer(version --[[@as rouse.Object]])
 end
 
+--- The lines from marker to marker of the conflict that the cursor is in. With `linematch` in 'diffopt', as by default,
+--- the hunk at the cursor is only a part of that.
+---@return [integer, integer]?
+local function conflict_at_cursor()
+  local first = vim.fn.search("^<<<<<<<", "bcnW")
+  local last = first > 0 and vim.fn.match(vim.fn.getline(first, "$"), "^>>>>>>>") + first
+  return last and last >= vim.fn.line(".") and { first, last } or nil
+end
+
 --- Gives the file in the middle of a conflict the keys that take a hunk from either side, while the sides are open.
 ---@param file integer
 ---@param ours integer
@@ -50,7 +59,7 @@ local function bind_sides(file, ours, theirs)
   local function taking(side)
     return function()
       task.try(function()
-        vim.cmd.diffget(tostring(side))
+        vim.cmd.diffget({ tostring(side), range = conflict_at_cursor() })
         vim.cmd.diffupdate()
       end)
     end
@@ -58,6 +67,7 @@ local function bind_sides(file, ours, theirs)
   local unbind = keys.bind_temporarily(file, {
     keys.action("git_take_ours", "Take this hunk from our side", taking(ours)),
     keys.action("git_take_theirs", "Take this hunk from their side", taking(theirs)),
+    keys.action("git_diffoff", "End the comparison", M.close),
   })
   for _, side in ipairs({ ours, theirs }) do
     vim.api.nvim_create_autocmd("BufWinLeave", {

@@ -104,6 +104,23 @@ function M.register(view)
   })
 end
 
+--- Calls a function that fills a buffer. Neovim would take that for an edit, and push down the lines that the jump list
+--- and the quickfix list have in the buffer.
+---@param fill fun()
+function M.keeping_marks(fill)
+  vim._with({ lockmarks = true }, fill)
+end
+
+--- Replaces a view's lines from an index on.
+---@param buf integer
+---@param from integer
+---@param lines string[]
+function M.set_lines(buf, from, lines)
+  M.keeping_marks(function()
+    scratch.set_lines(buf, from, -1, lines)
+  end)
+end
+
 --- Sets up the window of a list, which must not take part in a comparison that it was split from.
 ---@param options table<string, any>
 function M.set_list_options(options)

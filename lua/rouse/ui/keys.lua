@@ -61,7 +61,8 @@ end
 ---@param keys string[]
 ---@return string
 local function list_keys(keys)
-  return #keys > MOST_LISTED and ("%s … %s"):format(keys[1], keys[#keys]) or table.concat(keys, " ")
+  local listed = #keys > MOST_LISTED and ("%s … %s"):format(keys[1], keys[#keys]) or table.concat(keys, " ")
+  return (listed:gsub("<lt>", "<"))
 end
 
 --- Lists bindings in a popup.

@@ -110,6 +110,7 @@ impl Player {
 
     fn play(&self, step: &Value) -> String {
         self.neovim.lua(&format!("player.play(vim.json.decode([==[{step}]==]))"));
+        self.neovim.until("not player.is_playing");
         self.world.sh(SNAPSHOT)
     }
 }

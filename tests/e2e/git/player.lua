@@ -1,7 +1,6 @@
 --- Chooses random steps, and plays them in whichever of rouse and Fugitive this Neovim has. See `fugitive.rs`.
 local M = {}
 
-local PATIENCE_MS = 20000
 local is_fugitive = vim.g.loaded_fugitive ~= nil
 
 --- A step is a shell command, an Ex command in a file, or keys on a line of the status.
@@ -181,18 +180,32 @@ local function message_window()
   end)
 end
 
---- Refusals are part of the game, since only their effect on the repository is compared.
+--- Yields until Neovim waits for a key. Fugitive reads keys of its own while git runs, so none may be typed before.
+local function pause()
+  local playing = coroutine.running()
+  vim.defer_fn(function()
+    vim.api.nvim_create_autocmd("SafeState", {
+      once = true,
+      callback = vim.schedule_wrap(function()
+        assert(coroutine.resume(playing))
+      end),
+    })
+  end, 2)
+  coroutine.yield()
+end
+
 ---@param keys string
 local function press(keys)
-  pcall(vim.api.nvim_feedkeys, keys, "mtx", false)
+  vim.api.nvim_feedkeys(keys, "mt", false)
+  pause()
 end
 
 --- Waits for git, and accepts each message and todo that it opens.
 local function settle()
   while true do
-    assert(vim.wait(PATIENCE_MS, function()
-      return message_window() ~= nil or is_idle()
-    end, 2))
+    while not (message_window() or is_idle()) do
+      pause()
+    end
     local win = message_window()
     if not win then
       return
@@ -230,7 +243,7 @@ local function selecting(changes)
 end
 
 ---@param step Step
-function M.play(step)
+local function play(step)
   vim.cmd("silent! tabonly! | silent! only! | enew! | silent! %bwipeout!")
   if step.shell then
     lines_of(step.shell)
@@ -238,7 +251,7 @@ function M.play(step)
     vim.cmd.edit(vim.fn.fnameescape(step.file))
     press(":" .. step.command .. "\r")
   else
-    vim.cmd("Git")
+    press(":Git\r")
     settle()
     if step.section then
       go_to(step)
@@ -246,8 +259,21 @@ function M.play(step)
     press((step.changes and selecting(step.changes) or "") .. step.keys)
   end
   settle()
+  -- Refusals are part of the game, since only their effect on the repository is compared. Faults are not.
+  if is_fugitive then
+    vim.cmd("messages clear")
+  end
   vim.v.errmsg = ""
-  vim.cmd("messages clear")
+end
+
+--- Starts to play a step. `M.is_playing` is false once it is over.
+---@param step Step
+function M.play(step)
+  M.is_playing = true
+  coroutine.wrap(function()
+    play(step)
+    M.is_playing = false
+  end)()
 end
 
 return M

@@ -215,7 +215,7 @@ function M.load(view, address, blame)
   view.address, view.source, view.follows_commands = address, source_of(address), not places.commit(address)
   function view.show(shown)
     view.blame = shown
-    scratch.set_lines(view.buf, 0, -1, shown.labels)
+    views.set_lines(view.buf, 0, shown.labels)
     sidebar.level(view.buf)
   end
   view.refresh = refresh.coalesce(function(done)

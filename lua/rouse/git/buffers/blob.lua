@@ -1,6 +1,7 @@
 --- Puts a file's bytes from git into a buffer.
 local places = require("rouse.git.place")
 local text = require("rouse.editor.buffers.text")
+local views = require("rouse.git.views")
 
 local M = {}
 
@@ -14,7 +15,9 @@ function M.fill(buf, object)
     file and vim.bo[file].fileencoding or "", options.modifiable, options.undolevels
   options.modifiable, options.undolevels = true, -1
   options.fileencoding = (encoding ~= "" and encoding ~= "utf-8") and encoding or object.is_utf8 and "utf-8" or "latin1"
-  text.fill(buf, object.contents)
+  views.keeping_marks(function()
+    text.fill(buf, object.contents)
+  end)
   -- The cursor has moved down with the empty line that it was on.
   vim.fn.cursor(1, 1)
   options.modifiable, options.undolevels, options.modified = modifiable, undolevels, false

@@ -4,7 +4,6 @@ local index = require("rouse.git.buffers.index")
 local log = require("rouse.git.buffers.log")
 local object = require("rouse.git.buffers.object")
 local pager = require("rouse.git.buffers.pager")
-local scratch = require("rouse.ui.scratch")
 local status = require("rouse.git.status")
 local task = require("rouse.git.task")
 local url = require("rouse.git.url")
@@ -22,7 +21,7 @@ local function reload(view)
   if view.restore then
     view.restore()
   else
-    scratch.set_lines(view.buf, 0, -1, view.unloaded_lines or {})
+    views.set_lines(view.buf, 0, view.unloaded_lines or {})
   end
   if view.refresh then
     view.refresh()

@@ -5,7 +5,6 @@ local git_keys = require("rouse.git.keys")
 local motions = require("rouse.git.keys.motions")
 local notify = require("rouse.ui.notify")
 local repo = require("rouse.git.repo")
-local scratch = require("rouse.ui.scratch")
 local split = require("rouse.ui.split")
 local task = require("rouse.git.task")
 local views = require("rouse.git.views")
@@ -75,7 +74,7 @@ function M.load(view, address, first)
   local list, limit = { commits = {}, limit = 0 }, FIRST_LIMIT
   function view.show(shown)
     list, limit = shown, shown.limit
-    scratch.set_lines(view.buf, 0, -1, shown.labels)
+    views.set_lines(view.buf, 0, shown.labels)
   end
   function view.refresh()
     task.spawn(function()

@@ -7,8 +7,8 @@ local objects = require("rouse.git.objects")
 local open = require("rouse.git.open")
 local patch = require("rouse.git.patch")
 local places = require("rouse.git.place")
-local scratch = require("rouse.ui.scratch")
 local task = require("rouse.git.task")
+local views = require("rouse.git.views")
 
 local M = {}
 
@@ -90,7 +90,7 @@ local function load_tree(view, object)
     table.insert(entries, (place.path or "") == "" and name or place.path .. "/" .. name)
     table.insert(lines, name:gsub("\n", "\\n") .. (kind == "blob" and "" or "/"))
   end
-  scratch.set_lines(view.buf, 0, -1, lines)
+  views.set_lines(view.buf, 0, lines)
   function view.subject()
     local path = entries[vim.fn.line(".") - TREE_HEADER]
     return { dir = place.dir, revision = place.revision, path = path, commit = place.path and place.revision }
@@ -101,7 +101,7 @@ end
 ---@param object rouse.Object
 local function load_commit_or_tag(view, object)
   local dir, commit = view.place.dir, object.kind == "commit" and object.hash or nil
-  scratch.set_lines(view.buf, 0, -1, objects.lines(object.contents))
+  views.set_lines(view.buf, 0, objects.lines(object.contents))
   function view.subject()
     local line = vim.api.nvim_get_current_line()
     local linked = line:match("^parent (%x+)$") or line:match("^object (%x+)$")

@@ -4,7 +4,6 @@ local motions = require("rouse.git.keys.motions")
 local output = require("rouse.git.output")
 local patch = require("rouse.git.patch")
 local places = require("rouse.git.place")
-local scratch = require("rouse.ui.scratch")
 local task = require("rouse.git.task")
 local views = require("rouse.git.views")
 
@@ -37,7 +36,7 @@ function M.load(view, address)
     local pace = task.pace()
     for first = 1, #shown.lines, LINES_AT_ONCE do
       if views.is_open(view) then
-        scratch.set_lines(view.buf, first - 1, -1, vim.list_slice(shown.lines, first, first + LINES_AT_ONCE - 1))
+        views.set_lines(view.buf, first - 1, vim.list_slice(shown.lines, first, first + LINES_AT_ONCE - 1))
         pace()
       end
     end
