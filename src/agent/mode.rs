@@ -117,12 +117,17 @@ impl Agent {
     }
 }
 
+/// Whether a note only tells the model its mode, which people see in the chat's bar.
+pub(super) fn is_description(note: &str) -> bool {
+    note.starts_with(HEADING)
+}
+
 /// The text that last described the mode. `None` if a compaction may have dropped it.
 fn last_told(core: &Core) -> Option<&str> {
     let mut is_compacted = false;
     for entry in core.journal.branch().into_iter().rev() {
         match &entry.body {
-            Body::ModelNote { text } if text.starts_with(HEADING) => return (!is_compacted).then_some(text),
+            Body::ModelNote { text } if is_description(text) => return (!is_compacted).then_some(text),
             Body::Compacted { .. } => is_compacted = true,
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Agent, Core, summary};
+use super::{Agent, Core, mode, summary};
 use crate::{
     id::{EntryId, Kind},
     journal::{Body, Entry, Journal},
@@ -169,7 +169,9 @@ fn describe(journal: &Journal, entry: &Entry) -> Option<(PointKind, String)> {
                 None => (PointKind::Message, message.text.clone()),
             }
         }
-        Body::Notice { told } => (PointKind::Notice, describe_notice(journal, *told.first()?)?),
+        Body::Notice { told } => {
+            (PointKind::Notice, told.iter().find_map(|id| describe_notice(journal, *id))?)
+        }
         Body::Compacted { .. } => (PointKind::Notice, "Compacted".to_owned()),
         Body::Reply(reply) if reply.calls().next().is_none() => {
             (PointKind::Answer, without_heading_mark(&reply.text()).to_owned())
@@ -187,7 +189,7 @@ fn describe_notice(journal: &Journal, id: EntryId) -> Option<String> {
     let of_child = journal.update(id).filter(|(work, _)| work.id.kind() == Kind::Agent);
     match of_child.and_then(|(work, update)| Some((&work.name, update.outcome.as_ref()?.state))) {
         Some((name, state)) => Some(format!("{name}: {state}")),
-        None => journal.notice(id),
+        None => journal.notice(id).filter(|text| !mode::is_description(text)),
     }
 }
 

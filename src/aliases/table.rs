@@ -66,8 +66,8 @@ pub const ROWS: &[Row] = &[
         names: &["multi_edit", "replace", "str_replace", "edit_file"],
         arguments: &[
             FILE,
-            ("oldText", &["old_string", "old_str"]),
-            ("newText", &["new_string", "new_str"]),
+            ("oldText", &["old_string", "old_str", "old"]),
+            ("newText", &["new_string", "new_str", "new"]),
             ("replaceAll", &["allow_multiple"]),
         ],
         ignored: &["instruction"],

@@ -61,6 +61,7 @@ fn a_key_or_any_message_answers_the_model_and_typed_text_stays() {
     neovim.keys("<C-g>2, and on");
     assert_eq!(model.request(1).last(), "The user answered: Postgres");
     neovim.shows("half a thought, and on");
+    until_shown("The user answered: Postgres", || neovim.buffer("rouse"));
     neovim.until(
         "vim.tbl_get(require('rouse').list()[1], 'tools') == 2 and require('rouse').list()[1].questions[1]",
     );

@@ -180,3 +180,23 @@ fn the_chat_shares_the_width_and_gives_the_layout_back() {
         });
     }
 }
+
+#[test]
+fn collected_context_outlives_neovim() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    world.write("kept", "one\ntwo\n");
+    world.write("gone", "");
+    let first = Neovim::start(&world);
+    first.command("edit kept | 2AgentAdd gone");
+    first.quit("qa");
+    world.sh("rm gone");
+
+    let neovim = chat(&world);
+    neovim.shows("+ kept:2-2").lacks("gone");
+    neovim.keys("ilook<C-s>");
+    model.request(0).told().has("two");
+    neovim.shows("✓ done");
+    neovim.quit("qa");
+    chat(&world).shows("❯ look").lacks("removes");
+}

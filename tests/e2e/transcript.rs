@@ -201,3 +201,17 @@ fn the_tree_shows_extensions_and_children_as_notices() {
         .lacks("#")
         .lacks("❯ ding");
 }
+
+#[test]
+fn narrow_windows_keep_a_long_commands_outcome_and_leave_no_hole_for_a_link() {
+    let link = "[docs](https://example.com/a/long/way/down)";
+    let model = Model::plays([
+        bash(format!("echo {}; exit 3", "word ".repeat(60))),
+        say(format!("{}{link} end\n\nlast", "text ".repeat(40))),
+    ]);
+    let world = World::new(&model);
+    let neovim = chat_with(&world, "go");
+    neovim.shows("✓ done").has("… · exit 3 · ").has("docs(https:");
+    neovim.keys(":Agent<CR><C-w>kzR");
+    neovim.shows("exit 3 · exit 3").lacks("… · exit 3");
+}

@@ -24,6 +24,7 @@ local store = require("rouse.host.store")
 ---@field default_mode? rouse.Mode The mode that a new conversation would have.
 ---@field footer_message? rouse.Line[] The output or error of the last submission.
 ---@field private is_discarded? boolean True once the chat's tab page has closed.
+---@field private dir string Where the chat was opened.
 ---@field private queue rouse.Queue Requests run in order, because each may decide which agent the next is for.
 ---@field private changed fun()
 local Chat = {}
@@ -32,7 +33,13 @@ Chat.__index = Chat
 ---@param changed fun() Asks for a redraw.
 ---@return rouse.Chat
 function Chat.new(changed)
-  local self = setmetatable({ collected = {}, queue = Queue.new(), changed = changed }, Chat)
+  local self = setmetatable({ dir = vim.fn.getcwd(), queue = Queue.new(), changed = changed }, Chat)
+  self.collected = collected.take_saved(self.dir)
+  vim.api.nvim_create_autocmd("VimLeavePre", {
+    callback = function()
+      self:save_collected()
+    end,
+  })
   self:make_buffers()
   return self
 end
@@ -91,7 +98,14 @@ function Chat:remove_collected()
   end)
 end
 
+---@private
+function Chat:save_collected()
+  collected.save(self.dir, self.collected)
+  self.collected = {}
+end
+
 function Chat:discard()
+  self:save_collected()
   self.is_discarded = true
   for _, buf in ipairs({ self.transcript.document.buf, self.prompt }) do
     pcall(vim.api.nvim_buf_delete, buf, { force = true })

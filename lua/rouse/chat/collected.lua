@@ -1,5 +1,6 @@
 --- What the user collects to go with the next message: selections, paths, and text from other plugins.
 local disk = require("rouse.editor.buffers.disk")
+local draft = require("rouse.chat.draft")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
 local windows = require("rouse.ui.windows")
@@ -82,6 +83,34 @@ function M.release(items)
     if item.is_temporary then
       os.remove(item.path)
     end
+  end
+end
+
+---@param dir string
+---@return string
+local function saved_path(dir)
+  return vim.fs.joinpath(draft.root(), "collected", draft.project_key(dir))
+end
+
+--- Takes the items that an earlier chat of the project left unsent.
+---@param dir string
+---@return rouse.Collected[]
+function M.take_saved(dir)
+  local is_read, items = pcall(function()
+    return vim.mpack.decode(vim.fn.readblob(saved_path(dir)))
+  end)
+  os.remove(saved_path(dir))
+  return vim.tbl_filter(function(item)
+    return item.kind ~= "path" or vim.uv.fs_stat(item.path) ~= nil
+  end, is_read and items or {})
+end
+
+--- Keeps items for the project's next chat, as its unsent text is kept.
+---@param dir string
+---@param items rouse.Collected[]
+function M.save(dir, items)
+  if items[1] then
+    draft.write_or_raise(saved_path(dir), "wb", vim.mpack.encode(M.union(M.take_saved(dir), items)))
   end
 end
 

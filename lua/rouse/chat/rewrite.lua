@@ -35,6 +35,7 @@ local function anchor(rewrite, row, lines, label)
     end_row = row + #lines - 1,
     end_col = #lines[#lines],
     virt_text = { { " " .. label, "RouseBusy" } },
+    hl_mode = "combine",
     -- A mark of no length would be invalidated by any edit that touches it.
     invalidate = #lines > 1 or lines[1] ~= "",
   })

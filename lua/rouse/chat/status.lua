@@ -28,7 +28,8 @@ local function model_bar(row, width)
   if row.context_window then
     context = ("%d%% of %s"):format(100 * row.context_tokens / row.context_window, format.tokens(row.context_window))
   end
-  local rest = (" · %s · %s · %s"):format(row.thinking or "default", context, format.cost(row.usage.cost))
+  local thinking = row.thinking and " · " .. row.thinking or ""
+  local rest = ("%s · %s · %s"):format(thinking, context, format.cost(row.usage.cost))
   local room = width - vim.api.nvim_strwidth(rest) - 1
   local model = vim.api.nvim_strwidth(row.model) > room and row.model:match("[^/]*$") or row.model
   return format.bar(" " .. format.fit(model, math.max(room, 8))) .. format.bar(rest, "RouseDim")
@@ -158,7 +159,10 @@ function M.footer(chat, width)
   end
   vim.list_extend(footer, chat.footer_message or {})
   vim.list_extend(footer, attachment_lines(chat.collected, width))
-  vim.list_extend(footer, #waiting > 0 and questions.lines(waiting) or {})
+  if #waiting > 0 then
+    footer[#footer + 1] = footer[1] and { text = "" }
+    vim.list_extend(footer, questions.lines(waiting))
+  end
   return #footer > 0 and vim.list_extend({ { text = "" } }, footer) or footer
 end
 

@@ -12,6 +12,8 @@ local M = {}
 local OPEN_DIFF_LINES = 30
 local OPEN_SHARED_LINES = 30
 local TIMELINE_RESULT_LINES = 10
+--- A result of one line and at most this many bytes, such as the user's answer, needs no fold.
+local LONGEST_SHOWN_RESULT = 200
 
 ---@class rouse.Block
 ---@field item rouse.Item
@@ -158,10 +160,14 @@ function renderers.tool_call(block, style)
     summary = (outcome and format.duration(outcome.seconds) .. " " or "") .. "in the background"
     -- A job's output comes with the notice of its end.
     output = started.kind == "job" and "" or output
+  elseif call.kind == "other" and #output <= LONGEST_SHOWN_RESULT and lines.count(output) == 1 then
+    return { call_heading(call, state, { " · " .. vim.trim(output), result.is_error and "RouseError" or "RouseDim" }) }
   else
     summary = result.is_error and output:match("[^\r\n]+") or format.count(lines.count(output), "line")
   end
-  local heading = call_heading(call, state, { " · " .. summary, result.is_error and "RouseError" or "RouseDim" })
+  local outcome = { " · " .. summary, result.is_error and "RouseError" or "RouseDim" }
+  local heading = call_heading(call, state, outcome)
+  heading.outcome = outcome
   return with_output(heading, output, style)
 end
 

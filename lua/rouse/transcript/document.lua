@@ -3,8 +3,9 @@ local folds = require("rouse.transcript.folds")
 local highlight = require("rouse.transcript.highlight")
 local scratch = require("rouse.ui.scratch")
 
---- Start, end, highlight group, and the character that is drawn in place of the text, if any.
----@alias rouse.Mark [integer, integer, string?, string?]
+--- Start, end, highlight group, the character that is drawn in place of the text, and the group in which the text
+--- shows after all if its line wraps.
+---@alias rouse.Mark [integer, integer, string?, string?, string?]
 --- A line of a file, and its text when the diff was made.
 ---@alias rouse.FileLine { path: string, line: integer, text?: string }
 
@@ -22,6 +23,7 @@ local scratch = require("rouse.ui.scratch")
 ---@field place? rouse.FileLine
 ---@field starts_message? boolean
 ---@field fold? integer The length of a closed fold that starts at this line.
+---@field outcome? rouse.Chunk The end of a fold's heading, which stays in view if the closed fold is too wide.
 ---@field body? fun(): rouse.Line[] Builds the body of the fold, for which this line stands in.
 
 ---@class rouse.LineRange
@@ -41,7 +43,7 @@ Document.__index = Document
 function Document.new(name)
   local self = setmetatable({ buf = scratch.create(name), lines = {}, ranges = {} }, Document)
   -- With 'breakindentopt', this aligns the wrapped part of a list item, a message, and a line of output or of a diff.
-  vim.bo[self.buf].formatlistpat = [[\v^\s*(\d+[.)] |[-*+❯✓✗●◐◆] |\d*\s*│.)]]
+  vim.bo[self.buf].formatlistpat = [[\v^\s*(\d+[.)] |[-*+❯✓✗●◐◆▶?!↻·] |\d*\s*│.)]]
   highlight.attach(self)
   return self
 end

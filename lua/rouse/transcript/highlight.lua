@@ -1,6 +1,7 @@
 --- Highlights transcripts from a decoration provider. No parser is attached to the buffer, so only visible lines cost
 --- time.
 local code = require("rouse.transcript.code")
+local format = require("rouse.ui.format")
 require("rouse.ui.highlights")
 
 local M = {}
@@ -35,19 +36,42 @@ local shade = { ephemeral = true, strict = false, hl_eol = true, end_col = 0, pr
 ---@param row integer
 ---@param marks? rouse.Mark[]
 ---@param offset integer
-local function draw(buf, row, marks, offset)
+---@param is_wide? boolean Whether the line is wider than the window.
+local function draw(buf, row, marks, offset, is_wide)
   for index = 1, marks and #marks or 0 do
     local mark = assert(marks)[index]
     span.end_col, span.hl_group, span.conceal = mark[2] + offset, mark[3], mark[4]
+    if is_wide and mark[5] then
+      span.hl_group, span.conceal = mark[5], nil
+    end
     vim.api.nvim_buf_set_extmark(buf, namespace, row, mark[1] + offset, span)
   end
 end
 
+--- A closed fold takes one row, which would cut off how a long command ended.
+---@param win integer
+---@param row integer
+---@param outcome rouse.Chunk
+local function keep_in_view(win, row, outcome)
+  if vim.api.nvim_win_text_height(win, { start_row = row, end_row = row }).all == 1 then
+    local text = format.fit(outcome[1], math.floor(vim.api.nvim_win_get_width(win) / 2))
+    vim.api.nvim_buf_set_extmark(vim.api.nvim_win_get_buf(win), namespace, row, 0, {
+      ephemeral = true,
+      virt_text = { { "…", "RouseDim" }, { text, outcome[2] } },
+      virt_text_pos = "right_align",
+    })
+  end
+end
+
+--- The width of the window that is being drawn.
+local width = 0
+
 vim.api.nvim_set_decoration_provider(namespace, {
-  on_win = function(_, _, buf)
+  on_win = function(_, win, buf)
+    width = documents[buf] and vim.api.nvim_win_get_width(win) or 0
     return documents[buf] ~= nil
   end,
-  on_line = function(_, _, buf, row)
+  on_line = function(_, win, buf, row)
     local document = documents[buf]
     local line = document.lines[row + 1]
     if not line then
@@ -66,7 +90,11 @@ vim.api.nvim_set_decoration_provider(namespace, {
     end
     line.marks = line.marks or line.find_marks and line.find_marks(line)
     draw(buf, row, line.colours, line.gutter or 0)
-    draw(buf, row, line.marks, 0)
+    local is_wide = #line.text > width and vim.api.nvim_strwidth(line.text) > width
+    draw(buf, row, line.marks, 0, is_wide)
+    if is_wide and line.outcome then
+      keep_in_view(win, row, line.outcome)
+    end
   end,
 })
 

@@ -3,6 +3,8 @@ local M = {}
 
 --- Only the start of a very long line is styled, because such a line is data and matching it would be slow.
 local MAX_STYLED_BYTES = 4000
+--- Neovim wraps a line as if its hidden text were there, so a longer address would leave a hole in a paragraph.
+local MAX_HIDDEN_ADDRESS = 24
 
 --- A pattern, whose captures are the start and the text between the marks; the length of each mark; and the groups.
 --- `__` is left as it is, because in a programmer's text it is more often a name than emphasis.
@@ -70,6 +72,11 @@ function M.parse(text)
   -- A word before the bracket makes it an index and a call, as in `handlers[name](event)`.
   text = text:gsub("()%f[%w_!%[%]](!?%[)([^][]+)(%]%b())", function(at, opening, label, target)
     add_span(marks, at - 1, #opening, #label, #target, "RouseLink")
+    if #target > MAX_HIDDEN_ADDRESS then
+      local address = marks[#marks]
+      marks[#marks + 1] = { address[1] + 1, address[2], nil, "", "RouseDim" }
+      address[2] = address[1] + 1
+    end
     return blank(opening) .. label .. blank(target)
   end)
   text = text:gsub("()<(https?://[^%s<>]+)>", function(at, address)

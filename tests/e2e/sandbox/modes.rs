@@ -35,7 +35,7 @@ fn the_chat_shows_the_mode_and_offers_to_carry_a_plan_out() {
     neovim.shows("gX carries the plan out").has("· plan");
     neovim.keys("<Esc>gX");
     until("the plan is not carried out", || stage.world.exists("made"));
-    neovim.shows("· sandbox").lacks("carries the plan out");
+    neovim.shows("· sandbox").lacks("carries the plan out").lacks("Approval mode");
 
     // The change is told in the conversation, so that the cached start of the request stays the same.
     let [before, after] = [0, 1].map(|index| stage.model.request(index));
