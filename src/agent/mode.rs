@@ -7,13 +7,10 @@ use anyhow::Result;
 use super::{Agent, Core};
 use crate::{
     config::{Approval, Config},
-    journal::Body,
+    journal::{Body, MODE_HEADING},
     sandbox,
     sandbox::{Place, Unavailable},
 };
-
-/// Begins each description of a mode, and so marks the notes that tell of a change.
-const HEADING: &str = "Approval mode: ";
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Mode {
@@ -52,7 +49,7 @@ impl Mode {
             (Approval::Ask, _) => "Each edit and command asks the user.",
             (Approval::Auto, _) => "Nothing asks the user, and nothing confines commands.",
         };
-        format!("{HEADING}{}. {allows}", self.approval)
+        format!("{MODE_HEADING}{}. {allows}", self.approval)
     }
 }
 
@@ -117,17 +114,14 @@ impl Agent {
     }
 }
 
-/// Whether a note only tells the model its mode, which people see in the chat's bar.
-pub(super) fn is_description(note: &str) -> bool {
-    note.starts_with(HEADING)
-}
-
 /// The text that last described the mode. `None` if a compaction may have dropped it.
 fn last_told(core: &Core) -> Option<&str> {
     let mut is_compacted = false;
     for entry in core.journal.branch().into_iter().rev() {
         match &entry.body {
-            Body::ModelNote { text } if is_description(text) => return (!is_compacted).then_some(text),
+            Body::ModelNote { text } if text.starts_with(MODE_HEADING) => {
+                return (!is_compacted).then_some(text);
+            }
             Body::Compacted { .. } => is_compacted = true,
             _ => {}
         }

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use super::mode;
 use crate::{
     config::ThinkingChoice,
     config::paths::StateDir,
@@ -185,8 +184,7 @@ impl<'a> Transcript<'a> {
         if self.journal.update(id).is_some_and(|(work, _)| work.role == Role::Shared) {
             return None;
         }
-        let text = self.journal.notice(id).filter(|text| !mode::is_description(text))?;
-        Some(Item::Notice { text, details: self.update_details(id) })
+        Some(Item::Notice { text: self.journal.shown_notice(id)?, details: self.update_details(id) })
     }
 
     fn ending(self, entry: EntryId) -> Option<WorkEnding> {

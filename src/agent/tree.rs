@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Agent, Core, mode, summary};
+use super::{Agent, Core, summary};
 use crate::{
     id::{EntryId, Kind},
     journal::{Body, Entry, Journal},
@@ -189,7 +189,7 @@ fn describe_notice(journal: &Journal, id: EntryId) -> Option<String> {
     let of_child = journal.update(id).filter(|(work, _)| work.id.kind() == Kind::Agent);
     match of_child.and_then(|(work, update)| Some((&work.name, update.outcome.as_ref()?.state))) {
         Some((name, state)) => Some(format!("{name}: {state}")),
-        None => journal.notice(id).filter(|text| !mode::is_description(text)),
+        None => journal.shown_notice(id),
     }
 }
 

@@ -39,6 +39,8 @@ use crate::id::EntryId;
 
 /// The format that this version writes, and the newest that it reads.
 pub const FORMAT: u32 = 2;
+/// Begins each description of an approval mode, and so marks the notes that tell the model of a change.
+pub const MODE_HEADING: &str = "Approval mode: ";
 
 pub struct Journal {
     path: PathBuf,
@@ -215,6 +217,11 @@ impl Journal {
     /// What the model reads of the work update or the model note in the entry `id`.
     pub fn notice(&self, id: EntryId) -> Option<String> {
         self.get(id)?.notice()
+    }
+
+    /// Like [`Self::notice`], for people. They see the mode in the chat's bar, and not as the model is told it.
+    pub fn shown_notice(&self, id: EntryId) -> Option<String> {
+        self.notice(id).filter(|text| !text.starts_with(MODE_HEADING))
     }
 
     /// The text of a tool result that says nothing but the work updates in these entries.

@@ -213,5 +213,5 @@ fn narrow_windows_keep_a_long_commands_outcome_and_leave_no_hole_for_a_link() {
     let neovim = chat_with(&world, "go");
     neovim.shows("✓ done").has("… · exit 3 · ").has("docs(https:");
     neovim.keys(":Agent<CR><C-w>kzR");
-    neovim.shows("exit 3 · exit 3").lacks("… · exit 3");
+    assert_eq!(neovim.shows("  │ word").matches("· exit 3").count(), 1);
 }
