@@ -52,7 +52,7 @@ local COMMANDS = {
   AgentNew = {
     run = chats.new,
     complete = function(lead)
-      return context.complete(lead)
+      return lead ~= "" and vim.startswith("++worktree", lead) and { "++worktree" } or context.complete(lead)
     end,
   },
   AgentAdd = {

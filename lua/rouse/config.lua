@@ -90,7 +90,11 @@ local defaults = {
     review_prev_file = "[f",
     review_open = "<CR>",
     review_toggle_scope = "gw",
+    review_bring_home = "ga",
     review_close = "gq",
+
+    conflict_ours = "d2o",
+    conflict_theirs = "d3o",
 
     git_stage = "s",
     git_unstage = "u",

@@ -71,6 +71,7 @@ end
 ---@class rouse.SendOptions
 ---@field agent? string An id or name. The default is this tab page's agent.
 ---@field new? boolean Start a new conversation.
+---@field worktree? boolean Start a new conversation, in a worktree of its own.
 ---@field follow_up? boolean Wait for the end of the turn instead of steering the turn.
 ---@field open? boolean Show the chat. The default is true, unless `agent` is given.
 

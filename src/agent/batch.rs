@@ -126,17 +126,7 @@ impl Accepted {
         let calls = self.calls.into_iter().enumerate().map(|(index, (id, prepared))| async move {
             let (output, told, deferred) = match prepared {
                 Ok(prepared) => {
-                    let mut call = Call {
-                        id: id.clone(),
-                        plan: prepared.plan.clone(),
-                        agent: agent.clone(),
-                        agent_env: agent_env.clone(),
-                        stop: stop.clone(),
-                        reply,
-                        told: Arc::default(),
-                        deferred: Arc::default(),
-                        clearance: Arc::default(),
-                    };
+                    let mut call = prepared.call(id.clone(), agent, agent_env, stop, reply);
                     let output = prepared.run(&mut call, schedule, index).await;
                     (output, mem::take(&mut *call.told.lock()), mem::take(&mut *call.deferred.lock()))
                 }
@@ -147,6 +137,26 @@ impl Accepted {
             schedule.ended(index);
         });
         join_all(calls).await;
+    }
+}
+
+impl Agent {
+    /// Makes a call that the model did not ask for. It passes the same hooks as any other, approval among them,
+    /// but its result is not journalled, so the tool must take no work updates.
+    pub async fn call_unprompted(
+        self: &Arc<Self>,
+        id: String,
+        name: &str,
+        arguments: Value,
+        stop: &CancellationToken,
+    ) -> Result<()> {
+        let tool = self.agents.tool_provider.tools(self).into_iter().find(|tool| tool.spec().name == name);
+        let (tool, agent) = (tool.with_context(|| format!("there is no tool `{name}`"))?, self.clone());
+        let prepared = spawn_blocking(move || Prepared::new(tool, arguments, &agent)).await?;
+        let mut call = prepared.call(id, self, &self.await_env().await, stop, self.leaf());
+        let output = prepared.run(&mut call, &Schedule::new(1), 0).await?;
+        ensure!(!output.is_error, output.text);
+        Ok(())
     }
 }
 
@@ -186,6 +196,27 @@ impl Prepared {
             }
         };
         Self { footprint: Footprint::of(&plan.effects), tool, arguments, plan, error, notes: Vec::new() }
+    }
+
+    fn call(
+        &self,
+        id: String,
+        agent: &Arc<Agent>,
+        agent_env: &Arc<AgentEnv>,
+        stop: &CancellationToken,
+        reply: EntryId,
+    ) -> Call {
+        Call {
+            id,
+            plan: self.plan.clone(),
+            agent: agent.clone(),
+            agent_env: agent_env.clone(),
+            stop: stop.clone(),
+            reply,
+            told: Arc::default(),
+            deferred: Arc::default(),
+            clearance: Arc::default(),
+        }
     }
 
     async fn run(mut self, call: &mut Call, schedule: &Schedule, index: usize) -> Result<ToolOutput> {

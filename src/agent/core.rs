@@ -19,7 +19,7 @@ use crate::{
     id::{EntryId, Id},
     journal::{
         Block, Body, Delivery, Entry, Halt, Journal, Message, Reply, Role, Settings, State, Stop, ToolCall,
-        Usage, Work,
+        Usage, Work, WorktreeState,
     },
     rpc::{Answer, Channel, Event, Observer, Question, Retry, Row},
     text,
@@ -49,6 +49,7 @@ pub struct Core {
     pub title: Option<String>,
     /// A top-level agent's name, from its first message on.
     pub name: Option<String>,
+    pub worktree: WorktreeState,
     pub task: Task,
     pub usage: Usage,
     /// Used only in a top-level agent, where it counts for the children too.
@@ -121,6 +122,7 @@ impl Core {
             call_ids: HashSet::new(),
             title: None,
             name: None,
+            worktree: WorktreeState::default(),
             task: Task::default(),
             usage: Usage::default(),
             meter: Meter::default(),
@@ -215,6 +217,7 @@ impl Core {
                 | Body::Instructions { .. }
                 | Body::Budget { .. }
                 | Body::Tally(_)
+                | Body::Worktree(_)
                 | Body::Checkpoint { .. }
                 | Body::Changed { .. }
         ) {
@@ -288,6 +291,7 @@ impl Core {
                 self.owes_reply = false;
                 self.halt = None;
                 self.name = None;
+                self.worktree = WorktreeState::default();
                 self.queue.clear();
                 self.open_calls.clear();
                 self.ledger = Ledger::default();
@@ -297,6 +301,7 @@ impl Core {
             }
             Body::Discarded { usage } => self.usage += *usage,
             Body::Named { name, .. } => self.name = Some(name.clone()),
+            Body::Worktree(state) => self.worktree = state.clone(),
             Body::Budget { spending } => self.meter.apply(*spending),
             Body::ModelNote { .. } => self.ledger.model_note_added(entry.id),
             Body::Warning { text } => self.task.warnings.push(text.clone()),

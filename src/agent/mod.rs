@@ -40,6 +40,7 @@ mod transcript;
 mod tree;
 mod turn;
 mod work;
+mod worktree;
 
 use std::{
     collections::BTreeSet,

@@ -41,8 +41,9 @@ pub fn build(header: &Header, agent_env: &AgentEnv, mode: Mode) -> SystemPrompt 
     let config = &agent_env.config;
     if header.worktree().is_some() {
         sections.push(format!(
-            "That is your own git worktree of {}, with the user's uncommitted changes but no ignored files or \
-             secrets. Change files only there. Do not commit, stash or reset: rouse commits what you change.",
+            "That is a git worktree of {}, with the user's uncommitted changes but without most ignored files. \
+             Change files only there. Do not stash or reset, and commit only if asked: rouse commits the rest, \
+             including your edits to the user's uncommitted files, which git there passes over.",
             header.project.display()
         ));
     }
@@ -65,8 +66,7 @@ pub fn build(header: &Header, agent_env: &AgentEnv, mode: Mode) -> SystemPrompt 
     }
 
     // A worktree lacks the project's ignored files and the folders above it, so the project's own are read.
-    let in_worktree = header.worktree().and_then(|worktree| header.cwd.strip_prefix(worktree).ok());
-    let cwd = in_worktree.map_or(header.cwd.clone(), |path| header.project.iter().chain(path).collect());
+    let cwd = header.cwd_in_project();
     let mut dirs: Vec<&Path> = cwd.ancestors().chain([config.dir.as_path()]).collect();
     dirs.reverse();
     let mut warnings = Vec::new();

@@ -77,10 +77,19 @@ impl Agents {
         cwd: PathBuf,
         project: PathBuf,
         editor: bool,
+        has_worktree: bool,
         settings: Settings,
     ) -> Result<Arc<Agent>> {
         let name = project.file_name().map_or("agent".into(), |name| name.to_string_lossy().into_owned());
-        self.start(new_header(name, cwd, project, editor), settings, None)
+        let header = new_header(name, cwd, project, editor);
+        self.start(if has_worktree { self.in_worktree(header)? } else { header }, settings, None)
+    }
+
+    /// Moves a new top-level agent into a worktree of its own, which is made before its first turn.
+    fn in_worktree(&self, header: Header) -> Result<Header> {
+        let dir = self.state.worktree(&header.id);
+        let cwd = dir.iter().chain(header.cwd.strip_prefix(&header.project)?).collect();
+        Ok(Header { cwd, root_worktree: Some(dir), ..header })
     }
 
     /// The child belongs to its parent's project wherever `cwd` lies, so choosing a `cwd` gains no
@@ -95,12 +104,14 @@ impl Agents {
         settings: Settings,
     ) -> Result<Arc<Agent>> {
         let header = new_header(name, cwd, parent.header.project.clone(), parent.header.editor);
-        self.start(Header { id, child: Some(child), ..header }, settings, Some(parent.clone()))
+        let root_worktree = parent.header.root_worktree.clone();
+        self.start(Header { id, child: Some(child), root_worktree, ..header }, settings, Some(parent.clone()))
     }
 
     pub(super) fn create_fork(self: &Arc<Self>, source: &Agent, past: Vec<Arc<Entry>>) -> Result<Arc<Agent>> {
-        let Header { name, cwd, project, editor, .. } = source.header.clone();
-        let header = new_header(name, cwd, project, editor);
+        let Header { name, project, editor, root_worktree, .. } = source.header.clone();
+        let header = new_header(name, source.header.cwd_in_project(), project, editor);
+        let header = if root_worktree.is_some() { self.in_worktree(header)? } else { header };
         let mut journal = Journal::create(self.state.journal(&header.id), &header, past)?;
         journal.commit(Body::Forked { from: source.id().clone() })?;
         self.admit(header, journal, source.settings(), None)
@@ -323,5 +334,6 @@ fn new_header(name: String, cwd: PathBuf, project: PathBuf, editor: bool) -> Hea
         project,
         editor,
         child: None,
+        root_worktree: None,
     }
 }

@@ -49,7 +49,7 @@ pub async fn tell_instructions(agent: &Arc<Agent>, effects: &[Effect]) -> Result
 /// The directories above a file that are in the project, but are not the working directory or above it.
 /// A worktree lacks ignored files, so its directories stand for the project's.
 fn directories_of(file: &Path, header: &Header) -> Vec<PathBuf> {
-    let (file, top) = (paths::resolve(file), header.worktree().unwrap_or(&header.project));
+    let (file, top) = (paths::resolve(file), header.checkout());
     let dirs = file.ancestors().skip(1).filter(|dir| *dir != top && !header.cwd.starts_with(dir));
     dirs.filter_map(|dir| Some(header.project.join(dir.strip_prefix(top).ok()?))).collect()
 }

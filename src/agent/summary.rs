@@ -37,7 +37,9 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
         ended: state.is_over().then_some(core.last_change.max(header.created)),
         detail: Detail::Agent(Box::new(AgentDetail {
             cwd: header.cwd.clone(),
-            worktree: header.worktree().map(Into::into),
+            worktree: header.own_worktree().map(Into::into),
+            branch: core.worktree.branch.clone(),
+            unapplied: core.worktree.unapplied,
             model: core.settings.model.clone(),
             thinking: model
                 .as_ref()

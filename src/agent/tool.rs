@@ -84,6 +84,17 @@ impl Agent {
         tools
     }
 
+    /// Completes when a message comes that is newer than `entry`, or when the host is exiting.
+    pub async fn steered_after(&self, entry: EntryId) {
+        let messaged = self.until(|core| core.newest_steer() > Some(entry));
+        self.agents.suspending.run_until_cancelled(messaged).await;
+    }
+
+    /// Whether the host is about to exit, and leaves the rest of each turn to its successor.
+    pub fn is_suspending(&self) -> bool {
+        self.agents.suspending.is_cancelled()
+    }
+
     /// The tools that the agent's model is told of.
     pub(super) fn declared_tools(&self) -> Vec<Arc<dyn Tool>> {
         let model = self.env().and_then(|agent_env| agent_env.model(&self.settings().model).ok());
@@ -146,8 +157,7 @@ impl Call {
 
     /// Completes when a message comes that is newer than the call's reply, or when the host is exiting.
     pub async fn superseded(&self) {
-        let messaged = self.agent.until(|core| core.newest_steer() > Some(self.reply));
-        self.agent.agents.suspending.run_until_cancelled(messaged).await;
+        self.agent.steered_after(self.reply).await;
     }
 
     pub fn clear(&self, clearance: Clearance) {

@@ -172,6 +172,7 @@ impl<'a> Transcript<'a> {
             | Body::Value { .. }
             | Body::Budget { .. }
             | Body::Discarded { .. }
+            | Body::Worktree(_)
             | Body::Checkpoint { .. }
             | Body::Changed { .. } => None,
         };

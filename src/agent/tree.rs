@@ -95,7 +95,15 @@ impl Agent {
             self.core.lock().journal.entries().iter().take_while(|old| old.id <= entry).cloned().collect();
         let fork = self.agents.create_fork(self, past)?;
         if let Some(agent_env) = self.env() {
-            fork.supply(agent_env);
+            fork.supply(agent_env.clone());
+            // The system prompt names the directory, and the fork of an agent in a worktree has another.
+            if fork.header.cwd != self.header.cwd {
+                fork.renew_instructions(&agent_env);
+                let cwd = fork.header.cwd.display();
+                fork.notify_model(format!(
+                    "Your files have been copied to {cwd}. Work only there from now on."
+                ));
+            }
         }
         fork.update(restate_work);
         Ok(fork)

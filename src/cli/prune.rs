@@ -35,7 +35,7 @@ pub struct Options {
     /// Only what has not changed for this long, such as 30d
     #[arg(long, value_name = "AGE", requires = "kinds", value_parser = humantime::parse_duration)]
     older_than: Option<Duration>,
-    /// Remove this child's worktree even if its work was not applied
+    /// Remove this agent's worktree even if its work was not applied
     #[arg(long, value_name = "ID", value_parser = |id: &str| Id::try_from(id.to_owned()))]
     discard: Vec<Id>,
     /// Do not ask first

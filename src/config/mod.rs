@@ -58,6 +58,7 @@ pub struct Config {
     pub budget: Budget,
     pub jobs: Jobs,
     pub agents: Agents,
+    pub worktree: Worktree,
     pub editor: Editor,
     pub usage: Usage,
     pub local: Local,
@@ -134,6 +135,13 @@ pub struct Agents {
 pub struct Editor {
     /// How long an edit waits for a language server's diagnostics. Zero turns the diagnostics off.
     pub diagnostics_wait: HumanDuration,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Worktree {
+    /// A shell command that makes a new worktree ready to run the project.
+    pub setup: String,
 }
 
 impl Default for Editor {

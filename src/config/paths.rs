@@ -134,8 +134,8 @@ impl StateDir {
         self.root.join("worktrees")
     }
 
-    pub fn worktree(&self, child: &Id) -> PathBuf {
-        self.worktrees().join(child.as_str())
+    pub fn worktree(&self, agent: &Id) -> PathBuf {
+        self.worktrees().join(agent.as_str())
     }
 
     /// What was typed at `rouse attach` in a project.

@@ -68,6 +68,11 @@ fn top_for_user(start: &Path, user: u32) -> Option<&Path> {
     None
 }
 
+/// Whether `dir` is itself the top of a work tree.
+pub fn is_repository(dir: &Path) -> bool {
+    work_tree_top(dir) == Some(dir)
+}
+
 /// The git directory that a `gitdir: PATH` file names, as in a linked worktree or a submodule.
 fn follow_git_file(file: &Path) -> Option<PathBuf> {
     let content = read(file)?;

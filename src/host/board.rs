@@ -136,7 +136,10 @@ impl Board {
         {
             self.turn_ended.notify_one();
         }
-        let phase = |row: &Row| (row.state == State::Paused, row.ended, row.standing(), row.name.clone());
+        let worktree = |row: &Row| row.agent().map(|agent| (agent.branch.clone(), agent.unapplied));
+        let phase = |row: &Row| {
+            (row.state == State::Paused, row.ended, row.standing(), row.name.clone(), worktree(row))
+        };
         if before.as_ref().map(phase) != Some(phase(row)) {
             if row.agent().is_some() {
                 self.listed.queue(&row.id, Some(row));
@@ -155,8 +158,11 @@ impl Board {
         let surplus = ended.len().saturating_sub(MOST_ENDED);
         for (index, (at, id)) in ended.iter().enumerate() {
             let is_old = Timestamp::now().duration_since(*at).unsigned_abs() > LISTED_FOR;
-            // An answer waits for its reader over a weekend.
-            if index < surplus || (is_old && inner.rows[id].standing() != Standing::Unread) {
+            // An answer waits for its reader over a weekend, and so does work that has not come home.
+            let (row, standing) = (&inner.rows[id], inner.rows[id].standing());
+            let is_unapplied =
+                standing != Standing::Dismissed && row.agent().is_some_and(|agent| agent.unapplied);
+            if index < surplus || (is_old && standing != Standing::Unread && !is_unapplied) {
                 self.remove(inner, id);
             }
         }

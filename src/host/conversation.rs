@@ -7,12 +7,12 @@ use anyhow::{Result, bail, ensure};
 use super::{client::Client, names};
 use crate::{
     agent::Agent,
-    config::{Approval, paths},
+    config::{Approval, paths, repository::is_repository},
     id::Id,
     job::caller::Caller,
-    journal::Settings,
+    journal::{Body, Settings, State},
     provider::AgentEnv,
-    rpc::{ErrorCode, Origin, Sent, SettingsChange},
+    rpc::{Checkout, ErrorCode, Origin, Sent, SettingsChange},
 };
 
 /// The conversation that a request is for. Nothing is created or changed until [`Conversation::open`].
@@ -50,6 +50,11 @@ impl Conversation {
         ensure!(origin.cwd.is_dir(), "the directory {} does not exist", origin.cwd.display());
         check_loads_no_code(client, &change)?;
         let project = paths::project_of(&origin.cwd, origin.env.home().as_deref());
+        ensure!(
+            change.checkout != Some(Checkout::Worktree) || is_repository(&project),
+            ErrorCode::BadRequest
+                .error(format!("a worktree needs a git repository, and {} is none", project.display()))
+        );
         let env = match &existing {
             None => AgentEnv::for_project(origin.env.clone(), &project, change.trust == Some(true))?,
             Some(agent) => {
@@ -71,6 +76,26 @@ impl Conversation {
         Ok(Self { existing, origin, env, change })
     }
 
+    /// Says which agent is editing the checkout that a new agent is about to share, unless the user has already
+    /// chosen where the new one works.
+    pub fn rival(&self, client: &Client) -> Option<String> {
+        let is_open = matches!(self.change.checkout, None | Some(Checkout::UnlessEdited));
+        let is_planning = self.change.approval.unwrap_or(self.env.config.approval) == Approval::Plan;
+        if self.existing.is_some() || !is_open || is_planning {
+            return None;
+        }
+        let project = paths::project_of(&self.origin.cwd, self.origin.env.home().as_deref());
+        let is_editing = |agent: &Arc<Agent>| {
+            agent.header.checkout() == project
+                && !agent.state().is_over()
+                && agent.state() != State::Paused
+                && agent.turns_and_changes().iter().any(|entry| matches!(entry.body, Body::Changed { .. }))
+        };
+        let rival =
+            client.host.agents.loaded().into_iter().find(is_editing).filter(|_| is_repository(&project))?;
+        Some(format!("{} is editing this checkout", rival.row().name))
+    }
+
     /// Starts the agent if it is new, applies the settings and the environment, and loads its extensions.
     pub async fn open(&self, client: &Client) -> Result<(Arc<Agent>, Sent)> {
         let host = &client.host;
@@ -88,6 +113,7 @@ impl Conversation {
                 paths::resolve(&self.origin.cwd),
                 paths::project_of(&self.origin.cwd, self.origin.env.home().as_deref()),
                 client.editor().is_some(),
+                self.change.checkout == Some(Checkout::Worktree),
                 settings.clone(),
             )?,
         };

@@ -41,6 +41,9 @@ struct ListedAgent {
     ended: Option<Timestamp>,
     cwd: PathBuf,
     worktree: Option<PathBuf>,
+    branch: Option<String>,
+    #[serde(default)]
+    unapplied: bool,
     model: String,
     thinking: Option<Thinking>,
     approval: Approval,
@@ -108,6 +111,8 @@ impl ListedAgent {
         let AgentDetail {
             cwd,
             worktree,
+            branch,
+            unapplied,
             model,
             thinking,
             approval,
@@ -133,6 +138,8 @@ impl ListedAgent {
             ended,
             cwd,
             worktree,
+            branch,
+            unapplied,
             model,
             thinking,
             approval,
@@ -151,6 +158,8 @@ impl ListedAgent {
         let agent = AgentDetail {
             cwd: self.cwd,
             worktree: self.worktree,
+            branch: self.branch,
+            unapplied: self.unapplied,
             model: self.model,
             thinking: self.thinking,
             approval: self.approval,

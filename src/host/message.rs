@@ -107,9 +107,14 @@ async fn attach(
     mut message: Message,
 ) -> Result<Intent> {
     // A path means the same file as it does to the agent's tools, wherever the client has gone since.
-    let cwd = conversation.existing.as_ref().map_or(&conversation.origin.cwd, |agent| &agent.header.cwd);
+    let cwd = match conversation.existing.as_ref().map(|agent| &agent.header) {
+        Some(header) if header.cwd.exists() => header.cwd.clone(),
+        // A worktree that is missing will be copied from the project.
+        Some(header) => header.cwd_in_project(),
+        None => conversation.origin.cwd.clone(),
+    };
     let sources = Sources {
-        cwd,
+        cwd: &cwd,
         env: &conversation.env.variables,
         files: &client.host.services.files,
         agent: conversation.existing.as_ref().map(|agent| agent.id()),

@@ -2,7 +2,7 @@
 
 use std::{fs, io::Write, str::FromStr, sync::Arc};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures::{FutureExt, future::BoxFuture};
 use strum::VariantNames;
 
@@ -15,7 +15,7 @@ use crate::{
     library::{Skill, Template, trust},
     provider::AgentEnv,
     review::UndoOptions,
-    rpc::{Command, Point, Sent, SettingsChange, request::Callers},
+    rpc::{Command, Point, Selection, Sent, SettingsChange, request::Callers},
     text,
 };
 
@@ -146,6 +146,15 @@ static BUILTINS: &[Builtin] = &[
         help: "Take back the last undo",
         callers: Callers::User,
         run: |invocation| redo(invocation).boxed(),
+        ..PLAIN
+    },
+    Builtin {
+        name: "apply",
+        help: "Bring the changes in this agent's worktree into the project",
+        arguments: |_| words(&["commits", "rebase"]),
+        callers: Callers::User,
+        gives_way: true,
+        run: |invocation| apply(invocation).boxed(),
         ..PLAIN
     },
     Builtin {
@@ -292,13 +301,25 @@ async fn undo(mut invocation: Invocation<'_>) -> Result<()> {
     let point = invocation.argument.strip_suffix("all").map(str::trim);
     invocation.argument = point.unwrap_or(invocation.argument);
     let options = UndoOptions { point: invocation.point()?, all: point.is_some(), asks: false };
-    invocation.sent.output =
-        Some(invocation.host.services.reviews.undo(invocation.agent, options).await?.report);
+    invocation.sent.output = Some(invocation.host.worktrees.undo(invocation.agent, options).await?.report);
     Ok(())
 }
 
 async fn redo(invocation: Invocation<'_>) -> Result<()> {
-    invocation.sent.output = Some(invocation.host.services.reviews.redo(invocation.agent).await?.report);
+    invocation.sent.output = Some(invocation.host.worktrees.redo(invocation.agent).await?.report);
+    Ok(())
+}
+
+async fn apply(Invocation { host, agent, argument, sent }: Invocation<'_>) -> Result<()> {
+    let selection = match argument {
+        "" => Selection::Changes,
+        "commits" => Selection::Commits,
+        "rebase" => return host.worktrees.rebase(agent).await.map(drop),
+        _ => bail!("say /apply, /apply commits, or /apply rebase"),
+    };
+    let applied = host.worktrees.apply_for_user(agent, selection).await?;
+    ensure!(applied.conflicts.is_empty(), "{applied}\n`/apply rebase` has the agent resolve that.");
+    sent.output = Some(applied.to_string());
     Ok(())
 }
 

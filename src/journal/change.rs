@@ -74,7 +74,7 @@ pub enum Cause {
     Command,
     /// Perhaps the agent's background work, and perhaps somebody else.
     Unknown,
-    /// The user applied a child's worktree.
+    /// The user applied changes from a worktree.
     Applied,
     /// The user reverted changes in a review of all that came after the entry `from`.
     Reverted {

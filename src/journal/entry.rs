@@ -29,11 +29,35 @@ pub struct Header {
     pub editor: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub child: Option<ChildHeader>,
+    /// The worktree of a top-level agent. Its children have it here too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_worktree: Option<PathBuf>,
 }
 
 impl Header {
+    /// The worktree that the agent works in: its own, or else its parent's.
     pub fn worktree(&self) -> Option<&Path> {
-        self.child.as_ref()?.worktree.as_deref()
+        self.own_worktree().or(self.root_worktree.as_deref())
+    }
+
+    pub fn own_worktree(&self) -> Option<&Path> {
+        self.child.as_ref().map_or(&self.root_worktree, |child| &child.worktree).as_deref()
+    }
+
+    /// The top of the files that the agent works on.
+    pub fn checkout(&self) -> &Path {
+        self.worktree().unwrap_or(&self.project)
+    }
+
+    /// The checkout that the agent's own worktree is made from, and that its changes go back to.
+    pub fn origin(&self) -> &Path {
+        self.child.as_ref().and(self.root_worktree.as_deref()).unwrap_or(&self.project)
+    }
+
+    /// The directory of the project that `cwd` stands for.
+    pub fn cwd_in_project(&self) -> PathBuf {
+        let below = self.worktree().and_then(|worktree| self.cwd.strip_prefix(worktree).ok());
+        below.map_or(self.cwd.clone(), |path| self.project.iter().chain(path).collect())
     }
 
     /// Whether the conversation is one of that project. The directory counts too, because earlier versions
@@ -55,6 +79,15 @@ pub struct ChildHeader {
     pub system_prompt: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<PathBuf>,
+}
+
+/// What lists show of an agent's own worktree.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WorktreeState {
+    /// `None` until the branch is made, and once it is deleted.
+    pub branch: Option<String>,
+    /// True if the worktree had changes that the project lacked, when rouse last looked.
+    pub unapplied: bool,
 }
 
 /// Every line after the header. Entries form a tree, and the conversation is the path from the root to the
@@ -166,6 +199,7 @@ pub enum Body {
     Warning {
         text: String,
     },
+    Worktree(WorktreeState),
     /// Added to a child's answer.
     Postscript {
         text: String,

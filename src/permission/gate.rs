@@ -212,7 +212,7 @@ pub(super) fn options(grants: &[Grant]) -> Vec<QuestionOption> {
 /// What the agent "wants to" do. Unlike a call's title, this is never cut short.
 fn action(effect: &Effect, tool: &dyn Tool, call: &Call, steps_out: bool) -> String {
     let (name, header) = (&tool.spec().name, &call.agent.header);
-    let project = header.worktree().unwrap_or(&header.project);
+    let project = header.checkout();
     match effect {
         Effect::Read(path) | Effect::Write(path) => {
             format!("{name} {}", path.strip_prefix(project).unwrap_or(path).display())

@@ -37,7 +37,7 @@ pub fn asks(effect: &Effect, call: &Call) -> bool {
 fn rulings<'a>(effect: &'a Effect, call: &'a Call) -> impl Iterator<Item = (&'a Limit, Ruling)> {
     let header = &call.agent.header;
     let of_file = move |limit, path| {
-        let project = header.worktree().unwrap_or(&header.project);
+        let project = header.checkout();
         of_path(limit, &resolve(path), project, call.agent_env.config.home.as_deref())
     };
     header.child.iter().flat_map(|child| &child.limits).map(move |limit| {

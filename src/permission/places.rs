@@ -31,7 +31,7 @@ pub const MCP_FILE: &str = ".mcp.json";
 
 /// The directories that decide whether one agent's access to a path asks.
 pub struct Places<'a> {
-    /// The project, or the worktree of a child that has one.
+    /// The project, or the worktree that the agent works in.
     pub project: PathBuf,
     /// The project that the agent's worktree was made from, and that its changes go back to.
     pub origin: Option<PathBuf>,

@@ -1,4 +1,4 @@
-//! Changes that rouse itself makes for an agent: a file tool's edit, and the result of a child's worktree.
+//! Changes that rouse itself makes for an agent: a file tool's edit, and the result of a worktree.
 
 use std::{
     collections::HashSet,
@@ -17,21 +17,29 @@ use super::{
     store::id_on_disk,
     version::{Version, split_mode},
     warn_of, writer,
-    writer::Written,
+    writer::{Writer, Written},
 };
 use crate::{
     agent::Agent,
     files::{Bytes, Changed, Edit, File, Landed, Outcome, change_all, disk::LARGEST_FILE},
     journal::{Blob, Cause, Change, Mode},
+    rpc::Event,
     text,
 };
 
+#[derive(Clone, PartialEq)]
 pub struct Contents {
     pub bytes: Vec<u8>,
     pub mode: Mode,
 }
 
-/// A change to merge into a file. `path` is relative to the project.
+impl From<Contents> for Version {
+    fn from(Contents { bytes, mode }: Contents) -> Self {
+        Self { bytes, mode, bits: None }
+    }
+}
+
+/// A change to merge into a file. `path` is relative to the top of the checkout.
 pub struct FileEdit {
     pub path: PathBuf,
     pub before: Option<Contents>,
@@ -82,32 +90,47 @@ impl Reviews {
         into_result(outcome)
     }
 
-    /// Merges the edits into the project's files and modified buffers, unless any of them conflicts.
-    /// Returns the files that were changed.
+    /// The files below `top` in which the edits would conflict, on disk or in a modified buffer.
+    pub async fn conflicts(&self, root: &Agent, top: &Path, edits: &[FileEdit]) -> Result<Vec<PathBuf>> {
+        let held = self.hold(root).await;
+        block_in_place(|| {
+            let plan = plan_all(&held.project, edits)?;
+            Ok(Writer { top, ..self.writer(&held, root) }.conflicts(&plan).into_iter().cloned().collect())
+        })
+    }
+
+    /// Merges the edits into the files and modified buffers below `top`, unless any of them conflicts. Returns the
+    /// files that were changed. The changes are recorded only if `top` is the project, and not a worktree.
     pub async fn apply(
         &self,
         root: &Arc<Agent>,
+        top: &Path,
         by: AppliedBy,
-        edits: Vec<FileEdit>,
+        edits: &[FileEdit],
     ) -> Result<Vec<PathBuf>> {
         let mut held = self.hold(root).await;
         held.catch_up().await;
-        let plan: Plan = block_in_place(|| {
-            edits.into_iter().map(|edit| plan(&held.project, edit)).collect::<Result<_>>()
-        })?;
-        let conflicts = block_in_place(|| self.writer(&held, root).conflicts(&plan));
+        let plan = block_in_place(|| plan_all(&held.project, edits))?;
+        let conflicts = block_in_place(|| Writer { top, ..self.writer(&held, root) }.conflicts(&plan));
         let names = text::list(conflicts.iter().map(|path| path.display()));
         ensure!(conflicts.is_empty(), "nothing was changed, because later changes conflict in {names}");
 
-        let cause = if by == AppliedBy::User { Cause::Applied } else { Cause::Agent };
-        let head = held.project.head().await;
-        let Written { changes, left } = self.write(&mut held, root, &plan);
+        let Written { changes, left } = if top == held.project.top {
+            let cause = if by == AppliedBy::User { Cause::Applied } else { Cause::Agent };
+            let head = held.project.head().await;
+            let written = self.write(&mut held, root, &plan);
+            if !written.changes.is_empty() {
+                root.record_changes(cause, head, written.changes.clone());
+            }
+            written
+        } else {
+            let written = block_in_place(|| Writer { top, ..self.writer(&held, root) }.write(&plan));
+            self.observer.publish(Event::FilesChanged);
+            written
+        };
         let files = changes.iter().filter(|change| !change.is_directory());
         let mut paths: Vec<PathBuf> = files.map(|change| change.path.clone()).collect();
         paths.dedup();
-        if !changes.is_empty() {
-            root.record_changes(cause, head, changes);
-        }
         if let Some((path, error)) = left.first() {
             bail!(
                 "cannot change {}, so only {} changed: {error:#}",
@@ -156,19 +179,23 @@ fn record(project: &Project, file: &File, changed: &Changed) -> Result<Change> {
     Ok(Change { unsaved, disk, ..Change::new(path, blob(&changed.before)?, blob(&changed.after)?) })
 }
 
-fn plan(project: &Project, FileEdit { path, before, after }: FileEdit) -> Result<(PathBuf, Steps)> {
-    let name: &Path = &path;
+fn plan_all(project: &Project, edits: &[FileEdit]) -> Result<Plan> {
+    edits.iter().map(|edit| plan(project, edit)).collect()
+}
+
+fn plan(project: &Project, FileEdit { path, before, after }: &FileEdit) -> Result<(PathBuf, Steps)> {
+    let name: &Path = path;
     ensure!(
         !project.is_secret(&project.top.join(name)),
         "{} may hold secrets, so change it by hand",
         name.display()
     );
-    let blob = |contents: Option<Contents>| {
-        let version = contents.map(|Contents { bytes, mode }| Version { bytes, mode, bits: None });
+    let blob = |contents: &Option<Contents>| {
+        let version = contents.clone().map(Version::from);
         let is_too_large = version.as_ref().is_some_and(|it| it.bytes.len() as u64 > LARGEST_FILE);
         ensure!(!is_too_large, "{} is larger than 32 MiB, so copy it by hand", name.display());
         project.store.put_version(version.as_ref())
     };
     let change = Change::new(path.clone(), blob(before)?, blob(after)?);
-    Ok((path, Steps::forward(change)))
+    Ok((path.clone(), Steps::forward(change)))
 }

@@ -12,7 +12,7 @@ use similar::{ChangeTag, TextDiff};
 use tokio::{runtime::Handle, task::block_in_place};
 
 use super::{
-    Reviews, history,
+    FileEdit, Reviews, history,
     history::{History, Item},
     needed::Freed,
     project::Project,
@@ -190,6 +190,14 @@ impl Reviews {
         }
         let on_disk = Version::read(&path)?;
         Ok(sides(steps.carry(reader, on_disk.clone(), place)?, on_disk, false))
+    }
+}
+
+impl FileEdit {
+    /// The edit as a review lists it.
+    pub fn describe(self) -> Reviewed {
+        let [base, present] = [self.before, self.after].map(|side| side.map(Version::from));
+        describe(false, self.path, Sides { base, present, unsaved: false })
     }
 }
 

@@ -24,6 +24,7 @@ use std::{
 
 use anyhow::Result;
 pub use apply::{AppliedBy, Contents, FileEdit};
+pub use history::Direction;
 pub use listing::Scope;
 use parking_lot::Mutex;
 use steps::Plan;

@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Error, Result, bail, ensure};
+use jiff::Timestamp;
 
 use super::{
     Reviews,
@@ -59,6 +60,12 @@ impl Reviews {
         Ok(undo
             .finish(&history, &history.since(moment), Vec::new(), "an earlier point in the conversation")
             .await)
+    }
+
+    /// When the changes were made that the next undo would take back.
+    pub fn next_undo_time(root: &Agent) -> Option<Timestamp> {
+        let newest = History::of(root).top(Direction::Undo)?.iter().map(|item| item.entry).max()?;
+        root.turns_and_changes().iter().rfind(|entry| entry.id == newest).map(|entry| entry.at)
     }
 
     pub async fn redo(&self, root: &Arc<Agent>) -> Result<UndoOutcome> {

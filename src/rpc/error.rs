@@ -15,6 +15,8 @@ pub struct RpcError {
 pub enum ErrorCode {
     /// The user has to set up a model first.
     NoModel,
+    /// Another agent is editing the checkout, so the user is to be offered a worktree.
+    Edited,
     /// The agent, job or question does not exist.
     NotFound,
     /// The request is malformed, or names a model that no provider could have.

@@ -59,7 +59,7 @@ pub struct PruneChoice {
     pub kinds: Vec<Stored>,
     pub projects: Projects,
     pub older_than: Option<Duration>,
-    /// The children whose worktrees go even if they hold work that was not applied.
+    /// The agents whose worktrees go even if they hold work that was not applied.
     pub discard: Vec<Id>,
 }
 

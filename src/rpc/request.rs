@@ -10,9 +10,9 @@ use rmpv::Value;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    Answer, ClientKind, Command, DayTotal, Draft, ErrorCode, Finding, Health, HostStatus, Loss, ModelList,
-    Offer, Origin, Passage, Picked, Point, Reloaded, Review, Row, Sent, SettingsChange, SetupChoices,
-    ShownMode, UndoOutcome, UsageReport,
+    Answer, Applied, ClientKind, Command, Conflict, DayTotal, Draft, ErrorCode, Finding, Health, HostStatus,
+    Loss, ModelList, Offer, Origin, Passage, Picked, Point, Reloaded, Review, Row, Selection, Sent,
+    SettingsChange, SetupChoices, ShownMode, UndoOutcome, UsageReport, WorktreeReview,
     editor::BufferState,
     git::{GitOp, GitPrompt},
     prune::{Footprint, Projects, Prunable, PruneChoice, Pruning},
@@ -168,13 +168,21 @@ requests! {
     "revert" => Revert { agent: Id, whole: bool, path: PathBuf } -> (), User;
     /// The user has reverted a hunk in the editor.
     "reverted" => Reverted { agent: Id, whole: bool, path: PathBuf, before: BString, after: BString, unsaved: bool } -> (), User;
-    "worktree_diff" => WorktreeDiff { child: Id } -> String, User;
-    /// The reply names the changed files that could not be applied, and is empty if there are none.
-    "apply_worktree" => ApplyWorktree { child: Id } -> String, User;
+    /// In the worktree requests, `agent` is the worktree's owner. Replies with nothing if it has none at present.
+    "worktree_review" => ReviewWorktree { agent: Id } -> Option<WorktreeReview>, User;
+    /// A file of the worktree as it would be without the changes that the project lacks.
+    "worktree_review_base" => WorktreeBase { agent: Id, path: String } -> Option<BString>, User;
+    "worktree_revert" => RevertInWorktree { agent: Id, path: String } -> (), User;
+    /// The user has reverted a hunk in the editor.
+    "worktree_reverted" => RevertedInWorktree { agent: Id, path: String, before: BString, after: BString } -> (), User;
+    "apply_worktree" => ApplyWorktree { agent: Id, selection: Selection } -> Applied, User;
+    "worktree_conflict" => ReadConflict { agent: Id, path: String } -> Conflict, User;
+    /// Replies with the files whose conflicts the agent has been asked to resolve.
+    "rebase_worktree" => RebaseWorktree { agent: Id } -> Vec<String>, User;
     /// What removing the worktree would lose.
-    "worktree_losses" => WorktreeLosses { child: Id } -> Vec<Loss>, User;
+    "worktree_losses" => WorktreeLosses { agent: Id, keeps_branch: bool } -> Vec<Loss>, User;
     /// Refused if anything but `agreed` would be lost.
-    "discard_worktree" => DiscardWorktree { child: Id, agreed: Vec<Loss> } -> (), User;
+    "discard_worktree" => DiscardWorktree { agent: Id, keeps_branch: bool, agreed: Vec<Loss> } -> (), User;
 
     /// An editor sends this whenever a file's buffer is loaded, unloaded, modified or saved.
     "buffer" => ReportBuffer { state: BufferState } -> (), User;

@@ -42,8 +42,15 @@ pub enum Detail {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AgentDetail {
     pub cwd: PathBuf,
+    /// The agent's own worktree, which may not exist at present.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub worktree: Option<PathBuf>,
+    /// That worktree's branch, while it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// True if that worktree has changes that the project lacks.
+    #[serde(default)]
+    pub unapplied: bool,
     pub model: String,
     pub thinking: Option<Thinking>,
     pub approval: Approval,

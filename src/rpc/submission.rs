@@ -23,7 +23,7 @@ pub enum ClientKind {
 }
 
 /// A message as the user wrote it, before the host has looked up its mentions and commands.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Draft {
     pub text: BString,
@@ -38,7 +38,7 @@ pub struct Draft {
 }
 
 /// The text of a mention that only the editor can look up.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Supplied {
     pub name: String,
     pub text: BString,
@@ -47,7 +47,7 @@ pub struct Supplied {
     pub file: Option<BufferFile>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BufferFile {
     pub path: BString,
     /// The bytes that writing the buffer would give.
@@ -55,7 +55,7 @@ pub struct BufferFile {
 }
 
 /// Something that the user has collected to go with a message.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Collected {
     Selection {
@@ -85,7 +85,7 @@ pub struct Passage {
 
 /// New values for some of an agent's [`crate::journal::Settings`]. `extensions` are added to the current
 /// ones.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SettingsChange {
     pub model: Option<String>,
@@ -95,6 +95,17 @@ pub struct SettingsChange {
     pub trust: Option<bool>,
     pub extensions: Vec<PathBuf>,
     pub name: Option<String>,
+    /// Where a new agent works. With `None` it shares the checkout, and notes any agent that is editing it.
+    pub checkout: Option<Checkout>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Checkout {
+    Worktree,
+    Shared,
+    /// Shared, but a message is refused while another agent is editing there.
+    UnlessEdited,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -85,6 +85,8 @@ pub fn policy_for(
     let added = added_dirs(config, project, env);
     let hidden =
         config.sandbox.hide.iter().flat_map(|written| [project, top].map(|dir| expand(written, dir, env)));
+    // A worktree may have a copy of a file that the settings name by its path in the project.
+    let hidden = hidden.flat_map(|path| [top.join(path.strip_prefix(project).unwrap_or(&path)), path]);
     let (caches, paths) = (caches::create(env, top), Resolver::default());
     let home = env.home();
     let holds_home = |dir: &PathBuf| home.as_ref().is_some_and(|home| home.starts_with(paths.resolve(dir)));

@@ -61,7 +61,7 @@ impl Toolbox {
         let gate = Arc::new(Gate::new(&state, reviews.clone(), secrets.clone(), jobs.executable()));
         let unsaved = Arc::new(unsaved::SaveOffers::new(files.editors.clone()));
         let diagnostics = Arc::new(diagnostics::Diagnostics::new(files.editors.clone()));
-        let worktrees = Worktrees::new(reviews.clone());
+        let worktrees = Worktrees::new(reviews.clone(), files.editors.clone());
         let services =
             Arc::new(ToolServices { state, jobs, files, reviews, worktrees, unsaved, gate, secrets });
         let tools = vec![

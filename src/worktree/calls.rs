@@ -1,6 +1,11 @@
-//! What a child's tool calls mean for its worktree.
+//! What an agent's tool calls mean for its worktree.
 
-use std::{fs, io::Write, path::PathBuf, sync::LazyLock};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
 use anyhow::Result;
 use regex::Regex;
@@ -26,9 +31,7 @@ pub fn note(call: &Call) -> Result<()> {
         if let Effect::Write(path) = effect
             && let Ok(path) = paths::resolve(path).strip_prefix(paths::resolve(dir))
         {
-            fs::create_dir_all(&private.0)?;
-            let mut list = fs::File::options().create(true).append(true).open(private.written())?;
-            list.write_all(&[path.as_os_str().as_encoded_bytes(), b"\0"].concat())?;
+            note_written(dir, path)?;
         } else if let Effect::Command { line, only_reads: false, .. } = effect
             && DISCARDS.is_match(line)
         {
@@ -39,8 +42,16 @@ pub fn note(call: &Call) -> Result<()> {
     Ok(())
 }
 
-/// The ignore file for the jobs of a child that has a worktree. It hides the user's untracked files, so that
-/// the child's own commits leave them out. Git has no such file for one worktree alone.
+/// Makes a file of the worktree at `dir` count as a change even if git ignores it.
+pub fn note_written(dir: &Path, path: &Path) -> Result<()> {
+    let private = Private::beside(dir);
+    fs::create_dir_all(&private.0)?;
+    let mut list = fs::File::options().create(true).append(true).open(private.written())?;
+    Ok(list.write_all(&[path.as_os_str().as_encoded_bytes(), b"\0"].concat())?)
+}
+
+/// The ignore file for the jobs of an agent that has a worktree. It hides the user's untracked files, so that
+/// the agent's own commits leave them out. Git has no such file for one worktree alone.
 pub fn excludes_file(agent: &Agent) -> Option<PathBuf> {
     Some(Private::beside(agent.header.worktree()?).excludes()).filter(|file| file.exists())
 }

@@ -1,6 +1,6 @@
-//! What a child has changed: the raw bytes in its worktree against those that it started from.
+//! What an agent has changed: the raw bytes in its worktree against those that it started from.
 //!
-//! A file that only followed one of the child's git commands is no change. Otherwise a checkout of another
+//! A file that only followed one of the agent's git commands is no change. Otherwise a checkout of another
 //! branch would undo the user's commits when it was applied, and a reset their uncommitted work.
 
 use std::{
@@ -9,24 +9,19 @@ use std::{
     path::Path,
 };
 
-use anyhow::Result;
-use bstr::{BString, ByteSlice};
-
 use super::{
     history::History,
     place::{Worktree, within},
     start::{self, Snapshot, Start, Unstored},
-    tree::{self, Tree, Version},
+    tree::{self, Change, Tree, Version},
 };
-use crate::{git::Repo, text};
-
-/// One changed file. Its versions are in the private store.
-#[derive(Clone)]
-pub struct Change {
-    pub path: String,
-    pub before: Option<Version>,
-    pub after: Option<Version>,
-}
+use crate::{
+    git::Repo,
+    review::{Contents, FileEdit},
+    text,
+};
+use anyhow::Result;
+use bstr::{BString, ByteSlice};
 
 pub struct Changes {
     pub start: Start,
@@ -34,11 +29,13 @@ pub struct Changes {
     pub files: Vec<Change>,
     /// Changed files that cannot be applied.
     pub left_out: BTreeMap<String, Unstored>,
-    /// Files whose uncommitted changes, which are the user's, the child discarded with git.
+    /// Files whose uncommitted changes, which are the user's, the agent discarded with git.
     pub spared: Vec<String>,
-    /// The files that the child started from, and those that it has now.
+    /// The files that the agent started from, and those that it has now.
     pub then: Tree,
     pub now: Tree,
+    /// The store's id for `now`.
+    pub snapshot: String,
     /// Every file that was looked at, changed or not.
     pub known: BTreeSet<String>,
     /// The files that the worktree's own repository tracks or does not ignore.
@@ -52,7 +49,8 @@ impl Changes {
     pub async fn of(worktree: &Worktree) -> Result<Self> {
         let (start, store) = (Start::load(worktree).await?, start::store(worktree));
         let then = tree::read(&store, &start.tree).await?;
-        let history = History::of(worktree, worktree.own.clone(), &start.base).await;
+        let mut history = History::of(worktree, worktree.own.clone(), &start.base).await;
+        history.allow_for(&start.replaced);
         let visible = tree::visible(&worktree.own).await?;
 
         let mut paths = visible.clone();
@@ -68,7 +66,8 @@ impl Changes {
                 submodules.insert(folder.clone(), History::of(worktree, repo, base).await);
             }
         }
-        let snapshot = Snapshot::take(worktree, &paths).await?;
+        paths.retain(|path| !path.to_str().is_ok_and(|path| start.included.contains(path)));
+        let snapshot = Snapshot::take(worktree, worktree.dir(), &paths).await?;
         let now = snapshot.files(worktree).await?;
 
         let mut left_out = BTreeMap::new();
@@ -77,26 +76,30 @@ impl Changes {
                 left_out.insert(path.clone(), unstored.clone());
             }
         }
-        let differing: BTreeSet<&String> = then.keys().chain(now.keys()).collect();
-        let files = differing
-            .into_iter()
-            .filter(|path| then.get(*path) != now.get(*path) && !left_out.contains_key(*path))
-            .map(|path| Change {
-                path: path.clone(),
-                before: then.get(path).cloned(),
-                after: now.get(path).cloned(),
-            })
-            .collect();
+        let mut files = between(&then, &now);
+        files.retain(|change| !left_out.contains_key(&change.path));
         let known = now.keys().cloned().chain(snapshot.unstored.into_keys()).collect();
 
-        let spared = Vec::new();
-        let mut changes =
-            Self { start, store, files, left_out, spared, then, now, known, visible, history, submodules };
+        let (spared, snapshot) = (Vec::new(), snapshot.tree);
+        let mut changes = Self {
+            start,
+            store,
+            files,
+            left_out,
+            spared,
+            then,
+            now,
+            snapshot,
+            known,
+            visible,
+            history,
+            submodules,
+        };
         changes.leave_out_moves(worktree.private.discarded().exists()).await?;
         Ok(changes)
     }
 
-    /// Takes out of the changes what the child's checkouts, resets and stashes did to the files.
+    /// Takes out of the changes what the agent's checkouts, resets and stashes did to the files.
     async fn leave_out_moves(&mut self, has_discarded: bool) -> Result<()> {
         let mut by_folder: BTreeMap<&str, Vec<Change>> = BTreeMap::new();
         for change in self.files.drain(..) {
@@ -140,8 +143,32 @@ impl Changes {
     }
 }
 
+/// The changes that lead from one list of files to another.
+pub fn between(before: &Tree, after: &Tree) -> Vec<Change> {
+    let paths: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+    let differing = paths.into_iter().filter(|path| before.get(*path) != after.get(*path));
+    differing
+        .map(|path| Change {
+            path: path.clone(),
+            before: before.get(path).cloned(),
+            after: after.get(path).cloned(),
+        })
+        .collect()
+}
+
+/// The changes with their bytes.
+pub async fn edits(store: &Repo, changes: &[Change]) -> Result<Vec<FileEdit>> {
+    let contents = contents(store, changes).await?;
+    let side = |version: &Option<Version>| {
+        version.as_ref().map(|it| Contents { bytes: contents[&it.id].clone(), mode: it.mode() })
+    };
+    let edit =
+        |it: &Change| FileEdit { path: (&it.path).into(), before: side(&it.before), after: side(&it.after) };
+    Ok(changes.iter().map(edit).collect())
+}
+
 /// The bytes of both sides of the changes, by id.
-pub async fn contents<'a>(
+async fn contents<'a>(
     store: &Repo,
     changes: impl IntoIterator<Item = &'a Change>,
 ) -> Result<HashMap<String, Vec<u8>>> {
@@ -154,7 +181,7 @@ pub async fn contents<'a>(
 struct Moves<'a> {
     repo: &'a Repo,
     folder: &'a str,
-    /// The files of the commit that the child began at, and of the one that its work now stands on.
+    /// The files of the commit that the agent began at, and of the one that its work now stands on.
     base: Tree,
     footing: Tree,
     /// The changed files that differ from `footing`.
@@ -188,7 +215,7 @@ impl<'a> Moves<'a> {
         committed == self.footing.get(self.path(change)) && committed != change.before.as_ref()
     }
 
-    /// The version that the child edited: the one that it started from, or the one that git put in its place.
+    /// The version that the agent edited: the one that it started from, or the one that git put in its place.
     async fn before(&self, store: &Repo, change: &Change) -> Result<Option<Version>> {
         let path = self.path(change);
         let committed = self.footing.get(path);
@@ -203,7 +230,7 @@ impl<'a> Moves<'a> {
             let contents = contents(store, [change]).await?;
             let [started, after] =
                 [&change.before, &change.after].map(|it| it.as_ref().map_or(&[][..], |it| &contents[&it.id]));
-            // A deleted file has no lines to go by, and the child meant it to go whichever version it held.
+            // A deleted file has no lines to go by, and the agent meant it to go whichever version it held.
             if change.after.is_none() || is_nearer(after, started, &bytes) {
                 return Ok(change.before.clone());
             }
@@ -216,7 +243,7 @@ impl<'a> Moves<'a> {
 }
 
 /// Whether `text` is more like `this` than like `that`, in the lines where those two differ.
-fn is_nearer(text: &[u8], this: &[u8], that: &[u8]) -> bool {
+pub fn is_nearer(text: &[u8], this: &[u8], that: &[u8]) -> bool {
     let mut counts: HashMap<&[u8], [usize; 3]> = HashMap::new();
     for (side, bytes) in [text, this, that].into_iter().enumerate() {
         for line in bytes.lines_with_terminator() {

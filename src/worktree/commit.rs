@@ -1,4 +1,4 @@
-//! Committing a child's changes on its branch, without anything of the user's that is uncommitted.
+//! Committing an agent's changes on its branch, without anything of the user's that is uncommitted.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -7,49 +7,55 @@ use bstr::ByteSlice;
 
 use super::{
     changes::Changes,
-    history,
-    place::{Worktree, quietly, resolve},
+    hide, history,
+    place::{Worktree, is_under_way, quietly, resolve},
     tree::{self, Tree, Version},
 };
-use crate::git::{Call, Repo};
+use crate::{
+    git::{Call, Repo},
+    text,
+};
 
-/// The committer of rouse's commits, by which they are told from a child's own.
+/// Stands in for a user whom git cannot name. Earlier versions made all their commits with it.
 pub const EMAIL: &str = "rouse@localhost";
-/// What git keeps in its directory while it is in the middle of a command that moves HEAD again later.
-const UNDER_WAY: [&str; 5] =
-    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+const WIDEST_SUBJECT: usize = 72;
 
-/// Makes a commit that no ref holds yet.
+/// Makes a commit in the user's name that no ref holds yet. It is not signed, since that may need a passphrase.
 pub async fn create(repo: &Repo, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {
     let mut repo = repo.clone();
     for role in ["AUTHOR", "COMMITTER"] {
-        repo.env.set(&format!("GIT_{role}_NAME"), "rouse");
-        repo.env.set(&format!("GIT_{role}_EMAIL"), EMAIL);
+        if repo.git(["var", &format!("GIT_{role}_IDENT")]).run().await.is_err() {
+            repo.env.set(&format!("GIT_{role}_NAME"), "rouse");
+            repo.env.set(&format!("GIT_{role}_EMAIL"), EMAIL);
+        }
     }
     let parent = parent.into_iter().flat_map(|commit| ["-p", commit]);
-    repo.git(["commit-tree", "--no-gpg-sign", "-m", message, tree]).args(parent).text().await
+    let committing = repo.git(["commit-tree", "--no-gpg-sign", tree]).args(parent);
+    committing.input(format!("{}\n", message.trim_end())).text().await
 }
 
-/// Brings the branch up to date, always by adding to it. Returns the changed files that the branch lacks.
+/// Brings the branch up to date. Returns the changed files that the branch lacks.
+///
+/// rouse's own last commit is amended while only the branch has it, so that a pull request does not show each turn.
+/// No other commit ever leaves the branch.
 pub async fn update_branch(worktree: &Worktree, changes: &mut Changes) -> Result<Vec<String>> {
-    let (own, branch) = (&worktree.own, worktree.branch_ref());
+    let (own, is_on_branch) = (&worktree.own, worktree.is_on_branch().await);
     changes.history.keep_reachable().await?;
-    let is_on_branch = own.git(["symbolic-ref", "--quiet", "HEAD"]).text().await.is_ok_and(|on| on == branch);
-    if !may_move(worktree, is_on_branch).await? {
+    if is_under_way(own).await? || !is_on_branch && worktree.is_checked_out().await? {
         return Ok(changes.files.iter().map(|change| change.path.clone()).collect());
     }
 
     let old_tip = worktree.tip().await;
-    let mut parent = old_tip.clone().unwrap_or_else(|| changes.start.base.clone());
-    // The child may have gone on from the branch, on another one or on none.
+    let mut tip = old_tip.clone().unwrap_or_else(|| changes.start.base.clone());
+    // The agent may have gone on from the branch, on another one or on none.
     if let Some(head) = &changes.history.head
-        && history::is_ancestor(own, &parent, head).await
+        && history::is_ancestor(own, &tip, head).await
         && changes.history.footing(head).await? == changes.start.base
     {
-        parent = head.clone();
+        tip = head.clone();
     }
-    let footing = tree::read(own, &changes.history.footing(&parent).await?).await?;
-    let committed = tree::read(own, &parent).await?;
+    let footing = tree::read(own, &changes.history.footing(&tip).await?).await?;
+    let committed = tree::read(own, &tip).await?;
     let (mut entries, lacking) = own_versions(worktree, changes, &footing).await?;
     if is_on_branch {
         entries.extend(taken_back(changes, &footing, &committed));
@@ -57,36 +63,76 @@ pub async fn update_branch(worktree: &Worktree, changes: &mut Changes) -> Result
 
     let scratch = tempfile::tempdir()?;
     let index = scratch.path().join("index");
-    own.git(["read-tree", &parent]).index(&index).run().await?;
+    own.git(["read-tree", &tip]).index(&index).run().await?;
     tree::stage(own, Some(&index), &entries).await?;
     let tree = own.git(["write-tree"]).index(&index).text().await?;
-    let mut tip = parent.clone();
-    if resolve(own, &format!("{parent}^{{tree}}")).await.as_ref() != Some(&tree) {
-        tip = create(own, &tree, Some(&parent), &worktree.child.row().title).await?;
+    if !has_tree(own, &tip, &tree).await {
+        let amends = is_on_branch && may_amend(worktree, changes, &tip).await?;
+        tip = if amends {
+            amend(own, changes, tip, &tree).await?
+        } else {
+            add(worktree, changes, &tip, &tree).await?
+        };
         if is_on_branch {
             tree::stage(own, None, &entries).await?;
+            hide::tracked(worktree, &changes.start.hidden).await?;
             changes.history.head = Some(tip.clone());
         }
-        changes.start.commits.insert(tip.clone(), changes.history.head.clone().unwrap_or_default());
+        changes.history.allow_for(&changes.start.replaced);
+        changes
+            .start
+            .commits
+            .entry(tip.clone())
+            .and_modify(|head| *head = changes.history.head.clone().unwrap_or_default());
         changes.start.save(worktree)?;
     }
     if old_tip.as_ref() != Some(&tip) {
         // The old tip is given, so that git refuses if the user has moved the branch meanwhile.
-        let moving = quietly(own, ["update-ref", "-m", "commit: the child's changes", &branch, &tip]);
+        let moving =
+            quietly(own, ["update-ref", "-m", "commit: the agent's changes", &worktree.branch_ref(), &tip]);
         moving.args([old_tip.unwrap_or_default()]).run().await?;
     }
     Ok(lacking)
 }
 
-/// False in the middle of a merge or a rebase, and while the user has the branch checked out.
-async fn may_move(worktree: &Worktree, is_on_branch: bool) -> Result<bool> {
-    let own = Repo::discover(worktree.dir(), &worktree.own.env).await?;
-    let users = own.git(["for-each-ref", "--format=%(worktreepath)", &worktree.branch_ref()]).text().await?;
-    let is_under_way = UNDER_WAY.iter().any(|name| own.git_dir.join(name).exists());
-    Ok(!is_under_way && (is_on_branch || users.is_empty()))
+async fn has_tree(repo: &Repo, commit: &str, tree: &str) -> bool {
+    resolve(repo, &format!("{commit}^{{tree}}")).await.is_some_and(|found| found == tree)
 }
 
-/// Stores each changed file as it would be had the child made its change in `footing`. Also returns the files
+/// Whether rouse made the commit, and it has been neither pushed, merged nor built upon.
+async fn may_amend(worktree: &Worktree, Changes { start, history, .. }: &Changes, tip: &str) -> Result<bool> {
+    Ok(start.commits.contains_key(tip)
+        && !start.landed.contains_key(tip)
+        && history.unheld([tip]).await?.iter().any(|commit| commit.id == tip)
+        && !history::is_ancestor(&worktree.project, tip, "HEAD").await)
+}
+
+/// Drops the commit instead if none of its changes is left.
+async fn amend(own: &Repo, changes: &mut Changes, tip: String, tree: &str) -> Result<String> {
+    let mut amended = own.git(["rev-parse", &format!("{tip}^")]).text().await?;
+    if !has_tree(own, &amended, tree).await {
+        let message = own.git(["show", "--no-patch", "--format=%B", &tip]).text().await?;
+        amended = create(own, tree, Some(&amended), &message).await?;
+        changes.start.commits.insert(amended.clone(), String::new());
+    }
+    changes.start.replaced.insert(tip, amended.clone());
+    changes.start.replaced.remove(&amended);
+    Ok(amended)
+}
+
+/// The first commit is named after the agent's first task, and a later one after the task at hand.
+async fn add(worktree: &Worktree, changes: &mut Changes, parent: &str, tree: &str) -> Result<String> {
+    let [first, latest] = worktree.agent.task_titles();
+    let is_first = changes.history.footing(parent).await? == parent;
+    let subject = changes.start.subject.take().unwrap_or(if is_first { first } else { latest });
+    let subject = text::headline(&subject, WIDEST_SUBJECT);
+    let commit = create(&worktree.own, tree, Some(parent), &subject).await?;
+    changes.start.commits.insert(commit.clone(), String::new());
+    changes.start.replaced.remove(&commit);
+    Ok(commit)
+}
+
+/// Stores each changed file as it would be had the agent made its change in `footing`. Also returns the files
 /// for which there is no such version: those that git ignores, those in a submodule, and those where the
 /// change cannot be parted from the user's uncommitted work.
 async fn own_versions(
@@ -106,7 +152,7 @@ async fn own_versions(
         match (footing.get(path), &change.before, &change.after) {
             (Some(_), _, None) => entries.push((path.clone(), None)),
             (None, None, Some(after)) if is_visible => {
-                // A child that moves or copies one of the user's uncommitted files has not made its contents.
+                // An agent that moves or copies one of the user's uncommitted files has not made its contents.
                 let is_users = found_at_start.contains(after.id.as_str())
                     && after.id != empty
                     && !committed.contains(after.id.as_str())
@@ -172,7 +218,7 @@ fn hash_object(own: &Repo, path: &str) -> Call {
     own.git(["-c", "core.safecrlf=false", "hash-object", "--stdin", &format!("--path={path}")])
 }
 
-/// The files that the branch changes, though the child no longer does, each with its version in `footing`.
+/// The files that the branch changes, though the agent no longer does, each with its version in `footing`.
 fn taken_back(changes: &Changes, footing: &Tree, committed: &Tree) -> Vec<(String, Option<Version>)> {
     let changed: HashSet<&String> =
         changes.files.iter().map(|change| &change.path).chain(changes.left_out.keys()).collect();

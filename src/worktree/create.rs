@@ -1,13 +1,13 @@
 //! Making a worktree: a branch at the user's HEAD, and a copy of the user's files as they are on disk.
 //!
-//! The files are copied and not checked out, so the child starts from the very bytes that its changes will be
+//! The files are copied and not checked out, so the agent starts from the very bytes that its changes will be
 //! merged into, and nothing that is uncommitted has to enter the user's repository.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
     os::unix::fs::symlink,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -16,32 +16,41 @@ use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    commit, history,
-    place::{Disk, Worktree, quietly, resolve, within},
+    branch,
+    changes::Changes,
+    commit, hide, history, losses,
+    place::{Disk, INCLUDE_FILE, Worktree, quietly, resolve, within},
     remove,
     start::Start,
     tree,
 };
-use crate::{config::paths, git::Repo};
+use crate::{config::paths, journal::WorktreeState};
 
 /// A worktree that git knows of, and that has no starting point yet.
 pub enum Added {
     /// An empty worktree, with its branch at this commit.
     Empty { base: String },
-    /// A checkout of a branch that outlived its folder, and that began at this commit.
-    Restored { base: String },
+    /// A checkout of a branch that outlived its folder, and that began at this commit. `earlier` still tells which
+    /// of its commits are rouse's.
+    Restored { base: String, earlier: Box<Start> },
 }
 
 /// The first step, which needs the repository to itself: git cannot add two worktrees at once.
-pub async fn add(worktree: &Worktree) -> Result<Added> {
-    let (project, dir) = (&worktree.project, worktree.own.top_bytes());
-    let earlier_base = Start::earlier_base(worktree);
+pub async fn add(worktree: &mut Worktree) -> Result<Added> {
+    let (earlier_base, earlier) =
+        (Start::earlier_base(worktree), Start::stored(worktree).unwrap_or_default());
     remove::delete_files(worktree).await?;
     fs::create_dir_all(&worktree.private.0)?;
     fs::write(worktree.private.unfinished(), "")?;
 
+    if worktree.tip().await.is_none() || worktree.is_checked_out().await? {
+        worktree.branch = branch::free_name(worktree).await?;
+    }
+    worktree.publish(false)?;
+
+    let (project, dir) = (&worktree.project, worktree.own.top_bytes());
     let head = resolve(project, "HEAD").await;
-    // A branch whose folder was deleted may be all that is left of the child's work.
+    // A branch whose folder was deleted may be all that is left of the agent's work.
     if let Some(tip) = worktree.tip().await
         && !history::is_ancestor(project, &tip, head.as_deref().unwrap_or("HEAD")).await
     {
@@ -51,7 +60,7 @@ pub async fn add(worktree: &Worktree) -> Result<Added> {
         };
         let adding = quietly(project, ["worktree", "add", "--quiet"]);
         adding.args([&dir]).args([&worktree.branch]).run().await?;
-        return Ok(Added::Restored { base });
+        return Ok(Added::Restored { base, earlier: earlier.into() });
     }
     let base = match head {
         Some(head) => head,
@@ -62,10 +71,15 @@ pub async fn add(worktree: &Worktree) -> Result<Added> {
     Ok(Added::Empty { base })
 }
 
-/// The second step, which can run beside that of other children.
+/// The second step, which can run beside that of other agents.
 pub async fn fill(worktree: &Worktree, added: &Added, stop: &CancellationToken) -> Result<()> {
-    match added {
-        Added::Restored { base } => Start::of_checkout(worktree, base.clone()).await?,
+    let mut start = match added {
+        Added::Restored { base, earlier } => {
+            let mut start = Start::of_checkout(worktree, base.clone()).await?;
+            (start.commits, start.replaced, start.landed) =
+                (earlier.commits.clone(), earlier.replaced.clone(), earlier.landed.clone());
+            start
+        }
         Added::Empty { base } => {
             let (mut paths, mut submodules) = (BTreeSet::new(), BTreeMap::new());
             let mut folders = vec![String::new()];
@@ -77,12 +91,54 @@ pub async fn fill(worktree: &Worktree, added: &Added, stop: &CancellationToken) 
                     }
                 }
             }
-            hide_untracked(worktree).await?;
-            Start::of_copy(worktree, base.clone(), submodules, &paths).await?
+            let mut start = Start::of_copy(worktree, base.clone(), submodules, &paths).await?;
+            start.hidden = hide::changed_by_user(worktree, &start, &worktree.own).await?;
+            start
         }
     };
-    fs::create_dir_all(&worktree.child.header.cwd)?;
+    start.included = copy_included(worktree, stop).await?;
+    start.save(worktree)?;
+    hide::tracked(worktree, &start.hidden).await?;
+    hide::untracked(worktree, &[]).await?;
+    if start.included.is_empty() { Ok(()) } else { losses::discount(worktree, Changes::of(worktree).await?) }
+}
+
+/// The last step, after which the worktree counts as existing.
+pub fn finish(worktree: &Worktree) -> Result<()> {
+    fs::create_dir_all(&worktree.agent.header.cwd)?;
+    fs::write(worktree.private.setup(), format!("setup_{:016x}", fastrand::u64(..)))?;
     Ok(fs::remove_file(worktree.private.unfinished())?)
+}
+
+/// Copies the untracked files that [`INCLUDE_FILE`] names and that the worktree lacks. Returns their paths.
+async fn copy_included(worktree: &Worktree, stop: &CancellationToken) -> Result<BTreeSet<String>> {
+    let project = &worktree.project;
+    if !project.top.join(INCLUDE_FILE).is_file() {
+        return Ok(BTreeSet::new());
+    }
+    let listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-from", INCLUDE_FILE];
+    let listed = project.git(listing).run().await?;
+    let (mut disk, mut copied) = (Disk::at(&project.top), BTreeSet::new());
+    block_in_place(|| {
+        for name in tree::records(&listed).filter_map(|name| name.to_str().ok()) {
+            ensure!(!stop.is_cancelled(), "it was stopped");
+            let (path, from, to) = (Path::new(name), project.top.join(name), worktree.dir().join(name));
+            let is_free = to.symlink_metadata().is_err() && paths::resolve(&to) == to;
+            if !is_free || disk.file(path).is_none() || worktree.is_state(path) {
+                continue;
+            }
+            // A relative link that leaves the project would lead nowhere from the worktree.
+            let target = paths::resolve(&from);
+            if target.starts_with(&project.top) {
+                copy_file(&from, &to).with_context(|| format!("cannot copy {name}"))?;
+            } else {
+                fs::create_dir_all(to.with_file_name(""))?;
+                symlink(target, to)?;
+            }
+            copied.insert(name.to_owned());
+        }
+        Ok(copied)
+    })
 }
 
 /// Clears away a worktree that could not be filled, so that half a copy does not keep a disk full.
@@ -90,6 +146,7 @@ pub async fn abandon(worktree: &Worktree, added: &Added) -> Result<()> {
     remove::delete_files(worktree).await?;
     if let Added::Empty { base } = added {
         quietly(&worktree.project, ["update-ref", "-d", &worktree.branch_ref(), base]).run().await?;
+        worktree.agent.set_worktree_state(WorktreeState::default())?;
     }
     Ok(())
 }
@@ -105,16 +162,13 @@ async fn copy_repository(
     let (theirs, ours) = (within(&worktree.project, folder), within(&worktree.own, folder));
     quietly(&ours, ["read-tree", "HEAD"]).run().await?;
     let (committed, visible) = (tree::read(&ours, "HEAD").await?, tree::visible(&theirs).await?);
-    let state = worktree.child.env().map(|env| paths::resolve(env.config.state.root()));
-    let state = state.filter(|state| !worktree.project.top.starts_with(state));
-
     let (mut disk, mut secrets) = (Disk::at(&theirs.top), Vec::new());
     block_in_place(|| {
         for name in &visible {
             ensure!(!stop.is_cancelled(), "it was stopped");
             let path = name.to_path()?;
             let (from, from_top) = (theirs.top.join(path), Path::new(folder).join(path));
-            if disk.file(path).is_none() || state.as_ref().is_some_and(|state| from.starts_with(state)) {
+            if disk.file(path).is_none() || worktree.is_state(&from_top) {
                 continue;
             }
             if !worktree.is_secret(&from_top) {
@@ -127,7 +181,7 @@ async fn copy_repository(
         Ok(())
     })?;
     // A committed file with a secret's name is often a placeholder or a fixture that the project needs. The
-    // child gets the committed version, which it could read from the history anyway.
+    // agent gets the committed version, which it could read from the history anyway.
     quietly(&ours, ["checkout-index", "-z", "--stdin"]).input(bstr::join("\0", secrets)).run().await?;
 
     let flagged = theirs.git(["ls-files", "-z", "-t"]).run().await?;
@@ -172,37 +226,4 @@ async fn clone_submodule(worktree: &Worktree, folder: &str) -> Result<Option<Str
     cloning.args([theirs.top_bytes(), ours.top_bytes()]).run().await?;
     quietly(&ours, ["update-ref", "--no-deref", "-m", "checkout: the start", "HEAD", &head]).run().await?;
     Ok(Some(head))
-}
-
-/// Writes the patterns that keep a child's `git add --all` from committing the user's untracked files.
-///
-/// The file takes the place of the user's global ignore file in the child's jobs, so it begins with that.
-async fn hide_untracked(worktree: &Worktree) -> Result<()> {
-    let own = &worktree.own;
-    let listing = ["ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory"];
-    let untracked = own.git(listing).run().await?;
-    if untracked.is_empty() {
-        return Ok(());
-    }
-    let global = global_excludes(own).await.and_then(|file| fs::read(file).ok());
-    let mut patterns = global.unwrap_or_default();
-    for path in tree::records(&untracked) {
-        patterns.extend(b"\n/");
-        for byte in path {
-            match byte {
-                b'\n' | b'\r' => patterns.push(b'?'),
-                b'\\' | b'*' | b'?' | b'[' | b' ' => patterns.extend([b'\\', *byte]),
-                _ => patterns.push(*byte),
-            }
-        }
-    }
-    Ok(fs::write(worktree.private.excludes(), patterns)?)
-}
-
-async fn global_excludes(repo: &Repo) -> Option<PathBuf> {
-    if let Ok(file) = repo.git(["config", "--type=path", "core.excludesFile"]).text().await {
-        return Some(repo.top.join(file));
-    }
-    let settings = repo.env.get("XDG_CONFIG_HOME").map(PathBuf::from);
-    Some(settings.or_else(|| Some(Path::new(repo.env.get("HOME")?).join(".config")))?.join("git/ignore"))
 }

@@ -1,6 +1,6 @@
-//! What a child has done with git: which commits are its own, where it has moved, and what it has stashed.
+//! What an agent has done with git: which commits are its own, where it has moved, and what it has stashed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -15,15 +15,17 @@ const MOVING_STEPS: [&str; 4] = [": Fast-forward", "(start):", "(finish):", "(ab
 /// The past of the worktree's HEAD, or of a submodule's in it.
 pub struct History {
     pub repo: Repo,
-    /// The commit that the child began at.
+    /// The commit that the agent began at.
     pub base: String,
     /// `None` on a branch that has no commit yet.
     pub head: Option<String>,
     /// The commits that the reflogs show being made here.
     made: BTreeSet<String>,
+    /// The commits that rouse has amended or rebased, which need no keeping.
+    replaced: BTreeSet<String>,
     /// Whether a checkout, a reset or a stash has run here.
     pub has_moved: bool,
-    /// The child's own branch, which does not count as a place where a commit is safe.
+    /// The agent's own branch, which does not count as a place where a commit is safe.
     branch: String,
 }
 
@@ -51,10 +53,24 @@ impl History {
             }
         }
         let head = resolve(&repo, "HEAD").await;
-        Self { repo, base: base.to_owned(), head, made, has_moved, branch: worktree.branch.clone() }
+        Self {
+            repo,
+            base: base.to_owned(),
+            head,
+            made,
+            replaced: BTreeSet::new(),
+            has_moved,
+            branch: worktree.branch.clone(),
+        }
     }
 
-    /// The commit that the child's own commits up to `tip` stand on. That is `base`, unless the child has
+    /// Counts the commits that took the place of others as made here, and those others as gone.
+    pub fn allow_for(&mut self, replaced: &BTreeMap<String, String>) {
+        self.made.extend(replaced.values().filter(|commit| **commit != self.base).cloned());
+        self.replaced.extend(replaced.keys().cloned());
+    }
+
+    /// The commit that the agent's own commits up to `tip` stand on. That is `base`, unless the agent has
     /// moved to somebody else's commit, as with `git checkout -b fix main`.
     pub async fn footing(&self, tip: &str) -> Result<String> {
         let unheld = self.unheld([tip]).await?;
@@ -68,7 +84,7 @@ impl History {
         Ok(commit)
     }
 
-    /// The commits that lead to `tips` and that only the child's branch or its worktree holds, newest first.
+    /// The commits that lead to `tips` and that only the agent's branch or its worktree holds, newest first.
     pub async fn unheld(&self, tips: impl IntoIterator<Item: AsRef<str>>) -> Result<Vec<Commit>> {
         let own = format!("--exclude={}", self.branch);
         self.commits(tips, &[&own, "--branches", "--tags", "--remotes"]).await
@@ -88,10 +104,10 @@ impl History {
             let [id, email, subject] = line.splitn(3, '\0').collect::<Vec<_>>()[..] else { return None };
             Some(Commit { id: id.to_owned(), email: email.to_owned(), subject: subject.to_owned() })
         });
-        Ok(commits.collect())
+        Ok(commits.filter(|commit| !self.replaced.contains(&commit.id)).collect())
     }
 
-    /// Every commit that the child may have made: those in HEAD's reflog, on its branch or in the branch's
+    /// Every commit that the agent may have made: those in HEAD's reflog, on its branch or in the branch's
     /// reflog, and those that [`Self::keep_reachable`] has kept.
     pub async fn own_tips(&self) -> Result<BTreeSet<String>> {
         let branch = format!("refs/heads/{}", self.branch);
@@ -103,7 +119,7 @@ impl History {
         Ok(listed.chain(self.made.clone()).chain(self.head.clone()).collect())
     }
 
-    /// Gives a ref to each commit of the child's that has none, because reflogs expire.
+    /// Gives a ref to each commit of the agent's that has none, because reflogs expire.
     pub async fn keep_reachable(&self) -> Result<()> {
         let kept = kept_refs(&self.branch);
         let holders = ["--branches", "--tags", "--remotes", &format!("--glob={kept}")];
@@ -116,7 +132,7 @@ impl History {
         Ok(())
     }
 
-    /// The stashes that were made on the child's branch, on the one that it is on, or on one of its commits.
+    /// The stashes that were made on the agent's branch, on the one that it is on, or on one of its commits.
     /// All worktrees of a repository share one list of stashes.
     pub async fn stashes(&self) -> Result<Vec<Commit>> {
         let current = self.repo.git(["branch", "--show-current"]).text().await?;
@@ -135,7 +151,7 @@ impl History {
     }
 }
 
-/// The folder of refs that hold a child's commits which are on no branch.
+/// The folder of refs that hold an agent's commits which are on no branch.
 pub fn kept_refs(branch: &str) -> String {
     format!("refs/{branch}")
 }

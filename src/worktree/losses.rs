@@ -15,17 +15,45 @@ use super::{
     history::{self, Commit, History},
     pending,
     place::{Worktree, resolve},
-    start,
+    replay, start,
 };
 use crate::{rpc::Loss, storage::fingerprint, text};
 
 const WIDEST_SUBJECT: usize = 60;
 
+/// Has what is in the worktree besides its changes count as no loss for as long as it stays the same. It came from
+/// `.worktreeinclude` or the setup command, so it can be had again.
+pub fn discount(worktree: &Worktree, mut changes: Changes) -> Result<()> {
+    let others = block_in_place(|| other_files(worktree, &changes));
+    changes.start.provided = others.into_iter().map(|Loss { name, mark }| (name, mark)).collect();
+    changes.start.save(worktree)
+}
+
+/// What would be lost if the branch stayed. `uncommitted` names the changed files that the branch lacks.
+pub async fn beyond_branch(
+    worktree: &Worktree,
+    changes: &Changes,
+    uncommitted: &[String],
+) -> Result<Vec<Loss>> {
+    let (mut losses, on_branch) =
+        (all(worktree, changes).await?, changes.history.unheld(worktree.tip().await).await?);
+    let files = changes.files.iter().map(|change| &change.path).filter(|path| !uncommitted.contains(path));
+    let committed: HashSet<String> = files.flat_map(|path| [path.clone(), deletion_of(path)]).collect();
+    losses.retain(|loss| {
+        !committed.contains(&loss.name) && on_branch.iter().all(|commit| commit.id != loss.mark)
+    });
+    Ok(losses)
+}
+
+fn deletion_of(path: &str) -> String {
+    format!("the deletion of {path}")
+}
+
 pub async fn all(worktree: &Worktree, changes: &Changes) -> Result<Vec<Loss>> {
     let mut losses = Vec::new();
     for change in pending::lacking(worktree, changes).await? {
         let mark = change.after.map_or(String::new(), |after| after.id);
-        let name = if mark.is_empty() { format!("the deletion of {}", change.path) } else { change.path };
+        let name = if mark.is_empty() { deletion_of(&change.path) } else { change.path };
         losses.push(Loss { name, mark });
     }
     losses.extend(beyond_changes(worktree, changes).await?);
@@ -38,13 +66,17 @@ pub async fn beyond_changes(worktree: &Worktree, changes: &Changes) -> Result<Ve
     for (path, file) in &changes.left_out {
         losses.push(Loss { name: format!("{path} ({})", file.reason), mark: file.stamp.clone() });
     }
-    losses.extend(block_in_place(|| other_files(worktree, changes)));
+    let others = block_in_place(|| other_files(worktree, changes)).into_iter();
+    losses.extend(others.filter(|loss| changes.start.provided.get(&loss.name) != Some(&loss.mark)));
 
     let history = &changes.history;
     let users_head = resolve(&worktree.project, "HEAD").await;
     for found in history.unheld(history.own_tips().await?).await? {
         let is_merged = match &users_head {
-            Some(head) => history::is_ancestor(&history.repo, &found.id, head).await,
+            Some(head) => {
+                history::is_ancestor(&history.repo, &found.id, head).await
+                    || replay::is_landed(&history.repo, &changes.start, &found.id, head).await
+            }
             None => false,
         };
         if !is_merged && !is_superseded(&found, changes).await {
@@ -58,10 +90,11 @@ pub async fn beyond_changes(worktree: &Worktree, changes: &Changes) -> Result<Ve
     Ok(losses)
 }
 
-/// Whether rouse made the commit from the worktree's files, and the child has not moved away since. The files
+/// Whether rouse made the commit from the worktree's files, and the agent has not moved away since. The files
 /// then stand for it.
 async fn is_superseded(found: &Commit, changes: &Changes) -> bool {
-    let (true, Some(head)) = (found.email == commit::EMAIL, &changes.history.head) else { return false };
+    let is_rouses = found.email == commit::EMAIL || changes.start.commits.contains_key(&found.id);
+    let (true, Some(head)) = (is_rouses, &changes.history.head) else { return false };
     let head_then = changes.start.commits.get(&found.id).unwrap_or(&found.id);
     history::is_ancestor(&changes.history.repo, head_then, head).await
 }
@@ -83,7 +116,7 @@ fn commit_loss(kind: &str, Commit { id, subject, .. }: &Commit, place: &str) -> 
 }
 
 /// Everything on disk that the changes do not account for, such as build output or a repository that the
-/// child made. A folder that holds nothing else is named as a whole.
+/// agent made. A folder that holds nothing else is named as a whole.
 ///
 /// The disk is walked, and git is not asked, so that nothing can be missed because git would not list it.
 fn other_files(worktree: &Worktree, changes: &Changes) -> Vec<Loss> {

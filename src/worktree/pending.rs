@@ -1,126 +1,134 @@
-//! Which of a child's changes the project lacks, and the edits that would bring them there.
+//! Which of a worktree's changes the project lacks, and the edits that would bring them there.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    fs,
-    os::unix::{ffi::OsStringExt, fs::PermissionsExt},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, slice, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use tokio::task::block_in_place;
 
 use super::{
-    changes,
-    changes::{Change, Changes},
+    changes::{self, Changes},
     place::{Disk, Worktree},
-    tree,
-    tree::Version,
+    tree::Change,
 };
 use crate::{
     agent::Agent,
-    files::disk,
-    journal::Mode,
+    files::merge,
     review::{Contents, FileEdit},
 };
 
-/// What applying a child's changes would do.
+/// What applying a worktree's changes would do.
 pub struct Pending {
     pub edits: Vec<FileEdit>,
-    /// Names the changed files that cannot be applied, each with the reason.
-    pub left_out: Option<String>,
-    /// What each file is in the worktree, to be recorded once it is applied.
-    pub(super) versions: BTreeMap<String, Option<Version>>,
+    /// The same changes, in the same order, to be recorded once they are applied.
+    pub(super) files: Vec<Change>,
+    /// True if the edits lead to the user's resolution of a conflict, and not to the worktree's version.
+    pub(super) is_resolved: bool,
+}
+
+#[derive(PartialEq)]
+enum Presence {
+    /// Making the change in the project's file would leave it as it is.
+    Present,
+    Absent,
+    /// The project's file has other changes in the same place.
+    Overlaid,
 }
 
 impl Pending {
     /// Only reads, so it needs no lock.
     pub async fn of(child: &Arc<Agent>) -> Result<Self> {
-        let worktree = Worktree::at_rest(child).await?;
-        let changes = Changes::of(&worktree).await?;
-        let files = since_last_apply(&worktree, &changes).await?;
-        let contents = changes::contents(&changes.store, &files).await?;
-        let side = |version: &Option<Version>| {
-            version.as_ref().map(|it| Contents { bytes: contents[&it.id].clone(), mode: it.mode() })
+        let worktree = Worktree::of(child).await?;
+        worktree.check_at_rest()?;
+        worktree.check_exists()?;
+        Self::among(&worktree, &Changes::of(&worktree).await?).await
+    }
+
+    /// The changes that the project's files lack at present.
+    ///
+    /// The files are looked at, and no record is trusted, because the user may have undone an apply, or merged the
+    /// branch with git.
+    pub(super) async fn among(worktree: &Worktree, changes: &Changes) -> Result<Self> {
+        let files = since_last_apply(worktree, changes).await?;
+        let edits = changes::edits(&changes.store, &files).await?;
+        let mut disk = Disk::at(&worktree.project.top);
+        let is_lacking = |(edit, _): &(FileEdit, Change)| {
+            disk.read(&edit.path).map_or(true, |found| presence(edit, &found) != Presence::Present)
         };
-        let edits = files
-            .iter()
-            .map(|it| FileEdit {
-                path: PathBuf::from(&it.path),
-                before: side(&it.before),
-                after: side(&it.after),
-            })
-            .collect();
-        let versions = files.into_iter().map(|change| (change.path, change.after)).collect();
-        Ok(Self { edits, left_out: changes.left_out_names(), versions })
+        let (edits, files) = block_in_place(|| edits.into_iter().zip(files).filter(is_lacking).unzip());
+        Ok(Self { edits, files, is_resolved: false })
+    }
+
+    /// The change to one file.
+    pub(super) fn only(self, path: &str) -> Result<(FileEdit, Change)> {
+        let found = self.edits.into_iter().zip(self.files).find(|(_, change)| change.path == path);
+        found.with_context(|| format!("{path} has no changes left to apply"))
     }
 }
 
-/// The changes that the project's files lack at present.
-///
-/// The files are looked at, and no record is trusted, because the user may have undone an apply, or merged the
-/// branch with git.
 pub async fn lacking(worktree: &Worktree, changes: &Changes) -> Result<Vec<Change>> {
-    let files = since_last_apply(worktree, changes).await?;
-    let contents = changes::contents(&changes.store, &files).await?;
-    let mut lacking = Vec::new();
-    for change in files {
-        if !is_in_project(worktree, &change, &contents).await? {
-            lacking.push(change);
-        }
-    }
-    Ok(lacking)
+    Ok(Pending::among(worktree, changes).await?.files)
 }
 
-/// The changes, each from the version that was last applied if the project still has that. A child that is
+/// Brings the agent's row up to date with what the project lacks.
+pub async fn publish(worktree: &Worktree) -> Result<()> {
+    worktree.publish(!lacking(worktree, &Changes::of(worktree).await?).await?.is_empty())
+}
+
+/// The changes, each from the version that was last applied if the project still has that. An agent that is
 /// given a second task may change its own lines again, which would otherwise conflict with its first result.
 async fn since_last_apply(worktree: &Worktree, changes: &Changes) -> Result<Vec<Change>> {
-    let mut files: BTreeMap<&String, Change> =
-        changes.files.iter().map(|it| (&it.path, it.clone())).collect();
+    let mut files: BTreeMap<String, Change> =
+        changes.files.iter().map(|it| (it.path.clone(), it.clone())).collect();
     let mut earlier = Vec::new();
     for (path, applied) in &changes.start.applied {
         let before = files.get(path).map_or(changes.then.get(path), |change| change.before.as_ref());
         let is_taken_back = changes.now.get(path) == changes.then.get(path);
         if files.contains_key(path) || is_taken_back && !changes.left_out.contains_key(path) {
-            earlier
-                .push((path, Change { path: path.clone(), before: before.cloned(), after: applied.clone() }));
+            earlier.push(Change { path: path.clone(), before: before.cloned(), after: applied.clone() });
         }
     }
-    let first_results: Vec<_> = earlier.iter().map(|(_, change)| change).collect();
-    let contents = changes::contents(&changes.store, first_results).await?;
-    for (path, first) in earlier {
-        if is_in_project(worktree, &first, &contents).await? {
-            files
-                .insert(path, Change { before: first.after, after: changes.now.get(path).cloned(), ..first });
+    let mut disk = Disk::at(&worktree.project.top);
+    for (edit, first) in changes::edits(&changes.store, &earlier).await?.into_iter().zip(earlier) {
+        let Ok(found) = disk.read(&edit.path) else { continue };
+        let merge = changes.start.merges.get(&first.path);
+        let merge = match merge {
+            Some(merge) => changes::edits(&changes.store, slice::from_ref(merge)).await?.pop(),
+            None => None,
+        };
+        let is_applied = match presence(&edit, &found) {
+            Presence::Present => true,
+            _ if merge.as_ref().is_some_and(|merge| merge.after == found) => true,
+            Presence::Absent => false,
+            // The user has worked on the same lines, either since the apply or since taking it back.
+            Presence::Overlaid => {
+                let FileEdit { before, after, .. } = merge.as_ref().unwrap_or(&edit);
+                before == after || changes::is_nearer(bytes(&found), bytes(after), bytes(before))
+            }
+        };
+        if is_applied {
+            let after = changes.now.get(&first.path).cloned();
+            files.insert(first.path.clone(), Change { path: first.path, before: first.after, after });
         }
     }
     Ok(files.into_values().filter(|change| change.before != change.after).collect())
 }
 
-/// Whether making the change in the project's file would leave it as it is.
-async fn is_in_project(
-    worktree: &Worktree,
-    change: &Change,
-    contents: &HashMap<String, Vec<u8>>,
-) -> Result<bool> {
-    let (top, path) = (&worktree.project.top, Path::new(&change.path));
-    let (after, found) = match (&change.after, Disk::at(top).file(path)) {
-        (Some(after), Some(found)) => (after, found),
-        (after, found) => return Ok(after.is_none() && found.is_none()),
+fn presence(FileEdit { before, after, .. }: &FileEdit, found: &Option<Contents>) -> Presence {
+    let (Some(wanted), Some(file)) = (after, found) else {
+        return if after == found { Presence::Present } else { Presence::Absent };
     };
-    let (mode, bytes) = match found.permissions().mode() & 0o100 {
-        _ if found.is_symlink() => {
-            (Mode::Symlink, fs::read_link(top.join(path))?.into_os_string().into_vec())
-        }
-        executable => {
-            let Ok(bytes) = disk::load(&top.join(path)) else { return Ok(false) };
-            (if executable == 0 { Mode::File } else { Mode::Executable }, bytes)
-        }
-    };
-    let is_mode_changed = change.before.as_ref().is_none_or(|before| before.mode() != after.mode());
-    if is_mode_changed && mode != after.mode() {
-        return Ok(false);
+    if before.as_ref().is_none_or(|before| before.mode != wanted.mode) && file.mode != wanted.mode {
+        return Presence::Absent;
     }
-    let before = change.before.as_ref().map_or(&[][..], |before| &contents[&before.id]);
-    Ok(tree::carry(&worktree.project, before, &contents[&after.id], &bytes).await? == Some(bytes))
+    let [from, to, present] = [before, after, found].map(|side| Some(bytes(side).to_owned()));
+    match merge::carry(&from, &to, &present) {
+        Ok(merged) if merged == present => Presence::Present,
+        Ok(_) => Presence::Absent,
+        Err(_) => Presence::Overlaid,
+    }
+}
+
+/// A missing file counts as an empty one.
+pub fn bytes(side: &Option<Contents>) -> &[u8] {
+    side.as_ref().map_or(&[], |contents| &contents.bytes)
 }

@@ -1,8 +1,9 @@
-//! Where a child's worktree is, and the repositories that git is run in on its behalf.
+//! Where an agent's worktree is, and the repositories that git is run in on its behalf.
 
 use std::{
     collections::HashMap,
     fs, io,
+    os::unix::{ffi::OsStringExt, fs::PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -12,20 +13,27 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     agent::Agent,
     config::paths,
+    files::disk,
     git::{Call, Repo},
+    journal::{Mode, WorktreeState},
+    review::Contents,
     secrets,
 };
 
-/// A child's worktree, which may not exist at present.
+/// Names the files to copy although git ignores them, or although they are secrets, as a `.gitignore` would.
+pub const INCLUDE_FILE: &str = ".worktreeinclude";
+
+/// An agent's own worktree, which may not exist at present.
 pub struct Worktree {
-    pub child: Arc<Agent>,
-    /// The user's repository.
+    pub agent: Arc<Agent>,
+    /// The checkout that it is made from: the user's, or for a child that of a parent which has a worktree too.
     pub project: Repo,
     /// The worktree itself. Its `git_dir` is not meaningful.
     pub own: Repo,
     pub branch: String,
     pub private: Private,
     home: Option<PathBuf>,
+    state: PathBuf,
 }
 
 /// The folder beside a worktree that holds its starting point, so that the user's repository need not.
@@ -45,55 +53,101 @@ impl Private {
         self.0.join("store")
     }
 
-    /// Exists while the worktree is being made or removed. Files that are missing then are not deletions.
+    /// Exists while the worktree is being made or removed. Files that are missing then are not deletions. It holds
+    /// the branch's tip if the branch is to go too.
     pub fn unfinished(&self) -> PathBuf {
         self.0.join("unfinished")
     }
 
-    /// The paths that the child's file tools were given, each followed by a zero byte.
+    /// The paths that the agent's file tools were given, each followed by a zero byte.
     pub fn written(&self) -> PathBuf {
         self.0.join("written")
     }
 
-    /// Exists once the child has run a git command that can discard uncommitted changes.
+    /// Exists once the agent has run a git command that can discard uncommitted changes.
     pub fn discarded(&self) -> PathBuf {
         self.0.join("discarded")
     }
 
-    /// The patterns that hide the user's untracked files from the child's own git commands.
+    /// The patterns that hide the user's untracked files from the agent's own git commands.
     pub fn excludes(&self) -> PathBuf {
         self.0.join("excludes")
+    }
+
+    /// Exists until the setup command has had its turn, and holds the id of the call that runs it.
+    pub fn setup(&self) -> PathBuf {
+        self.0.join("setup")
+    }
+
+    /// What undo and redo can take back in the worktree.
+    pub fn steps(&self) -> PathBuf {
+        self.0.join("steps.json")
     }
 }
 
 impl Worktree {
-    pub async fn of(child: &Arc<Agent>) -> Result<Self> {
-        let header = &child.header;
-        let dir = header.worktree().with_context(|| format!("{} has no worktree", header.name))?;
-        let agent_env = child.env().context("open Neovim in the agent's project first")?;
+    pub async fn of(agent: &Arc<Agent>) -> Result<Self> {
+        let (header, origin) = (&agent.header, agent.header.origin());
+        let dir = header.own_worktree().with_context(|| format!("{} has no worktree", agent.row().name))?;
+        let agent_env = agent.env().context("open Neovim in the agent's project first")?;
         let mut env = agent_env.variables.clone();
         // A git hook that starts rouse exports these, and they would aim every command at the user's index.
         for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
             env.remove(name);
         }
-        let project = Repo::discover(&header.project, &env).await?;
-        ensure!(project.top == header.project, "{} is not the top of a repository", header.project.display());
+        // Once a parent's worktree is gone, the project stands in for it.
+        let origin = if origin.exists() { origin } else { &header.project };
+        let project = Repo::discover(origin, &env).await?;
+        ensure!(project.top == origin, "{} is not the top of a repository", origin.display());
         Ok(Self {
-            child: child.clone(),
+            agent: agent.clone(),
             own: Repo { top: dir.to_owned(), ..project.clone() },
             project,
-            branch: format!("rouse/{}", child.id()),
+            // Earlier versions named the branch after the id, and did not journal it.
+            branch: agent.worktree_state().branch.unwrap_or_else(|| format!("rouse/{}", agent.id())),
             private: Private::beside(dir),
             home: agent_env.config.home.as_deref().map(paths::resolve),
+            state: paths::resolve(agent_env.config.state.root()),
         })
     }
 
-    /// The worktree of a child that is not changing it.
-    pub async fn at_rest(child: &Arc<Agent>) -> Result<Self> {
-        let worktree = Self::of(child).await?;
-        ensure!(is_at_rest(child), "{} is still at work", child.header.name);
-        ensure!(worktree.exists(), "{} has no changes left in a worktree", child.header.name);
-        Ok(worktree)
+    pub fn name(&self) -> String {
+        self.agent.row().name
+    }
+
+    pub fn check_exists(&self) -> Result<()> {
+        ensure!(self.exists(), "{} has no changes left in a worktree", self.name());
+        Ok(())
+    }
+
+    pub fn is_at_rest(&self) -> bool {
+        !self.agent.is_in_turn() && !self.agent.has_tasks()
+    }
+
+    pub fn check_at_rest(&self) -> Result<()> {
+        ensure!(self.is_at_rest(), "{} is still at work", self.name());
+        Ok(())
+    }
+
+    /// Puts the branch in the agent's row, and whether there are changes that the project lacks.
+    pub fn publish(&self, unapplied: bool) -> Result<()> {
+        self.agent.set_worktree_state(WorktreeState { branch: Some(self.branch.clone()), unapplied })
+    }
+
+    /// Whether some checkout has the branch checked out, be it this worktree or one of the user's.
+    pub async fn is_checked_out(&self) -> Result<bool> {
+        let places = self.project.git(["for-each-ref", "--format=%(worktreepath)", &self.branch_ref()]);
+        Ok(!places.text().await?.is_empty())
+    }
+
+    pub async fn is_on_branch(&self) -> bool {
+        self.own.git(["symbolic-ref", "--quiet", "HEAD"]).text().await.is_ok_and(|on| on == self.branch_ref())
+    }
+
+    /// Whether a file of the project is one of rouse's own, because the project holds the state directory.
+    pub fn is_state(&self, path: &Path) -> bool {
+        let top = &self.project.top;
+        !top.starts_with(&self.state) && top.join(path).starts_with(&self.state)
     }
 
     pub fn dir(&self) -> &Path {
@@ -123,8 +177,11 @@ impl Worktree {
     }
 }
 
-pub fn is_at_rest(child: &Agent) -> bool {
-    !child.is_in_turn() && !child.has_tasks()
+/// Whether git is in the middle of a command that moves HEAD again later.
+pub async fn is_under_way(repo: &Repo) -> Result<bool> {
+    let git_dir = Repo::discover(&repo.top, &repo.env).await?.git_dir;
+    let traces = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
+    Ok(traces.iter().any(|name| git_dir.join(name).exists()))
 }
 
 /// The repository at `path` within another, or that one itself if the path is empty.
@@ -159,5 +216,15 @@ impl Disk {
         let is_real = |dir: &PathBuf| dir.canonicalize().is_ok_and(|real| real == *dir);
         let is_reachable = *self.is_real_dir.entry(file.parent()?.to_owned()).or_insert_with_key(is_real);
         file.symlink_metadata().ok().filter(|found| is_reachable && (found.is_file() || found.is_symlink()))
+    }
+
+    pub fn read(&mut self, path: &Path) -> Result<Option<Contents>> {
+        let (Some(found), file) = (self.file(path), self.top.join(path)) else { return Ok(None) };
+        let (mode, bytes) = match found.permissions().mode() & 0o100 {
+            _ if found.is_symlink() => (Mode::Symlink, fs::read_link(file)?.into_os_string().into_vec()),
+            0 => (Mode::File, disk::load(&file)?),
+            _ => (Mode::Executable, disk::load(&file)?),
+        };
+        Ok(Some(Contents { bytes, mode }))
     }
 }

@@ -1,8 +1,8 @@
-//! What a parent reads after the answer of a child that has a worktree.
+//! What a parent or the user reads after the answer of an agent that has a worktree.
 
 use anyhow::Result;
 
-use super::{changes::Changes, place::Worktree};
+use super::{changes::Changes, place::Worktree, tree::Change};
 use crate::{rpc::Loss, text};
 
 const LARGEST_DIFFSTAT: usize = 4000;
@@ -11,6 +11,9 @@ pub const REMOVED: &str = "It changed nothing, so its worktree was removed.";
 
 /// For a task that may end before the changes can be listed, as when the child is killed while its job runs.
 pub fn under_way(worktree: &Worktree) -> String {
+    if worktree.agent.header.child.is_none() {
+        return format!("Working on the branch {}, in {}", worktree.branch, worktree.dir().display());
+    }
     format!(
         "Whatever it changes is in its worktree {}, on the branch {}, and not yet in the project. {}",
         worktree.dir().display(),
@@ -49,7 +52,21 @@ pub async fn finished(
     Ok(lines.join("\n"))
 }
 
+/// For a top-level agent. `uncommitted` names the changed files that the branch lacks.
+pub fn for_user(worktree: &Worktree, unapplied: &[Change], uncommitted: &[String]) -> Option<String> {
+    let (files, id) = (text::count(unapplied.len(), "changed file"), worktree.agent.id());
+    let how = match worktree.agent.settings().task_bound {
+        true => format!(":AgentReview {id} or `rouse send {id} /apply`"),
+        false => ":AgentReview".to_owned(),
+    };
+    let mut text = format!("{files} on {}, for {how} to bring home.", worktree.branch);
+    if !uncommitted.is_empty() {
+        text += &format!(" Not committed there: {}.", text::list(uncommitted.iter()));
+    }
+    (!unapplied.is_empty()).then_some(text)
+}
+
 fn how_to_apply(worktree: &Worktree) -> String {
-    let id = worktree.child.id();
+    let id = worktree.agent.id();
     format!("To apply the changes, call `apply` with the id {id}; the user can with :AgentReview {id}.")
 }

@@ -16,28 +16,49 @@ use tokio::task::block_in_place;
 
 use super::{
     place::{Disk, Worktree},
-    tree::{self, Tree, Version},
+    tree::{self, Change, Tree, Version},
 };
-use crate::{config::Environment, files::disk::LARGEST_FILE, git::Repo, storage};
+use crate::{config::Environment, files::disk::LARGEST_FILE, git::Repo, review::Contents, storage};
 
 const VERSION: u32 = 1;
 /// Whatever the project's own attributes say, bytes are stored as they are.
 const ATTRIBUTES: &str = "* -text -filter -ident -working-tree-encoding\n";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Start {
     version: u32,
     /// The commit that the branch began at.
     pub base: String,
     /// The commit that each copied submodule began at, by its folder.
     pub submodules: BTreeMap<String, String>,
-    /// The store's tree of the files that the child found.
+    /// The store's tree of the files that the agent found.
     pub tree: String,
     pub unstored: BTreeMap<String, Unstored>,
     /// What each file was when it was last applied to the project.
     pub applied: BTreeMap<String, Option<Version>>,
     /// Each commit that rouse made on the branch, with the worktree's HEAD just afterwards.
     pub commits: BTreeMap<String, String>,
+    /// The subject for rouse's next commit, if a rebase has had to drop the commit that bore it.
+    #[serde(default)]
+    pub subject: Option<String>,
+    /// Where the last apply had to merge: what it made of the project's file.
+    #[serde(default)]
+    pub merges: BTreeMap<String, Change>,
+    /// The commits that rouse has amended or rebased, each with the one that took its place.
+    #[serde(default)]
+    pub replaced: BTreeMap<String, String>,
+    /// The commits that were added to the user's branch, each with its copy there.
+    #[serde(default)]
+    pub landed: BTreeMap<String, String>,
+    /// The committed files that git passes over in the worktree, because the user had changed them.
+    #[serde(default)]
+    pub hidden: BTreeSet<String>,
+    /// The files that were copied for `.worktreeinclude`. They are never stored, committed or applied.
+    #[serde(default)]
+    pub included: BTreeSet<String>,
+    /// What the included files and the setup command left in the worktree: each loss's mark, by its name.
+    #[serde(default)]
+    pub provided: BTreeMap<String, String>,
 }
 
 /// A file that is neither stored nor applied. Its stamp tells whether it has changed.
@@ -59,22 +80,26 @@ impl Start {
         Ok(storage::save_json(&worktree.private.record(), self)?)
     }
 
-    /// Loads the starting point. A worktree that has none began at a commit which its child's journal names.
+    /// Loads the starting point. A worktree that has none began at a commit which its agent's journal names.
     pub async fn load(worktree: &Worktree) -> Result<Self> {
         // Without this file, git would take a repository above the state directory for the worktree's.
         ensure!(worktree.dir().join(".git").exists(), "{} has lost its .git", worktree.dir().display());
         if worktree.private.record().exists() {
-            return Ok(storage::load_existing(&worktree.private.record(), VERSION)?);
+            return Self::stored(worktree);
         }
         let base = Self::earlier_base(worktree).context("it is not known where the worktree began")?;
         Self::of_checkout(worktree, base).await
     }
 
-    /// The commit that the child's branch began at, as far as that is on record.
+    pub fn stored(worktree: &Worktree) -> Result<Self> {
+        Ok(storage::load_existing(&worktree.private.record(), VERSION)?)
+    }
+
+    /// The commit that the agent's branch began at, as far as that is on record.
     pub fn earlier_base(worktree: &Worktree) -> Option<String> {
-        match storage::load_existing::<Self>(&worktree.private.record(), VERSION) {
+        match Self::stored(worktree) {
             Ok(start) => Some(start.base),
-            Err(_) => Some(worktree.child.recall(&worktree.dir().display().to_string()).as_str()?.to_owned()),
+            Err(_) => Some(worktree.agent.recall(&worktree.dir().display().to_string()).as_str()?.to_owned()),
         }
     }
 
@@ -86,7 +111,7 @@ impl Start {
         paths: &BTreeSet<BString>,
     ) -> Result<Self> {
         create_store(worktree).await?;
-        Self::record(worktree, base, submodules, Snapshot::take(worktree, paths).await?).await
+        Self::record(worktree, base, submodules, Snapshot::take(worktree, worktree.dir(), paths).await?).await
     }
 
     /// Takes a checkout of `base` for the starting point, whatever has been changed since.
@@ -98,7 +123,8 @@ impl Start {
         let entries: Vec<_> = committed.iter().map(|(path, it)| (path.clone(), Some(it.clone()))).collect();
         let modified = tree::modified(own, &entries).await?;
         let same = committed.keys().filter(|path| !modified.contains(*path));
-        let mut snapshot = Snapshot::take(worktree, &same.map(|path| path.as_str().into()).collect()).await?;
+        let same = same.map(|path| path.as_str().into()).collect();
+        let mut snapshot = Snapshot::take(worktree, worktree.dir(), &same).await?;
 
         let mut originals = Vec::new();
         for path in modified {
@@ -122,30 +148,35 @@ impl Start {
         submodules: BTreeMap<String, String>,
         Snapshot { tree, unstored, scratch }: Snapshot,
     ) -> Result<Self> {
+        let start = Self { version: VERSION, base, submodules, tree, unstored, ..Self::default() };
+        start.pack(worktree).await?;
+        copy_index(&scratch.path().join("index"), &worktree.private.store().join("index"))?;
+        start.save(worktree)?;
+        Ok(start)
+    }
+
+    /// The store borrows every object that the user's repository has. One that `base` does not hold may be
+    /// collected there, so the store takes a copy.
+    pub async fn pack(&self, worktree: &Worktree) -> Result<()> {
         let store = store(worktree);
-        // The store borrows every object that the user's repository has. One that `base` does not hold may
-        // be collected there, so the store takes a copy.
         let pack = store.git_dir.join("objects/pack/start");
         let packing = store.git(["pack-objects", "--quiet", "--revs", "--window=0"]);
         let packing = packing.args([pack.as_os_str().as_encoded_bytes()]);
-        packing.input(format!("{tree}\n^{base}^{{tree}}\n")).run().await?;
-        store.git(["prune-packed", "--quiet"]).run().await?;
-        copy_index(&scratch.path().join("index"), &store.git_dir.join("index"))?;
-
-        let (applied, commits) = Default::default();
-        let start = Self { version: VERSION, base, submodules, tree, unstored, applied, commits };
-        start.save(worktree)?;
-        Ok(start)
+        packing.input(format!("{}\n^{}^{{tree}}\n", self.tree, self.base)).run().await?;
+        store.git(["prune-packed", "--quiet"]).run().await.map(drop)
     }
 }
 
 impl Snapshot {
-    /// Stores those of `paths` that are files. Each snapshot has its own index, so several can run at once.
-    pub async fn take(worktree: &Worktree, paths: &BTreeSet<BString>) -> Result<Self> {
-        let (store, scratch) = (store(worktree), tempfile::tempdir()?);
+    /// Stores those of `paths` that are files below `top`, which is the worktree or its project. Each snapshot has
+    /// its own index, so several can run at once.
+    pub async fn take(worktree: &Worktree, top: &Path, paths: &BTreeSet<BString>) -> Result<Self> {
+        let (store, scratch) = (Repo { top: top.to_owned(), ..store(worktree) }, tempfile::tempdir()?);
         let index = scratch.path().join("index");
-        copy_index(&store.git_dir.join("index"), &index)?;
-        let (stored, unstored) = block_in_place(|| sort_files(worktree, paths));
+        if top == worktree.dir() {
+            copy_index(&store.git_dir.join("index"), &index)?;
+        }
+        let (stored, unstored) = block_in_place(|| sort_files(worktree, top, paths));
 
         let indexed = store.git(["ls-files", "-z"]).index(&index).run().await?;
         let gone = tree::records(&indexed).filter(|path| !stored.contains(path));
@@ -165,13 +196,14 @@ impl Snapshot {
 /// Sorts the files among `paths` into those to store and the rest.
 fn sort_files<'a>(
     worktree: &Worktree,
+    top: &Path,
     paths: &'a BTreeSet<BString>,
 ) -> (BTreeSet<&'a [u8]>, BTreeMap<String, Unstored>) {
-    let (mut disk, mut stored, mut unstored) = (Disk::at(worktree.dir()), BTreeSet::new(), BTreeMap::new());
+    let (mut disk, mut stored, mut unstored) = (Disk::at(top), BTreeSet::new(), BTreeMap::new());
     for name in paths {
         let Ok(path) = name.to_path() else { continue };
         let Some(found) = disk.file(path) else { continue };
-        let is_unreadable = found.is_file() && access(worktree.dir().join(path), Access::READ_OK).is_err();
+        let is_unreadable = found.is_file() && access(top.join(path), Access::READ_OK).is_err();
         match reason_not_to_store(worktree, path, found.len()).or(is_unreadable.then_some("cannot be read")) {
             Some(reason) => {
                 unstored.insert(name.to_string(), Unstored { reason: reason.into(), stamp: stamp(&found) });
@@ -216,6 +248,12 @@ fn bare_store(worktree: &Worktree) -> Repo {
 /// Stores bytes as a blob, and returns its id.
 pub async fn put(store: &Repo, bytes: Vec<u8>) -> Result<String> {
     store.git(["hash-object", "-w", "--stdin"]).input(bytes).text().await
+}
+
+/// Stores one side of a change, if there is a file on that side.
+pub async fn put_contents(store: &Repo, contents: Option<Contents>) -> Result<Option<Version>> {
+    let Some(Contents { bytes, mode }) = contents else { return Ok(None) };
+    Ok(Some(Version::new(mode, put(store, bytes).await?)))
 }
 
 async fn create_store(worktree: &Worktree) -> Result<()> {

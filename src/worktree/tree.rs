@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     path::Path,
+    process::Output,
 };
 
 use anyhow::{Context, Result};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{git::Repo, journal::Mode};
 
+const EXECUTABLE: &str = "100755";
 const GITLINK: &str = "160000";
 const SYMLINK: &str = "120000";
 
@@ -21,10 +23,27 @@ pub struct Version {
     pub id: String,
 }
 
+/// One changed file. Its versions are in the private store.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Change {
+    pub path: String,
+    pub before: Option<Version>,
+    pub after: Option<Version>,
+}
+
 /// Files by their path from the top. A name that is not UTF-8 is never in such a list.
 pub type Tree = BTreeMap<String, Version>;
 
 impl Version {
+    pub fn new(mode: Mode, id: String) -> Self {
+        let mode = match mode {
+            Mode::Symlink => SYMLINK,
+            Mode::Executable => EXECUTABLE,
+            Mode::File | Mode::Directory => "100644",
+        };
+        Self { mode: mode.to_owned(), id }
+    }
+
     pub fn with_id(&self, id: String) -> Self {
         Self { mode: self.mode.clone(), id }
     }
@@ -36,7 +55,7 @@ impl Version {
     pub fn mode(&self) -> Mode {
         match self.mode.as_str() {
             SYMLINK => Mode::Symlink,
-            "100755" => Mode::Executable,
+            EXECUTABLE => Mode::Executable,
             _ => Mode::File,
         }
     }
@@ -134,13 +153,18 @@ pub async fn carry(repo: &Repo, before: &[u8], after: &[u8], onto: &[u8]) -> Res
     if onto == before || onto == after {
         return Ok(Some(after.to_owned()));
     }
+    let merged = merge_file(repo, [onto, before, after], ["", ""]).await?;
+    Ok(merged.status.success().then_some(merged.stdout))
+}
+
+/// Runs `git merge-file` on our text, the base and their text. `labels` go on the markers of the two sides.
+pub async fn merge_file(repo: &Repo, texts: [&[u8]; 3], [ours, theirs]: [&str; 2]) -> Result<Output> {
     let scratch = tempfile::tempdir()?;
-    let mut merging = repo.git(["merge-file", "--stdout", "--quiet"]);
-    for (name, bytes) in [("onto", onto), ("before", before), ("after", after)] {
+    let mut merging = repo.git(["merge-file", "--stdout", "--quiet", "-L", ours, "-L", "base", "-L", theirs]);
+    for (name, bytes) in ["ours", "base", "theirs"].into_iter().zip(texts) {
         let file = scratch.path().join(name);
         std::fs::write(&file, bytes)?;
         merging = merging.args([file.as_os_str().as_encoded_bytes()]);
     }
-    let merged = merging.output().await?;
-    Ok(merged.status.success().then_some(merged.stdout))
+    merging.output().await
 }

@@ -150,10 +150,10 @@ fn a_worktree_with_unapplied_work_stays_with_its_conversation_until_it_is_named(
     world.project = world.root.join("home");
 
     let said = prune(&world, "conversations worktrees --yes").ok();
-    said.has(&format!("--discard {one}")).has("Only there: report").has("a child's worktree stays");
+    said.has(&format!("--discard {one}")).has("Only there: report").has("a worktree of it stays");
     prune(&world, &format!("--discard {lead} --yes")).fails(1).has("has no worktree");
     prune(&world, &format!("--discard {one} --yes")).ok().has("loses report");
-    world.sh("cd ../project; git worktree list; git branch").has(&two).lacks(&one);
+    world.sh("cd ../project; git worktree list; git branch").has("rouse/two").lacks("rouse/one").lacks(&one);
 
     world.sh("rm -rf ../project");
     prune(&world, "conversations --gone --yes").ok().has("no project to compare");

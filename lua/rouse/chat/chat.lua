@@ -6,6 +6,7 @@ local collected = require("rouse.chat.collected")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
 local draft = require("rouse.chat.draft")
+local format = require("rouse.ui.format")
 local history = require("rouse.chat.history")
 local layout = require("rouse.chat.layout")
 local mappings = require("rouse.chat.mappings")
@@ -21,6 +22,7 @@ local store = require("rouse.host.store")
 ---@field prompt integer The buffer.
 ---@field collected rouse.Collected[] Attached to the next message.
 ---@field was_opened? boolean
+---@field checkout? "worktree"|"shared" Where the conversation that the chat starts will work, if the user has said.
 ---@field default_mode? rouse.Mode The mode that a new conversation would have.
 ---@field footer_message? rouse.Line[] The output or error of the last submission.
 ---@field private is_discarded? boolean True once the chat's tab page has closed.
@@ -151,8 +153,10 @@ end
 
 --- Switches to another agent. With nil, the next message starts a new agent.
 ---@param agent? string
-function Chat:switch(agent)
+---@param checkout? "worktree" Where that new agent works.
+function Chat:switch(agent, checkout)
   self:enqueue(function(done)
+    self.checkout = checkout
     self:set_agent(agent)
     done()
   end)
@@ -191,7 +195,8 @@ function Chat:send(text, delivery, verbatim)
       context = mentioned,
       delivery = delivery,
     }
-    local params = { target = self.agent, message = message, origin = origin, settings = { task_bound = false } }
+    local settings = { task_bound = false, checkout = not self.agent and (self.checkout or "unless_edited") or nil }
+    local params = { target = self.agent, message = message, origin = origin, settings = settings }
     connection.call("send", params, function(sent, problem, code)
       release()
       if sent and sent.is_message then
@@ -205,13 +210,17 @@ function Chat:send(text, delivery, verbatim)
       elseif problem then
         self:return_to_prompt({ text })
         self.footer_message = status.failure(problem)
+        local function send_again()
+          -- The user may have edited the prompt in the meantime.
+          if prompt.text(self.prompt) == vim.trim(text) then
+            prompt.clear(self.prompt)
+            self:send(text, delivery, verbatim)
+          end
+        end
         if code == "no_model" then
-          models.offer(function()
-            -- Send the message again, unless the user has edited the prompt in the meantime.
-            if prompt.text(self.prompt) == vim.trim(text) then
-              self:submit(delivery)
-            end
-          end)
+          models.offer(send_again)
+        elseif code == "edited" then
+          self:offer_worktree(problem, send_again)
         elseif vim.fn.bufwinid(self.transcript.document.buf) == -1 then
           notify.error(problem)
         end
@@ -224,6 +233,22 @@ function Chat:send(text, delivery, verbatim)
   for _, win in ipairs(self.transcript.document:windows()) do
     self.transcript.document:to_end(win)
   end
+end
+
+--- Asks where a new agent is to work, while another is editing the checkout.
+---@private
+---@param reason string
+---@param on_chosen fun()
+function Chat:offer_worktree(reason, on_chosen)
+  local choices = { "Work in a worktree of its own", "Work in the same files" }
+  vim.ui.select(choices, { prompt = format.printable(reason), kind = "rouse.checkout" }, function(choice)
+    vim.cmd.redraw()
+    if choice and not self:is_gone() then
+      self.checkout, self.footer_message = choice == choices[1] and "worktree" or "shared", nil
+      self.changed()
+      on_chosen()
+    end
+  end)
 end
 
 ---@private
@@ -255,7 +280,8 @@ end
 ---@param settings { model?: string, thinking?: string }
 function Chat:configure(settings)
   self:change("configure", function()
-    return { target = self.agent, origin = connection.origin(), settings = settings }
+    local all = vim.tbl_extend("error", settings, { checkout = not self.agent and self.checkout or nil })
+    return { target = self.agent, origin = connection.origin(), settings = all }
   end)
 end
 

@@ -80,13 +80,14 @@ end
 
 ---@param arguments rouse.Arguments
 ---@param is_new boolean Whether to start a new conversation.
-local function open(arguments, is_new)
+---@param checkout? "worktree" Where the new one works.
+local function open(arguments, is_new, checkout)
   local selected = arguments.range > 0 and collected.selection(arguments.line1, arguments.line2) or nil
   local has_message = arguments.args ~= ""
   local chat = (is_new or split.wants_tab(arguments.smods)) and chat_for_another(arguments.smods) or current()
   if is_new then
     is_first = false
-    chat:switch(nil)
+    chat:switch(nil, checkout)
   end
   chat:collect({ selected })
   resume_on_first_use(chat, has_message)
@@ -109,7 +110,11 @@ end
 --- `:AgentNew`.
 ---@param arguments rouse.Arguments
 function M.new(arguments)
-  open(arguments, true)
+  local option, text = arguments.args:match("^%+%+(%a+)%f[%s%z]%s*(.*)")
+  if option and option ~= "worktree" then
+    return notify.error(("there is no option ++%s; :AgentNew takes ++worktree"):format(option))
+  end
+  open(vim.tbl_extend("force", arguments, { args = text }), true, option)
 end
 
 --- Sends a message that was not typed in a chat. If sending fails, the text goes to a prompt.
@@ -263,9 +268,9 @@ function M.send(text, options)
     end)
   end
   local chat = current()
-  if options.new then
+  if options.new or options.worktree then
     is_first = false
-    chat:switch(nil)
+    chat:switch(nil, options.worktree and "worktree" or nil)
   end
   resume_on_first_use(chat, true)
   if options.open ~= false then

@@ -58,6 +58,7 @@ local function prompt_bar(chat, width)
     parts[#parts + 1] = checklist.progress(row)
     vim.list_extend(parts, (statusline.counts(family)))
     parts[#parts + 1] = mode_bar(row)
+    parts[#parts + 1] = row.branch and format.bar(format.fit(row.branch, 24), "RouseDim")
     vim.list_extend(parts, statusline.is_used() and {} or statusline.segments({ row }))
   end
   local first, second = chat.collected[1], chat.collected[2]
@@ -91,10 +92,10 @@ end
 
 ---@param chat rouse.Chat
 function M.draw_bars(chat)
-  local row = row_of(chat)
+  local row, place = row_of(chat), chat.checkout == "worktree" and ", in a worktree" or ""
   draw_bar(chat.transcript.document.buf, function(width)
     return row and model_bar(row, width)
-      or format.bar(chat.agent and " Not connected" or " New conversation", "RouseDim")
+      or format.bar(chat.agent and " Not connected" or " New conversation" .. place, "RouseDim")
   end)
   draw_bar(chat.prompt, function(width)
     return prompt_bar(chat, width)

@@ -36,7 +36,9 @@
 ---@field started string
 ---@field ended? string
 ---@field cwd? string
----@field worktree? string
+---@field worktree? string The agent's own worktree, which may not exist at present.
+---@field branch? string That worktree's branch, while it has one.
+---@field unapplied? boolean Whether that worktree has changes that the project lacks.
 ---@field model? string
 ---@field thinking? string
 ---@field approval? string

@@ -4,6 +4,7 @@ local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
 local report = require("rouse.editor.buffers.report")
 local text = require("rouse.editor.buffers.text")
+local worktree = require("rouse.review.worktree")
 
 local M = {}
 
@@ -38,9 +39,17 @@ end
 ---@param refresh fun()
 ---@return rouse.Binding[]
 local function bindings(review, refresh)
-  ---@param op "keep"|"revert"
-  local function whole_file(op)
-    review:request(op, { path = target(review).path }, refresh)
+  --- In a worktree, keeping a change applies it to the project.
+  ---@param base? string The old text with the kept hunks. Without it, the whole file is kept.
+  local function keep_file(base)
+    if review.worktree then
+      worktree.take(review.worktree, target(review).path, base, refresh)
+    else
+      review:request("keep", { path = target(review).path, base = base }, refresh)
+    end
+  end
+  local function revert_file()
+    review:request("revert", { path = target(review).path }, refresh)
   end
   --- Whether the hunk keys act on a hunk. They act on the whole file in the list, and for a new, deleted or binary
   --- file.
@@ -51,16 +60,15 @@ local function bindings(review, refresh)
   end
   local function keep()
     if not has_hunks() then
-      whole_file("keep")
+      keep_file()
     elseif copy_hunk(review.left) then
-      local base = text.contents(vim.api.nvim_win_get_buf(review.left))
-      review:request("keep", { path = target(review).path, base = base }, refresh)
+      keep_file(text.contents(vim.api.nvim_win_get_buf(review.left)))
     end
   end
   local function revert()
     local buf = vim.api.nvim_win_get_buf(review.right)
     if not has_hunks() then
-      return whole_file("revert")
+      return revert_file()
     end
     local was_clean, before = not vim.bo[buf].modified, text.contents(buf)
     if not copy_hunk(review.right) then
@@ -98,16 +106,28 @@ local function bindings(review, refresh)
     review.whole = not review.whole
     refresh()
   end
+  local function bring_home()
+    -- The listing is asked for afresh, because the agent may have finished since the last.
+    review:call("review", {}, function(listing, problem)
+      if listing and review:is_open() then
+        worktree.offer(vim.tbl_extend("error", listing, { agent = review.agent }), with(review.close, review))
+      elseif problem then
+        notify.error(problem)
+      end
+    end)
+  end
+  local verb = review.worktree and "Apply" or "Keep"
   return {
-    keys.action("review_keep_hunk", "Keep this hunk", keep),
+    keys.action("review_keep_hunk", verb .. " this hunk", keep),
     keys.action("review_revert_hunk", "Revert this hunk", revert),
-    keys.action("review_keep_file", "Keep this file", with(whole_file, "keep")),
-    keys.action("review_revert_file", "Revert this file", with(whole_file, "revert")),
+    keys.action("review_keep_file", verb .. " this file", with(keep_file, nil)),
+    keys.action("review_revert_file", "Revert this file", revert_file),
     keys.action("review_comment", "Comment on this hunk", with(comments.add, review)),
     keys.action("review_send", "Send the comments to the agent", send),
     keys.action("review_next_file", "Next file", with(step, 1)),
     keys.action("review_prev_file", "Previous file", with(step, -1)),
-    keys.action("review_toggle_scope", "The whole conversation, or only the last message", toggle_scope),
+    review.worktree and keys.action("review_bring_home", "Bring the work home, or delete it", bring_home)
+      or keys.action("review_toggle_scope", "The whole conversation, or only the last message", toggle_scope),
     keys.action("review_close", "Close the review", with(review.close, review)),
   }
 end

@@ -8,6 +8,7 @@ local disk = require("rouse.editor.buffers.disk")
 local format = require("rouse.ui.format")
 local notify = require("rouse.ui.notify")
 local refresh = require("rouse.ui.refresh")
+local store = require("rouse.host.store")
 local undo = require("rouse.review.undo")
 local worktree = require("rouse.review.worktree")
 
@@ -33,12 +34,15 @@ refresh_visible = refresh.coalesce(function(done)
     done()
     return
   end
-  connection.call("review", { agent = review.agent, whole = review.whole }, function(listing, problem)
+  review:call("review", {}, function(listing, problem)
     local is_stale = done()
     if is_stale then
       return
     elseif problem then
       notify.warn(problem)
+    elseif not listing then
+      -- Somebody has removed the worktree.
+      review:close()
     elseif review:is_open() and #listing.files > 0 then
       has_stepped = false
       review:set_listing(listing)
@@ -48,12 +52,29 @@ refresh_visible = refresh.coalesce(function(done)
     elseif review:is_open() then
       review:close()
       if not has_stepped then
-        notify.info("nothing is left to review" .. (listing.note and ". " .. listing.note or ""))
+        local hint = review.worktree and ("; :AgentReview %s removes the worktree"):format(review.agent) or ""
+        notify.info("nothing is left to review" .. hint .. (listing.note and ". " .. listing.note or ""))
       end
       comments.offer(review.agent)
     end
   end)
 end)
+
+---@param fields { agent: string, whole: boolean, worktree?: rouse.Worktree }
+---@param listing rouse.Listing
+local function show(fields, listing)
+  if current then
+    current:close()
+  end
+  has_stepped = false
+  current = Review.new(vim.tbl_extend("error", fields, {
+    on_show = function(review)
+      actions.bind(review, refresh_visible)
+    end,
+  }))
+  current:set_listing(listing)
+  vim.bo[vim.api.nvim_win_get_buf(current.list)].filetype = "rouse-review"
+end
 
 ---@param agent string
 ---@param whole boolean
@@ -65,19 +86,25 @@ local function open(agent, whole)
       notify.info(listing.note and "nothing to review. " .. listing.note or nothing)
       return comments.offer(agent)
     end
-    if current then
-      current:close()
+    show({ agent = agent, whole = whole }, listing)
+  end)
+end
+
+--- Once the worktree is gone, what was applied from it is reviewed in the project.
+---@param row rouse.Row
+---@param whole boolean
+local function open_worktree(row, whole)
+  connection.request("worktree_review", { agent = row.id }, function(listing)
+    local found = listing and vim.tbl_extend("error", listing, { agent = row.id })
+    if not found then
+      open(row.owner or row.id, whole)
+    elseif #found.files > 0 then
+      show({ agent = row.id, whole = whole, worktree = found }, listing)
+    elseif found.is_working then
+      notify.info(found.name .. " has no change to review yet")
+    else
+      worktree.offer(found, function() end)
     end
-    has_stepped = false
-    current = Review.new({
-      agent = agent,
-      whole = whole,
-      on_show = function(review)
-        actions.bind(review, refresh_visible)
-      end,
-    })
-    current:set_listing(listing)
-    vim.bo[vim.api.nvim_win_get_buf(current.list)].filetype = "rouse-review"
   end)
 end
 
@@ -95,32 +122,36 @@ end
 
 --- Reviews an agent. A child's changes are reviewed with its parent's, unless the child has its own worktree.
 ---@param row rouse.Row
----@param whole boolean
+---@param whole? boolean
 function M.open(row, whole)
   if row.kind ~= "agent" then
     notify.error(row.name .. " is a job")
   elseif row.worktree then
-    worktree.offer(row, function()
-      open(row.owner, whole)
-    end)
+    open_worktree(row, whole or false)
+  elseif row.owner then
+    M.open_agent(row.owner, whole)
   else
-    open(row.owner or row.id, whole)
+    open(row.id, whole or false)
   end
+end
+
+--- Reviews the work of an agent, from where that of a worktree is also brought home.
+---@param target string An id or a name.
+---@param whole? boolean
+function M.open_agent(target, whole)
+  connection.request("find", { target = target }, function(row)
+    M.open(row, whole)
+  end)
 end
 
 ---@param arguments rouse.Arguments
 function M.command(arguments)
-  ---@param target string
-  local function review(target)
-    connection.request("find", { target = target }, function(row)
-      M.open(row, arguments.bang)
-    end)
-  end
   if arguments.args ~= "" then
-    review(arguments.args)
-  else
-    with_agent(review)
+    return M.open_agent(arguments.args, arguments.bang)
   end
+  with_agent(function(agent)
+    M.open_agent(agent, arguments.bang)
+  end)
 end
 
 M.restore = undo.undo
@@ -158,6 +189,14 @@ function M.redo()
 end
 
 disk.observe(refresh_visible)
+-- A worktree's listing says whether the agent is at work.
+store.observe(function(changes)
+  for _, change in ipairs(current and current.worktree and changes or {}) do
+    if change.row.id == current.agent and change.row.state ~= (change.before or {}).state then
+      refresh_visible()
+    end
+  end
+end)
 local group = vim.api.nvim_create_augroup("rouse.review", {})
 vim.api.nvim_create_autocmd("TabLeave", { group = group, callback = actions.unbind })
 vim.api.nvim_create_autocmd({ "TabEnter", "BufWritePost" }, { group = group, callback = refresh_visible })

@@ -2,6 +2,7 @@
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local keys = require("rouse.ui.keys")
+local notify = require("rouse.ui.notify")
 local scratch = require("rouse.ui.scratch")
 local split = require("rouse.ui.split")
 local text = require("rouse.editor.buffers.text")
@@ -25,6 +26,7 @@ local NAMESPACE = vim.api.nvim_create_namespace("rouse.review.list")
 ---@class rouse.Review
 ---@field agent string
 ---@field whole boolean Whether the review covers the whole conversation, or only the last message.
+---@field worktree? rouse.Worktree Set if the review shows the agent's worktree, and not the project.
 ---@field project string
 ---@field files rouse.Reviewed[]
 ---@field file? rouse.Reviewed The file in the diff.
@@ -49,7 +51,7 @@ local function scratch_buffer(name, lines)
   return buf
 end
 
----@param fields { agent: string, whole: boolean, on_show: fun(review: rouse.Review) }
+---@param fields { agent: string, whole: boolean, worktree?: rouse.Worktree, on_show: fun(review: rouse.Review) }
 ---@return rouse.Review
 function Review.new(fields)
   local self = setmetatable(vim.tbl_extend("error", fields, { files = {}, last_request = 0 }), Review)
@@ -86,13 +88,24 @@ function Review:close()
   end
 end
 
----@param method "review_base"|"keep"|"revert"|"reverted"
+--- Makes a request about the project's files or the worktree's, whichever the review shows.
+---@param method "review"|"review_base"|"keep"|"revert"|"reverted"
 ---@param params table The agent and the extent of the review are added.
+---@param callback rouse.Callback
+function Review:call(method, params, callback)
+  params.agent, params.whole = self.agent, self.whole
+  connection.call(self.worktree and "worktree_" .. method or method, params, callback)
+end
+
+--- Like `call`, but an error is shown to the user, and a result reaches only a review that is still open.
+---@param method "keep"|"revert"|"reverted"
+---@param params table
 ---@param on_result fun(result: any)
 function Review:request(method, params, on_result)
-  params.agent, params.whole = self.agent, self.whole
-  connection.request(method, params, function(result)
-    if self:is_open() then
+  self:call(method, params, function(result, problem)
+    if problem then
+      notify.error(problem)
+    elseif self:is_open() then
       on_result(result)
     end
   end)
@@ -125,7 +138,7 @@ function Review:draw(file, base)
   end
   if not is_same then
     local buf = file.status == "D" and scratch_buffer("deleted/" .. file.path, {})
-      or vim.fn.bufadd(self.project .. "/" .. file.path)
+      or vim.fn.bufadd((self.worktree and self.worktree.dir or self.project) .. "/" .. file.path)
     set_buffer(self.right, buf)
     self.buf = buf
     set_buffer(self.left, scratch_buffer("before/" .. file.path, {}))
@@ -154,7 +167,7 @@ function Review:show(file)
   if not file.is_text then
     return self:draw(file)
   end
-  connection.call("review_base", { agent = self.agent, whole = self.whole, path = file.path }, function(base, problem)
+  self:call("review_base", { path = file.path }, function(base, problem)
     -- The request fails if the file has left the review meanwhile, as after an undo. The next listing shows that.
     if not problem and request == self.last_request and self:is_open() then
       self:draw(file, base)
@@ -196,11 +209,15 @@ function Review:draw_list(note)
   end
   local title = self.whole and "Changed in this conversation" or "Changed since the last message"
   local hints = keys.hints(
-    { "review_keep_hunk", "keep" },
+    { "review_keep_hunk", self.worktree and "apply" or "keep" },
     { "review_revert_hunk", "revert" },
     { "review_comment", "comment" },
     { "help", "keys" }
   )
+  if self.worktree then
+    title = self.worktree.branch .. (self.worktree.is_working and " (at work)" or "")
+    hints = keys.hints({ "review_bring_home", "bring home" }) .. " · " .. hints
+  end
   vim.wo[self.list][0].winbar = format.bar(title, "RouseUser")
     .. (note and format.bar("  " .. note, "RouseQuestion") .. "%<" or "")
     .. format.bar("  " .. hints, "RouseDim")
@@ -214,6 +231,7 @@ function Review:set_listing(listing)
   local path = self.file and self.file.path
   local place, had_files = self:index(path) or 1, #self.files > 0
   self.project, self.files = listing.project, listing.files
+  self.worktree = self.worktree and vim.tbl_extend("error", listing, { agent = self.agent })
   local cursor = vim.api.nvim_win_get_cursor(self.list)
   self:draw_list(listing.note)
   self:show(self.files[self:index(path) or math.min(place, #self.files)])

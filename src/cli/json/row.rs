@@ -35,6 +35,10 @@ enum RowDetail<'a> {
         cwd: &'a Path,
         #[serde(skip_serializing_if = "Option::is_none")]
         worktree: Option<&'a Path>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        branch: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        unapplied: Option<bool>,
         model: &'a str,
         thinking: Option<Thinking>,
         approval: Approval,
@@ -97,6 +101,8 @@ impl<'a> Row<'a> {
             Detail::Agent(agent) => RowDetail::Agent {
                 cwd: &agent.cwd,
                 worktree: agent.worktree.as_deref(),
+                branch: agent.branch.as_deref(),
+                unapplied: agent.worktree.as_ref().map(|_| agent.unapplied),
                 model: &agent.model,
                 thinking: agent.thinking,
                 approval: agent.approval,

@@ -13,12 +13,12 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::{Args, CommandFactory, error::ErrorKind};
 use report::Report;
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
-    sync::mpsc,
+    sync::{mpsc, oneshot},
 };
 
 use super::{
@@ -34,9 +34,11 @@ use crate::{
     journal::{State, check_message_size},
     provider::AgentEnv,
     rpc::{
-        Answer, ClientKind, Disconnected, Draft, ErrorCode, Event, Origin, Row, Sent, SettingsChange, Topic,
+        Answer, Checkout, ClientKind, Disconnected, Draft, ErrorCode, Event, Origin, Row, Sent,
+        SettingsChange, Topic,
         request::{AnswerQuestion, Fail, Find, Kill, ListSaved, SendMessage},
     },
+    text,
 };
 
 const USAGE: u8 = 2;
@@ -72,6 +74,9 @@ pub struct Options {
     /// Go on with this conversation
     #[arg(long, value_name = "ID")]
     resume: Option<String>,
+    /// Work in a git worktree of its own, on a branch of its own
+    #[arg(long, conflicts_with_all = ["latest", "resume"])]
+    worktree: bool,
     /// Print the agent's id and leave it running
     #[arg(long)]
     detach: bool,
@@ -216,12 +221,35 @@ async fn begin(
         trust: options.trust.then_some(true),
         extensions: options.extensions,
         name: options.name,
+        checkout: match options.worktree {
+            true => Some(Checkout::Worktree),
+            false => (terminal().is_some() && !options.json).then_some(Checkout::UnlessEdited),
+        },
     };
-    let sent = connection
-        .call(SendMessage { target, message, origin: Some(origin), settings: Some(settings) })
-        .await?;
+    let send = |settings| {
+        let (target, message, origin) = (target.clone(), message.clone(), Some(origin.clone()));
+        connection.call(SendMessage { target, message, origin, settings: Some(settings) })
+    };
+    let sent = match send(settings.clone()).await {
+        Err(error) if ErrorCode::of(&error) == ErrorCode::Edited => {
+            send(SettingsChange { checkout: Some(offer_worktree(&error).await?), ..settings }).await?
+        }
+        sent => sent?,
+    };
     let since = (!follows).then_some(sent.since);
     Ok((sent, since))
+}
+
+/// The question is read on a thread of its own, so that an interrupt need not wait for the answer.
+async fn offer_worktree(reason: &anyhow::Error) -> Result<Checkout> {
+    let question = format!("{}. Work in a worktree? (y/n)", text::sanitize_for_terminal(&reason.to_string()));
+    let (sender, answer) = oneshot::channel();
+    std::thread::spawn(move || sender.send(setup::ask(&question, "y")));
+    let answer = tokio::select! {
+        answer = answer => answer??,
+        _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+    };
+    Ok(if answer.starts_with(['n', 'N']) { Checkout::Shared } else { Checkout::Worktree })
 }
 
 fn project_env(trust: bool) -> Result<Arc<AgentEnv>> {

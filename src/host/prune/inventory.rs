@@ -52,7 +52,7 @@ pub struct Log {
 
 pub struct Worktree {
     pub facts: Facts,
-    pub child: Id,
+    pub agent: Id,
     pub name: String,
     pub conversation: Option<Id>,
     /// The worktree and its starting point.
@@ -103,12 +103,12 @@ impl Inventory {
         let logs: Vec<Log> = logs.collect();
 
         let mut worktrees: BTreeMap<Id, Worktree> = BTreeMap::new();
-        for (child, dir) in named_by_id(&state.worktrees()) {
-            let worktree = worktrees.entry(child.clone()).or_insert_with(|| {
-                let (conversation, name) = agents.get(&child).cloned().unzip();
+        for (agent, dir) in named_by_id(&state.worktrees()) {
+            let worktree = worktrees.entry(agent.clone()).or_insert_with(|| {
+                let (conversation, name) = agents.get(&agent).cloned().unzip();
                 let owner = conversation.as_ref().map(|root| conversations[root].facts.clone());
                 let facts = Facts { bytes: 0, ..owner.unwrap_or_default() };
-                Worktree { facts, child, name: name.unwrap_or_default(), conversation, dirs: Vec::new() }
+                Worktree { facts, agent, name: name.unwrap_or_default(), conversation, dirs: Vec::new() }
             });
             worktree.facts.add(&dir);
             worktree.dirs.push(dir);

@@ -3,14 +3,15 @@
 mod inventory;
 mod plan;
 
-use std::{fs, path::Path};
+use std::{collections::HashMap, fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use tokio::task::block_in_place;
 
 use self::{
     inventory::Inventory,
-    plan::{AT_WORK, Plan, Step, busy_conversations, load_with_env},
+    plan::{AT_WORK, Plan, Step, WORKTREE_STAYS, busy_conversations, load_with_env},
 };
 use super::client::Client;
 use crate::{
@@ -20,6 +21,7 @@ use crate::{
         request::{Handle, MeasureState, PlanPruning, Prune},
     },
     storage::size_on_disk,
+    worktree::Branch,
 };
 
 impl Handle<MeasureState> for Client {
@@ -40,14 +42,14 @@ impl Handle<Prune> for Client {
     async fn handle(&self, Prune { choice, agreed }: Prune) -> Result<Pruning> {
         // Any amount of time may have passed while the user read the list, so it is made afresh.
         let Plan { steps, mut kept } = Plan::make(self, &choice).await?;
-        let mut freed = Vec::new();
+        let (mut freed, mut journalled) = (Vec::new(), HashMap::new());
         for (item, step) in steps {
             let freeing = async {
                 ensure!(
                     agreed.iter().any(|shown| is_same(shown, &item)),
                     "it has changed since it was listed"
                 );
-                self.free(&item, step).await
+                self.free(&item, step, &mut journalled).await
             };
             match freeing.await {
                 Ok(bytes) => freed.push(Prunable { bytes, ..item }),
@@ -59,21 +61,29 @@ impl Handle<Prune> for Client {
 }
 
 impl Client {
-    /// Returns how many bytes were freed.
-    async fn free(&self, item: &Prunable, step: Step) -> Result<u64> {
+    /// Returns how many bytes were freed. The removal of a worktree is journalled, so `journalled` gets the time of
+    /// that for its conversation, which would otherwise seem to have been used since it was listed.
+    async fn free(
+        &self,
+        item: &Prunable,
+        step: Step,
+        journalled: &mut HashMap<Id, Timestamp>,
+    ) -> Result<u64> {
         let host = &self.host;
         match step {
-            Step::Worktree { child } => {
-                let child = load_with_env(self, &child)?;
-                ensure!(!busy_conversations(self).contains(child.root().id()), AT_WORK);
-                host.worktrees.remove(&child, &item.losses).await?;
+            Step::Worktree { agent } => {
+                let agent = load_with_env(self, &agent)?;
+                ensure!(!busy_conversations(self).contains(agent.root().id()), AT_WORK);
+                host.worktrees.remove(&agent, Branch::Deleted, &item.losses).await?;
+                journalled.insert(agent.root().id().clone(), Timestamp::now());
             }
             Step::StrayWorktree { dirs } => dirs.iter().try_for_each(|dir| delete_dir(dir))?,
             Step::Conversation { root, children, jobs } => {
-                let has_worktree = children.iter().any(|child| host.state.worktree(child).exists());
-                ensure!(!has_worktree, "a child's worktree stays");
+                let has_worktree = children.iter().chain([&root]).any(|id| host.state.worktree(id).exists());
+                ensure!(!has_worktree, WORKTREE_STAYS);
                 ensure!(!busy_conversations(self).contains(&root), "it is at work");
-                host.agents.delete(&root, &children, item.changed).await?;
+                let changed = journalled.get(&root).copied().unwrap_or(item.changed);
+                host.agents.delete(&root, &children, changed).await?;
                 block_in_place(|| jobs.iter().for_each(|job| host.services.jobs.discard(job)));
             }
             Step::Log { job } => self.discard_log(&job)?,

@@ -14,7 +14,10 @@ use crate::{
     journal::{State, saved},
     rpc::{ErrorCode, Loss, Projects, Prunable, PruneChoice, Stored},
     text,
+    worktree::Branch,
 };
+
+pub const WORKTREE_STAYS: &str = "a worktree of it stays";
 
 pub const AT_WORK: &str = "its conversation is at work";
 
@@ -27,7 +30,7 @@ pub struct Plan {
 
 pub enum Step {
     Worktree {
-        child: Id,
+        agent: Id,
     },
     /// A worktree whose project or journal is gone, so that git can say nothing about it.
     StrayWorktree {
@@ -60,9 +63,9 @@ struct Planner<'a> {
 impl Plan {
     pub async fn make(client: &Client, choice: &PruneChoice) -> Result<Self> {
         let inventory = block_in_place(|| Inventory::take(&client.host.state));
-        for child in &choice.discard {
-            let has_worktree = inventory.worktrees.iter().any(|worktree| worktree.child == *child);
-            ensure!(has_worktree, ErrorCode::NotFound.error(format!("{child} has no worktree")));
+        for agent in &choice.discard {
+            let has_worktree = inventory.worktrees.iter().any(|worktree| worktree.agent == *agent);
+            ensure!(has_worktree, ErrorCode::NotFound.error(format!("{agent} has no worktree")));
         }
         let projects = inventory.resolve(&choice.projects, client.origin()?.env.home().as_deref());
         let busy = busy_conversations(client);
@@ -107,9 +110,12 @@ impl Planner<'_> {
     /// Returns the conversations that will still have a worktree.
     async fn worktrees(&mut self) -> HashSet<Id> {
         let mut remaining = HashSet::new();
-        for worktree in &self.inventory.worktrees {
-            let Worktree { facts, child, name, conversation, .. } = worktree;
-            let is_named = self.choice.discard.contains(child);
+        // A agent's worktree may have been made from its parent's, so it is removed first.
+        let mut worktrees: Vec<&Worktree> = self.inventory.worktrees.iter().collect();
+        worktrees.sort_by_key(|worktree| worktree.conversation.as_ref() == Some(&worktree.agent));
+        for worktree in worktrees {
+            let Worktree { facts, agent, name, conversation, .. } = worktree;
+            let is_named = self.choice.discard.contains(agent);
             let goes_with_conversation = conversation.as_ref().is_some_and(|root| {
                 self.covers(Stored::Conversations, &self.inventory.conversations[root].facts)
                     && self.obstacle(root).is_none()
@@ -118,13 +124,13 @@ impl Planner<'_> {
                 remaining.extend(conversation.clone());
                 continue;
             }
-            let mut item = prunable(Stored::Worktrees, child.as_str(), name.clone(), facts);
+            let mut item = prunable(Stored::Worktrees, agent.as_str(), name.clone(), facts);
             let step = if self.is_busy(conversation.as_ref()) {
                 Err(AT_WORK.to_owned())
             } else {
                 let step;
                 (step, item.losses) = self.examine(worktree).await;
-                let unapplied = format!("it holds work that was not applied; --discard {child} deletes that");
+                let unapplied = format!("it holds work that was not applied; --discard {agent} deletes that");
                 step.and_then(
                     |step| if is_named || item.losses.is_empty() { Ok(step) } else { Err(unapplied) },
                 )
@@ -136,16 +142,18 @@ impl Planner<'_> {
     }
 
     async fn examine(&self, worktree: &Worktree) -> (Result<Step, String>, Vec<Loss>) {
-        let Worktree { facts, child, dirs, .. } = worktree;
+        let Worktree { facts, agent, dirs, .. } = worktree;
         let host = &self.client.host;
         let has_no_repository = is_gone(facts.project.as_ref().map(|it| it.join(".git")).as_deref());
-        if has_no_repository && (facts.project.is_some() || !host.state.journal(child).exists()) {
+        if has_no_repository && (facts.project.is_some() || !host.state.journal(agent).exists()) {
             let name = "all of its files, as there is no project to compare them with".into();
             let losses = vec![Loss { name, mark: facts.bytes.to_string() }];
             return (Ok(Step::StrayWorktree { dirs: dirs.clone() }), losses);
         }
-        match async { host.worktrees.losses(&load_with_env(self.client, child)?).await }.await {
-            Ok(losses) => (Ok(Step::Worktree { child: child.clone() }), losses),
+        match async { host.worktrees.losses(&load_with_env(self.client, agent)?, Branch::Deleted).await }
+            .await
+        {
+            Ok(losses) => (Ok(Step::Worktree { agent: agent.clone() }), losses),
             Err(error) => (Err(format!("{error:#}")), Vec::new()),
         }
     }
@@ -163,7 +171,7 @@ impl Planner<'_> {
             item.bytes += logs.clone().map(|log| log.facts.bytes).sum::<u64>();
             let step = match self.obstacle(root) {
                 Some(reason) => Err(reason),
-                None if with_worktrees.contains(root) => Err("a child's worktree stays".into()),
+                None if with_worktrees.contains(root) => Err(WORKTREE_STAYS.into()),
                 None => {
                     removed.insert(root.clone());
                     let jobs = logs.filter(|log| log.has_ended).map(|log| log.job.clone()).collect();

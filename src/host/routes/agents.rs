@@ -9,7 +9,7 @@ use crate::{
     library,
     provider::AgentEnv,
     rpc::{
-        Answer, Command, ErrorCode, Point, Reloaded, Sent,
+        Answer, Checkout, Command, ErrorCode, Point, Reloaded, Sent,
         request::{
             AnswerQuestion, CompletePath, Configure, Fail, Fork, GoBack, Handle, ListCommands, Reload,
             SendMessage, Stop, Tree,
@@ -38,6 +38,10 @@ impl Handle<SendMessage> for Client {
         }
         if let (Some(agent), Intent::Say(_)) = (&conversation.existing, &intent) {
             agent.check_project()?;
+        }
+        let rival = matches!(intent, Intent::Say(_)).then(|| conversation.rival(self)).flatten();
+        if let (Some(rival), Some(Checkout::UnlessEdited)) = (&rival, conversation.change.checkout) {
+            bail!(ErrorCode::Edited.error(rival));
         }
         let is_new = conversation.existing.is_none();
         let (agent, mut sent) = conversation.open(self).await?;
@@ -69,8 +73,12 @@ impl Handle<SendMessage> for Client {
                 {
                     agent.note(note);
                 }
+                if let Some(rival) = rival {
+                    agent.note(format!("{rival} too. `rouse run --worktree` gives an agent its own."));
+                }
             }
             Intent::Shell(command) => {
+                host.worktrees.enter(&agent, &self.gone).await?;
                 tools::share_command(&host.services, &agent, &conversation.env, command)?
             }
             Intent::Empty => {}

@@ -58,13 +58,13 @@ impl Handle<EditorReply> for Client {
 impl Handle<Undo> for Client {
     async fn handle(&self, Undo { agent, point, all, asks }: Undo) -> Result<UndoOutcome> {
         let options = UndoOptions { point, all: all == Some(true), asks: asks == Some(true) };
-        self.host.services.reviews.undo(&self.open(&agent).await?.0, options).await
+        self.host.worktrees.undo(&self.open(&agent).await?.0, options).await
     }
 }
 
 impl Handle<Redo> for Client {
     async fn handle(&self, Redo { agent }: Redo) -> Result<UndoOutcome> {
-        self.host.services.reviews.redo(&self.open(&agent).await?.0).await
+        self.host.worktrees.redo(&self.open(&agent).await?.0).await
     }
 }
 

@@ -1,43 +1,89 @@
-//! Requests about children's worktrees.
+//! Requests about agents' worktrees.
+
+use std::sync::Arc;
 
 use anyhow::Result;
+use bstr::BString;
 
 use crate::{
+    agent::Agent,
     host::client::Client,
-    review::AppliedBy,
+    id::Id,
     rpc::{
-        Loss,
-        request::{ApplyWorktree, DiscardWorktree, Handle, WorktreeDiff, WorktreeLosses},
+        Applied, Conflict, Loss, WorktreeReview,
+        request::{
+            ApplyWorktree, DiscardWorktree, Handle, ReadConflict, RebaseWorktree, RevertInWorktree,
+            RevertedInWorktree, ReviewWorktree, WorktreeBase, WorktreeLosses,
+        },
     },
-    worktree::Pending,
+    worktree::Branch,
 };
 
-impl Handle<WorktreeDiff> for Client {
-    async fn handle(&self, WorktreeDiff { child }: WorktreeDiff) -> Result<String> {
-        self.host.worktrees.diff(&self.agent(child.as_str())?).await
+impl Client {
+    /// Git needs an environment, and an agent of another project may have had none since the host started.
+    async fn with_env(&self, id: &Id) -> Result<Arc<Agent>> {
+        let agent = self.agent(id.as_str())?;
+        if agent.env().is_none() { Ok(self.open(id).await?.0) } else { Ok(agent) }
+    }
+}
+
+fn fate(keeps_branch: bool) -> Branch {
+    if keeps_branch { Branch::Kept } else { Branch::Deleted }
+}
+
+impl Handle<ReviewWorktree> for Client {
+    async fn handle(&self, ReviewWorktree { agent }: ReviewWorktree) -> Result<Option<WorktreeReview>> {
+        self.host.worktrees.review(&self.with_env(&agent).await?).await
+    }
+}
+
+impl Handle<WorktreeBase> for Client {
+    async fn handle(&self, WorktreeBase { agent, path }: WorktreeBase) -> Result<Option<BString>> {
+        self.host.worktrees.base(&self.with_env(&agent).await?, &path).await
+    }
+}
+
+impl Handle<RevertInWorktree> for Client {
+    async fn handle(&self, RevertInWorktree { agent, path }: RevertInWorktree) -> Result<()> {
+        self.host.worktrees.revert(&self.with_env(&agent).await?, &path).await
+    }
+}
+
+impl Handle<RevertedInWorktree> for Client {
+    async fn handle(
+        &self,
+        RevertedInWorktree { agent, path, before, after }: RevertedInWorktree,
+    ) -> Result<()> {
+        self.host.worktrees.reverted(&self.with_env(&agent).await?, path, [before, after]).await
     }
 }
 
 impl Handle<ApplyWorktree> for Client {
-    async fn handle(&self, ApplyWorktree { child }: ApplyWorktree) -> Result<String> {
-        let mut left_out = None;
-        let note = |pending: &Pending| {
-            left_out = pending.left_out.clone();
-            Ok(())
-        };
-        self.host.worktrees.apply(&self.agent(child.as_str())?, AppliedBy::User, note).await?;
-        Ok(left_out.unwrap_or_default())
+    async fn handle(&self, ApplyWorktree { agent, selection }: ApplyWorktree) -> Result<Applied> {
+        self.host.worktrees.apply_for_user(&self.with_env(&agent).await?, selection).await
+    }
+}
+
+impl Handle<ReadConflict> for Client {
+    async fn handle(&self, ReadConflict { agent, path }: ReadConflict) -> Result<Conflict> {
+        self.host.worktrees.conflict(&self.with_env(&agent).await?, &path).await
+    }
+}
+
+impl Handle<RebaseWorktree> for Client {
+    async fn handle(&self, RebaseWorktree { agent }: RebaseWorktree) -> Result<Vec<String>> {
+        self.host.worktrees.rebase(&self.open(&agent).await?.0).await
     }
 }
 
 impl Handle<WorktreeLosses> for Client {
-    async fn handle(&self, WorktreeLosses { child }: WorktreeLosses) -> Result<Vec<Loss>> {
-        self.host.worktrees.losses(&self.agent(child.as_str())?).await
+    async fn handle(&self, WorktreeLosses { agent, keeps_branch }: WorktreeLosses) -> Result<Vec<Loss>> {
+        self.host.worktrees.losses(&self.with_env(&agent).await?, fate(keeps_branch)).await
     }
 }
 
 impl Handle<DiscardWorktree> for Client {
-    async fn handle(&self, DiscardWorktree { child, agreed }: DiscardWorktree) -> Result<()> {
-        self.host.worktrees.remove(&self.agent(child.as_str())?, &agreed).await
+    async fn handle(&self, DiscardWorktree { agent, keeps_branch, agreed }: DiscardWorktree) -> Result<()> {
+        self.host.worktrees.remove(&self.with_env(&agent).await?, fate(keeps_branch), &agreed).await
     }
 }

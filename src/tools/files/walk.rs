@@ -13,7 +13,7 @@ use crate::{
 /// Walks for one agent. As in git, a `.gitignore` above the top of the repository counts for nothing. Where
 /// there is no repository, the same goes for one above the project.
 pub struct Walker {
-    /// The project, or the worktree of a child that has one.
+    /// The project, or the worktree that the agent works in.
     pub top: PathBuf,
     home: Option<PathBuf>,
 }
@@ -21,7 +21,7 @@ pub struct Walker {
 impl Walker {
     pub fn of(call: &Call) -> Self {
         let header = &call.agent.header;
-        let top = header.worktree().unwrap_or(&header.project).to_owned();
+        let top = header.checkout().to_owned();
         Self { top, home: call.agent_env.variables.home() }
     }
 

@@ -12,8 +12,7 @@ use crate::{
     agent::{Agent, Call, CallPlan, Effect},
     id::Kind,
     journal::{FileDiff, ToolKind, ToolOutput},
-    review::{AppliedBy, Contents, FileEdit},
-    text,
+    review::{Contents, FileEdit},
     tools::{ToolServices, builtin::Builtin, files::change},
     worktree::Pending,
 };
@@ -48,7 +47,7 @@ impl Builtin for Apply {
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let child = self.child(&call.agent)?;
-        let (mut shown, mut left_out) = (Vec::new(), None);
+        let mut shown = Vec::new();
         let check = |pending: &Pending| {
             // Approval has judged only the files in the plan.
             let is_planned = |edit| call.plan.effects.contains(&write_of(edit, &call.agent));
@@ -56,20 +55,23 @@ impl Builtin for Apply {
                 pending.edits.iter().all(is_planned),
                 "Not applied: more files have changed in the worktree since this call was made. Call it again."
             );
-            (shown, left_out) = (diffs(&pending.edits), pending.left_out.clone());
+            shown = diffs(&pending.edits);
             Ok(())
         };
-        let applied = services.worktrees.apply(&child, AppliedBy::Agent, check).await?;
-        shown.retain(|diff| applied.contains(&diff.path));
+        let applied = services.worktrees.apply_for_parent(&child, check).await?;
+        shown.retain(|diff| applied.files.contains(&diff.path));
 
-        let mut text = match text::list(applied.iter().map(|path| path.display())) {
-            none if none.is_empty() => "Nothing was left to apply.".to_owned(),
-            names => format!("Applied {}: {names}.", text::count(applied.len(), "file")),
-        };
-        if let (Some(names), Some(dir)) = (left_out, child.header.worktree()) {
-            text += &format!("\nNot applied, and kept in {}: {names}.", dir.display());
+        let (mut text, is_error) = (applied.to_string(), !applied.conflicts.is_empty());
+        if is_error || applied.left_out.is_some() {
+            text += &format!("\nThe worktree is {}.", child.header.checkout().display());
         }
-        Ok(ToolOutput { diffs: shown, ..ToolOutput::text(text) })
+        if is_error {
+            text += &format!(
+                " Make its changes yourself, or leave them for the user's :AgentReview {}.",
+                child.id()
+            );
+        }
+        Ok(ToolOutput { diffs: shown, is_error, ..ToolOutput::text(text) })
     }
 }
 
@@ -82,7 +84,7 @@ impl Apply {
 }
 
 fn write_of(edit: &FileEdit, agent: &Agent) -> Effect {
-    Effect::Write(agent.header.project.join(&edit.path))
+    Effect::Write(agent.header.checkout().join(&edit.path))
 }
 
 fn diffs(edits: &[FileEdit]) -> Vec<FileDiff> {

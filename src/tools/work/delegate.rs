@@ -202,13 +202,10 @@ impl Spec {
         let id = Id::random(Kind::Agent);
         let worktree = (self.worktree || preset.worktree).then(|| config.state.worktree(&id));
         if let Some(worktree) = &worktree {
-            let project = &parent.header.project;
-            let is_repository = repository::work_tree_top(project).is_some_and(|top| top == *project);
-            ensure!(is_repository, "`worktree` needs a git repository");
-            cwd = worktree
-                .iter()
-                .chain(cwd.strip_prefix(project).context("`cwd` is outside the repository")?)
-                .collect();
+            ensure!(repository::is_repository(&parent.header.project), "`worktree` needs a git repository");
+            let below =
+                cwd.strip_prefix(parent.header.checkout()).context("`cwd` is outside the repository")?;
+            cwd = worktree.iter().chain(below).collect();
         }
         let prompts: Vec<String> = preset.system_prompt.into_iter().chain(self.system_prompt).collect();
         let system_prompt = Some(prompts.join("\n\n")).filter(|prompt| !prompt.is_empty());

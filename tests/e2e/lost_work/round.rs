@@ -467,7 +467,8 @@ impl<'a> Round<'a> {
     }
 
     fn apply(&mut self, who: usize, child: &str) {
-        let answer = self.stage.ask("apply_worktree", json!({ "child": child }));
+        let answer =
+            self.stage.ask("apply_worktree", json!({ "agent": child, "selection": { "what": "changes" } }));
         self.steps.push(format!("{}: apply the worktree → {answer:?}", AGENTS[who]));
         let before = self.look_after_agent(who, None);
         self.step_back(who, &before, "/undo", Check::ApplyUndone);

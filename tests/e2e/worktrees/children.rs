@@ -1,31 +1,14 @@
 //! Children that edit in worktrees of their own.
 
-use std::{os::unix::fs::PermissionsExt, path::PathBuf};
+use std::os::unix::fs::PermissionsExt;
 
-use crate::support::*;
-
-const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
+use super::*;
 
 fn start(world: World, setup: &str) -> (World, Neovim) {
     world.write("a", LINES);
     world.sh(setup);
     let neovim = Neovim::start(&world);
     (world, neovim)
-}
-
-/// Sends a message, and waits for the agent to be done with it.
-fn say_to(neovim: &Neovim, text: &str) {
-    neovim.lua("_G.done = false; vim.api.nvim_create_autocmd('User', { pattern = 'RouseDone', callback = function() done = true end })");
-    neovim.command(&format!("Agent {text}"));
-    neovim.until("done");
-}
-
-fn lists(neovim: &Neovim, expected: &str) {
-    eventually(|| Some(neovim.buffer("rouse-review")).filter(|list| list != expected).map_or(Ok(()), Err));
-}
-
-fn write(path: &str, content: &str) -> Reply {
-    call("write", json!({ "path": path, "content": content }))
 }
 
 fn spawn() -> Reply {
@@ -46,54 +29,16 @@ fn applies(child: impl Into<Vec<Reply>>) -> Model {
     Model::casts([("lead", vec![spawn(), apply()]), ("child", child.into())])
 }
 
-/// Commits `a` and `b` on `main`, ignores `out/`, and then runs `setup`.
-fn repository(world: World, setup: &str) -> World {
-    world.write("a", LINES);
-    world.write("b", LINES);
-    world.sh(&format!(
-        "git config --global user.name T; git config --global user.email t@example.com
-        git config --global protocol.file.allow always
-        git init -qb main; echo out/ > .gitignore; git add .; git commit -qm first; {setup}"
-    ));
-    world
-}
-
 const SUBMODULE: &str = "git init -qb main ../lib; (cd ../lib; seq 9 > x; git add x; git commit -qm lib)
     git submodule -q add ../lib module; git commit -qm module";
-
-fn child_id(world: &World) -> String {
-    world.rows().iter().rfind(|row| row["name"] == "kid").unwrap()["id"].as_str().unwrap().to_owned()
-}
-
-fn worktree(world: &World) -> PathBuf {
-    world.state().join("worktrees").join(child_id(world))
-}
-
-fn branch(world: &World) -> String {
-    format!("rouse/{}", child_id(world))
-}
 
 /// What the parent was told after its reply with this number.
 fn told(model: &Model, reply: usize) -> String {
     model.request_of("lead", reply).last().to_owned()
 }
 
-/// Opens the child's menu, and gives these answers to it and to the questions that follow.
 fn review(neovim: &Neovim, choices: &[&str]) {
-    neovim.lua("_G.notes, _G.menus = {}, {}");
-    neovim.choose(choices);
-    neovim.command("AgentReview kid");
-    neovim.until("#choices == 0");
-}
-
-fn until_removed(world: &World, neovim: &Neovim) {
-    until_shown("deleted the worktree", || neovim.notes());
-    assert_eq!(world.sh("ls -A ../home/.local/state/rouse/worktrees; git for-each-ref '**/rouse/**'"), "");
-    assert_eq!(world.sh("git worktree list").lines().count(), 1);
-}
-
-fn flat(world: &World, path: &str) -> String {
-    world.read(path).replace('\n', " ")
+    bring_home(neovim, "kid", choices);
 }
 
 #[test]
@@ -113,7 +58,7 @@ fn children_edit_in_worktrees_of_the_present_files() {
     let (world, neovim) = start(World::new(&model).granting(&["chmod"]), setup);
     let status = world.sh("git status --short");
     say_to(&neovim, "lead");
-    let branch = format!("rouse/{}", world.row("top", "done")["id"].as_str().unwrap());
+    let branch = "rouse/top";
     let answers = model.request_of("lead", 1);
     answers
         .last()
@@ -124,14 +69,15 @@ fn children_edit_in_worktrees_of_the_present_files() {
     let worktrees = || world.sh("git worktree list").lines().count() - 1;
     assert_eq!((world.sh("git status --short"), worktrees()), (status, 2));
 
-    neovim.choose(&["and remove", "and keep"]);
-    neovim.command("AgentReview top");
-    lists(&neovim, "M a  +1 -1\nA run  +1 -0");
-    neovim.command("AgentReview bottom");
+    bring_home(&neovim, "top", &[REMOVE]);
+    until_shown("deleted the worktree", || neovim.notes());
+    bring_home(&neovim, "bottom", &[KEEP]);
+    until_shown("applied 1 file", || neovim.notes());
+    neovim.command("AgentReview");
     lists(&neovim, "M a  +2 -2\nA run  +1 -0");
     assert_eq!((flat(&world, "a").as_str(), worktrees()), ("one 2 3 4 dirty 6 7 8 nine ", 1));
     assert_ne!(world.project.join("run").metadata().unwrap().permissions().mode() & 0o100, 0);
-    world.sh("git branch").lacks(&branch);
+    world.sh("git branch").lacks(branch);
 }
 
 #[test]
@@ -165,7 +111,7 @@ fn an_ignored_file_that_the_child_wrote_is_applied_and_never_committed() {
     assert_eq!(world.sh("git rev-list --all --count"), "1\n");
 
     let neovim = Neovim::start(&world);
-    review(&neovim, &["and remove"]);
+    review(&neovim, &[REMOVE]);
     until_removed(&world, &neovim);
     assert_eq!(world.read("out/report.md"), "found\n");
 }
@@ -181,7 +127,7 @@ fn what_cannot_be_applied_is_named_and_goes_only_once_it_is_agreed_to() {
     assert_eq!(world.sh(&format!("git diff --name-only main {}", branch(&world))), "a\n");
 
     let neovim = Neovim::start(&world);
-    review(&neovim, &["and remove", "Keep"]);
+    review(&neovim, &[REMOVE, "Keep"]);
     neovim.notes().has("not applied: .env (may hold secrets), big (over 32 MiB)");
     let menus = neovim.menus();
     menus
@@ -191,7 +137,7 @@ fn what_cannot_be_applied_is_named_and_goes_only_once_it_is_agreed_to() {
         .has("pipe")
         .has("lib/")
         .has("not UTF-8")
-        .lacks("commit");
+        .lacks("    commit");
     assert!(world.read("a").starts_with("one") && !world.exists(".env") && worktree(&world).exists());
 
     review(&neovim, &["Delete its", "and lose"]);
@@ -215,7 +161,7 @@ fn a_removal_is_refused_if_the_worktree_has_gained_something_since_the_question(
     review(&neovim, &["Delete its", "and lose"]);
     neovim.until("answer ~= nil");
     world.write(worktree(&world).join("out/1"), "the user's notes");
-    neovim.lua("answer[1](answer[2])");
+    neovim.lua("answer[1](answer[2], answer[3])");
     until_shown("kept, because it also holds out/", || neovim.notes());
     assert!(worktree(&world).join("out/1").exists());
 }
@@ -229,7 +175,7 @@ fn changes_that_were_applied_and_taken_back_count_as_lost_again() {
     let neovim = Neovim::start(&world);
     review(&neovim, &["Delete its", "Keep"]);
     neovim.menus().has("    a\n    the deletion of b");
-    review(&neovim, &["and remove"]);
+    review(&neovim, &[REMOVE]);
     until_removed(&world, &neovim);
     assert!(world.read("a").starts_with("one") && !world.exists("b"));
 }
@@ -241,7 +187,7 @@ fn edits_in_a_submodule_are_applied_and_its_commits_are_named() {
     let world = repository(World::auto(&model), &format!("{SUBMODULE}; sed -i s/9/mine/ module/x"));
     world.run("lead");
     let neovim = Neovim::start(&world);
-    review(&neovim, &["and remove", "Keep"]);
+    review(&neovim, &[REMOVE, "Keep"]);
     neovim.menus().has("in module: inside").lacks("module/x");
     assert_eq!([flat(&world, "module/x"), flat(&world, "module/y")], ["one 2 3 4 5 6 7 8 mine ", "new "]);
     review(&neovim, &["Delete its", "and lose"]);
@@ -271,7 +217,7 @@ fn a_childs_commits_stay_reachable_wherever_it_ends() {
         world.run("lead");
         world.sh("git log --format=%s --glob='refs/*'").has("mine");
         let neovim = Neovim::start(&world);
-        review(&neovim, &["and remove", "Keep"]);
+        review(&neovim, &["Delete its", "Keep"]);
         neovim.menus().has(": mine");
         assert_eq!(world.read("a"), LINES);
     }
@@ -348,6 +294,21 @@ fn a_childs_own_commit_leaves_out_the_users_untracked_files() {
 }
 
 #[test]
+fn a_childs_own_commits_and_stashes_leave_out_the_users_uncommitted_lines() {
+    let script =
+        "sed -i s/1/one/ a b; git commit -qam all; echo 10 >> a; git stash -q; git stash pop -q; git add -A";
+    let again = call("send", json!({ "id": "kid", "text": "again" })).and("wait", json!({ "ids": ["kid"] }));
+    let child = vec![bash(script), say("done"), bash("echo 11 >> a; git commit -qam more")];
+    let model = Model::casts([("lead", vec![spawn(), again, apply()]), ("child", child)]);
+    let world =
+        repository(World::auto(&model), "touch c; git add c; git commit -qm c; rm c; sed -i s/5/mine/ b");
+    world.run("lead");
+    world.sh("git cat-file --batch-all-objects --batch").lacks("mine");
+    assert_eq!(world.sh("git diff --numstat main rouse/kid"), "3\t1\ta\n1\t1\tb\n");
+    assert_eq!(flat(&world, "b"), "one 2 3 4 mine 6 7 8 9 ");
+}
+
+#[test]
 fn secrets_are_neither_copied_nor_committed() {
     let look = bash("git log -p -1; git diff; cat .env .npmrc; true");
     let model = applies([look, edit("a", "1", "one")]);
@@ -381,7 +342,7 @@ fn the_starting_point_survives_the_users_gc() {
     world.run("lead");
     world.sh("sed -i s/9/later/ a; git commit -qam later; git gc -q --prune=now");
     let neovim = Neovim::start(&world);
-    review(&neovim, &["and remove"]);
+    review(&neovim, &[REMOVE]);
     until_removed(&world, &neovim);
     assert_eq!(flat(&world, "a"), "one 2 3 4 staged 6 7 8 later ");
 }
@@ -481,7 +442,7 @@ fn a_conflict_applies_nothing_and_a_second_task_builds_on_the_first() {
     let model = Model::casts([("lead", lead), ("child", child)]);
     let world = repository(World::auto(&model), "");
     world.run("lead");
-    told(&model, 3).has("conflict");
+    told(&model, 3).has("conflict in b.").has(worktree(&world).to_str().unwrap());
     told(&model, 5).has("Applied 2 files: a, b");
     assert_eq!([flat(&world, "a"), world.read("b")], ["uno 2 3 4 5 6 7 8 9 ", LINES]);
     assert_eq!(world.sh(&format!("git diff --name-only main {}", branch(&world))), "a\n");
@@ -497,7 +458,7 @@ fn a_child_whose_folder_was_deleted_goes_on_from_its_branch() {
     model.request_of("child", 3);
     world.row("kid", "done");
     let neovim = Neovim::start(&world);
-    review(&neovim, &["and remove"]);
+    review(&neovim, &[REMOVE]);
     until_removed(&world, &neovim);
     assert_eq!(flat(&world, "a"), "one 2 3 4 5 6 7 8 nine ");
 }
@@ -509,7 +470,7 @@ fn a_worktree_of_version_0_1_0_is_shown_applied_and_removed() {
     let world =
         repository(World::new(&model), "sed -i s/5/mine/ a; echo notes > notes.md; echo KEY=1 > .env");
     world.run("lead");
-    let (id, dir) = (child_id(&world), worktree(&world).display().to_string());
+    let (id, dir) = (owner_id(&world), worktree(&world).display().to_string());
     world.kill_host();
     let base = world.sh(&format!(
         "git worktree add -qb rouse/{id} {dir}; cp a notes.md .env {dir}; cd {dir}
@@ -526,10 +487,13 @@ fn a_worktree_of_version_0_1_0_is_shown_applied_and_removed() {
     world.write(journal, format!("{text}{entry}\n"));
 
     let neovim = Neovim::start(&world);
-    review(&neovim, &["Show"]);
-    neovim.shows("2 files changed");
-    review(&neovim, &["and remove"]);
+    neovim.command("AgentReview kid");
+    lists(&neovim, "M a  +1 -1\nA new  +1 -0");
+    neovim.until("vim.wo.diff");
+    review(&neovim, &["with 1 commit, and remove"]);
     until_removed(&world, &neovim);
+    assert_eq!(world.sh("git log --format=%s"), "child\nfirst\n");
+    world.sh("git log -p").lacks("mine").lacks("KEY");
     assert_eq!(
         ["a", "new", ".env"].map(|path| flat(&world, path)),
         ["one 2 3 4 mine 6 7 8 9 ", "x ", "KEY=1 "]
@@ -583,7 +547,7 @@ fn a_branch_that_the_user_has_checked_out_is_neither_moved_nor_deleted() {
     model.request_of("child", 3);
     world.row("kid", "done");
     let neovim = Neovim::start(&world);
-    review(&neovim, &["and remove"]);
+    review(&neovim, &[REMOVE]);
     until_shown("deleted the worktree", || neovim.notes());
     assert_eq!(world.sh("git rev-parse HEAD; git status --short"), format!("{head} M b\n"));
 }

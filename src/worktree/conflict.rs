@@ -1,0 +1,50 @@
+//! Merging a change into a file that has changed in the same place, with markers for somebody to resolve.
+
+use anyhow::Result;
+
+use super::{pending::bytes, tree};
+use crate::{
+    files::merge,
+    git::Repo,
+    journal::Mode,
+    review::{Contents, FileEdit},
+};
+
+pub enum Merged {
+    Clean(Option<Contents>),
+    Marked(Contents),
+    /// One side is missing, or is not text, so that only a whole version can win.
+    Impossible,
+}
+
+/// Makes an edit in `onto`. `labels` name the side of `onto`, and then that of the edit.
+pub async fn merge(
+    store: &Repo,
+    edit: &FileEdit,
+    onto: &Option<Contents>,
+    labels: [&str; 2],
+) -> Result<Merged> {
+    let FileEdit { before, after, .. } = edit;
+    if onto == before || onto == after {
+        return Ok(Merged::Clean(after.clone()));
+    }
+    let is_text = |side: &&Contents| side.mode != Mode::Symlink && !side.bytes.contains(&0);
+    let (Some(ours), Some(theirs)) = (onto.as_ref().filter(is_text), after.as_ref().filter(is_text)) else {
+        return Ok(Merged::Impossible);
+    };
+    let keeps_mode = before.as_ref().is_some_and(|before| before.mode == theirs.mode);
+    let mode = if keeps_mode { ours.mode } else { theirs.mode };
+    // This merge comes first because it takes changes to neighbouring lines, which git would call a conflict.
+    let [from, to, present] = [before, after, onto].map(|side| Some(bytes(side).to_owned()));
+    if let Ok(Some(bytes)) = merge::carry(&from, &to, &present) {
+        return Ok(Merged::Clean(Some(Contents { bytes, mode })));
+    }
+    let merged = tree::merge_file(store, [&ours.bytes, bytes(before), &theirs.bytes], labels).await?;
+    let contents = Contents { bytes: merged.stdout, mode };
+    // Git exits with the number of conflicts, up to 127.
+    Ok(match merged.status.code() {
+        Some(0) => Merged::Clean(Some(contents)),
+        Some(1..=127) => Merged::Marked(contents),
+        _ => Merged::Impossible,
+    })
+}
