@@ -8,6 +8,7 @@ use pulldown_cmark::{Alignment, Event, Options, Parser, Tag, TagEnd};
 use super::styled::{BOLD, CODE, DIM, Line, PLAIN};
 
 const OPTIONS: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH);
+const MARKS: [char; 7] = ['*', '_', '`', '~', '[', '<', '&'];
 const WIDEST_RULE: usize = 40;
 
 #[derive(Clone, Default)]
@@ -16,6 +17,8 @@ pub struct Markdown {
     fence: Option<String>,
     /// The lines of a table, which wait for its end, since its columns are not known before.
     table: Vec<String>,
+    /// How many rows of the unfinished line have been drawn.
+    drawn: usize,
 }
 
 impl Markdown {
@@ -34,15 +37,29 @@ impl Markdown {
             self.table.push(trimmed.to_owned());
             return Vec::new();
         }
-        let mut lines = self.end(columns);
+        let (drawn, mut lines) = (self.drawn, self.end(columns));
         let language = trimmed.trim_start_matches(if trimmed.starts_with('`') { '`' } else { '~' });
         if trimmed.len() - language.len() >= 3 && !language.contains('`') {
             self.fence = Some(trimmed[..trimmed.len() - language.len()].to_owned());
             lines.push(Line::of(DIM, format!("── {language}").trim_end()));
         } else {
-            lines.extend(prose(source, columns));
+            lines.extend(prose(source, columns).into_iter().skip(drawn));
         }
         lines
+    }
+
+    /// The rows of an unfinished paragraph that no further text can change: those before the first mark that may
+    /// yet be closed.
+    pub fn settled(&mut self, partial: &str, columns: usize) -> Vec<Line> {
+        if self.fence.is_some() || !self.table.is_empty() || partial.trim_start().starts_with(['|', '`', '~'])
+        {
+            return Vec::new();
+        }
+        let rows = prose(partial, columns);
+        let open = rows.iter().position(|row| row.has_any(&MARKS)).unwrap_or(rows.len() - 1);
+        // The first word of a row can still move up to the row before it, once its marks are gone.
+        let settled = open.saturating_sub(1).max(self.drawn);
+        rows.into_iter().take(settled).skip(mem::replace(&mut self.drawn, settled)).collect()
     }
 
     /// What was held back, once the text has ended.

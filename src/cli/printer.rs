@@ -255,7 +255,7 @@ impl Printer {
         }
     }
 
-    /// Prints each line as soon as it is complete.
+    /// Prints each line as soon as it is complete, and on a terminal a long one row by row.
     fn stream(&mut self, piece: &str) {
         self.streamed += piece.len();
         for part in piece.split_inclusive('\n') {
@@ -264,12 +264,19 @@ impl Printer {
                 self.end_line();
             }
         }
+        if let Some(columns) = self.columns().filter(|_| self.partial.len() <= LONGEST_PREVIEW) {
+            let rows = self.markdown.settled(&self.partial, columns);
+            self.draw(rows);
+        }
     }
 
     fn end_line(&mut self) {
         let line = mem::take(&mut self.partial);
         match self.columns() {
-            Some(columns) => self.draw(|markdown| markdown.line(&line, columns)),
+            Some(columns) => {
+                let rows = self.markdown.line(&line, columns);
+                self.draw(rows);
+            }
             None => self.push(PLAIN, &line),
         }
     }
@@ -280,12 +287,13 @@ impl Printer {
         }
         self.streamed = 0;
         if let Some(columns) = self.columns() {
-            self.draw(|markdown| markdown.end(columns));
+            let rows = self.markdown.end(columns);
+            self.draw(rows);
         }
     }
 
-    fn draw(&mut self, lines: impl FnOnce(&mut Markdown) -> Vec<Line>) {
-        for line in lines(&mut self.markdown) {
+    fn draw(&mut self, lines: Vec<Line>) {
+        for line in lines {
             self.lines.push(line.paint(self.has_colours));
             self.last_call = None;
         }

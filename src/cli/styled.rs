@@ -50,6 +50,10 @@ impl Line {
         self.0.iter().map(|(_, text)| text.width()).sum()
     }
 
+    pub fn has_any(&self, chars: &[char]) -> bool {
+        self.0.iter().any(|(_, text)| text.contains(chars))
+    }
+
     /// Cut to `columns`, with a mark if anything is left out.
     pub fn fit(self, columns: usize) -> Self {
         if self.width() <= columns {

@@ -143,7 +143,7 @@ fn the_prompt_completes_edits_recalls_and_loses_no_message() {
     terminal.keys("\x1b[Z wrong\x17é\x7fnow\x01\x1bfn\x1b[D\x1b[3~\r");
     model.request(1).last().has("see @notes/first.md now").has("the first");
 
-    terminal.keys("too late\r");
+    terminal.keys("too late\x1b\rand gone\x1b\x7f\x1b\x7f\x7f\r");
     terminal.shows("❯ (queued) too late");
     terminal.keys("\x03");
     terminal.shows("── paused").has("❯ too late").lacks("queued");
@@ -205,4 +205,18 @@ fn one_key_opens_the_attached_agent_as_a_chat_and_wqa_is_not_held_up() {
         neovim.quit("wqa");
         assert_eq!(world.read("file"), "kept\n");
     }
+}
+
+#[test]
+fn a_long_paragraph_is_printed_as_it_comes_and_each_word_once() {
+    let (words, gate): (Vec<_>, _) = ((0..150).map(|n| format!("w{n}")).collect(), Gate::default());
+    let start = format!("{} **{}", words[..100].join(" "), words[100..].join(" "));
+    let model = Model::plays([say(start).pause(&gate, "** end")]);
+    let world = World::new(&model);
+    let mut terminal = Terminal::start(&world, &["run", "go"]);
+    terminal.shows("w30 ");
+    gate.open();
+    assert_eq!(terminal.exit_code(), 0);
+    let screen = terminal.shows("w149 end");
+    assert_eq!(screen.split_whitespace().collect::<Vec<_>>().join(" "), words.join(" ") + " end");
 }

@@ -101,7 +101,8 @@ function M.open(row, show_chat, modifiers)
     table.insert(hints, { "attach_chat", "opens it as a chat" })
   end
   keys.bind(buf, bindings)
-  vim.wo[win][0].winbar = format.bar(" " .. row.name) .. format.bar(" · " .. keys.hints(unpack(hints)), "RouseDim")
+  local name = row.kind == "agent" and " %{b:term_title}" or format.bar(" " .. row.name)
+  vim.wo[win][0].winbar = name .. format.bar(" · " .. keys.hints(unpack(hints)), "RouseDim")
   vim.cmd.startinsert()
 end
 

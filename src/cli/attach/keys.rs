@@ -4,6 +4,8 @@ use std::{io, io::Read, mem, thread};
 
 use tokio::sync::mpsc;
 
+const ESCAPE: u8 = 0x1b;
+
 #[derive(Debug, PartialEq)]
 pub enum Key {
     /// Typed or pasted.
@@ -58,13 +60,21 @@ struct Keyboard {
 }
 
 impl Keyboard {
-    fn decode(&mut self, bytes: &[u8]) -> Vec<Key> {
-        match bytes {
-            // The parser reads a program's output, in which Esc never stands alone or before a control code.
-            b"\x1b" if self.decoder.pasted.is_none() => {}
-            b"\x1b\r" => self.decoder.keys.push(Key::Text("\n".into())),
-            b"\x1b\x7f" => self.decoder.keys.push(Key::Delete(Motion::WordLeft)),
-            _ => self.parser.advance(&mut self.decoder, bytes),
+    fn decode(&mut self, mut bytes: &[u8]) -> Vec<Key> {
+        // The parser reads a program's output, in which Esc never stands alone or before a control code.
+        while !bytes.is_empty() {
+            let (key, length) = match bytes {
+                _ if self.decoder.pasted.is_some() => (None, 0),
+                [ESCAPE] | [ESCAPE, ESCAPE, ..] => (None, 1),
+                [ESCAPE, b'\r', ..] => (Some(Key::Text("\n".into())), 2),
+                [ESCAPE, 0x7f, ..] => (Some(Key::Delete(Motion::WordLeft)), 2),
+                _ => (None, 0),
+            };
+            self.decoder.keys.extend(key);
+            if length == 0 {
+                self.parser.advance(&mut self.decoder, &bytes[..1]);
+            }
+            bytes = &bytes[length.max(1)..];
         }
         mem::take(&mut self.decoder.keys)
     }

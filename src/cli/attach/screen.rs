@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     cli::{
         styled::Line,
-        terminal::{Modes, draw},
+        terminal::{Modes, draw, own_size},
     },
     text,
 };
@@ -21,6 +21,9 @@ const END_UPDATE: &str = "\x1b[?2026l";
 /// The frame must take one row for each line, even where the terminal disagrees about a character's width.
 const NO_WRAP: &str = "\x1b[?7l";
 const WRAP: &str = "\x1b[?7h";
+/// The first row is erased apart, because tmux takes erasing from the top left corner for clearing the screen,
+/// and saves a copy in the scrollback.
+const ERASE_BELOW: &str = "\r\x1b[K\x1b[C\x1b[J\r";
 
 pub struct Frame {
     pub lines: Vec<Line>,
@@ -34,6 +37,8 @@ pub struct Screen {
     pending: String,
     /// The codes that drew the frame, and the row of it that has the cursor.
     frame: (String, usize),
+    /// How many lines have been printed above the frame.
+    printed: usize,
 }
 
 impl Screen {
@@ -41,12 +46,13 @@ impl Screen {
         let modes = Modes::save()?;
         modes.make_raw()?;
         draw(ENTER)?;
-        Ok(Self { _modes: modes, pending: String::new(), frame: Default::default() })
+        Ok(Self { _modes: modes, pending: String::new(), frame: Default::default(), printed: 0 })
     }
 
     /// Takes lines that are already safe for a terminal.
     pub fn print(&mut self, lines: impl IntoIterator<Item = String>) {
         for line in lines {
+            self.printed += 1;
             self.pending.extend([&*line.replace('\n', "\r\n"), "\r\n"]);
         }
     }
@@ -55,9 +61,11 @@ impl Screen {
         self.pending += &format!("\x1b]2;{}\x07", text::headline(title, 100));
     }
 
-    /// Empties the visible part of the terminal. The scrollback is the user's, and stays.
+    /// Empties the visible part of the terminal. The scrollback is the user's and stays, and while the screen may
+    /// hold the user's own output, the terminal is left to save that there.
     pub fn clear(&mut self) {
-        self.pending = "\x1b[H\x1b[J".to_owned();
+        let is_all_ours = self.printed >= own_size().rows.into();
+        self.pending = format!("\x1b[H{}", if is_all_ours { ERASE_BELOW } else { "\x1b[2J" });
     }
 
     pub fn draw(
@@ -76,10 +84,8 @@ impl Screen {
         draw(&[BEGIN_UPDATE, &erase, &pending, &self.frame.0, END_UPDATE].concat())
     }
 
-    /// The first row is erased apart, because tmux takes erasing from the top left corner for clearing the
-    /// screen, and saves a copy in the scrollback.
     fn erase_frame(&self) -> String {
-        format!("{}\r\x1b[K\x1b[C\x1b[J\r", up(self.frame.1))
+        up(self.frame.1) + ERASE_BELOW
     }
 }
 

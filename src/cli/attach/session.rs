@@ -22,6 +22,7 @@ use crate::{
         connection::Connection,
         launch,
         printer::Printer,
+        questions,
         questions::Questions,
         styled::{DIM, Line},
         terminal,
@@ -143,10 +144,13 @@ impl Session {
     }
 
     /// Neovim reads the agent's id from the title, since a command such as `/new` changes it.
+    fn title(&self) -> String {
+        format!("{} ({})", self.status.row.name, self.status.row.id)
+    }
+
     fn introduce(&mut self) {
-        let Row { name, id, .. } = &self.status.row;
-        self.screen.set_title(&format!("{name} ({id})"));
-        self.screen.print([self.printer.note(&format!("{name} ({id})"))]);
+        self.screen.set_title(&self.title());
+        self.screen.print([self.printer.note(&self.title())]);
     }
 
     async fn reconnect(&mut self) -> Result<()> {
@@ -173,14 +177,20 @@ impl Session {
         let steps = self.timeline.advance(event);
         let mut lines: Vec<String> = steps.iter().flat_map(|steps| self.printer.steps(steps)).collect();
         lines.extend(self.printer.live(event));
-        if reprint == Some(Reprint::End) {
-            lines.drain(..lines.len().saturating_sub(terminal::own_size().rows.into()));
-        }
-        if let Some((asker, question)) = self.questions.update(event) {
-            lines.extend(self.printer.question(asker, question));
-        }
-        self.screen.print(lines);
+        let question =
+            self.questions.update(event).map(|(asker, question)| self.printer.question(asker, question));
+        let (question, name) = (question.unwrap_or_default(), self.status.row.name.clone());
         self.status.take_in(event);
+        if reprint == Some(Reprint::End) {
+            let taken = self.frame().lines.len() + question.len();
+            lines.drain(
+                ..(lines.len() + taken).saturating_sub(terminal::own_size().rows.into()).min(lines.len()),
+            );
+        }
+        self.screen.print(lines.into_iter().chain(question));
+        if self.status.row.name != name {
+            self.screen.set_title(&self.title());
+        }
         self.mark_read().await;
     }
 
@@ -211,7 +221,7 @@ impl Session {
         let (columns, rows) = (usize::from(size.columns).max(8) - 1, usize::from(size.rows));
         let (mut prompt, (row, column)) = self.prompt.draw(columns, (rows / 2).max(1));
         if self.prompt.text().is_empty() {
-            prompt[0].push(DIM, HINT);
+            prompt[0].push(DIM, &self.questions.shown().map_or(HINT.to_owned(), questions::hint));
         }
         let menu = self.menu.iter().flat_map(|menu| menu.draw(MENU_ROWS.min(rows / 4)));
         let below: Vec<Line> = prompt.into_iter().chain(menu).collect();

@@ -179,7 +179,7 @@ local function create(views)
     end,
   })
   mappings.bind(created.buf, views, function()
-    return created.lines[vim.fn.line(".")] or lines.of()
+    return created.lines[vim.fn.line(".")] or { text = "" }
   end)
   return created
 end
