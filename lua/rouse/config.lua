@@ -61,6 +61,7 @@ local defaults = {
     board_kill = "X",
     board_dismiss = "x",
     board_new = "c",
+    board_new_worktree = "C",
     board_close = { "gq", "q" },
 
     edit_keep = "gy",

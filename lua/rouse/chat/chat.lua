@@ -2,11 +2,11 @@
 local Queue = require("rouse.ui.queue")
 local Transcript = require("rouse.transcript")
 local announce = require("rouse.work.announce")
+local checkouts = require("rouse.chat.checkout")
 local collected = require("rouse.chat.collected")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
 local draft = require("rouse.chat.draft")
-local format = require("rouse.ui.format")
 local history = require("rouse.chat.history")
 local layout = require("rouse.chat.layout")
 local mappings = require("rouse.chat.mappings")
@@ -240,11 +240,9 @@ end
 ---@param reason string
 ---@param on_chosen fun()
 function Chat:offer_worktree(reason, on_chosen)
-  local choices = { "Work in a worktree of its own", "Work in the same files" }
-  vim.ui.select(choices, { prompt = format.printable(reason), kind = "rouse.checkout" }, function(choice)
-    vim.cmd.redraw()
-    if choice and not self:is_gone() then
-      self.checkout, self.footer_message = choice == choices[1] and "worktree" or "shared", nil
+  checkouts.ask(reason, function(checkout)
+    if checkout and not self:is_gone() then
+      self.checkout, self.footer_message = checkout, nil
       self.changed()
       on_chosen()
     end

@@ -1,6 +1,7 @@
 --- The commands that open a chat, or act on one.
 local Chat = require("rouse.chat.chat")
 local announce = require("rouse.work.announce")
+local checkouts = require("rouse.chat.checkout")
 local collected = require("rouse.chat.collected")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
@@ -118,7 +119,7 @@ function M.new(arguments)
 end
 
 --- Sends a message that was not typed in a chat. If sending fails, the text goes to a prompt.
----@param params { message: { text: string } }
+---@param params { message: { text: string }, settings?: { checkout: string } }
 ---@param on_sent fun(sent: rouse.Sent)
 local function send_aside(params, on_sent)
   local function give_back()
@@ -130,14 +131,27 @@ local function send_aside(params, on_sent)
     end
   end
   local release = connection.hold(give_back)
-  connection.call("send", params, function(sent, problem)
+  ---@param problem string
+  local function fail(problem)
     release()
-    if problem then
-      give_back()
-      notify.error(problem .. "; the message is in the prompt of :Agent")
-    else
-      on_sent(sent)
+    give_back()
+    notify.error(problem .. "; the message is in the prompt of :Agent")
+  end
+  connection.call("send", params, function(sent, problem, code)
+    if not problem then
+      release()
+      return on_sent(sent)
+    elseif code ~= "edited" then
+      return fail(problem)
     end
+    checkouts.ask(problem, function(checkout)
+      if not checkout then
+        return fail(problem)
+      end
+      release()
+      params.settings.checkout = checkout
+      send_aside(params, on_sent)
+    end)
   end)
 end
 
@@ -160,10 +174,12 @@ end
 --- Starts an agent in any project, and shows it in no chat. If that fails, the task goes to a prompt.
 ---@param task string
 ---@param dir string
-function M.start(task, dir)
+---@param checkout? "worktree"
+function M.start(task, dir, checkout)
   local origin = vim.tbl_extend("force", connection.origin(), { cwd = dir })
   local message = { text = task, typed = true, context = context.gather(task) }
-  send_aside({ message = message, origin = origin, settings = { task_bound = false } }, function(sent)
+  local settings = { task_bound = false, checkout = checkout or "unless_edited" }
+  send_aside({ message = message, origin = origin, settings = settings }, function(sent)
     announce.opened_here[sent.id] = true
   end)
 end

@@ -10,7 +10,7 @@ local M = {}
 ---@field show_chat fun(agent: string, modifiers?: rouse.Modifiers)
 ---@field send fun(text: string, options: rouse.SendOptions)
 ---@field give_back fun(agent: string, messages: string[]) Puts undelivered messages in the agent's prompt.
----@field start fun(task: string, dir: string)
+---@field start fun(task: string, dir: string, checkout?: "worktree")
 ---@field review fun(row: rouse.Row, whole: boolean)
 
 ---@param row rouse.Row

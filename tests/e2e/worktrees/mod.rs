@@ -2,6 +2,7 @@
 
 mod children;
 mod conflicts;
+mod day;
 mod home;
 mod top_level;
 

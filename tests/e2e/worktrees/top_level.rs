@@ -102,6 +102,9 @@ fn a_second_agent_is_offered_a_worktree_while_the_first_is_editing() {
     neovim.choose(&["same files"]);
     neovim.command("AgentNew third");
     model.request_of("third", 0).system.lacks("git worktree");
+    neovim.choose(&["from the board", "of its own"]);
+    crate::board::press(&neovim, "first", "c");
+    assert!(world.row("from-board", "done")["worktree"].is_string());
     let mut terminal = Terminal::start(&world, &["run", "fourth"]);
     terminal.shows("Work in a worktree?");
     terminal.keys("\r");

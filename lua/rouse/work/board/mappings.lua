@@ -55,10 +55,12 @@ end
 
 ---@param dir string
 ---@param views rouse.Views
-local function start(dir, views)
-  vim.ui.input({ prompt = ("New agent in %s: "):format(format.printable(vim.fs.basename(dir))) }, function(task)
+---@param checkout? "worktree"
+local function start(dir, views, checkout)
+  local place = (checkout and "a worktree of " or "") .. format.printable(vim.fs.basename(dir))
+  vim.ui.input({ prompt = ("New agent in %s: "):format(place) }, function(task)
     if task and vim.trim(task) ~= "" then
-      views.start(task, dir)
+      views.start(task, dir, checkout)
     end
   end)
 end
@@ -109,6 +111,9 @@ function M.bind(buf, views, line_at_cursor)
     keys.action("board_dismiss", "Take it off the board", on_row(dismiss)),
     keys.action("board_new", "Start an agent in this project", function()
       start(line_at_cursor().project or vim.fn.getcwd(), views)
+    end),
+    keys.action("board_new_worktree", "Start one in a worktree of its own", function()
+      start(line_at_cursor().project or vim.fn.getcwd(), views, "worktree")
     end),
     keys.action("board_close", "Close", function()
       vim.api.nvim_buf_delete(buf, { force = true })
