@@ -72,6 +72,30 @@ local function check_host()
   end
 end
 
+local function check_extensions()
+  local connection = require("rouse.host.connection")
+  local found, problem = call_and_wait("inventory", { origin = connection.origin() })
+  vim.health.start("rouse: extensions and skills")
+  if not found then
+    return vim.health.error(problem or "")
+  end
+  local trust = found.is_trusted and "trusted, so its own files load" or "not trusted; /trust would load its own files"
+  vim.health.info(("%s is %s"):format(found.project, trust))
+  for _, extension in ipairs(found.extensions) do
+    vim.health.ok("Extension: " .. extension)
+  end
+  for _, kind in ipairs({ { "Skills", found.skills }, { "Prompts", found.prompts }, { "Presets", found.presets } }) do
+    vim.health.info(("%s: %s"):format(kind[1], kind[2][1] and table.concat(kind[2], ", ") or "none"))
+  end
+  for _, failure in ipairs(found.report.problems) do
+    vim.health.error(failure, "Mend it, and run :AgentReload.")
+  end
+  for _, warning in ipairs(found.report.warnings) do
+    vim.health.warn(warning)
+  end
+  vim.health.info(found.report.searched)
+end
+
 function M.check()
   vim.health.start("rouse")
   if vim.fn.has("nvim-0.11") == 0 then
@@ -86,6 +110,9 @@ function M.check()
   check_options()
   if check_binary() then
     check_host()
+    if require("rouse.host.connection").host then
+      check_extensions()
+    end
   end
 end
 

@@ -17,9 +17,9 @@ const MOST_PARTS: usize = 15;
 impl Agent {
     /// The size of the next request, and an estimate for each of its parts, largest first.
     pub fn describe_context(&self, agent_env: &AgentEnv) -> String {
-        let (context, instructions) = {
+        let (context, instructions, added) = {
             let core = self.core.lock();
-            (Context::of(&core.journal), core.instructions.clone())
+            (Context::of(&core.journal), core.instructions.clone(), core.prompt_additions.len())
         };
         let instructions = instructions
             .unwrap_or_else(|| prompt::build(&self.header, agent_env, self.presumed_mode()).text.into());
@@ -30,6 +30,7 @@ impl Agent {
 
         let mut parts = Vec::from_iter(conversation(&context));
         parts.push(("System prompt".to_owned(), (instructions.len() / BYTES_PER_TOKEN) as u64));
+        parts.push(("Extensions' instructions".to_owned(), (added / BYTES_PER_TOKEN) as u64));
         parts.push((format!("Definitions of {} tools", tools.len()), (schemas / BYTES_PER_TOKEN) as u64));
         parts.retain(|(_, tokens)| *tokens > 0);
         parts.sort_by_key(|(_, tokens)| Reverse(*tokens));

@@ -34,6 +34,11 @@ that remain; and the next steps. Keep paths, names and commands exact. The user'
 changed files will be added to your summary, so do not copy them out.";
 
 impl Agent {
+    /// The conversation as the next request would hold it.
+    pub fn context(&self) -> Context {
+        Context::of(&self.core.lock().journal)
+    }
+
     /// Starts a compaction in the background. A running turn waits for the summary before its next request.
     pub fn compact(self: &Arc<Self>, focus: String) -> Result<()> {
         let underway = Underway::begin(self).context("it is being compacted already")?;
@@ -52,7 +57,7 @@ impl Agent {
 pub async fn fitting_context(agent: &Arc<Agent>) -> Context {
     let model = agent.study_model().await;
     agent.until(|core| core.compaction.is_none()).await;
-    let mut context = Context::of(&agent.core.lock().journal);
+    let mut context = agent.context();
     let Some(model) = model else { return context };
     let is_due = model.context_window().is_some_and(|window| {
         agent.prompt_tokens(&model, &context) > window - REPLY_ROOM.min(window / 4)
@@ -63,7 +68,7 @@ pub async fn fitting_context(agent: &Arc<Agent>) -> Context {
             agent.core.lock().task.compaction_failed = true;
             agent.warn(failure(&error));
         }
-        context = Context::of(&agent.core.lock().journal);
+        context = agent.context();
     }
     agent.check_ollamas_window(&model, &context);
     context
@@ -108,24 +113,12 @@ impl Drop for Underway {
 async fn run(Underway(agent, stop): &Underway, focus: &str) -> Result<()> {
     let model = stop.run_until_cancelled(agent.study_model()).await.context("it was stopped")?;
     let window = model.and_then(|model| model.context_window()).unwrap_or(ASSUMED_WINDOW);
-    let mut older = Context::of(&agent.core.lock().journal);
+    let mut older = agent.context();
     let cut = cut(&older, window).context("there is nothing to summarise yet")?;
     let (first_kept, kept_tokens) = older.truncate(cut);
 
-    let (mut summary, mut usage) = (String::new(), Usage::default());
-    for portion in portions(&older, (window / 2) as usize * BYTES_PER_TOKEN) {
-        let earlier = if summary.is_empty() { summary } else { format!("[Summary so far]\n{summary}\n\n") };
-        let focus =
-            if focus.is_empty() { String::new() } else { format!(" The user asks you to focus on: {focus}") };
-        let question =
-            format!("<conversation>\n{earlier}{portion}</conversation>\n\nWrite the summary.{focus}");
-        let asking = stop.run_until_cancelled(request::aside(agent, INSTRUCTIONS, &question));
-        let reply = asking.await.context("it was stopped")??;
-        summary = reply.text().trim().to_owned();
-        ensure!(reply.stop == Stop::Finished, "the summary was cut off");
-        ensure!(!summary.is_empty(), "the summary is empty");
-        usage += reply.usage;
-    }
+    let writing = stop.run_until_cancelled(summarize(agent, &older, window, focus));
+    let (summary, usage) = writing.await.context("it was stopped")??;
     let summarised: u64 = older.steps().iter().map(|step| step.tokens).sum();
     let room = (older.summary_tokens() + summarised / 4).min(window / 10).clamp(LEAST_FOR_WORDS, KEPT);
     agent.update(|core| {
@@ -143,6 +136,29 @@ async fn run(Underway(agent, stop): &Underway, focus: &str) -> Result<()> {
         core.commit(Body::Compacted { summary, first_kept, tokens, usage })?;
         Ok(())
     })
+}
+
+/// A hook's summary, or else the model's.
+async fn summarize(agent: &Arc<Agent>, older: &Context, window: u64, focus: &str) -> Result<(String, Usage)> {
+    let (mut summary, mut usage) = (String::new(), Usage::default());
+    for hook in agent.agents.tool_provider.hooks() {
+        if let Some(summary) = hook.summarize(agent, older, focus).await {
+            return Ok((summary, usage));
+        }
+    }
+    for portion in portions(older, (window / 2) as usize * BYTES_PER_TOKEN) {
+        let earlier = if summary.is_empty() { summary } else { format!("[Summary so far]\n{summary}\n\n") };
+        let focus =
+            if focus.is_empty() { String::new() } else { format!(" The user asks you to focus on: {focus}") };
+        let question =
+            format!("<conversation>\n{earlier}{portion}</conversation>\n\nWrite the summary.{focus}");
+        let reply = request::aside(agent, INSTRUCTIONS, &question).await?;
+        summary = reply.text().trim().to_owned();
+        ensure!(reply.stop == Stop::Finished, "the summary was cut off");
+        ensure!(!summary.is_empty(), "the summary is empty");
+        usage += reply.usage;
+    }
+    Ok((summary, usage))
 }
 
 /// How many of the context's steps to summarise.

@@ -1,8 +1,11 @@
 //! Builds the conversation that a model is sent from an agent's journal.
 
+mod plain;
+
 use std::{ops::Range, sync::Arc};
 
 use jiff::Timestamp;
+pub use plain::PlainMessage;
 
 use crate::{
     id::EntryId,

@@ -21,7 +21,7 @@ use crate::{
         Block, Body, Delivery, Entry, Halt, Journal, Message, Reply, Role, Settings, State, Stop, ToolCall,
         Usage, Work, WorktreeState,
     },
-    rpc::{Answer, Channel, Event, Observer, Question, Retry, Row},
+    rpc::{Answer, Channel, Event, Observer, Question, Retry, Row, Segment},
     text,
 };
 
@@ -58,6 +58,8 @@ pub struct Core {
     /// When the conversation or its work last changed. Notes and bookkeeping entries do not count.
     pub last_change: Timestamp,
     pub values: HashMap<String, Value>,
+    /// The pending timers by their `TimerSet` entries, each with the token that ends it.
+    pub timers: BTreeMap<EntryId, CancellationToken>,
     /// The `Queued` entries of the undelivered messages that were sent to steer a running turn.
     steering: HashSet<EntryId>,
     /// The `Delivered` entries of all other messages.
@@ -68,7 +70,9 @@ pub struct Core {
     pub loop_stop: Option<CancellationToken>,
     /// Stops the compaction that is running.
     pub compaction: Option<CancellationToken>,
-    pub segments: BTreeMap<String, String>,
+    pub segments: BTreeMap<String, Segment>,
+    /// What extensions add to the instructions. They are asked again before each turn.
+    pub prompt_additions: String,
     /// Events that `Agent::update` has yet to pass to the hooks.
     pub hook_events: Vec<HookEvent>,
     pub live: Vec<Block>,
@@ -129,6 +133,8 @@ impl Core {
             context_tokens: 0,
             last_change: Timestamp::default(),
             values: HashMap::new(),
+            timers: BTreeMap::new(),
+            prompt_additions: String::new(),
             steering: HashSet::new(),
             turn_starts: HashSet::new(),
             compaction: None,
@@ -155,6 +161,10 @@ impl Core {
 
     pub fn transcript(&self) -> Transcript<'_> {
         Transcript { journal: &self.journal, state: &self.state_dir }
+    }
+
+    pub fn system_prompt(&self) -> String {
+        [self.instructions.as_deref().unwrap_or_default(), &self.prompt_additions].concat()
     }
 
     /// Journals an entry and applies it. If the write fails, the entry is discarded and the state is
@@ -216,6 +226,9 @@ impl Core {
                 | Body::Value { .. }
                 | Body::Instructions { .. }
                 | Body::Budget { .. }
+                | Body::Aside { .. }
+                | Body::TimerSet(_)
+                | Body::TimerEnded { .. }
                 | Body::Tally(_)
                 | Body::Worktree(_)
                 | Body::Checkpoint { .. }
@@ -293,13 +306,16 @@ impl Core {
                 self.name = None;
                 self.worktree = WorktreeState::default();
                 self.queue.clear();
+                self.timers.clear();
                 self.open_calls.clear();
                 self.ledger = Ledger::default();
                 self.usage = Usage::default();
                 self.meter = Meter::default();
                 self.task = Task::default();
             }
-            Body::Discarded { usage } => self.usage += *usage,
+            Body::Discarded { usage } | Body::Aside { usage } => self.usage += *usage,
+            Body::TimerSet(_) => _ = self.timers.insert(entry.id, CancellationToken::new()),
+            Body::TimerEnded { timer } => _ = self.timers.remove(timer),
             Body::Named { name, .. } => self.name = Some(name.clone()),
             Body::Worktree(state) => self.worktree = state.clone(),
             Body::Budget { spending } => self.meter.apply(*spending),
@@ -390,7 +406,12 @@ impl Core {
         if has_anything && self.halt != Some(Halt::Killed) {
             self.interrupt(Halt::Killed);
         }
+        self.end_all_work();
+    }
+
+    pub fn end_all_work(&mut self) {
         self.ledger.end_quietly(|_| true);
+        self.timers.values().for_each(CancellationToken::cancel);
     }
 
     /// Halts the agent, journals the text that the model had streamed so far, and tells the running turn to

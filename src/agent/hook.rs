@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{Agent, Call, Tool};
+use super::{Agent, Call, Tool, context::Context};
 use crate::journal::{ToolOutput, Work, WorkUpdate};
 
 /// Every method must return soon after the turn is stopped.
@@ -16,6 +16,14 @@ pub trait Hook: Send + Sync {
     /// An error fails the agent.
     async fn before_turn(&self, _agent: &Arc<Agent>, _stop: &CancellationToken) -> Result<()> {
         Ok(())
+    }
+
+    /// May change what one request shows of the conversation. The future is dropped if the turn is stopped.
+    async fn before_request(&self, _agent: &Arc<Agent>, _context: &mut Context) {}
+
+    /// May write the summary that replaces `older`. The future is dropped if the compaction is stopped.
+    async fn summarize(&self, _agent: &Arc<Agent>, _older: &Context, _focus: &str) -> Option<String> {
+        None
     }
 
     /// May rewrite a call's arguments, after which the call is planned again. An error becomes the call's

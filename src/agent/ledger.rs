@@ -41,12 +41,13 @@ struct PendingUpdate {
 
 impl Ledger {
     pub fn started(&mut self, entry: EntryId, work: &Work) {
-        let quiet = work.role == Role::Shared;
+        let quiet = work.role == Role::Shared || work.is_private;
         self.running.insert(entry, Running { work: work.clone(), kill: CancellationToken::new(), quiet });
     }
 
     pub fn updated(&mut self, entry: EntryId, work: EntryId, update: &WorkUpdate) {
-        let Some(about) = self.running.get(&work).map(|running| running.work.id.clone()) else { return };
+        let Some(running) = self.running.get(&work) else { return };
+        let (about, is_private) = (running.work.id.clone(), running.work.is_private);
         // An earlier update about a prompt is obsolete, because the job has moved on since.
         self.pending.retain(|_, pending| pending.is_ending || pending.about.as_ref() != Some(&about));
         if let Some(outcome) = &update.outcome {
@@ -54,6 +55,9 @@ impl Ledger {
             if outcome.usage.tokens() > 0 {
                 self.usage.insert(about.clone(), outcome.usage);
             }
+        }
+        if is_private {
+            return;
         }
         self.pending.insert(
             entry,
@@ -105,6 +109,11 @@ impl Ledger {
 
     pub fn running(&self) -> impl Iterator<Item = &Work> {
         self.running.values().map(|running| &running.work)
+    }
+
+    /// The running work whose end the model will be told.
+    pub fn reported(&self) -> impl Iterator<Item = &Work> {
+        self.running().filter(|work| !work.is_private)
     }
 
     pub fn get(&self, entry: EntryId) -> Option<&Running> {

@@ -24,6 +24,7 @@ impl Meter {
                 self.cost += cost;
             }
             Spending::Discarded { cost } => self.cost += cost,
+            Spending::Carried { requests, cost } => (self.requests, self.cost) = (requests, cost),
             Spending::Renewed => *self = Self { in_flight: self.in_flight, ..Self::default() },
             Spending::Refused => self.is_refused = true,
         }

@@ -35,6 +35,7 @@ mod subdirectories;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod timer;
 mod tool;
 mod transcript;
 mod tree;
@@ -50,6 +51,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+pub use context::{Context, PlainMessage};
 use futures::{StreamExt, stream};
 pub use handle::WorkHandle;
 pub use hook::{Hook, HookEvent};
@@ -59,6 +61,7 @@ use parking_lot::Mutex;
 pub use plan::{CallPlan, Effect, argument_text};
 pub use question::{Asked, Attendance};
 pub use registry::{Agents, ToolProvider};
+pub use request::Voice;
 use tokio::sync::watch;
 pub use tool::{Call, Clearance, Tool};
 

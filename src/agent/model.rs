@@ -56,7 +56,7 @@ impl Agent {
 
     /// An estimate of the system prompt and the tools.
     fn fixed_tokens(self: &Arc<Self>) -> u64 {
-        let instructions = self.core.lock().instructions.as_deref().map_or(0, str::len);
+        let instructions = self.core.lock().system_prompt().len();
         let tools = self.tools();
         let specs = tools.iter().map(|tool| tool.spec());
         let tools: usize = specs.map(|spec| spec.description.len() + spec.parameters.to_string().len()).sum();

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Agent, Core};
-use crate::journal::Body;
+use super::{Agent, Core, Sender};
+use crate::{
+    journal::{Body, Delivery, Entry, Message, State},
+    rpc::Segment,
+};
 
 impl Agent {
     /// Adds a note to the transcript. The model does not see it.
@@ -33,6 +36,26 @@ impl Agent {
         self.update(|core| core.record(Body::ModelNote { text }));
     }
 
+    /// Gives the model an extension's text. An agent that the user has stopped is not woken, or a timer could
+    /// restart it.
+    pub fn hear_from(self: &Arc<Self>, extension: &str, text: String, wakes: bool) -> Result<()> {
+        if !wakes || matches!(self.state(), State::Paused | State::Killed) {
+            self.notify_model(text);
+            return Ok(());
+        }
+        self.send(Message::from_extension(extension, text), Delivery::Steer, Sender::Program)
+    }
+
+    /// Replaces the paragraphs that follow the instructions in the system prompt.
+    pub fn set_prompt_additions(&self, paragraphs: impl Iterator<Item = String>) {
+        self.core.lock().prompt_additions = paragraphs.map(|text| format!("\n\n{text}")).collect();
+    }
+
+    /// Every entry of every branch, oldest first.
+    pub fn entries(&self) -> Vec<Arc<Entry>> {
+        self.core.lock().journal.entries().to_vec()
+    }
+
     /// Sets the text that a child's parent reads after the child's answer, replacing any set earlier in the
     /// task.
     pub fn postscript(self: &Arc<Self>, text: String) {
@@ -51,9 +74,9 @@ impl Agent {
         self.core.lock().values.get(key).cloned().unwrap_or_default()
     }
 
-    pub fn set_segment(self: &Arc<Self>, key: String, text: Option<String>) {
-        self.update(|core| match text {
-            Some(text) => core.segments.insert(key, text),
+    pub fn set_segment(self: &Arc<Self>, key: String, segment: Option<Segment>) {
+        self.update(|core| match segment {
+            Some(segment) => core.segments.insert(key, segment),
             None => core.segments.remove(&key),
         });
     }

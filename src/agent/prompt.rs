@@ -49,8 +49,10 @@ pub fn build(header: &Header, agent_env: &AgentEnv, mode: Mode) -> SystemPrompt 
     }
     if header.child.is_none() {
         sections.push(format!(
-            "To give rouse a tool, command, key or statusline segment, first read {}.",
-            config.state.manuals().join("rouse-extensions.txt").display()
+            "To extend rouse, as with a tool, command, key or statusline segment, first read {}. Its other \
+             manuals lie beside that, and its settings in {}.",
+            config.state.manuals().join("rouse-extensions.txt").display(),
+            config.dir.display()
         ));
     }
     let skills = Skill::listing(config);

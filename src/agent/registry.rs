@@ -25,6 +25,9 @@ const SHORTEST_UNLOAD_DELAY: Duration = Duration::from_millis(100);
 pub trait ToolProvider: Send + Sync {
     fn tools(&self, agent: &Agent) -> Vec<Arc<dyn Tool>>;
 
+    /// Lists of names. A tool is active only if each of the lists has it.
+    fn active_tools(&self, agent: &Agent) -> Vec<Vec<String>>;
+
     /// The hooks, in the order in which they run. `after_call` runs them in reverse.
     fn hooks(&self) -> &[Arc<dyn Hook>];
 
@@ -224,7 +227,14 @@ impl Agents {
             }
         }
         agent.update(|_| ());
+        agent.report_lost_timers();
         Ok(agent)
+    }
+
+    /// Has a new agent unloaded even if it never gets a task, as after a slash command alone.
+    pub fn unload_if_unused(self: &Arc<Self>, agent: &Arc<Agent>) {
+        let task = agent.core.lock().task.started;
+        self.unload_later(agent, task);
     }
 
     /// Unloads the agent once it has been finished for `agents.reap_after` and nothing else refers to it.
@@ -264,16 +274,17 @@ impl Agents {
         for hook in self.tool_provider.hooks() {
             hook.release(&agent).await;
         }
+        let is_listed = agent.core.lock().published.is_some();
         let mut row = agent.row();
         let mut loaded = self.loaded.lock();
         if is_in_use() {
             return false;
         }
         loaded.remove(&row.id);
-        if let Detail::Agent(detail) = &mut row.detail {
+        if let (Detail::Agent(detail), true) = (&mut row.detail, is_listed) {
             detail.loaded = false;
+            self.observer.publish(Event::Row { row });
         }
-        self.observer.publish(Event::Row { row });
         true
     }
 

@@ -2,13 +2,14 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::{Agent, Core, context::Context};
 use crate::{
-    journal::{Body, Part, Reply},
+    config::Thinking,
+    journal::{Body, Part, Reply, Stop},
     provider,
     provider::{Content, Exchange, Failure, Prompt, Remedy, Report},
     rpc::{Event, Retry},
@@ -29,6 +30,8 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 /// One request and all its retries. Dropping the future of either method cancels the request or the wait.
 pub struct ModelRequest<'a> {
     agent: &'a Arc<Agent>,
+    /// Who answers in place of the agent's own model.
+    voice: Option<Voice>,
     attempts: u32,
     brief_attempts: u32,
     has_nudged: bool,
@@ -42,6 +45,12 @@ pub struct ModelRequest<'a> {
     token: Option<String>,
     /// The token that the provider refused. A second refusal fails the request.
     rejected: Option<String>,
+}
+
+/// A model, and how hard it thinks.
+pub struct Voice {
+    pub model: String,
+    pub thinking: Option<Thinking>,
 }
 
 pub enum Subject<'a> {
@@ -64,10 +73,29 @@ pub async fn aside(agent: &Arc<Agent>, system: &str, question: &str) -> Result<R
     }
 }
 
+impl Agent {
+    /// Like [`aside`], for an extension. It does not wait for a plan's limit to reset, which could take hours.
+    pub async fn complete(self: &Arc<Self>, voice: Voice, system: &str, question: &str) -> Result<String> {
+        let mut request = ModelRequest { voice: Some(voice), ..ModelRequest::new(self) };
+        let reply = loop {
+            let failure: Failure = match request.send(Subject::Aside { system, question }).await {
+                Ok(reply) => break reply,
+                Err(error) => error.downcast()?,
+            };
+            ensure!(!matches!(failure.remedy, Remedy::AwaitReset { .. }), failure);
+            request.recover(failure, &Context::default()).await?;
+        };
+        self.update(|core| core.record(Body::Aside { usage: reply.usage }));
+        ensure!(reply.stop == Stop::Finished, "the model gave no complete answer");
+        Ok(reply.text())
+    }
+}
+
 impl<'a> ModelRequest<'a> {
     pub fn new(agent: &'a Arc<Agent>) -> Self {
         Self {
             agent,
+            voice: None,
             attempts: 0,
             brief_attempts: 0,
             has_nudged: false,
@@ -100,7 +128,10 @@ impl<'a> ModelRequest<'a> {
         // The environment and settings are read for each attempt, because the user may have changed the model
         // or signed in since the last.
         let agent_env = &agent.await_env().await;
-        let settings = agent.settings();
+        let mut settings = agent.settings();
+        if let Some(voice) = &self.voice {
+            (settings.model, settings.thinking) = (voice.model.clone(), voice.thinking);
+        }
         let on_progress = |line: &str| agent.update(|core| core.progress = Some(line.to_owned()));
         let (endpoint, _lease) = agent
             .agents
@@ -113,9 +144,9 @@ impl<'a> ModelRequest<'a> {
             endpoint.key.clone().filter(|_| endpoint.model.provider.access == provider::Access::SignIn);
 
         let reduced;
-        let (system, tools, exchanges): (Arc<str>, _, _) = match subject {
+        let (system, tools, exchanges) = match subject {
             Subject::Conversation(context, _) => {
-                let system = agent.core.lock().instructions.clone().unwrap_or_default();
+                let system = agent.core.lock().system_prompt();
                 reduced = context.without(&self.omitted);
                 (system, agent.declared_tools(), reduced.exchanges(&settings.model))
             }
@@ -235,6 +266,10 @@ impl<'a> ModelRequest<'a> {
     /// Waits out the delay, unless a message comes or the user picks another model meanwhile.
     async fn count_down(&mut self, delay: Duration, failure: Failure) {
         self.attempts += 1;
+        // An extension's request is not the agent's turn, so the agent's row does not show its wait.
+        if self.voice.is_some() {
+            return tokio::time::sleep(delay).await;
+        }
         let now = || Timestamp::now().as_duration().as_secs_f64();
         let (agent, until) = (self.agent, now() + delay.as_secs_f64());
         let plan_limit = matches!(failure.remedy, Remedy::AwaitReset { .. });

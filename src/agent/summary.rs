@@ -57,6 +57,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
             error: error(core).map(str::to_owned),
             progress: core.progress.clone().or(core.compaction.as_ref().map(|_| "Compacting".to_owned())),
             segments: core.segments.clone(),
+            has_timers: !core.timers.is_empty(),
             retry: core.retry.clone(),
             questions: core.questions.iter().map(|(question, _)| question.clone()).collect(),
             todo: checklist::items(core),
@@ -124,7 +125,7 @@ pub fn progress(agent: &Agent, core: &Core) -> String {
 
 /// Lists the running work for a model that has lost track of it, after a compaction or a change of branch.
 pub fn running_work(core: &Core) -> String {
-    let running = core.ledger.running().filter(|work| work.role != Role::Shared);
+    let running = core.ledger.reported().filter(|work| work.role != Role::Shared);
     let lines: String = running
         .map(|work| format!("\n- {} \"{}\" ({}): {}", work.id.kind(), work.name, work.id, work.title))
         .collect();

@@ -84,7 +84,9 @@ fn result(call: &str, told: &[EntryId]) -> Body {
 
 fn started(work: &str, role: Role, task_bound: bool) -> Body {
     let (name, title) = Default::default();
-    Body::WorkStarted { work: Work { id: id(work), name, title, role, call: None, task_bound } }
+    Body::WorkStarted {
+        work: Work { id: id(work), name, title, role, call: None, task_bound, is_private: false },
+    }
 }
 
 fn task(work: &str) -> Body {

@@ -74,6 +74,17 @@ pub trait Tool: Send + Sync {
 impl Agent {
     /// The tools that the agent can call.
     pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        let mut tools = self.all_tools();
+        for active in self.agents.tool_provider.active_tools(self) {
+            tools.retain(|tool| {
+                active.iter().any(|name| name == tool.variant_of().unwrap_or(&tool.spec().name))
+            });
+        }
+        tools
+    }
+
+    /// Like [`Self::tools`], with those that an extension has turned off.
+    pub fn all_tools(&self) -> Vec<Arc<dyn Tool>> {
         let mut tools = self.agents.tool_provider.tools(self);
         if let Some(child) = &self.header.child {
             let is_given = |name: &str| child.tools.iter().any(|given| given == name);

@@ -102,9 +102,10 @@ impl<'a> Transcript<'a> {
                 let running: Vec<_> = call.work.iter().filter(|work| !is_told(work)).collect();
                 details
                     .extend(running.into_iter().map(|work| self.details(&work.work, &WorkUpdate::default())));
-                let ToolOutput { text, is_error, diffs, image: _ } = output;
-                let (text, is_error, diffs) = (text.clone(), *is_error, diffs.clone());
-                call.result = Some(ResultItem { entry: entry.id, text, is_error, diffs, details });
+                let ToolOutput { text, is_error, diffs, summary, image: _ } = output;
+                let (text, is_error, diffs, summary) =
+                    (text.clone(), *is_error, diffs.clone(), summary.clone());
+                call.result = Some(ResultItem { entry: entry.id, text, summary, is_error, diffs, details });
             }
             (Item::ToolCall(call), Body::WorkStarted { work }) => call.work.push(work_item(entry.id, work)),
             (Item::ToolCall(call), Body::WorkUpdate { work, .. }) => {
@@ -173,6 +174,9 @@ impl<'a> Transcript<'a> {
             | Body::Budget { .. }
             | Body::Discarded { .. }
             | Body::Worktree(_)
+            | Body::Aside { .. }
+            | Body::TimerSet(_)
+            | Body::TimerEnded { .. }
             | Body::Checkpoint { .. }
             | Body::Changed { .. } => None,
         };

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Agent, Core, summary};
 use crate::{
     id::{EntryId, Kind},
-    journal::{Body, Entry, Journal},
+    journal::{Body, Entry, Journal, Spending},
     rpc::{Event, Point, PointKind},
     text,
 };
@@ -108,6 +108,23 @@ impl Agent {
         fork.update(restate_work);
         Ok(fork)
     }
+
+    /// Creates an empty conversation with this one's settings. It takes over what has been spent of the budget,
+    /// or an agent could gain a new one by handing its task on.
+    pub fn successor(self: &Arc<Self>) -> Result<Arc<Agent>> {
+        ensure!(self.header.child.is_none(), "a child cannot start a conversation");
+        // As a fork with no past, it starts from this agent's worktree, if there is one.
+        let successor = self.agents.create_fork(self, Vec::new())?;
+        let spending = {
+            let meter = &self.core.lock().meter;
+            Spending::Carried { requests: meter.requests, cost: meter.cost }
+        };
+        successor.core.lock().commit(Body::Budget { spending })?;
+        if let Some(agent_env) = self.env() {
+            successor.supply(agent_env);
+        }
+        Ok(successor)
+    }
 }
 
 /// Tells the model what work is really running, if the current branch suggests otherwise. Going back neither
@@ -116,7 +133,7 @@ fn restate_work(core: &mut Core) {
     let mut expected = HashMap::new();
     for entry in core.journal.branch() {
         match &entry.body {
-            Body::WorkStarted { work } => {
+            Body::WorkStarted { work } if !work.is_private => {
                 expected.insert(work.id.clone(), work);
             }
             Body::ToolResult { told, .. } | Body::Notice { told } => {
@@ -128,8 +145,8 @@ fn restate_work(core: &mut Core) {
             _ => {}
         }
     }
-    let agrees = expected.len() == core.ledger.running().count()
-        && core.ledger.running().all(|work| expected.contains_key(&work.id));
+    let agrees = expected.len() == core.ledger.reported().count()
+        && core.ledger.reported().all(|work| expected.contains_key(&work.id));
     if !agrees {
         let text = format!("The user went back to this point.\n{}", summary::running_work(core));
         core.record(Body::ModelNote { text });

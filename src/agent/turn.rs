@@ -143,7 +143,10 @@ async fn next_reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Repl
     let mut request = ModelRequest::new(agent);
     let mut may_compact = true;
     loop {
-        let context = compaction::fitting_context(agent).await;
+        let mut context = compaction::fitting_context(agent).await;
+        for hook in agent.agents.tool_provider.hooks() {
+            hook.before_request(agent, &mut context).await;
+        }
         // An error other than a `Failure` is the budget or a mistake in the settings, which no retry would fix.
         let failure = match request.send(Subject::Conversation(&context, stop)).await {
             Ok(reply) => return Ok(reply),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{Agent, Core, WorkHandle, summary};
 use crate::{
     id::Id,
-    journal::{Body, Outcome, Role, State, Work},
+    journal::{Body, Outcome, Role, State, Work, WorkUpdate},
 };
 
 impl Agent {
@@ -54,10 +54,15 @@ impl Agent {
 
     /// How the work `id` last ended.
     pub fn outcome(&self, id: &Id) -> Option<Outcome> {
+        self.ending(id)?.outcome
+    }
+
+    /// The update with which the work `id` last ended.
+    pub fn ending(&self, id: &Id) -> Option<WorkUpdate> {
         let core = self.core.lock();
         core.journal.entries().iter().rev().find_map(|entry| {
             let (work, update) = core.journal.update(entry.id)?;
-            update.outcome.as_ref().filter(|_| work.id == *id).cloned()
+            (work.id == *id && update.outcome.is_some()).then(|| update.clone())
         })
     }
 
@@ -82,9 +87,9 @@ impl Agent {
         self.work_ended(id).await;
     }
 
-    /// Ends all of the agent's work. The endings do not wake the agent.
+    /// Ends all of the agent's work and timers. The endings do not wake the agent.
     pub async fn end_all_work(self: &Arc<Self>) {
-        self.update(|core| core.ledger.end_quietly(|_| true));
+        self.update(Core::end_all_work);
         self.until(|core| !core.ledger.is_ending_work()).await;
     }
 
@@ -101,8 +106,9 @@ impl Agent {
                     name: self.header.name.clone(),
                     title: core.task.title.clone(),
                     role: Role::Task,
-                    call: first.then(|| child.call.clone()),
+                    call: (first && !child.call.is_empty()).then(|| child.call.clone()),
                     task_bound: parent_core.settings.task_bound,
+                    is_private: child.is_private,
                 };
                 parent_core.record(Body::WorkStarted { work });
             }

@@ -4,6 +4,7 @@ mod attach;
 mod completions;
 mod connection;
 mod doctor;
+mod extension;
 mod helper;
 mod json;
 mod launch;
@@ -110,6 +111,9 @@ enum ClientCommand {
         /// As provider/model; by default, the one for new conversations
         model: Option<String>,
     },
+    /// Manage packages of extensions, skills, prompts and presets, or call an extension
+    #[command(subcommand)]
+    Extension(extension::Command),
     /// Sign in with `chatgpt`, or store another provider's API key (typed, or on standard input)
     Login {
         provider: Option<String>,
@@ -184,6 +188,7 @@ impl ClientCommand {
                 Self::Prune(options) => prune::run(options).await,
                 Self::Models(options) => setup::models(options).await,
                 Self::Doctor { model } => doctor::run(model).await,
+                Self::Extension(command) => extension::run(command).await,
                 Self::Login { provider: None, .. } => setup::offer().await.map(|()| ExitCode::SUCCESS),
                 Self::Login { provider: Some(provider), new } => login::login(&provider, new).await,
                 Self::Logout { provider } => login::logout(provider).await,

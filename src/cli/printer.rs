@@ -216,7 +216,7 @@ impl Printer {
         if !result.diffs.is_empty() {
             self.diff(&result.diffs, self.most(DIFF_LINES));
         } else if result.details.is_empty() {
-            self.excerpt(style, &result.text);
+            self.excerpt(style, result.summary.as_ref().unwrap_or(&result.text));
         }
         for details in &result.details {
             let style = if details.error.is_some() { BAD } else { style };

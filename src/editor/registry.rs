@@ -21,15 +21,30 @@ struct Connected {
     /// The top-level agents that the editor has shown, each with the time at which the editor last messaged
     /// it.
     agents: HashMap<Id, Option<Instant>>,
+    /// The project of its working directory.
+    project: Option<PathBuf>,
 }
 
 impl Editors {
     pub fn connect(&self, editor: Arc<Editor>) {
-        self.0.lock().push(Connected { editor, agents: HashMap::new() });
+        self.0.lock().push(Connected { editor, agents: HashMap::new(), project: None });
     }
 
     pub fn disconnect(&self, editor: &Arc<Editor>) {
         self.0.lock().retain(|connected| !Arc::ptr_eq(&connected.editor, editor));
+    }
+
+    pub fn entered(&self, editor: &Arc<Editor>, project: &Path) {
+        for connected in self.0.lock().iter_mut().filter(|connected| Arc::ptr_eq(&connected.editor, editor)) {
+            connected.project = Some(project.to_owned());
+        }
+    }
+
+    /// The editors that work in a project, oldest first.
+    pub fn in_project(&self, project: &Path) -> Vec<Arc<Editor>> {
+        let all = self.0.lock();
+        let inside = all.iter().filter(|connected| connected.project.as_deref() == Some(project));
+        inside.map(|connected| connected.editor.clone()).collect()
     }
 
     pub fn showed(&self, editor: &Arc<Editor>, agent: &Id) {

@@ -1,29 +1,30 @@
-//! `ctx`: what an extension can do to its agent and to the agent's editor.
+//! `ctx`: the functions that an extension calls, and those of them that reach the user.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use mlua::{Lua, MultiValue, Table, UserDataRef};
-use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{action::Action, script::Scope, values, work};
+use super::{action::Action, command, conversation, script::Scope, timer, values, work};
 use crate::{
-    agent::Sender,
     config::HumanDuration,
-    journal::{Delivery, Message, State},
-    rpc::{Answer, Question, Topic, wire},
+    rpc::{Answer, Question, Segment, Topic, wire},
     text,
 };
 
 const EDITOR_CODE_TIMEOUT: Duration = Duration::from_secs(10);
 const WIDEST_SEGMENT: usize = 80;
 
+/// Every function but `process`, whose result is not JSON.
 #[derive(Clone, Copy, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
 enum Verb {
     After,
     Background,
+    Compact,
+    Complete,
+    Configure,
     Confirm,
     Editor,
     Env,
@@ -32,18 +33,21 @@ enum Verb {
     Get,
     HasEditor,
     Input,
+    Kill,
+    Messages,
+    NewConversation,
     Notify,
     Select,
     Send,
     Set,
+    Settings,
     Sleep,
+    Spawn,
     Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Sending {
-    wake: bool,
+    Stop,
+    Usage,
+    Wait,
+    Work,
 }
 
 pub fn table(lua: &Lua) -> mlua::Result<Table> {
@@ -52,103 +56,124 @@ pub fn table(lua: &Lua) -> mlua::Result<Table> {
         let function = move |lua: Lua, (scope, given): (UserDataRef<Scope>, MultiValue)| {
             let action = Action::new(&lua, &scope, given);
             async move {
-                let result = async { action?.perform(verb).await }.await;
+                let result = async { perform(&action?, verb).await }.await;
                 values::outcome(&lua, result.with_context(|| format!("ctx.{verb}")))
             }
         };
         table.set(verb.to_string(), lua.create_async_function(function)?)?;
     }
+    table.set("process", command::process_functions(lua)?)?;
     Ok(table)
 }
 
-impl Action {
-    async fn perform(self, verb: Verb) -> Result<Value> {
-        let agent = &self.agent;
-        let key = || anyhow::Ok(format!("{}/{}", self.script.name, self.argument::<String>(0, "key")?));
-        let prompt = || self.argument::<String>(0, "prompt");
-        match verb {
-            Verb::Exec => return work::exec(&self).await,
-            Verb::Background => return work::background(&self),
-            Verb::Editor => return self.run_in_editor().await,
-            Verb::HasEditor => {
-                return Ok(self.script.services.editors.of(agent.root().id()).is_some().into());
-            }
-            Verb::Select => {
-                let choices: Vec<String> = self.argument(1, "choices")?;
-                return Ok(self.ask(Question::choice(prompt()?, choices)).await.into());
-            }
-            Verb::Input => {
-                let topic = Topic::Input { prompt: prompt()?, default: self.argument(1, "default")? };
-                return Ok(self.ask(Question::new(topic, Vec::new())).await.into());
-            }
-            Verb::Confirm => {
-                let answer = self.ask(Question::choice(prompt()?, ["Yes", "No"])).await;
-                return Ok((answer.as_deref() == Some("Yes")).into());
-            }
-            Verb::Get => return Ok(agent.recall(&key()?)),
-            Verb::Env => {
-                let name: String = self.argument(0, "name")?;
-                return Ok(agent.await_env().await.variables.get(&name).into());
-            }
-            Verb::Set => agent.remember(key()?, self.argument(1, "value")?)?,
-            // A function of a replaced script may still be running, and must not overwrite the new script's
-            // segment.
-            Verb::Status if self.script.retired.is_cancelled() => {}
-            Verb::Status => {
-                let text = values::text(self.argument(1, "text")?).filter(|text| !text.is_empty());
-                agent.root().set_segment(key()?, text.map(|text| text::headline(&text, WIDEST_SEGMENT)));
-            }
-            Verb::Notify => agent.note(self.argument(0, "text")?),
-            Verb::Send => self.send()?,
-            Verb::Sleep => tokio::time::sleep(self.argument::<HumanDuration>(0, "duration")?.0).await,
-            Verb::After => work::repeat(&self, 1)?,
-            Verb::Every => work::repeat(&self, usize::MAX)?,
-        }
-        Ok(Value::Null)
-    }
+async fn perform(action: &Action, verb: Verb) -> Result<Value> {
+    let Action { script, owner, .. } = action;
+    let prompt = || action.argument::<String>(0, "prompt");
+    let mut result = Value::Null;
+    match verb {
+        Verb::Exec => result = command::exec(action).await?,
 
-    fn send(&self) -> Result<()> {
-        let (text, Sending { wake }): (String, _) = (self.argument(0, "text")?, self.options(1)?);
-        anyhow::ensure!(!text.trim().is_empty(), "the text is empty");
-        // An agent that the user has stopped is not woken, or a timer could restart it.
-        if !wake || matches!(self.agent.state(), State::Paused | State::Killed) {
-            self.agent.notify_model(text);
-            return Ok(());
-        }
-        self.agent.send(Message::from_extension(&self.script.name, text), Delivery::Steer, Sender::Program)
-    }
+        Verb::Background => result = json!(work::background(action)?),
+        Verb::Spawn => result = json!(work::spawn(action).await?),
+        Verb::Work => result = work::list(action)?,
+        Verb::Send => work::send(action).await?,
+        Verb::Wait => result = work::wait(action).await?,
+        Verb::Kill => work::kill(action).await?,
 
-    async fn run_in_editor(&self) -> Result<Value> {
-        let editor =
-            self.script.services.editors.of(self.agent.root().id()).context("the agent has no editor")?;
-        let arguments = match self.argument(1, "args")? {
-            Value::Null => Vec::new(),
-            Value::Array(items) => items,
-            single => vec![single],
-        };
-        let arguments = arguments.iter().map(wire::encode).collect::<Result<_>>()?;
-        let source: String = self.argument(0, "source")?;
-        let answer = tokio::time::timeout(EDITOR_CODE_TIMEOUT, editor.exec(&source, arguments)).await;
-        wire::decode(&answer.context("the editor is busy")??)
-    }
+        Verb::Messages => result = json!(action.agent()?.context().plain_messages()),
+        Verb::Usage => result = conversation::usage(action),
+        Verb::Complete => result = conversation::complete(action).await?.into(),
+        Verb::Settings => result = conversation::settings(action)?,
+        Verb::Configure => conversation::configure(action).await?,
+        Verb::Stop => conversation::stop(action)?,
+        Verb::Compact => {
+            let focus: Option<String> = action.argument(0, "focus")?;
+            action.agent_with_model()?.compact(focus.unwrap_or_default())?;
+        }
+        Verb::NewConversation => result = json!(conversation::hand_over(action)?),
+        Verb::Get => result = action.agent()?.recall(&key(action)?),
+        Verb::Set => action.agent()?.remember(key(action)?, action.argument(1, "value")?)?,
 
-    /// The chosen label or the typed text. `None` if the user declines, or if no client could answer.
-    async fn ask(&self, question: Question) -> Option<String> {
-        let agent = &self.agent;
-        if !agent.is_attended() {
-            return None;
+        Verb::Notify => owner.note(action.argument(0, "text")?),
+        Verb::Status => set_segment(action)?,
+        Verb::Editor => result = run_in_editor(action).await?,
+        Verb::HasEditor => result = owner.editor(&script.services).is_some().into(),
+        Verb::Select => {
+            let choices: Vec<String> = action.argument(1, "choices")?;
+            result = ask(action, Question::choice(prompt()?, choices)).await?.into();
         }
-        let mut question = agent.ask(Question { work: self.work.clone(), ..question });
-        if let Some(editor) = self.script.services.editors.of(agent.root().id()) {
-            editor.present(agent.id().clone(), question.id);
+        Verb::Input => {
+            let topic = Topic::Input { prompt: prompt()?, default: action.argument(1, "default")? };
+            result = ask(action, Question::new(topic, Vec::new())).await?.into();
         }
-        tokio::select! {
-            biased;
-            answer = question.answer() => match answer? {
-                Answer::Option { id: text } | Answer::Text { text } => Some(text),
-                Answer::Decline { .. } => None,
-            },
-            () = agent.unattended() => None,
+        Verb::Confirm => {
+            let answer = ask(action, Question::choice(prompt()?, ["Yes", "No"])).await?;
+            result = (answer.as_deref() == Some("Yes")).into();
+        }
+
+        Verb::After => timer::start(action, timer::Fires::Once)?,
+        Verb::Every => timer::start(action, timer::Fires::Repeatedly)?,
+        Verb::Sleep => tokio::time::sleep(action.argument::<HumanDuration>(0, "duration")?.0).await,
+        Verb::Env => {
+            let name: String = action.argument(0, "name")?;
+            result = owner.env().await.variables.get(&name).into();
         }
     }
+    Ok(result)
+}
+
+/// Each extension has keys of its own.
+fn key(action: &Action) -> Result<String> {
+    Ok(format!("{}/{}", action.script.name, action.argument::<String>(0, "key")?))
+}
+
+fn set_segment(action: &Action) -> Result<()> {
+    // A function of a replaced script may still be running, and must not overwrite the new script's segment.
+    if action.script.retired.is_cancelled() {
+        return Ok(());
+    }
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.@-".contains(c));
+    let highlight = match action.argument(2, "highlight")? {
+        // A number is the count that `string.gsub` returns after its text.
+        Value::Null | Value::Number(_) | Value::Bool(false) => None,
+        Value::String(name) if is_name(&name) => Some(name).filter(|name| !name.is_empty()),
+        other => bail!("{other} is not the name of a highlight group"),
+    };
+    let text = values::text(action.argument(1, "text")?).filter(|text| !text.is_empty());
+    let segment = text.map(|text| Segment { text: text::headline(&text, WIDEST_SEGMENT), highlight });
+    action.owner.set_segment(key(action)?, segment);
+    Ok(())
+}
+
+async fn run_in_editor(action: &Action) -> Result<Value> {
+    let editor = action.owner.editor(&action.script.services).context("the agent has no editor")?;
+    let arguments = match action.argument(1, "args")? {
+        Value::Null => Vec::new(),
+        Value::Array(items) => items,
+        single => vec![single],
+    };
+    let arguments = arguments.iter().map(wire::encode).collect::<Result<_>>()?;
+    let source: String = action.argument(0, "source")?;
+    let answer = tokio::time::timeout(EDITOR_CODE_TIMEOUT, editor.exec(&source, arguments)).await;
+    wire::decode(&answer.context("the editor is busy")??)
+}
+
+/// The chosen label or the typed text. `None` if the user declines, or if no client could answer.
+async fn ask(action: &Action, question: Question) -> Result<Option<String>> {
+    let agent = action.agent()?;
+    if !agent.is_attended() {
+        return Ok(None);
+    }
+    let mut question = agent.ask(Question { work: action.lineage.work.clone(), ..question });
+    if let Some(editor) = action.owner.editor(&action.script.services) {
+        editor.present(agent.id().clone(), question.id);
+    }
+    Ok(tokio::select! {
+        biased;
+        answer = question.answer() => match answer {
+            Some(Answer::Option { id: text } | Answer::Text { text }) => Some(text),
+            Some(Answer::Decline { .. }) | None => None,
+        },
+        () = agent.unattended() => None,
+    })
 }

@@ -3,10 +3,14 @@
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum ExtensionEvent {
+    Project,
     Start,
     EditorAttached,
     Input,
     BeforeTurn,
+    SystemPrompt,
+    BeforeRequest,
+    Compaction,
     ToolCall,
     ToolResult,
     TurnEnd,

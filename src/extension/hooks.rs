@@ -12,20 +12,26 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Extensions,
     event::ExtensionEvent,
+    owner::Source,
     script::{Callback, Script},
     values,
 };
 use crate::{
-    agent::{Agent, Call, Hook, HookEvent, Tool},
+    agent::{self, Agent, Call, Hook, HookEvent, PlainMessage, Tool},
     journal::{ToolOutput, Work},
+    text,
 };
 
-/// How long an event other than `tool_call` waits for a handler.
+/// How long an event other than `tool_call` and `compaction` waits for a handler.
 const HANDLER_TIMEOUT: Duration = Duration::from_secs(30);
+/// Every request repeats what a handler adds to the system prompt.
+const LARGEST_ADDITION: usize = 32 << 10;
 
 fn handlers(scripts: &[Arc<Script>], wanted: ExtensionEvent) -> Vec<(&Arc<Script>, &Callback)> {
-    let all = scripts.iter().flat_map(|script| script.handlers.iter().map(move |handler| (script, handler)));
-    all.filter(|(_, (event, _))| *event == wanted).map(|(script, (_, callback))| (script, callback)).collect()
+    scripts
+        .iter()
+        .flat_map(|script| script.handlers_of(wanted).map(move |callback| (script, callback)))
+        .collect()
 }
 
 /// Starts the event's handlers at once, and warns about any that fail. The handlers run even if the returned
@@ -37,7 +43,7 @@ pub fn announce(
     details: Value,
 ) -> impl Future<Output = Vec<Value>> + use<> {
     let start = |(script, callback): (&Arc<Script>, &Callback)| {
-        let (running, agent) = (script.call(callback, agent, Some(details.clone())), agent.clone());
+        let (running, agent) = (script.call(Source::Event, callback, agent, details.clone()), agent.clone());
         // The handler gets a task of its own, so that it finishes even if nobody awaits its result.
         let handler = tokio::spawn(async move {
             match running.await {
@@ -68,17 +74,36 @@ pub fn announce(
     }
 }
 
+/// Runs a handler whose answer is needed, and cancels it if it takes too long over `subject`.
+async fn consult(
+    script: &Arc<Script>,
+    callback: &Callback,
+    agent: &Arc<Agent>,
+    details: Value,
+    subject: &str,
+) -> Result<Value> {
+    let answer = timeout(HANDLER_TIMEOUT, script.call(Source::Event, callback, agent, details)).await;
+    answer.with_context(|| format!("extension {} took too long over {subject}", script.name))?
+}
+
+/// The answers that are text for the model.
+fn texts(answers: impl IntoIterator<Item = Value>) -> impl Iterator<Item = String> {
+    let answers = answers.into_iter().filter(|answer| *answer != false);
+    answers.filter_map(values::text).filter(|text| !text.trim().is_empty())
+}
+
+/// The conversation as a `before_request` handler's answer has it.
+fn edited(context: &agent::Context, mut answer: Value) -> Result<agent::Context> {
+    let messages = answer.get_mut("messages").map(Value::take).context("its answer has no `messages`")?;
+    context.edited(serde_path_to_error::deserialize::<_, Vec<PlainMessage>>(messages)?)
+}
+
 impl Extensions {
     /// Passes a person's message through the `input` handlers. Returns `None` if a handler consumed the
     /// message.
     pub async fn filter_input(&self, agent: &Arc<Agent>, mut text: String) -> Option<String> {
         for (script, callback) in handlers(&self.scripts(agent), ExtensionEvent::Input) {
-            let answer =
-                timeout(HANDLER_TIMEOUT, script.call(callback, agent, Some(json!({ "text": text })))).await;
-            match answer
-                .with_context(|| format!("extension {} took too long over the message", script.name))
-                .flatten()
-            {
+            match consult(script, callback, agent, json!({ "text": text }), "the message").await {
                 Ok(answer) if answer["handled"] == true => return None,
                 Ok(answer) => {
                     if let Some(new) = answer["text"].as_str().filter(|new| !new.trim().is_empty()) {
@@ -110,7 +135,7 @@ async fn judge(
     call: &Call,
 ) -> Result<Option<Value>> {
     let mut answer = tokio::select! {
-        answer = script.call(callback, &call.agent, Some(details.clone())) => answer.context("Not run, as a hook failed")?,
+        answer = script.call(Source::Event, callback, &call.agent, details.clone()) => answer.context("Not run, as a hook failed")?,
         () = call.stop.cancelled() => bail!("Not run: the user stopped the turn."),
         () = call.superseded() => bail!("Not run: a message came while a hook held the call."),
     };
@@ -134,13 +159,51 @@ async fn judge(
 impl Hook for Extensions {
     async fn before_turn(&self, agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         self.prepare(agent).await;
-        let answers = announce(&self.scripts(agent), agent, ExtensionEvent::BeforeTurn, json!({}));
-        let answers =
-            stop.run_until_cancelled(answers).await.into_iter().flatten().filter(|answer| *answer != false);
-        for text in answers.filter_map(values::text).filter(|text| !text.trim().is_empty()) {
-            agent.notify_model(text);
+        let ask = |event| stop.run_until_cancelled(announce(&self.scripts(agent), agent, event, json!({})));
+        let Some(notes) = ask(ExtensionEvent::BeforeTurn).await else { return Ok(()) };
+        texts(notes).for_each(|text| agent.notify_model(text));
+
+        let Some(additions) = ask(ExtensionEvent::SystemPrompt).await else { return Ok(()) };
+        let additions: Vec<String> = texts(additions).collect();
+        if additions.iter().any(|text| text.len() > LARGEST_ADDITION) {
+            agent
+                .warn_once("An extension adds over 32 KiB to the system prompt, and the rest is cut.".into());
         }
+        agent.set_prompt_additions(
+            additions.iter().map(|text| text::head(text, LARGEST_ADDITION).trim().into()),
+        );
         Ok(())
+    }
+
+    async fn before_request(&self, agent: &Arc<Agent>, context: &mut agent::Context) {
+        for (script, callback) in handlers(&self.scripts(agent), ExtensionEvent::BeforeRequest) {
+            let details = json!({ "messages": context.plain_messages() });
+            let changed = match consult(script, callback, agent, details, "a request").await {
+                Ok(Value::Null | Value::Bool(false)) => continue,
+                Ok(answer) => edited(context, answer).with_context(|| {
+                    format!("The request goes without the changes of extension {}", script.name)
+                }),
+                Err(error) => Err(error),
+            };
+            match changed {
+                Ok(changed) => *context = changed,
+                Err(error) => agent.warn(format!("{error:#}")),
+            }
+        }
+    }
+
+    async fn summarize(&self, agent: &Arc<Agent>, older: &agent::Context, focus: &str) -> Option<String> {
+        // The later extension wins, as it does with a tool or a command.
+        for (script, callback) in handlers(&self.scripts(agent), ExtensionEvent::Compaction).into_iter().rev()
+        {
+            let details = json!({ "messages": older.plain_messages(), "focus": Some(focus).filter(|it| !it.is_empty()) });
+            let answer = script.call(Source::Event, callback, agent, details).await;
+            if let Some(summary) = texts(answer.inspect_err(|error| agent.warn(format!("{error:#}")))).next()
+            {
+                return Some(summary);
+            }
+        }
+        None
     }
 
     async fn rewrite_call(&self, tool: &dyn Tool, arguments: &mut Value, call: &Call) -> Result<()> {
@@ -168,12 +231,9 @@ impl Hook for Extensions {
             for mut details in describe(tool, arguments, call) {
                 details["text"] = output.text.clone().into();
                 details["is_error"] = output.is_error.into();
-                let running = timeout(HANDLER_TIMEOUT, script.call(callback, &call.agent, Some(details)));
+                let running = consult(script, callback, &call.agent, details, "a result");
                 let Some(answer) = call.stop.run_until_cancelled(running).await else { return };
-                match answer
-                    .with_context(|| format!("extension {} took too long over a result", script.name))
-                    .flatten()
-                {
+                match answer {
                     Ok(answer) => {
                         if let Some(text) = answer["text"].as_str() {
                             output.text = text.to_owned();

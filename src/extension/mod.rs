@@ -1,63 +1,86 @@
 //! Lua extensions. Each top-level agent loads its own copy of every extension, and shares it with its
-//! children.
+//! children. An extension with a `project` handler has one more copy for each project (`resident.rs`).
 
 mod action;
+mod command;
+mod conversation;
 mod ctx;
 mod event;
 mod hooks;
+mod loader;
+mod manuals;
+mod owner;
+mod reload;
+mod resident;
 mod runtime;
 mod script;
+mod timer;
 mod tool;
+mod trial;
 mod values;
 mod work;
 
 use std::{
     collections::HashMap,
-    fs,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::Duration,
 };
 
 use anyhow::{Context, Result};
+use futures::future::join_all;
 use hooks::announce;
+pub use manuals::install_manuals;
 use parking_lot::Mutex;
-use script::Script;
 use serde_json::json;
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use self::{event::ExtensionEvent, script::ScriptTool};
+use self::{
+    event::ExtensionEvent,
+    loader::{Description, Loader},
+    owner::Source,
+    resident::{Resident, Residents},
+    script::{Script, ScriptTool},
+};
 use crate::{
-    agent::{Agent, Tool},
-    config::{Config, paths::StateDir},
+    agent::{Agent, Agents, Tool},
+    config::{Config, Environment},
     editor::{Editor, Editors},
     id::Id,
-    job::Supervisor,
+    journal::Role,
     library,
-    library::{Skill, Template},
-    permission::Gate,
-    rpc::{Command, Reloaded},
-    text,
+    provider::AgentEnv,
+    rpc::{Command, Limits, Observer},
+    tools::ToolServices,
 };
 
-const MANUALS: [(&str, &str); 2] = [
-    ("rouse-extensions.txt", include_str!("../../doc/rouse-extensions.txt")),
-    ("rouse-extensions.lua", include_str!("../../doc/rouse-extensions.lua")),
-];
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(2);
+
+/// Says whom a reload is for, given a project and the paths outside the user's settings that code comes from.
+pub type Wanted<'a> = &'a (dyn Fn(&Path, &[PathBuf]) -> bool + Sync);
+
+/// What clients are shown, which extensions both add to and read.
+pub trait Dashboard: Observer {
+    fn limits(&self) -> Vec<Limits>;
+
+    /// A name for a new conversation, which no listed agent has.
+    fn name_for(&self, task: &str) -> String;
+}
 
 pub struct Extensions {
     services: Arc<Services>,
+    loader: Arc<Loader>,
     /// Keyed by top-level agent.
     suites: Mutex<HashMap<Id, Arc<Suite>>>,
-    /// Each file's source from the last time that it loaded without an error.
-    last_good: Mutex<HashMap<PathBuf, String>>,
+    residents: Arc<Residents>,
 }
 
 struct Services {
-    jobs: Arc<Supervisor>,
-    gate: Arc<Gate>,
+    tools: Arc<ToolServices>,
     editors: Arc<Editors>,
+    dashboard: Arc<dyn Dashboard>,
+    /// The background functions, commands and timers for which the host must stay.
     functions: TaskTracker,
 }
 
@@ -65,27 +88,25 @@ struct Services {
 struct Suite {
     /// True once the scripts have been loaded. The lock is held while they load.
     is_loaded: tokio::sync::Mutex<bool>,
+    /// Hooks take this lock under the agent's, so nothing may lock an agent while it holds this one.
     scripts: Mutex<Vec<Arc<Script>>>,
+    /// Held only to keep them running.
+    residents: Mutex<Vec<Arc<Resident>>>,
     /// The editor for which the scripts last got an `editor_attached` event.
     editor: Mutex<Weak<Editor>>,
 }
 
-/// Writes the extension manuals to the directory that the system prompt names.
-pub fn install_manuals(state: &StateDir) -> Result<()> {
-    let dir = state.manuals();
-    fs::create_dir_all(&dir)?;
-    for (file, text) in MANUALS.map(|(name, text)| (dir.join(name), text)) {
-        if fs::read(&file).ok().is_none_or(|old| old != text.as_bytes()) {
-            fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
-        }
-    }
-    Ok(())
-}
-
 impl Extensions {
-    pub fn new(jobs: Arc<Supervisor>, gate: Arc<Gate>, editors: Arc<Editors>) -> Arc<Self> {
-        let services = Arc::new(Services { jobs, gate, editors, functions: TaskTracker::new() });
-        Arc::new(Self { services, suites: Mutex::default(), last_good: Mutex::default() })
+    pub fn new(tools: Arc<ToolServices>, dashboard: Arc<dyn Dashboard>) -> Arc<Self> {
+        let editors = tools.files.editors.clone();
+        let services = Arc::new(Services { tools, editors, dashboard, functions: TaskTracker::new() });
+        let loader = Arc::new(Loader::new(services.clone()));
+        Arc::new(Self {
+            services,
+            residents: Residents::new(loader.clone()),
+            loader,
+            suites: Mutex::default(),
+        })
     }
 
     pub fn any_function_running(&self) -> bool {
@@ -95,7 +116,7 @@ impl Extensions {
     /// Adds the extensions' tools to the built-in `tools`. A tool with a name that is already taken replaces
     /// the earlier tool.
     pub fn tools(self: &Arc<Self>, agent: &Agent, mut tools: Vec<Arc<dyn Tool>>) -> Vec<Arc<dyn Tool>> {
-        tools.push(Arc::new(tool::Reload(self.clone())));
+        tools.push(Arc::new(reload::ReloadTool(self.clone())));
         for script in self.scripts(agent) {
             for (index, ScriptTool { spec, .. }) in script.tools.iter().enumerate() {
                 // A variant would let some models get round the replacement.
@@ -109,6 +130,11 @@ impl Extensions {
         tools
     }
 
+    /// The list of each extension that has chosen the agent's tools.
+    pub fn active_tools(&self, agent: &Agent) -> Vec<Vec<String>> {
+        self.scripts(agent).iter().filter_map(|script| conversation::active_tools(script, agent)).collect()
+    }
+
     /// The slash commands of the agent's extensions. Without an agent, the commands that a new agent would
     /// have with `config` and the `extra` extension files.
     pub async fn commands(
@@ -117,14 +143,16 @@ impl Extensions {
         config: &Config,
         extra: &[PathBuf],
     ) -> Vec<Command> {
-        let scripts = match agent {
+        let descriptions: Vec<Description> = match agent {
             Some(agent) => {
                 self.prepare(agent).await;
-                self.scripts(agent)
+                self.scripts(agent).iter().map(|script| Description::of(script)).collect()
             }
-            None => self.load_all(config, extra, &[]).await.0,
+            None => {
+                join_all(loader::paths(config, extra).iter().map(|path| self.loader.describe(path))).await
+            }
         };
-        scripts.iter().rev().flat_map(|script| &script.commands).map(|(command, _)| command.clone()).collect()
+        descriptions.into_iter().rev().flat_map(|description| description.commands).collect()
     }
 
     /// Runs an extension's slash command, and returns its output.
@@ -136,7 +164,7 @@ impl Extensions {
     ) -> Result<Option<String>> {
         let running = self.scripts(agent).iter().rev().find_map(|script| {
             let (_, callback) = script.commands.iter().find(|(command, _)| command.name == name)?;
-            Some(script.call(callback, agent, Some(argument.as_str().into())))
+            Some(script.call(Source::Command, callback, agent, argument.as_str().into()))
         });
         running.with_context(|| format!("/{name} is gone"))?.await.map(values::text)
     }
@@ -149,7 +177,8 @@ impl Extensions {
         let suite = self.suite(&root);
         let mut is_loaded = suite.is_loaded.lock().await;
         if !*is_loaded {
-            for problem in self.replace(&root, &suite, &agent_env.config).await {
+            let problems = self.replace(&root, &suite, &agent_env).await;
+            for problem in library::problems(&agent_env.config).into_iter().chain(problems) {
                 root.warn(problem);
             }
             *is_loaded = true;
@@ -157,34 +186,21 @@ impl Extensions {
         self.greet_editor(&root, &suite);
     }
 
-    /// Reads the settings, skills, prompts, presets and extensions afresh. Settings or an extension that fail
-    /// to load keep their previous version.
-    pub async fn reload(&self, agent: &Arc<Agent>) -> Reloaded {
-        let (root, old) = (agent.root(), agent.await_env().await);
-        let mut problems = Vec::new();
-        let agent_env = root.load_env(old.variables.clone()).unwrap_or_else(|error| {
-            problems.push(format!("{error:#}; the settings stay as they were"));
-            old
-        });
-        root.supply(agent_env.clone());
-        problems.extend(root.renew_instructions(&agent_env));
-
-        let suite = self.suite(&root);
-        let mut is_loaded = suite.is_loaded.lock().await;
-        problems.extend(self.replace(&root, &suite, &agent_env.config).await);
-        problems.extend(library::untrusted_note(&agent_env.config, &root.header.project));
-        *is_loaded = true;
-        self.greet_editor(&root, &suite);
-        Reloaded { summary: summary(&suite.scripts.lock(), &agent_env.config), problems }
+    /// Notes which project an editor works in, and starts that project's `project` handlers.
+    pub async fn enter(&self, editor: Arc<Editor>, project: PathBuf, variables: Environment) {
+        self.services.editors.entered(&editor, &project);
+        self.residents.enter(editor, project, variables).await;
     }
 
-    /// Reports what a reload would load, without applying it to any agent.
-    pub async fn check(&self, config: &Config) -> Reloaded {
-        let (scripts, problems) = self.load_all(config, &[], &[]).await;
-        Reloaded { summary: summary(&scripts, config), problems }
+    /// Unloads every agent's extensions, and ends their processes, whose workers would outlive the host.
+    pub async fn shut_down(&self, agents: &Agents) {
+        join_all(agents.loaded().iter().map(|agent| self.unload(agent))).await;
+        let mut processes = self.services.tools.jobs.running();
+        processes.retain(|job| job.record.is_unlisted && job.record.role == Role::Service);
+        let _ = timeout(LONGEST_SHUTDOWN, join_all(processes.iter().map(|job| job.kill()))).await;
     }
 
-    pub async fn unload(&self, agent: &Arc<Agent>) {
+    async fn unload(&self, agent: &Arc<Agent>) {
         let Some(suite) = self.suites.lock().remove(agent.id()) else { return };
         let scripts = suite.scripts.lock().clone();
         retire(&scripts, agent).await;
@@ -202,10 +218,17 @@ impl Extensions {
         self.suites.lock().entry(root.id().clone()).or_default().clone()
     }
 
-    /// Replaces the suite's scripts with freshly loaded ones, and returns the problems found.
-    async fn replace(&self, root: &Arc<Agent>, suite: &Suite, config: &Config) -> Vec<String> {
+    /// Replaces the suite's scripts with freshly loaded ones, and returns the problems with them.
+    async fn replace(&self, root: &Arc<Agent>, suite: &Suite, agent_env: &Arc<AgentEnv>) -> Vec<String> {
+        let settings = root.settings();
         let old = suite.scripts.lock().clone();
-        let (new, problems) = self.load_all(config, &root.settings().extensions, &old).await;
+        let (mut new, mut problems) = (Vec::new(), Vec::new());
+        for path in loader::paths(&agent_env.config, &settings.extensions) {
+            let (script, description) =
+                self.loader.load(&path, old.iter().find(|old| old.path == path)).await;
+            new.extend(script);
+            problems.extend(description.problem);
+        }
         let only_in = |these: &[Arc<Script>], not: &[Arc<Script>]| -> Vec<_> {
             these
                 .iter()
@@ -216,6 +239,12 @@ impl Extensions {
         retire(&only_in(&old, &new), root).await;
         *suite.scripts.lock() = new.clone();
         *suite.editor.lock() = Weak::new();
+        // A conversation without a model is that of `rouse extension call`, which starts nothing of the project's.
+        if !settings.model.is_empty() {
+            let paths = new.iter().filter(|script| script.is_resident()).map(|script| script.path.clone());
+            let residents = self.residents.hold(&root.header.project, agent_env, paths.collect()).await;
+            *suite.residents.lock() = residents;
+        }
         announce(&only_in(&new, &old), root, ExtensionEvent::Start, json!({ "reloaded": !old.is_empty() }))
             .await;
         problems
@@ -228,68 +257,12 @@ impl Extensions {
             drop(announce(&self.scripts(root), root, ExtensionEvent::EditorAttached, json!({})));
         }
     }
-
-    /// Loads every extension. Also returns the problems with them, and with the skills, prompts and presets.
-    async fn load_all(
-        &self,
-        config: &Config,
-        extra: &[PathBuf],
-        old: &[Arc<Script>],
-    ) -> (Vec<Arc<Script>>, Vec<String>) {
-        let (mut scripts, mut problems) = (Vec::new(), library::problems(config));
-        let installed = library::extensions(config);
-        for path in installed.iter().filter(|path| !extra.contains(path)).chain(extra) {
-            let error = match self.load(path).await {
-                Ok(script) => {
-                    scripts.push(script);
-                    continue;
-                }
-                Err(error) => error,
-            };
-            let source = self.last_good.lock().get(path).cloned();
-            let kept = match (old.iter().find(|script| script.path == *path), source) {
-                (Some(script), _) => Some(script.clone()),
-                (None, Some(source)) => {
-                    Script::load(path, source, self.services.clone(), ctx::table).await.ok()
-                }
-                (None, None) => None,
-            };
-            let effect = if kept.is_some() { "keeps its last good version" } else { "is not loaded" };
-            problems.push(format!("{} {effect}: {error:#}", Script::file(path).display()));
-            scripts.extend(kept);
-        }
-        (scripts, problems)
-    }
-
-    async fn load(&self, path: &Path) -> Result<Arc<Script>> {
-        let source = text::read(&Script::file(path))?;
-        let script = Script::load(path, source.clone(), self.services.clone(), ctx::table).await?;
-        self.last_good.lock().insert(path.to_owned(), source);
-        Ok(script)
-    }
 }
 
 async fn retire(scripts: &[Arc<Script>], root: &Arc<Agent>) {
-    let _ =
-        tokio::time::timeout(LONGEST_SHUTDOWN, announce(scripts, root, ExtensionEvent::Shutdown, json!({})))
-            .await;
+    let _ = timeout(LONGEST_SHUTDOWN, announce(scripts, root, ExtensionEvent::Shutdown, json!({}))).await;
     for script in scripts {
         script.retired.cancel();
         root.clear_segments(&format!("{}/", script.name));
     }
-}
-
-fn summary(scripts: &[Arc<Script>], config: &Config) -> String {
-    let offers = scripts.iter().flat_map(|script| {
-        let tools = script.tools.iter().map(|tool| tool.spec.name.clone());
-        tools.chain(script.commands.iter().map(|(command, _)| format!("/{}", command.name)))
-    });
-    let offers = Some(offers.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty());
-    format!(
-        "Loaded {}{}, {} and {}",
-        text::count(scripts.len(), "extension"),
-        offers.map(|names| format!(" ({names})")).unwrap_or_default(),
-        text::count(Skill::all(config).items.len(), "skill"),
-        text::count(Template::all(config).items.len(), "prompt"),
-    )
 }

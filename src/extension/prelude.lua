@@ -83,12 +83,41 @@ globals.os.exit, globals.os.execute, globals.io.popen = nil, nil, nil
 globals.coroutine, globals.package.loaded.coroutine = nil, nil
 globals.package.path = directory .. "/?.lua;" .. directory .. "/?/init.lua"
 
+local process_functions = actions.process
+actions.process = process_functions.start
+
+--- Makes the table that `ctx.process` returns, whose functions can be called with a dot or with a colon.
+---@param handle userdata
+---@return table
+local function as_process(handle)
+  local process = {}
+  for _, name in ipairs({ "read", "write", "close" }) do
+    process[name] = function(argument, after_colon)
+      if argument == process then
+        argument = after_colon
+      end
+      local problem, result, why_none = process_functions[name](handle, argument)
+      if problem then
+        error(problem, 2)
+      elseif why_none then
+        return nil, why_none
+      end
+      return result
+    end
+  end
+  return process
+end
+
 ---@param scope userdata
 ---@param ctx table
 ---@return table
 local function complete(scope, ctx)
   for name, action in pairs(actions) do
     ctx[name] = raising(action, scope)
+  end
+  function ctx.process(...)
+    local problem, handle = actions.process(scope, ...)
+    return problem and error(problem, 2) or as_process(handle)
   end
   return ctx
 end

@@ -2,7 +2,6 @@
 
 use std::{
     future::poll_fn,
-    pin::pin,
     thread,
     time::{Duration, Instant},
 };
@@ -62,7 +61,7 @@ impl Runtime {
         // If the thread has exited, `answer` is dropped, which the returned future reports as an error.
         let _ = self.tasks.send(Box::new(move |lua| {
             Box::pin(async move {
-                let mut task = pin!(task(lua));
+                let mut task = Box::pin(task(lua.clone()));
                 let timed = poll_fn(|context| {
                     running_since.send_replace(Some(Instant::now()));
                     let polled = task.as_mut().poll(context);
@@ -76,6 +75,12 @@ impl Runtime {
                         let _ = answer.send(result.map_err(|error| describe(&error)));
                     }
                 }
+                drop(task);
+                if lua.app_data_ref::<CollectAfterEachTask>().is_some() {
+                    lua.expire_registry_values();
+                    // An object with a finaliser takes two cycles to go. An error here is a script's own `__gc`.
+                    let _ = lua.gc_collect().and_then(|()| lua.gc_collect());
+                }
             })
         }));
         let running_since = self.running_since.subscribe();
@@ -87,6 +92,14 @@ impl Runtime {
             }
         }
     }
+}
+
+struct CollectAfterEachTask;
+
+/// From now on, frees what a task leaves behind as soon as the task is over. Lua would do so only when it runs
+/// short of memory, which is too late for a value that keeps a program running.
+pub fn collect_after_each_task(lua: &Lua) {
+    lua.set_app_data(CollectAfterEachTask);
 }
 
 #[derive(Clone)]

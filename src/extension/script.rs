@@ -13,7 +13,14 @@ use serde_json::{Value, json};
 use strum::VariantNames;
 use tokio_util::sync::CancellationToken;
 
-use super::{Services, event::ExtensionEvent, runtime, runtime::Runtime, values};
+use super::{
+    Services,
+    event::ExtensionEvent,
+    owner::{LINEAGE, Lineage, Owner, Source, WeakOwner},
+    runtime,
+    runtime::Runtime,
+    values,
+};
 use crate::{agent::Agent, id::Id, journal::ToolKind, provider::ToolSpec};
 
 const MAKE_CONTEXT: &str = "make_context";
@@ -26,9 +33,9 @@ pub struct Script {
     pub commands: Vec<(crate::rpc::Command, Callback)>,
     pub handlers: Vec<(ExtensionEvent, Callback)>,
     pub services: Arc<Services>,
-    /// Cancelled when the script is replaced or unloaded, which ends its timers.
+    /// Cancelled when the script is replaced or unloaded, which ends its loops.
     pub retired: CancellationToken,
-    /// The latest job for each command line that the script has passed to `ctx.exec`.
+    /// The latest job for each command line that the script has run on a terminal.
     pub last_jobs: Mutex<HashMap<String, Id>>,
     runtime: Runtime,
 }
@@ -37,27 +44,22 @@ pub struct ScriptTool {
     pub spec: ToolSpec,
     pub kind: ToolKind,
     pub callback: Callback,
+    pub title: Option<Callback>,
+    pub summary: Option<Callback>,
 }
 
-/// The script and the agent that a `ctx` acts on. The references are weak, because a scope lives in the
-/// script's own Lua state and must keep neither the script nor the agent in memory.
-#[derive(Clone)]
+/// The script and the owner that a `ctx` acts on. The references are weak, because a scope lives in the
+/// script's own Lua state and must keep neither the script nor an agent in memory.
 pub struct Scope {
     script: Weak<Script>,
-    agent: Weak<Agent>,
-    /// The background function that was given this `ctx`, if any.
-    pub work: Option<Id>,
+    owner: WeakOwner,
 }
 
 impl UserData for Scope {}
 
 impl Scope {
-    pub fn new(script: &Arc<Script>, agent: &Arc<Agent>, work: Option<Id>) -> Self {
-        Self { script: Arc::downgrade(script), agent: Arc::downgrade(agent), work }
-    }
-
-    pub fn upgrade(&self) -> Option<(Arc<Script>, Arc<Agent>)> {
-        self.script.upgrade().zip(self.agent.upgrade())
+    pub fn upgrade(&self) -> Option<(Arc<Script>, Owner)> {
+        self.script.upgrade().zip(self.owner.upgrade())
     }
 }
 
@@ -75,6 +77,8 @@ struct Registration {
     parameters: Value,
     kind: Value,
     callback: Callback,
+    title: Option<Callback>,
+    summary: Option<Callback>,
 }
 
 impl Callback {
@@ -98,8 +102,8 @@ impl Script {
         let (runtime, file) = (Runtime::start()?, Self::file(path));
         let [tools, commands, handlers] =
             runtime.run(async move |lua| register(&lua, &file, source, ctx).await).await?;
-        let tools =
-            tools.into_iter().map(|Registration { name, description, parameters, kind, callback }| {
+        let tools = tools.into_iter().map(
+            |Registration { name, description, parameters, kind, callback, title, summary }| {
                 let parameters = schema(parameters).with_context(|| format!("the parameters of `{name}`"))?;
                 let kind: Option<ToolKind> =
                     serde_json::from_value(kind).with_context(|| format!("the kind of `{name}`"))?;
@@ -107,8 +111,11 @@ impl Script {
                     spec: ToolSpec { name, description, parameters, grammar: None },
                     kind: kind.unwrap_or_default(),
                     callback,
+                    title,
+                    summary,
                 })
-            });
+            },
+        );
         let commands = commands.into_iter().map(|Registration { name, description, callback, .. }| {
             (crate::rpc::Command { name, description, arguments: Vec::new() }, callback)
         });
@@ -126,40 +133,44 @@ impl Script {
         }))
     }
 
-    /// Calls `callback(argument, ctx)`, or with no argument `callback(ctx)`. This does not lock the agent, so
-    /// `Hook::observe` may use it.
-    pub fn call(
-        self: &Arc<Self>,
-        callback: &Callback,
-        agent: &Arc<Agent>,
-        argument: Option<Value>,
-    ) -> impl Future<Output = Result<Value>> + use<> {
-        self.call_as(None, callback, agent, argument)
+    pub fn handlers_of(&self, wanted: ExtensionEvent) -> impl Iterator<Item = &Callback> {
+        self.handlers.iter().filter(move |(event, _)| *event == wanted).map(|(_, callback)| callback)
     }
 
-    /// Like [`Self::call`], on behalf of a piece of background work, which then owns the function's
-    /// questions.
-    pub fn call_as(
+    /// Whether the extension has a part that belongs to the project.
+    pub fn is_resident(&self) -> bool {
+        self.handlers_of(ExtensionEvent::Project).next().is_some()
+    }
+
+    /// Calls `callback(argument, ctx)`. This does not lock the agent, so `Hook::observe` may use it.
+    pub fn call(
         self: &Arc<Self>,
-        work: Option<Id>,
+        source: Source,
         callback: &Callback,
         agent: &Arc<Agent>,
+        argument: Value,
+    ) -> impl Future<Output = Result<Value>> + use<> {
+        let lineage = Lineage { source, ..Lineage::default() };
+        self.call_for(&Owner::Agent(agent.clone()), lineage, callback, Some(argument))
+    }
+
+    /// Like [`Self::call`], for any owner. With no argument, it calls `callback(ctx)`.
+    pub fn call_for(
+        self: &Arc<Self>,
+        owner: &Owner,
+        lineage: Lineage,
+        callback: &Callback,
         argument: Option<Value>,
     ) -> impl Future<Output = Result<Value>> + use<> {
-        let header = &agent.header;
-        let parent = header.child.as_ref().map(|child| &child.parent);
-        let facts = json!({
-            "agent": { "id": header.id, "name": header.name, "parent": parent },
-            "cwd": header.cwd.to_string_lossy(),
-            "project": header.project.to_string_lossy(),
-        });
-        let (scope, callback) = (Scope::new(self, agent, work), callback.clone());
+        let scope = Scope { script: Arc::downgrade(self), owner: owner.downgrade() };
+        let (facts, callback) = (owner.facts(), callback.clone());
         let running = self.runtime.run(async move |lua| {
             let make_context: Function = lua.named_registry_value(MAKE_CONTEXT)?;
             let context: mlua::Value = make_context.call((scope, values::to_lua(&lua, &facts)?))?;
             let argument = argument.map(|argument| values::to_lua(&lua, &argument)).transpose()?;
             let arguments: mlua::MultiValue = argument.into_iter().chain([context]).collect();
-            values::from_lua(&lua, lua.registry_value::<Function>(&callback.0)?.call_async(arguments).await?)
+            let function: Function = lua.registry_value(&callback.0)?;
+            values::from_lua(&lua, LINEAGE.scope(lineage, function.call_async(arguments)).await?)
         });
         // The future keeps the script alive, so that a reload does not end a call in progress.
         let script = self.clone();
@@ -194,12 +205,19 @@ async fn register(
     registered.set("closed", true)?;
 
     let read = |spec: Table| {
+        // A tool's table may hold fields of its author's own under these names, which are not for rouse.
+        let optional = |name: &str| match spec.get(name)? {
+            mlua::Value::Function(function) => Callback::new(lua, function).map(Some),
+            _ => Ok(None),
+        };
         Ok(Registration {
             name: spec.get("name")?,
             description: spec.get::<Option<String>>("description")?.unwrap_or_default(),
             parameters: values::from_lua(lua, spec.get("parameters")?)?,
             kind: values::from_lua(lua, spec.get("kind")?)?,
             callback: Callback::new(lua, spec.get("run")?)?,
+            title: optional("title")?,
+            summary: optional("summary")?,
         })
     };
     let all = |kind| registered.get::<Vec<Table>>(kind)?.into_iter().map(read).collect::<mlua::Result<_>>();

@@ -1,14 +1,15 @@
-//! An extension's function as a tool, and the `reload` tool.
+//! An extension's function as a tool.
 
-use std::sync::{Arc, LazyLock};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde_json::Value;
+use tokio::{runtime::Handle, time::timeout};
 
 use super::{
-    Extensions,
-    script::{Script, ScriptTool},
+    owner::Source,
+    script::{Callback, Script, ScriptTool},
     values, work,
 };
 use crate::{
@@ -16,7 +17,14 @@ use crate::{
     journal::{ToolKind, ToolOutput},
     provider::ToolSpec,
     rpc::Preview,
+    text,
 };
+
+/// How long a call waits for its `title` or its `summary`.
+const CAPTION_TIMEOUT: Duration = Duration::from_secs(2);
+const WIDEST_CAPTION: usize = 200;
+/// A tool that has itself stopped the turn gets this long to return its result.
+const GRACE_AFTER_STOP: Duration = Duration::from_millis(200);
 
 pub struct Scripted {
     pub script: Arc<Script>,
@@ -26,11 +34,28 @@ pub struct Scripted {
     pub replaced: Option<Arc<dyn Tool>>,
 }
 
-pub struct Reload(pub Arc<Extensions>);
+pub fn check_arguments(ToolSpec { name, parameters, .. }: &ToolSpec, arguments: &Value) -> Result<()> {
+    ensure!(arguments.is_object(), "Bad arguments for {name}: expected an object");
+    let mut required = parameters["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    match required.find(|field| arguments[field].is_null()) {
+        Some(missing) => bail!("Bad arguments for {name}: missing field `{missing}`"),
+        None => Ok(()),
+    }
+}
 
 impl Scripted {
     fn tool(&self) -> &ScriptTool {
         &self.script.tools[self.index]
+    }
+
+    /// What the tool's `title` or `summary` makes of a value. A failure costs only the caption, and not the call.
+    async fn caption(&self, function: &Callback, value: &Value, agent: &Arc<Agent>) -> Option<String> {
+        let asking =
+            timeout(CAPTION_TIMEOUT, self.script.call(Source::Event, function, agent, value.clone()));
+        let late = || format!("extension {} took too long over a title or a summary", self.script.name);
+        let answer =
+            asking.await.with_context(late).flatten().inspect_err(|error| agent.warn(format!("{error:#}")));
+        values::text(answer.ok()?).map(|text| text::headline(&text, WIDEST_CAPTION))
     }
 
     /// The replaced tool, if this one takes exactly the same arguments.
@@ -80,20 +105,21 @@ impl Tool for Scripted {
     }
 
     fn plan(&self, arguments: &Value, agent: &Arc<Agent>) -> Result<CallPlan> {
-        let ToolSpec { name, parameters, .. } = self.spec();
-        ensure!(arguments.is_object(), "Bad arguments for {name}: expected an object");
-        let mut required = parameters["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        if let Some(missing) = required.find(|field| arguments[field].is_null()) {
-            bail!("Bad arguments for {name}: missing field `{missing}`");
-        }
-        match (self.same_schema(), &self.replaced) {
-            (Some(replaced), _) => replaced.plan(arguments, agent),
-            (None, Some(replaced)) => Ok(Self::plan_as(replaced.as_ref(), arguments, agent)),
+        check_arguments(self.spec(), arguments)?;
+        let mut plan = match (self.same_schema(), &self.replaced) {
+            (Some(replaced), _) => replaced.plan(arguments, agent)?,
+            (None, Some(replaced)) => Self::plan_as(replaced.as_ref(), arguments, agent),
             (None, None) => {
                 let only_reads = matches!(self.kind(), ToolKind::Read | ToolKind::Search);
-                Ok(CallPlan::new(self.kind(), &argument_text(arguments), [Effect::Extension { only_reads }]))
+                CallPlan::new(self.kind(), &argument_text(arguments), [Effect::Extension { only_reads }])
             }
+        };
+        if let Some(title) = &self.tool().title {
+            // Calls are planned on a blocking thread.
+            plan.title =
+                Handle::current().block_on(self.caption(title, arguments, agent)).unwrap_or(plan.title);
         }
+        Ok(plan)
     }
 
     async fn preview(&self, arguments: &Value, _: &Call) -> Result<Preview> {
@@ -101,53 +127,25 @@ impl Tool for Scripted {
     }
 
     async fn run(&self, arguments: Value, call: &Call) -> Result<ToolOutput> {
-        let ScriptTool { spec, callback, .. } = self.tool();
-        let mut running = Box::pin(self.script.call(callback, &call.agent, Some(arguments)));
-        tokio::select! {
+        let ScriptTool { spec, callback, summary, .. } = self.tool();
+        let mut running = Box::pin(self.script.call(Source::Tool, callback, &call.agent, arguments));
+        let result = tokio::select! {
             biased;
-            result = &mut running => return Ok(ToolOutput::text(values::text(result?).unwrap_or_default())),
-            () = call.stop.cancelled() => bail!("The user stopped the turn; this call may have run in part."),
-            () = call.interrupted() => {}
-        }
-        let id = work::own(&self.script, &call.agent, &spec.name, |_| running)?;
-        Ok(ToolOutput::text(format!(
-            "It goes on in the background as {id}, and a notice will bring its result."
-        )))
-    }
-}
-
-#[async_trait]
-impl Tool for Reload {
-    fn spec(&self) -> &ToolSpec {
-        static SPEC: LazyLock<ToolSpec> = LazyLock::new(|| ToolSpec {
-            name: "reload".into(),
-            description: "Load rouse's extensions, skills, prompts and settings afresh.".into(),
-            parameters: json!({ "type": "object", "properties": {} }),
-            grammar: None,
-        });
-        &SPEC
-    }
-
-    fn for_children(&self) -> bool {
-        false
-    }
-
-    fn kind(&self) -> ToolKind {
-        ToolKind::Other
-    }
-
-    fn normalize(&self, _: &mut Value) {}
-
-    fn plan(&self, _: &Value, _: &Arc<Agent>) -> Result<CallPlan> {
-        Ok(CallPlan::new(self.kind(), "", [Effect::Control]))
-    }
-
-    async fn preview(&self, _: &Value, _: &Call) -> Result<Preview> {
-        Ok(Preview::default())
-    }
-
-    async fn run(&self, _: Value, call: &Call) -> Result<ToolOutput> {
-        let reloaded = self.0.reload(&call.agent).await;
-        Ok(ToolOutput { is_error: !reloaded.problems.is_empty(), ..ToolOutput::text(reloaded.to_string()) })
+            result = &mut running => result?,
+            () = call.stop.cancelled() => {
+                let result = timeout(GRACE_AFTER_STOP, running).await.ok();
+                result.context("The user stopped the turn; this call may have run in part.")??
+            }
+            () = call.interrupted() => {
+                let id = work::own(&self.script, &call.agent, &spec.name, |_| running)?;
+                let text = format!("It goes on in the background as {id}, and a notice will bring its result.");
+                return Ok(ToolOutput::text(text));
+            }
+        };
+        let summary = match summary {
+            Some(summary) => self.caption(summary, &result, &call.agent).await,
+            None => None,
+        };
+        Ok(ToolOutput { summary, ..ToolOutput::text(values::text(result).unwrap_or_default()) })
     }
 }

@@ -1,101 +1,52 @@
-//! The work that an extension starts: commands, background functions and timers.
+//! The `ctx` functions that start, list, message, await and end an agent's work.
 
 use std::{
-    fs::File,
-    io::Read,
+    collections::HashSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    action::Action,
-    script::{Scope, Script},
-    values,
-};
+use super::{action::Action, owner::Lineage, script::Script, values};
 use crate::{
-    agent::Agent,
-    config::{CommandLine, HumanDuration},
+    agent::{Agent, Effect, Sender},
+    config::HumanDuration,
     id::{Id, Kind},
-    job::{Job, Record},
-    journal::{Outcome, Role, State, Work, WorkUpdate},
-    text, tools,
+    journal::{Delivery, Message, Outcome, Role, State, Work, WorkUpdate},
+    text,
+    tools::ChildSpec,
 };
 
-const LARGEST_OUTPUT: u64 = 8 << 20;
 const LARGEST_NOTICE: usize = 50 << 10;
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Running {
-    timeout: Option<HumanDuration>,
-    cwd: Option<String>,
-    pty: bool,
-    sandbox: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Naming {
     name: Option<String>,
 }
 
-/// Kills the job when dropped, so that a cancelled function leaves no command running.
-struct Awaited(Arc<Job>);
-
-impl Drop for Awaited {
-    fn drop(&mut self) {
-        let job = self.0.clone();
-        if job.exit().is_none() {
-            tokio::spawn(async move { job.kill().await });
-        }
-    }
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Spawning {
+    private: bool,
 }
 
-/// `ctx.exec`. The job is not entered in the agent's ledger, so the model is told nothing about it.
-pub async fn exec(action: &Action) -> Result<Value> {
-    let Action { script, agent, .. } = action;
-    let command = match action.argument(0, "command")? {
-        CommandLine::Shell(line) => line,
-        CommandLine::Words(words) => shlex::try_join(words.iter().map(String::as_str))?,
-    };
-    let Running { timeout, cwd, pty, sandbox } = action.options(1)?;
-    let (agent_env, gate) = (agent.await_env().await, &script.services.gate);
-    let policy = if sandbox { Some(gate.confine(agent, &agent_env).await?) } else { None };
-    let record = Record {
-        pty,
-        empty_input: !pty,
-        timeout: timeout.map(|duration| duration.0),
-        cwd: agent.locate_for_user(cwd.as_deref().unwrap_or("")),
-        ..tools::job_record(agent, &agent_env, command.clone())
-    };
-    let jobs = &script.services.jobs;
-    jobs.check_room(&agent_env.config.jobs)?;
-    let job = Awaited(jobs.start(record.confined(policy), &tools::job_environment(agent, &agent_env)));
-    let exit = tokio::select! {
-        exit = job.0.ended() => exit,
-        never = gate.decide_connections(&job.0, agent) => match never {},
-    };
-    let mut output = Vec::new();
-    File::open(job.0.log())?.take(LARGEST_OUTPUT).read_to_end(&mut output)?;
-    // Only the latest job of each command is kept, or a command on a timer would fill the job list and the
-    // disk.
-    if let Some(earlier) = script.last_jobs.lock().insert(command, job.0.record.id.clone()) {
-        jobs.discard(&earlier);
-    }
-    let output = if pty { text::clean(&output) } else { text::decode(&output).into_owned() };
-    Ok(json!({ "code": exit.code.unwrap_or(-1), "output": output, "state": exit.state() }))
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Sending {
+    wake: bool,
+    to: Option<String>,
 }
 
-pub fn background(action: &Action) -> Result<Value> {
-    let Action { script, agent, .. } = action;
+pub fn background(action: &Action) -> Result<Id> {
+    let (script, callback) = (&action.script, action.callback()?);
     let name = action.options::<Naming>(0)?.name.unwrap_or_else(|| script.name.clone());
-    let callback = action.callback()?;
-    Ok(json!(own(script, agent, &name, |id| script.call_as(Some(id), callback, agent, None))?))
+    own(script, action.agent()?, &name, |id| {
+        script.call_for(&action.owner, Lineage { work: Some(id), ..action.lineage }, callback, None)
+    })
 }
 
 /// Runs a call into Lua as a piece of the agent's work. The model gets the result in a notice.
@@ -105,9 +56,15 @@ where
 {
     let (id, name) = (Id::random(Kind::Function), text::headline(name, 60));
     let label = format!("Function \"{name}\" ({id})");
-    let title = format!("extension {}", script.name);
-    let task_bound = agent.settings().task_bound;
-    let handle = agent.own(Work { id: id.clone(), name, title, role: Role::Task, call: None, task_bound })?;
+    let handle = agent.own(Work {
+        id: id.clone(),
+        name,
+        title: format!("extension {}", script.name),
+        role: Role::Task,
+        call: None,
+        task_bound: agent.settings().task_bound,
+        is_private: false,
+    })?;
     let (started, running) = (Instant::now(), begin(id.clone()));
     script.services.functions.spawn(async move {
         let (state, status, body) = match handle.kill.run_until_cancelled(running).await {
@@ -126,22 +83,80 @@ where
     Ok(id)
 }
 
-/// Starts a timer that fires `times` times. The timer ends early if its function fails or returns `false`, or
-/// if its script or agent is unloaded.
-pub fn repeat(action: &Action, times: usize) -> Result<()> {
-    let (HumanDuration(interval), callback) = (action.argument(0, "duration")?, action.callback()?.clone());
-    ensure!(times == 1 || interval >= SHORTEST_INTERVAL, "the interval must be at least 0.1s");
-    let scope = Scope::new(&action.script, &action.agent, None);
-    tokio::spawn(action.script.retired.clone().run_until_cancelled_owned(async move {
-        for _ in 0..times {
-            tokio::time::sleep(interval).await;
-            let Some((script, agent)) = scope.upgrade() else { return };
-            match script.call(&callback, &agent, None).await {
-                Ok(Value::Bool(false)) => return,
-                Ok(_) => {}
-                Err(error) => return agent.warn(format!("{error:#}")),
-            }
+pub async fn spawn(action: &Action) -> Result<Id> {
+    let agent = action.agent_with_model()?;
+    if agent.header.child.is_some() {
+        bail!("a child cannot start agents");
+    }
+    let (spec, Spawning { private }): (ChildSpec, _) = (action.table(0, "spec")?, action.options(1)?);
+    action.approve("start a child", spec.effects(agent)?).await?;
+    let child = spec.start(agent, &*agent.await_env().await, private)?;
+    agent.note(format!(
+        "The extension {} started {} ({})",
+        action.script.name,
+        child.header.name,
+        child.id()
+    ));
+    Ok(child.id().clone())
+}
+
+pub fn list(action: &Action) -> Result<Value> {
+    // A child is in the subtree once for each of its tasks, of which the last counts.
+    let (mut subtree, mut listed) = (action.agent()?.subtree(), HashSet::new());
+    subtree.reverse();
+    subtree.retain(|(_, work)| listed.insert(work.id.clone()));
+    Ok(subtree.iter().rev().map(|(owner, work)| describe(owner, work)).collect())
+}
+
+pub async fn send(action: &Action) -> Result<()> {
+    let (agent, Sending { wake, to }) = (action.agent()?, action.options(1)?);
+    let Some(id) = to else { return agent.hear_from(&action.script.name, action.text(0, "text")?, wake) };
+    let (_, Work { id, name, title, .. }) = find(agent, &id)?;
+    match id.kind() {
+        Kind::Agent => agent.agents().load(&id)?.send(
+            Message::plain(action.text(0, "text")?),
+            Delivery::Steer,
+            Sender::Program,
+        ),
+        Kind::Job => {
+            let (text, job): (String, _) = (action.argument(0, "text")?, format!("\"{name}\" ({title})"));
+            let typing = format!("type into {job}: {text}");
+            action.approve(&typing, vec![Effect::Input { id: id.clone(), job, text: text.clone() }]).await?;
+            action.script.services.tools.jobs.find(&id)?.type_in(text, vec!["Enter".into()]).await.map(drop)
         }
-    }));
+        Kind::Function => bail!("a function takes no input"),
+    }
+}
+
+pub async fn wait(action: &Action) -> Result<Value> {
+    let (owner, work) = find(action.agent()?, &action.argument::<String>(0, "id")?)?;
+    let limit =
+        action.argument::<Option<HumanDuration>>(1, "timeout")?.map_or(Duration::MAX, |limit| limit.0);
+    if tokio::time::timeout(limit, owner.work_ended(&work.id)).await.is_err() {
+        return Ok(Value::Null);
+    }
+    let WorkUpdate { body, outcome, .. } = owner.ending(&work.id).unwrap_or_default();
+    let mut ended = describe(&owner, &work);
+    ended["text"] = body.into();
+    ended["succeeded"] = outcome.as_ref().is_some_and(|outcome| outcome.succeeded).into();
+    ended["error"] = outcome.and_then(|outcome| outcome.error).into();
+    Ok(ended)
+}
+
+pub async fn kill(action: &Action) -> Result<()> {
+    let (owner, work) = find(action.agent()?, &action.argument::<String>(0, "id")?)?;
+    owner.end_work(&work.id).await;
     Ok(())
+}
+
+/// A piece of work in the agent's subtree, and its owner.
+fn find(agent: &Arc<Agent>, id: &str) -> Result<(Arc<Agent>, Work)> {
+    let found = agent.subtree().into_iter().rfind(|(_, work)| work.id.as_str() == id);
+    found.with_context(|| format!("the agent has no work `{id}`; ctx.work() lists it all"))
+}
+
+fn describe(owner: &Agent, Work { id, name, title, .. }: &Work) -> Value {
+    let outcome = (!owner.is_running(id)).then(|| owner.outcome(id)).flatten();
+    let state = outcome.map_or(State::Running, |outcome| outcome.state);
+    json!({ "id": id, "kind": id.kind(), "name": name, "title": title, "owner": owner.id(), "state": state })
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -11,12 +12,13 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{listed::Listed, outbox::Outbox};
+use super::{listed::Listed, names, outbox::Outbox};
 use crate::{
     config::paths::StateDir,
+    extension::Dashboard,
     id::{Id, Kind},
     journal::State,
-    rpc::{Detail, Event, LISTED_FOR, Limits, MOST_ENDED, Observer, Row, Standing},
+    rpc::{Detail, Event, LISTED_FOR, Limits, MOST_ENDED, Observer, ProjectSegments, Row, Standing},
 };
 
 const LONGEST_FLUSH: Duration = Duration::from_secs(1);
@@ -32,6 +34,8 @@ pub struct Board {
 struct Inner {
     rows: HashMap<Id, Row>,
     limits: BTreeMap<String, Limits>,
+    /// Keyed by project and extension.
+    segments: BTreeMap<(PathBuf, String), ProjectSegments>,
     outboxes: Vec<Arc<Outbox>>,
 }
 
@@ -109,6 +113,9 @@ impl Board {
         for limits in inner.limits.values() {
             outbox.offer(&Event::Limits { limits: limits.clone() });
         }
+        for segments in inner.segments.values() {
+            outbox.offer(&Event::Segments { segments: segments.clone() });
+        }
     }
 
     /// Saves the listed agents, and gives clients a moment to receive the events that are queued for them.
@@ -138,7 +145,14 @@ impl Board {
         }
         let worktree = |row: &Row| row.agent().map(|agent| (agent.branch.clone(), agent.unapplied));
         let phase = |row: &Row| {
-            (row.state == State::Paused, row.ended, row.standing(), row.name.clone(), worktree(row))
+            (
+                row.state == State::Paused,
+                row.ended,
+                row.standing(),
+                row.name.clone(),
+                worktree(row),
+                row.has_timers(),
+            )
         };
         if before.as_ref().map(phase) != Some(phase(row)) {
             if row.agent().is_some() {
@@ -199,6 +213,16 @@ impl Inner {
     }
 }
 
+impl Dashboard for Board {
+    fn limits(&self) -> Vec<Limits> {
+        self.limits()
+    }
+
+    fn name_for(&self, task: &str) -> String {
+        names::for_task(task, &self.names())
+    }
+}
+
 impl Observer for Board {
     fn publish(&self, mut event: Event) {
         let mut inner = self.inner.lock();
@@ -209,11 +233,18 @@ impl Observer for Board {
             }
         }
         match &event {
+            Event::Row { row } if row.job().is_some_and(|job| job.is_unlisted) => return,
             Event::Row { row } if !self.store(&mut inner, row) => return,
             Event::Forgotten { id } => self.remove(&mut inner, id),
             Event::Limits { limits } => {
                 inner.limits.insert(limits.source.clone(), limits.clone());
                 self.limits_changed.notify_one();
+            }
+            Event::Segments { segments } => {
+                inner
+                    .segments
+                    .insert((segments.project.clone(), segments.extension.clone()), segments.clone());
+                inner.segments.retain(|_, kept| !kept.segments.is_empty());
             }
             _ => {}
         }

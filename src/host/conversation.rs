@@ -12,7 +12,7 @@ use crate::{
     job::caller::Caller,
     journal::{Body, Settings, State},
     provider::AgentEnv,
-    rpc::{Checkout, ErrorCode, Origin, Sent, SettingsChange},
+    rpc::{Checkout, ErrorCode, Origin, Reloaded, Sent, SettingsChange},
 };
 
 /// The conversation that a request is for. Nothing is created or changed until [`Conversation::open`].
@@ -129,14 +129,16 @@ impl Conversation {
         };
         agent.configure(settings)?;
         agent.supply(self.env.clone());
+        if self.existing.is_none() {
+            host.agents.unload_if_unused(&agent);
+        }
         if let Some(editor) = client.editor() {
             host.editors.messaged(&editor, agent.root().id());
             client.attend(&agent);
         }
         if loads_other_code {
-            for problem in host.extensions.reload(&agent).await.problems {
-                agent.warn(problem);
-            }
+            let Reloaded { problems, warnings, .. } = host.extensions.reload_agent(&agent).await;
+            problems.into_iter().chain(warnings).for_each(|problem| agent.warn(problem));
         }
         host.extensions.prepare(&agent).await;
         Ok((agent, sent))

@@ -205,8 +205,7 @@ async fn serve(host: Arc<Host>, mut listener: UnixListener, lock_inode: u64) -> 
     let _ = fs::remove_file(host.state.socket());
     drop(listener);
     let _ = tokio::time::timeout(HANDOVER / 2, host.agents.suspend()).await;
-    let loaded = host.agents.loaded();
-    let extensions = join_all(loaded.iter().map(|agent| host.extensions.unload(agent)));
+    let extensions = host.extensions.shut_down(&host.agents);
     tokio::join!(chatgpt::finish_refreshes(), host.servers.stop_all(), extensions);
     host.board.publish(Event::Stopping { replaced });
     host.board.flush().await;

@@ -57,6 +57,8 @@ struct ListedAgent {
     todo: Vec<TodoItem>,
     #[serde(default)]
     standing: Standing,
+    #[serde(default)]
+    has_timers: bool,
 }
 
 impl Listed {
@@ -124,6 +126,7 @@ impl ListedAgent {
             error,
             todo,
             standing,
+            has_timers,
             ..
         } = *agent;
         Some(Self {
@@ -151,6 +154,7 @@ impl ListedAgent {
             error,
             todo,
             standing,
+            has_timers,
         })
     }
 
@@ -171,6 +175,7 @@ impl ListedAgent {
             error: self.error,
             todo: self.todo,
             standing: self.standing,
+            has_timers: self.has_timers,
             ..AgentDetail::default()
         };
         let Self { id, name, state, owner, project, title, started, ended, .. } = self;

@@ -24,7 +24,6 @@ use std::{collections::HashSet, sync::Arc};
 
 use anyhow::Result;
 use board::Board;
-use futures::future::join_all;
 pub use lifecycle::run;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -42,7 +41,7 @@ use crate::{
     job::{Job, Supervisor},
     journal::{Role, State},
     review::Reviews,
-    rpc::{ErrorCode, Event, Observer, Origin, Reloaded, Row},
+    rpc::{ErrorCode, Event, Observer, Origin, Row},
     sandbox::Probe,
     tools::{ToolServices, Toolbox},
     worktree::Worktrees,
@@ -113,7 +112,7 @@ impl Host {
         let services = toolbox.services.clone();
         let (meter, servers) =
             (usage::Meter::start(board.clone()), Arc::new(local::Servers::new(services.clone())));
-        let extensions = Extensions::new(services.jobs.clone(), services.gate.clone(), editors.clone());
+        let extensions = Extensions::new(services.clone(), board.clone());
         if let Err(error) = extension::install_manuals(&state) {
             tracing::warn!("{error:#}");
         }
@@ -142,16 +141,18 @@ impl Host {
     fn recover(&self) {
         let jobs = self.services.jobs.recover();
         for job in &jobs {
-            // A local model's server is useless now, because only the previous host knew its API key.
-            if job.record.owner.is_none() && job.record.role == Role::Service {
+            // A local model's server is useless now, because only the previous host knew its API key. So is an
+            // extension's process, which nothing reads any more.
+            if (job.record.owner.is_none() || job.record.is_unlisted) && job.record.role == Role::Service {
                 let server = job.clone();
                 tokio::spawn(async move { server.kill().await });
             }
         }
         let owners = jobs.iter().filter_map(|job| job.record.owner.clone());
         let rows = self.board.rows().into_iter();
-        let unfinished =
-            rows.filter(|row| row.agent().is_some() && !row.state.is_over() && row.state != State::Paused);
+        let is_unfinished =
+            |row: &Row| row.agent().is_some() && !row.state.is_over() && row.state != State::Paused;
+        let unfinished = rows.filter(|row| is_unfinished(row) || row.has_timers());
         for id in owners.chain(unfinished.map(|row| row.id)).collect::<HashSet<Id>>() {
             if let Err(error) = self.agents.load(&id) {
                 tracing::warn!(agent = %id, "cannot recover: {error:#}");
@@ -174,14 +175,6 @@ impl Host {
                 Err(error) => tracing::warn!(agent = %agent.id(), "cannot carry on: {error:#}"),
             }
         }
-    }
-
-    /// Reloads the extensions and settings of the loaded top-level agents that `wanted` selects.
-    async fn reload(&self, wanted: impl Fn(&Agent) -> bool) -> Vec<(Arc<Agent>, Reloaded)> {
-        let mut agents = self.agents.loaded();
-        agents.retain(|agent| agent.header.child.is_none() && agent.env().is_some() && wanted(agent));
-        join_all(agents.into_iter().map(async |agent| (agent.clone(), self.extensions.reload(&agent).await)))
-            .await
     }
 
     /// The agent or job with this id, else the one with this name.

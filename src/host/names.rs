@@ -25,7 +25,7 @@ impl Host {
     /// row if it has none yet, so that no other agent takes the same name.
     pub(super) fn name_after_task<T>(&self, agent: &Arc<Agent>, task: &str, list: impl FnOnce() -> T) -> T {
         let _naming = self.naming.lock();
-        agent.name_by_default(|title| unique(&stem(title.unwrap_or(task)), &self.board.names()));
+        agent.name_by_default(|title| for_task(title.unwrap_or(task), &self.board.names()));
         list()
     }
 
@@ -67,6 +67,10 @@ pub fn chosen(written: &str) -> Result<String> {
     let name = text::headline(written, WIDEST_NAME);
     ensure!(!name.is_empty(), ErrorCode::BadRequest.error("the name is empty"));
     Ok(name)
+}
+
+pub fn for_task(task: &str, taken: &HashSet<String>) -> String {
+    unique(&stem(task), taken)
 }
 
 /// The first telling words of a task, in a form that needs no quotes in a shell.

@@ -324,7 +324,8 @@ async fn apply(Invocation { host, agent, argument, sent }: Invocation<'_>) -> Re
 }
 
 async fn reload(invocation: Invocation<'_>) -> Result<()> {
-    invocation.sent.output = Some(invocation.host.extensions.reload(invocation.agent).await.to_string());
+    let reloaded = invocation.host.extensions.reload_from(invocation.agent, &|_, _| true).await;
+    invocation.sent.output = Some(reloaded.to_string());
     Ok(())
 }
 
@@ -339,8 +340,8 @@ async fn set_trust(Invocation { host, agent, argument, sent }: Invocation<'_>) -
     // Clear the conversation's own trust, so that only the stored answer counts and `/trust off` in another
     // conversation applies to this one too.
     root.configure(Settings { trust: false, ..root.settings() })?;
-    host.reload(|other| other.header.project == root.header.project && other.id() != root.id()).await;
-    sent.output = Some(host.extensions.reload(&root).await.to_string());
+    let reloaded = host.extensions.reload_from(&root, &|project, _| project == root.header.project).await;
+    sent.output = Some(reloaded.to_string());
     Ok(())
 }
 

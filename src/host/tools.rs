@@ -30,6 +30,10 @@ impl ToolProvider for HostTools {
         self.extensions.tools(agent, self.toolbox.tools(agent))
     }
 
+    fn active_tools(&self, agent: &Agent) -> Vec<Vec<String>> {
+        self.extensions.active_tools(agent)
+    }
+
     fn hooks(&self) -> &[Arc<dyn Hook>] {
         &self.hooks
     }

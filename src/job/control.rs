@@ -39,6 +39,9 @@ pub enum WorkerRequest {
         text: String,
         keys: Vec<String>,
     },
+    /// Input in which no byte stands for a key. This and the next are answered by `Extent`.
+    Write(String),
+    CloseInput,
     /// Answered by `Screen`.
     Look,
     /// Answered by `Extent` once the job has written this many bytes.

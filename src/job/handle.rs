@@ -226,6 +226,7 @@ impl Job {
                 code: exit.and_then(|exit| exit.code),
                 signal: exit.and_then(|exit| exit.signal.clone()),
                 service: self.record.role == Role::Service,
+                is_unlisted: self.record.is_unlisted,
             }),
         }
     }
@@ -357,6 +358,15 @@ impl Job {
         };
         *self.last_typed.lock() = (before.written, if self.record.pty { text } else { String::new() });
         Ok(before.written)
+    }
+
+    /// Adds `text` to the job's standard input as it is. A job that has ended takes no notice.
+    pub async fn write(&self, text: String) {
+        self.resuming(self.ask(WorkerRequest::Write(text))).await;
+    }
+
+    pub async fn close_input(&self) {
+        self.resuming(self.ask(WorkerRequest::CloseInput)).await;
     }
 
     /// Waits until the job has written `bytes` in total. Returns `None` if the job ends first.

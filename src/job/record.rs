@@ -61,6 +61,9 @@ pub struct Record {
     /// If true, the command's `PATH` leads to none of the project's programs, which confined jobs can change.
     #[serde(default)]
     pub avoids_project_programs: bool,
+    /// True for an extension's own command, which no client is told of.
+    #[serde(default)]
+    pub is_unlisted: bool,
     /// Set it with [`Record::confined`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sandbox: Option<Policy>,
@@ -140,6 +143,7 @@ impl Record {
             refuses_bare_repositories: false,
             is_unasked: false,
             avoids_project_programs: false,
+            is_unlisted: false,
             sandbox: None,
             started: Timestamp::now(),
         }

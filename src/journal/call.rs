@@ -48,6 +48,9 @@ pub struct ToolOutput {
     /// The changes that the call made, for people to read. The model is not sent them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diffs: Vec<FileDiff>,
+    /// The result in a few words, for people to read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

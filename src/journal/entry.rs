@@ -71,8 +71,11 @@ impl Header {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChildHeader {
     pub parent: Id,
-    /// The id of the parent's tool call that started the child.
+    /// The id of the parent's tool call that started the child. It is empty if an extension did.
     pub call: String,
+    /// True if the child's answers are for the extension that started it, and not for the parent's model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
     pub tools: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub limits: Vec<Limit>,
@@ -214,6 +217,15 @@ pub enum Body {
     Discarded {
         usage: Usage,
     },
+    /// What an extension's own request to a model cost.
+    Aside {
+        usage: Usage,
+    },
+    /// An extension has set a timer. If no `TimerEnded` follows, the timer was lost with its host.
+    TimerSet(Timer),
+    TimerEnded {
+        timer: EntryId,
+    },
     /// A snapshot of the project, in format 1. Undo needs only the `Changed` entries.
     Checkpoint {},
     Changed {
@@ -247,6 +259,15 @@ pub struct Settings {
     pub extensions: Vec<PathBuf>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Timer {
+    pub extension: String,
+    /// When it fires, such as `after 5m`.
+    pub schedule: String,
+    /// True if a tool call set it, so that the model may be waiting for it.
+    pub is_awaited: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum Halt {
@@ -272,6 +293,8 @@ pub enum Spending {
     Request { cost: f64 },
     /// A reply that could not be used cost this many dollars.
     Discarded { cost: f64 },
+    /// What the conversation that an extension continues in this one had spent.
+    Carried { requests: u32, cost: f64 },
     /// The user sent a message, or let the agent go on.
     Renewed,
     /// The user did not let the agent go on.

@@ -17,6 +17,9 @@ pub struct Work {
     pub call: Option<String>,
     /// True if the work is ended when its owner's task ends.
     pub task_bound: bool,
+    /// True if the work is an extension's own, so that the model is not told how it ends.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

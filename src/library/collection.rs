@@ -72,10 +72,14 @@ pub struct Named<T> {
 
 impl<T: Item> Collection<T> {
     pub fn load(config: &Config) -> Self {
+        Self::load_from(config, T::KIND.dirs(config))
+    }
+
+    pub(super) fn load_from(config: &Config, roots: Vec<PathBuf>) -> Self {
         let kind = T::KIND;
         let (mut walk, mut items) = (Walk::new(&kind), Vec::new());
         let (mut names, mut loaded, mut named) = (HashSet::new(), HashSet::new(), HashSet::new());
-        for root in kind.dirs(config) {
+        for root in roots {
             for file in walk.files(&root) {
                 let real = file.canonicalize().unwrap_or_else(|_| file.clone());
                 let folders = folders(&kind, &root, &file);
@@ -102,6 +106,10 @@ impl<T: Item> Collection<T> {
             }
         }
         Self { items, problems: walk.problems }
+    }
+
+    pub fn names(self) -> Vec<String> {
+        self.items.into_iter().map(|item| item.name).collect()
     }
 
     /// The item with this name, which may come after any number of the item's folders.

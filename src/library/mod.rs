@@ -5,6 +5,7 @@
 mod collection;
 mod frontmatter;
 mod listing;
+mod package;
 mod placeholders;
 mod preset;
 mod restriction;
@@ -15,8 +16,9 @@ pub mod trust;
 mod walk;
 
 pub use collection::check_link;
+pub use package::Contents;
 pub use preset::Preset;
-pub use search::{extensions, untrusted_note};
+pub use search::{extensions, packages, packages_dir, searched, untrusted_note};
 pub use skill::Skill;
 pub use template::Template;
 

@@ -1,6 +1,7 @@
 //! Where extensions, skills, prompts and presets are found.
 //!
-//! An item in a trusted project hides the user's item of the same name, and rouse's own hides another agent's.
+//! An item in a trusted project hides the user's item of the same name, that hides a package's, and a package's
+//! hides another agent's.
 
 use std::{
     collections::HashSet,
@@ -74,9 +75,37 @@ impl Kind {
         let mut dirs = own_dirs(config, self.folders[0]);
         let after_project = dirs.len() - 1;
         dirs.splice(after_project..after_project, below(&config.project, self.in_project));
+        dirs.extend(packages(config).iter().flat_map(|package| self.in_package(package)));
         dirs.extend(below(&config.home, self.in_home));
         dirs
     }
+
+    /// The directories to search in a package, which may be one item as a whole.
+    pub fn in_package(&self, package: &Path) -> Vec<PathBuf> {
+        let is_item = self.manifest.is_some_and(|manifest| package.join(manifest).is_file());
+        let folders = self.folders.iter().map(|folder| package.join(folder));
+        is_item.then(|| package.to_owned()).into_iter().chain(folders).collect()
+    }
+}
+
+pub fn packages_dir(config: &Config) -> PathBuf {
+    config.dir.join("packages")
+}
+
+/// The directory of each package, by name.
+pub fn packages(config: &Config) -> Vec<PathBuf> {
+    entries(&packages_dir(config)).into_iter().filter(|path| path.is_dir()).collect()
+}
+
+/// A sentence that says where items are looked for. Of other agents' directories it names those that exist.
+pub fn searched(config: &Config) -> String {
+    let own = config.project.iter().map(|project| project.join(PROJECT_DIR)).chain([config.dir.clone()]);
+    let own: Vec<PathBuf> = own.chain(packages(config)).collect();
+    let mut others: Vec<_> = [SKILLS, PROMPTS, PRESETS].iter().flat_map(|kind| kind.dirs(config)).collect();
+    others.retain(|dir| dir.is_dir() && !own.iter().any(|own| dir.starts_with(own)));
+    let list = |dirs: &[PathBuf]| dirs.iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>().join(", ");
+    let others = if others.is_empty() { String::new() } else { format!("; and in {}", list(&others)) };
+    format!("Looked in extensions/, skills/, prompts/ and agents/ of {}{others}.", list(&own))
 }
 
 /// The trusted project's directory of this name, if there is such a project, and then the user's.
@@ -89,16 +118,29 @@ pub fn own_dirs(config: &Config, name: &str) -> Vec<PathBuf> {
 /// first, so that the project's extensions can override what they register.
 pub fn extensions(config: &Config) -> Vec<PathBuf> {
     let (mut names, mut all) = (HashSet::new(), Vec::new());
-    for dir in own_dirs(config, "extensions") {
-        let found = entries(&dir)
+    let own = own_dirs(config, "extensions").into_iter().map(|dir| extensions_in(&dir));
+    for found in own.chain(packages(config).iter().map(|package| extensions_in_package(package))) {
+        let unhidden: Vec<_> = found
             .into_iter()
-            .filter(|path| has_extension(path, "lua") || path.join("init.lua").is_file());
-        let unhidden: Vec<_> =
-            found.filter(|path| !names.contains(&path.file_stem().map(OsStr::to_owned))).collect();
+            .filter(|path| !names.contains(&path.file_stem().map(OsStr::to_owned)))
+            .collect();
         names.extend(unhidden.iter().map(|path| path.file_stem().map(OsStr::to_owned)));
         all.splice(..0, unhidden);
     }
     all
+}
+
+fn extensions_in(dir: &Path) -> Vec<PathBuf> {
+    entries(dir)
+        .into_iter()
+        .filter(|path| has_extension(path, "lua") || path.join("init.lua").is_file())
+        .collect()
+}
+
+/// A package with an `init.lua` is an extension itself.
+pub(super) fn extensions_in_package(package: &Path) -> Vec<PathBuf> {
+    let whole = package.join("init.lua").is_file().then(|| package.to_owned());
+    whole.into_iter().chain(extensions_in(&package.join("extensions"))).collect()
 }
 
 /// A note that names the project's directories that are not loaded because the project is not trusted.

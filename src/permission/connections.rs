@@ -18,13 +18,16 @@ impl Gate {
     /// Decides about the job's connections one at a time. It never returns, so drop it when the job has ended.
     pub async fn decide_connections(&self, job: &Job, agent: &Arc<Agent>) -> std::convert::Infallible {
         loop {
-            let destination = job.next_connection().await;
-            let is_allowed = self.allows(&destination, job, agent).await.unwrap_or_else(|error| {
-                agent.warn(format!("{error:#}"));
-                false
-            });
-            job.decide(destination, is_allowed).await;
+            self.decide_connection(job.next_connection().await, job, agent).await;
         }
+    }
+
+    pub async fn decide_connection(&self, destination: Destination, job: &Job, agent: &Arc<Agent>) {
+        let is_allowed = self.allows(&destination, job, agent).await.unwrap_or_else(|error| {
+            agent.warn(format!("{error:#}"));
+            false
+        });
+        job.decide(destination, is_allowed).await;
     }
 
     async fn allows(&self, destination: &Destination, job: &Job, agent: &Arc<Agent>) -> Result<bool> {

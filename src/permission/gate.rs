@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
@@ -24,7 +24,7 @@ use crate::{
     config::{Approval, paths::StateDir},
     provider::AgentEnv,
     review::Reviews,
-    rpc::{ALLOW_ALWAYS, ALLOW_ONCE, Question, QuestionOption, Topic},
+    rpc::{ALLOW_ALWAYS, ALLOW_ONCE, Answer, Preview, Question, QuestionOption, Topic},
     sandbox::{Access, Policy, Scope},
     secrets::{KnownSecrets, is_secret},
     text,
@@ -67,6 +67,35 @@ impl Gate {
             gate.confinement(&agent, &agent_env, &places).policy(scope, &[], "")
         });
         confining.await?
+    }
+
+    /// Asks about what an extension does, wherever the model's own call with these effects would ask. An
+    /// extension's tool may only be passing the model's arguments on. `action` completes "wants to".
+    pub async fn approve(&self, agent: &Arc<Agent>, action: String, effects: Vec<Effect>) -> Result<()> {
+        let agent_env = agent.await_env().await;
+        let mode = agent.mode(&agent_env.config).await;
+        if mode.approval == Approval::Auto {
+            return Ok(());
+        }
+        let (gate, judged) = (self.clone(), agent.clone());
+        let judging = spawn_blocking(move || {
+            let places = Places::of(&judged, &agent_env);
+            Judge::new(mode, true, gate.confinement(&judged, &agent_env, &places)).verdict(&effects)
+        });
+        let held = judging.await??.held;
+        if held.is_empty() {
+            return Ok(());
+        }
+        let reason = join_distinct(held.iter().map(|held| held.reason.clone()), "; ");
+        ensure!(agent.is_attended(), "it needs approval ({reason}), and nobody is there to ask");
+        let (grants, topic) =
+            (grants_for(held), Topic::Approval { action, reason, preview: Preview::default() });
+        let answer = agent.ask(Question::new(topic, options(&grants))).answer().await;
+        let Some(Answer::Option { id }) = answer else { bail!("the user did not allow it") };
+        if id == ALLOW_ALWAYS {
+            self.grants.add(&agent.header.project, grants)?;
+        }
+        Ok(())
     }
 
     fn confinement<'a>(

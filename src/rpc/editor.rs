@@ -44,6 +44,9 @@ editor_calls! {
     /// Has the editor show a waiting question as soon as the user stops typing.
     "questions.present" => PresentQuestion { agent: Id, question: u32 } -> ();
 
+    /// Has each chat that shows the agent `from` show the agent `to` instead.
+    "chat.hand_over" => HandOverChat { from: Id, to: Id } -> ();
+
     /// In this call and the next three, `key` is the number that the editor gave to the git command.
     "git.prompts.edit" => EditForGit { key: u32, file: BString, top: BString, comment: BString, offered: Option<BString> } -> ();
     "git.prompts.secret" => AskSecret { key: u32, prompt: String } -> Option<BString>;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Item, Limits, Row, TranscriptEntry};
+use super::{Item, Limits, ProjectSegments, Row, TranscriptEntry};
 use crate::{id::Id, journal::Block};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +49,10 @@ pub enum Event {
     Limits {
         limits: Limits,
     },
+    /// Replaces the segments known so far for that extension and project.
+    Segments {
+        segments: ProjectSegments,
+    },
     /// An agent has changed a file.
     FilesChanged,
     /// The host is exiting. Clients reconnect by themselves only if it is being replaced.
@@ -83,6 +87,7 @@ impl Event {
             | Self::Row { .. }
             | Self::Forgotten { .. }
             | Self::Limits { .. }
+            | Self::Segments { .. }
             | Self::FilesChanged
             | Self::Stopping { .. } => None,
         }

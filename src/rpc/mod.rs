@@ -5,6 +5,7 @@
 pub mod editor;
 mod error;
 mod event;
+mod extensions;
 pub mod git;
 pub mod handshake;
 mod limits;
@@ -23,6 +24,7 @@ mod worktree;
 
 pub use error::{ErrorCode, RpcError};
 pub use event::*;
+pub use extensions::*;
 pub use handshake::{HostStatus, Origin};
 pub use limits::*;
 pub use models::*;

@@ -14,6 +14,7 @@ use super::{
     Loss, ModelList, Offer, Origin, Passage, Picked, Point, Reloaded, Review, Row, Selection, Sent,
     SettingsChange, SetupChoices, ShownMode, UndoOutcome, UsageReport, WorktreeReview,
     editor::BufferState,
+    extensions::{Called, Inventory},
     git::{GitOp, GitPrompt},
     prune::{Footprint, Projects, Prunable, PruneChoice, Pruning},
     wire,
@@ -154,6 +155,11 @@ requests! {
     "commands" => ListCommands { agent: Option<Id>, cwd: PathBuf } -> Vec<Command>, Anyone;
     /// Reloads for every agent in memory, and reports on the project of `cwd`.
     "reload" => Reload { cwd: PathBuf } -> Reloaded, Anyone;
+    "inventory" => TakeInventory { origin: Origin } -> Inventory, User;
+    /// An editor sends this on connecting, and whenever its directory changes.
+    "enter" => EnterProject { origin: Origin } -> (), User;
+    /// Runs a tool, or a command, in a conversation that has no model and is deleted afterwards.
+    "call_extension" => CallExtension { name: String, argument: String, trust: bool, extensions: Vec<PathBuf> } -> Called, User;
 
     /// Takes back one step, or restores the files to a point. `all` includes changes of unknown cause. With
     /// `asks`, an undo that would touch a file which no file tool changed only replies with its plan.

@@ -82,7 +82,9 @@ pub struct AgentDetail {
     pub queued: Vec<String>,
     /// The text that the agent's extensions add to the statusline.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub segments: BTreeMap<String, String>,
+    pub segments: BTreeMap<String, Segment>,
+    /// True if an extension has a timer pending, whose loss the next host would have to report.
+    pub has_timers: bool,
     /// True if the host has the agent in memory.
     pub loaded: bool,
     /// Only the host's list knows this, so it is at its default in the row of a transcript or of `find`.
@@ -110,6 +112,24 @@ pub struct JobDetail {
     pub code: Option<i32>,
     pub signal: Option<String>,
     pub service: bool,
+    /// True for an extension's own command, which no client is told of.
+    pub is_unlisted: bool,
+}
+
+/// A part of the statusline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment {
+    pub text: String,
+    /// The name of a highlight group.
+    pub highlight: Option<String>,
+}
+
+/// The segments that one extension has set for a whole project.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProjectSegments {
+    pub project: PathBuf,
+    pub extension: String,
+    pub segments: BTreeMap<String, Segment>,
 }
 
 /// The fields of [`AgentDetail`] that the chat shows even before it has an agent.
@@ -164,6 +184,10 @@ impl Row {
 
     pub fn standing(&self) -> Standing {
         self.agent().map(|agent| agent.standing).unwrap_or_default()
+    }
+
+    pub fn has_timers(&self) -> bool {
+        self.agent().is_some_and(|agent| agent.has_timers)
     }
 
     pub fn succeeded(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What a client submits to an agent, and what comes back at once.
 
-use std::{fmt, path::PathBuf};
+use std::path::PathBuf;
 
 use bstr::BString;
 use serde::{Deserialize, Serialize};
@@ -128,21 +128,4 @@ pub struct Command {
     pub name: String,
     pub description: String,
     pub arguments: Vec<String>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Reloaded {
-    /// What is now loaded, in one line.
-    pub summary: String,
-    pub problems: Vec<String>,
-}
-
-impl fmt::Display for Reloaded {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.", self.summary)?;
-        for problem in &self.problems {
-            write!(f, "\n{problem}")?;
-        }
-        Ok(())
-    }
 }

@@ -74,6 +74,8 @@ pub struct ResultItem {
     pub entry: EntryId,
     /// What the model read.
     pub text: String,
+    /// The result in a few words, if the tool gave any.
+    pub summary: Option<String>,
     pub is_error: bool,
     pub diffs: Vec<FileDiff>,
     /// The work that the result reports on, in the state that it had at the time of the result.

@@ -13,7 +13,10 @@ use std::sync::Arc;
 
 use builtin::tool;
 pub use files::read::{Contents, read_file};
-pub use work::job::{environment as job_environment, record as job_record, share_command};
+pub use work::{
+    delegate::Spec as ChildSpec,
+    job::{environment as job_environment, ownerless_environment, record as job_record, share_command},
+};
 
 use crate::{
     agent::{Agent, Hook, Tool, WorkHandle},
@@ -41,7 +44,7 @@ pub struct ToolServices {
 impl ToolServices {
     /// The mask for whatever the agent is shown of a command's output. Get it after the output was written,
     /// since the command may have made a secret file itself.
-    async fn mask(&self, agent: &Agent) -> Arc<Mask> {
+    pub async fn mask(&self, agent: &Agent) -> Arc<Mask> {
         let env = agent.env().map(|agent_env| agent_env.variables.clone()).unwrap_or_default();
         self.secrets.mask(&agent.header.project, &agent.header.cwd, env).await
     }

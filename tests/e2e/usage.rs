@@ -7,20 +7,20 @@ use parking_lot::Mutex;
 use crate::support::*;
 
 /// 20:00 UTC on a Sunday.
-const SUNDAY_EVENING: i64 = 1_900_008_000;
-const STATUSLINE: &str = "set laststatus=2 statusline=%f%=%{%v:lua.require'rouse'.statusline()%}";
+pub const SUNDAY_EVENING: i64 = 1_900_008_000;
+pub const STATUSLINE: &str = "set laststatus=2 statusline=%f%=%{%v:lua.require'rouse'.statusline()%}";
 
 fn now() -> i64 {
     jiff::Timestamp::now().as_second()
 }
 
-fn window(used: u32, minutes: u32, reset_at: i64) -> Value {
+pub fn window(used: u32, minutes: u32, reset_at: i64) -> Value {
     json!({ "used_percent": used, "limit_window_seconds": minutes * 60, "reset_after_seconds": 60, "reset_at": reset_at })
 }
 
 /// Signs the real Codex in to a loopback backend that reports the two usage windows. All other traffic from
 /// Codex is sent to that backend too.
-fn codex(world: &mut World, windows: [Value; 2]) -> Arc<Mutex<[Value; 2]>> {
+pub fn codex(world: &mut World, windows: [Value; 2]) -> Arc<Mutex<[Value; 2]>> {
     let windows = Arc::new(Mutex::new(windows));
     let current = windows.clone();
     let Backend { url } = Backend::new(move |_, path, _| {

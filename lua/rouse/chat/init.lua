@@ -7,6 +7,7 @@ local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
 local draft = require("rouse.chat.draft")
 local format = require("rouse.ui.format")
+local handlers = require("rouse.host.handlers")
 local history = require("rouse.chat.history")
 local notify = require("rouse.ui.notify")
 local split = require("rouse.ui.split")
@@ -253,10 +254,14 @@ end
 --- `:AgentReload`.
 function M.reload()
   connection.request("reload", { cwd = vim.fn.getcwd() }, function(reloaded)
-    if #reloaded.problems == 0 then
-      notify.info(reloaded.summary)
+    local lines = { reloaded.summary .. ".", reloaded.problems, reloaded.warnings, reloaded.searched }
+    local report = vim.iter(lines):flatten():join("\n")
+    if reloaded.problems[1] then
+      notify.error(report)
+    elseif reloaded.warnings[1] then
+      notify.warn_in_full(report)
     else
-      notify.error(table.concat(vim.list_extend({ reloaded.summary }, reloaded.problems), "\n"))
+      notify.info(("%s. %s"):format(reloaded.summary, reloaded.searched))
     end
   end)
 end
@@ -294,6 +299,12 @@ function M.send(text, options)
   end
   chat:send(text, delivery)
 end
+
+handlers.register("chat.hand_over", function(agents)
+  for _, chat in ipairs(tabs.showing(agents.from)) do
+    chat:switch(agents.to)
+  end
+end)
 
 local group = vim.api.nvim_create_augroup("rouse.chat", {})
 

@@ -59,8 +59,8 @@ local function prompt_bar(chat, width)
     vim.list_extend(parts, (statusline.counts(family)))
     parts[#parts + 1] = mode_bar(row)
     parts[#parts + 1] = row.branch and format.bar(format.fit(row.branch, 24), "RouseDim")
-    vim.list_extend(parts, statusline.is_used() and {} or statusline.segments({ row }))
   end
+  vim.list_extend(parts, statusline.is_used() and {} or statusline.segments({ row }))
   local first, second = chat.collected[1], chat.collected[2]
   if first then
     local attached = second and ("%d attached"):format(#chat.collected) or vim.fs.basename(collected.label(first))

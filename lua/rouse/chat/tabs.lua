@@ -12,6 +12,19 @@ function M.all()
   return chats[vim.api.nvim_get_current_tabpage()] or {}
 end
 
+--- The chats of every tab page that show an agent.
+---@param agent string
+---@return rouse.Chat[]
+function M.showing(agent)
+  local showing = {}
+  for _, own in pairs(chats) do
+    for _, chat in ipairs(own) do
+      showing[#showing + 1] = chat.agent == agent and chat or nil
+    end
+  end
+  return showing
+end
+
 ---@param chat rouse.Chat
 ---@return integer? win
 local function window_of(chat)

@@ -90,6 +90,13 @@ end
 ---@type fun(path?: string, problem?: string)
 local connect
 
+--- Tells the host which project this Neovim works in, so that the project's own extensions run.
+local function enter_project()
+  if vim.fn.getcwd() ~= "" then
+    M.tell("enter", with_process({ origin = M.origin() }))
+  end
+end
+
 ---@param uptime_ms number
 local function on_lost(uptime_ms)
   pcall(vim.fn.chanclose, channel)
@@ -139,6 +146,7 @@ local function open(host)
   end
   M.tell("subscribe", {})
   M.tell("usage", {})
+  enter_project()
   for _, ticket in ipairs(tickets()) do
     transmit(ticket)
   end
@@ -307,9 +315,13 @@ function M.serve(name, argument, ticket)
   end)
 end
 
+local group = vim.api.nvim_create_augroup("rouse.connection", {})
+
+vim.api.nvim_create_autocmd("DirChanged", { group = group, callback = enter_project })
+
 -- A message or a push sent just before `:qa` must reach the host.
 vim.api.nvim_create_autocmd("VimLeavePre", {
-  group = vim.api.nvim_create_augroup("rouse.connection", {}),
+  group = group,
   callback = function()
     if next(calls) == nil and #held == 0 then
       return

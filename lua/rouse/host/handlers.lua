@@ -8,7 +8,8 @@ local M = {}
 ---@alias rouse.Handler fun(argument: any, done: fun(result: any, problem?: string))
 
 --- The handlers that are `false` here belong to higher layers, which register them when they load. `rouse.git` is
---- loaded before any git command starts, and `rouse.work.questions` by everything that connects to the host.
+--- loaded before any git command starts, `rouse.chat` before any agent is shown, and `rouse.work.questions` by
+--- everything that connects to the host.
 ---@type table<string, rouse.Handler|false>
 local handlers = {
   ["buffers.clashed"] = buffers.clashed,
@@ -18,6 +19,7 @@ local handlers = {
   ["buffers.replace"] = buffers.replace,
   ["buffers.save"] = buffers.save,
   ["buffers.unsaved"] = buffers.unsaved,
+  ["chat.hand_over"] = false,
   ["git.prompts.edit"] = false,
   ["git.prompts.secret"] = false,
   ["git.run.progress"] = false,

@@ -7,8 +7,8 @@ local M = {}
 
 local root = vim.fs.abspath(debug.getinfo(1, "S").source:sub(2)):match("^(.*)/lua/rouse/host/install%.lua$")
 local built = root .. "/target/release/rouse"
---- The files outside `src/` that the executable is built from.
-local OTHER_SOURCES = { "Cargo.lock", "doc/rouse-extensions.txt", "doc/rouse-extensions.lua" }
+--- The directories that the executable is built from, each with a pattern for the files in it that count.
+local SOURCES = { src = "", doc = "^rouse", examples = "^%w.*%.lua$" }
 
 local offered = false
 ---@type fun()[]? The callbacks that wait for the running build, or nil if no build is running.
@@ -28,14 +28,14 @@ end
 ---@return boolean
 local function is_stale()
   local built_at = vim.fn.getftime(built)
-  for name, kind in vim.fs.dir(root .. "/src", { depth = math.huge }) do
-    if kind == "file" and vim.fn.getftime(root .. "/src/" .. name) > built_at then
-      return true
+  for dir, pattern in pairs(SOURCES) do
+    for name, kind in vim.fs.dir(vim.fs.joinpath(root, dir), { depth = math.huge }) do
+      if kind == "file" and name:find(pattern) and vim.fn.getftime(vim.fs.joinpath(root, dir, name)) > built_at then
+        return true
+      end
     end
   end
-  return vim.iter(OTHER_SOURCES):any(function(name)
-    return vim.fn.getftime(root .. "/" .. name) > built_at
-  end)
+  return vim.fn.getftime(root .. "/Cargo.lock") > built_at
 end
 
 --- Describes why the executable is missing or out of date. Returns nil if the executable is fine.

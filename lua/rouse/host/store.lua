@@ -14,6 +14,10 @@ M.rows = {}
 ---@type table<string, rouse.Limits>
 M.limits = {}
 
+--- The segments that belong to a project and to no agent, by project and extension.
+---@type table<string, rouse.ProjectSegments>
+M.segments = {}
+
 ---@type string[]
 local ended_jobs = {}
 ---@type table<string, table<rouse.Listener, true>>
@@ -21,7 +25,7 @@ local listeners = {}
 ---@type fun(changes: rouse.Change[])[]
 local observers = {}
 
---- Calls back after each batch of events that changed a row or a usage figure.
+--- Calls back after each batch of events that changed a row, a segment or a usage figure.
 ---@param observer fun(changes: rouse.Change[])
 function M.observe(observer)
   table.insert(observers, observer)
@@ -73,7 +77,7 @@ function M.root(row)
 end
 
 --- Whether the current window's working directory is inside the row's project.
----@param row rouse.Row
+---@param row rouse.Row|rouse.ProjectSegments
 ---@return boolean
 function M.is_in_current_project(row)
   return vim.startswith(vim.fn.getcwd() .. "/", row.project .. "/")
@@ -105,7 +109,7 @@ end
 function M.apply(events)
   ---@type rouse.Change[], table<string, rouse.Event[]>
   local changes, by_agent = {}, {}
-  local limits_changed = false
+  local limits_changed, segments_changed = false, false
   for _, event in ipairs(events) do
     local listed = {}
     for _, row in ipairs(event.rows or { event.row }) do
@@ -125,6 +129,12 @@ function M.apply(events)
     if event.limits then
       M.limits[event.limits.source], limits_changed = event.limits, true
     end
+    if event.rows then
+      -- A snapshot of the rows is followed by every project's segments.
+      M.segments, segments_changed = {}, segments_changed or next(M.segments) ~= nil
+    elseif event.segments then
+      M.segments[event.segments.project .. "\n" .. event.segments.extension], segments_changed = event.segments, true
+    end
     local agent = event.type == "transcript" and event.row.id or event.agent
     if agent then
       by_agent[agent] = by_agent[agent] or {}
@@ -136,7 +146,7 @@ function M.apply(events)
       listener(own)
     end
   end
-  if #changes > 0 or limits_changed then
+  if #changes > 0 or limits_changed or segments_changed then
     publish(changes)
   end
   if limits_changed then
@@ -146,7 +156,7 @@ end
 
 --- Forgets every row, because the state of agents and jobs is unknown without a host.
 function M.disconnect()
-  M.rows, ended_jobs = {}, {}
+  M.rows, M.segments, ended_jobs = {}, {}, {}
   publish({})
 end
 

@@ -57,12 +57,21 @@
 ---@field questions? rouse.Question[]
 ---@field todo? { text: string, status: "pending"|"active"|"done" }[]
 ---@field queued? string[]
----@field segments? table<string, string>
+---@field segments? table<string, rouse.Segment>
 ---@field loaded? boolean
 ---@field standing? "read"|"unread"|"dismissed" What the user has done about an agent's ending.
 ---@field service? boolean
 ---@field log? string
 ---@field code? integer
+
+---@class rouse.Segment
+---@field text string
+---@field highlight? string
+
+---@class rouse.ProjectSegments
+---@field project string
+---@field extension string
+---@field segments table<string, rouse.Segment>
 
 ---@class rouse.Work
 ---@field id string
@@ -101,6 +110,7 @@
 
 ---@class rouse.Result
 ---@field text string
+---@field summary? string
 ---@field is_error boolean
 ---@field diffs rouse.FileDiff[]
 ---@field details rouse.Details[]
@@ -143,6 +153,7 @@
 ---@field text? string
 ---@field replaced? boolean
 ---@field limits? rouse.Limits
+---@field segments? rouse.ProjectSegments
 
 ---@class rouse.Window
 ---@field label string

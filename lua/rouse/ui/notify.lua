@@ -27,6 +27,12 @@ function M.warn(text)
   vim.notify(one_line(text), vim.log.levels.WARN)
 end
 
+--- Like `M.warn`, but whole, for warnings that answer something that the user just did.
+---@param text string
+function M.warn_in_full(text)
+  vim.notify("rouse: " .. text, vim.log.levels.WARN)
+end
+
 --- Errors are not truncated, because an error answers something that the user just did.
 ---@param text string
 function M.error(text)

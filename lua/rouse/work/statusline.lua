@@ -70,16 +70,20 @@ function M.counts(rows)
   return parts, signs, pressing
 end
 
---- The segments that extensions have set, escaped. If several agents set the same key, the newest agent wins.
+--- The segments that extensions have set for the current project and for these agents, escaped. If several set the
+--- same key, the newest agent wins.
 ---@param rows rouse.Row[]
 ---@return string[]
 function M.segments(rows)
   local segments, parts = {}, {}
+  for _, set in vim.spairs(store.segments) do
+    segments = store.is_in_current_project(set) and vim.tbl_extend("force", segments, set.segments) or segments
+  end
   for _, row in ipairs(rows) do
     segments = row.loaded and vim.tbl_extend("force", segments, row.segments or {}) or segments
   end
-  for _, text in vim.spairs(segments) do
-    table.insert(parts, format.bar(text))
+  for _, segment in vim.spairs(segments) do
+    table.insert(parts, format.bar(segment.text, segment.highlight))
   end
   return parts
 end
@@ -112,7 +116,7 @@ local function compose()
   }
   return vim.tbl_map(function(form)
     local text = vim.iter(form):flatten():join(" · ")
-    local shown = text:gsub("%%%%", " "):gsub("%%#%w+#", ""):gsub("%%%*", "")
+    local shown = text:gsub("%%%%", " "):gsub("%%#[^#]+#", ""):gsub("%%%*", "")
     return { text = text, width = vim.api.nvim_strwidth(shown) }
   end, forms)
 end

@@ -53,7 +53,7 @@ enum RowDetail<'a> {
         questions: Vec<Question<'a>>,
         queued: &'a [String],
         #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-        segments: &'a BTreeMap<String, String>,
+        segments: BTreeMap<&'a str, &'a str>,
         loaded: bool,
         step: Option<&'a str>,
         todo: Vec<TodoItem<'a>>,
@@ -121,7 +121,7 @@ impl<'a> Row<'a> {
                 progress: agent.progress.as_deref(),
                 questions: agent.questions.iter().map(Question::of).collect(),
                 queued: &agent.queued,
-                segments: &agent.segments,
+                segments: agent.segments.iter().map(|(key, segment)| (&**key, &*segment.text)).collect(),
                 loaded: agent.loaded,
                 step: agent.step.as_deref(),
                 todo: (agent.todo.iter())

@@ -202,7 +202,7 @@ impl<'a> ResultDetails<'a> {
 }
 
 impl<'a> Work<'a> {
-    fn of(journal::Work { id, name, title, role, call, task_bound }: &'a journal::Work) -> Self {
+    fn of(journal::Work { id, name, title, role, call, task_bound, .. }: &'a journal::Work) -> Self {
         Self { id, kind: id.kind(), name, title, role: *role, call: call.as_deref(), task_bound: *task_bound }
     }
 }

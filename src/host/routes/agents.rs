@@ -9,10 +9,10 @@ use crate::{
     library,
     provider::AgentEnv,
     rpc::{
-        Answer, Checkout, Command, ErrorCode, Point, Reloaded, Sent,
+        Answer, Checkout, Command, ErrorCode, Point, Sent,
         request::{
-            AnswerQuestion, CompletePath, Configure, Fail, Fork, GoBack, Handle, ListCommands, Reload,
-            SendMessage, Stop, Tree,
+            AnswerQuestion, CompletePath, Configure, Fail, Fork, GoBack, Handle, ListCommands, SendMessage,
+            Stop, Tree,
         },
     },
     text, tools,
@@ -182,21 +182,5 @@ impl Handle<ListCommands> for Client {
             None => AgentEnv::for_project(self.origin()?.env.clone(), &self.project_of(&cwd)?, false)?,
         };
         Ok(slash::list(&self.host, agent.as_ref(), &env).await)
-    }
-}
-
-impl Handle<Reload> for Client {
-    async fn handle(&self, Reload { cwd }: Reload) -> Result<Reloaded> {
-        let (project, agents) = (self.project_of(&cwd)?, self.host.reload(|_| true).await);
-        let config = &AgentEnv::for_project(self.origin()?.env.clone(), &project, false)?.config;
-        let mut report = self.host.extensions.check(config).await;
-        let here = agents.into_iter().filter(|(agent, _)| agent.header.belongs_to(&project));
-        let problems = here.flat_map(|(_, reloaded)| reloaded.problems);
-        for problem in problems.chain(library::untrusted_note(config, &project)) {
-            if !report.problems.contains(&problem) {
-                report.problems.push(problem);
-            }
-        }
-        Ok(report)
     }
 }

@@ -71,6 +71,14 @@ impl Connection<'_> {
                     WorkerRequest::Type { text, keys } => {
                         let _ = self.type_in(&text, &keys);
                     }
+                    WorkerRequest::Write(text) => {
+                        worker.terminal.write(text.into_bytes());
+                        let _ = self.await_output(0);
+                    }
+                    WorkerRequest::CloseInput => {
+                        worker.terminal.close();
+                        let _ = self.await_output(0);
+                    }
                     WorkerRequest::Look => {
                         let screen = worker.screen(&mut worker.state.lock());
                         let _ = self.send(&WorkerReply::Screen(screen));

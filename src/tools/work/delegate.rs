@@ -14,7 +14,7 @@ use crate::{
     id::{Id, Kind},
     journal::{ChildHeader, Delivery, Message, Settings, State, ToolKind, ToolOutput, WorkUpdate},
     library::Preset,
-    provider::Model,
+    provider::{AgentEnv, Model},
     text,
     tools::{ToolServices, builtin::Builtin},
 };
@@ -31,7 +31,7 @@ pub struct BackgroundAgent(Spec);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Spec {
+pub struct Spec {
     /// Self-contained: the child sees nothing else
     task: String,
     name: Option<String>,
@@ -49,6 +49,22 @@ struct Spec {
     /// Edit in its own git worktree
     #[serde(default)]
     worktree: bool,
+}
+
+/// The tool call or the extension that starts children.
+struct Starter<'a> {
+    /// The call's id, which is empty for an extension.
+    id: &'a str,
+    agent: &'a Arc<Agent>,
+    agent_env: &'a AgentEnv,
+    /// See [`ChildHeader::is_private`].
+    is_private: bool,
+}
+
+impl<'a> Starter<'a> {
+    fn of(call: &'a Call) -> Self {
+        Self { id: &call.id, agent: &call.agent, agent_env: &call.agent_env, is_private: false }
+    }
 }
 
 /// A spec that has been checked, so that one bad spec starts no child at all.
@@ -73,7 +89,7 @@ impl Builtin for SpawnAgents {
     }
 
     async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {
-        let children = start(self.agents, call)?;
+        let children = start(self.agents, &Starter::of(call))?;
         let parent = &call.agent;
         tokio::select! {
                     biased;
@@ -110,7 +126,7 @@ impl Builtin for BackgroundAgent {
     }
 
     async fn run(self, call: &Call, _: &Arc<ToolServices>) -> Result<ToolOutput> {
-        Ok(ToolOutput::text(under_way(&start(vec![self.0], call)?[0])))
+        Ok(ToolOutput::text(under_way(&start(vec![self.0], &Starter::of(call))?[0])))
     }
 }
 
@@ -145,8 +161,8 @@ fn under_way(child: &Agent) -> String {
     )
 }
 
-fn start(specs: Vec<Spec>, call: &Call) -> Result<Vec<Arc<Agent>>> {
-    let (parent, limits) = (&call.agent, &call.agent_env.config.agents);
+fn start(specs: Vec<Spec>, call: &Starter) -> Result<Vec<Arc<Agent>>> {
+    let (parent, limits) = (call.agent, &call.agent_env.config.agents);
     ensure!(
         (1..=limits.per_call.get()).contains(&specs.len()),
         "None was started: give between 1 and {} agents.",
@@ -189,13 +205,22 @@ fn create_held(specs: Vec<CheckedSpec>, parent: &Arc<Agent>, children: &mut Vec<
 }
 
 impl Spec {
-    fn check(self, number: usize, preset: Preset, call: &Call) -> Result<CheckedSpec> {
-        let (parent, config) = (&call.agent, &call.agent_env.config);
+    pub fn effects(&self, parent: &Agent) -> Result<Vec<Effect>> {
+        Ok(plan("", std::slice::from_ref(self), parent)?.effects)
+    }
+
+    /// Starts the child for an extension.
+    pub fn start(self, agent: &Arc<Agent>, agent_env: &AgentEnv, is_private: bool) -> Result<Arc<Agent>> {
+        Ok(start(vec![self], &Starter { id: "", agent, agent_env, is_private })?.remove(0))
+    }
+
+    fn check(self, number: usize, preset: Preset, call: &Starter) -> Result<CheckedSpec> {
+        let (parent, config) = (call.agent, &call.agent_env.config);
         ensure!(!self.task.trim().is_empty(), "`task` is empty");
         let (model, tools) = (self.model(&preset, call)?, self.tools(&preset, parent)?);
         let inherited = parent.settings();
         let thinking =
-            self.thinking.or(preset.thinking).or_else(|| parent.thinking_for(&model, &call.agent_env));
+            self.thinking.or(preset.thinking).or_else(|| parent.thinking_for(&model, call.agent_env));
 
         let mut cwd = paths::resolve(&parent.locate(self.cwd.as_deref().unwrap_or("")));
         ensure!(cwd.is_dir(), "{} is not a directory", cwd.display());
@@ -217,7 +242,8 @@ impl Spec {
             cwd,
             header: ChildHeader {
                 parent: parent.id().clone(),
-                call: call.id.clone(),
+                call: call.id.to_owned(),
+                is_private: call.is_private,
                 tools,
                 limits: preset.restriction.limits,
                 system_prompt,
@@ -234,14 +260,14 @@ impl Spec {
     }
 
     /// A model that the call names must be usable. One that the preset names gives way to the parent's.
-    fn model(&self, preset: &Preset, call: &Call) -> Result<String> {
+    fn model(&self, preset: &Preset, call: &Starter) -> Result<String> {
         let parents = call.agent.settings().model;
         let Some(name) = self.model.as_ref().or(preset.model.as_ref()) else { return Ok(parents) };
         match (call.agent_env.model(&parents)?.sibling(name), call.agent_env.usable_model(name)) {
             (Some(model), _) | (None, Ok(Model { name: model, .. })) => Ok(model),
             (None, Err(error)) if self.model.is_some() => Err(error),
             (None, Err(error)) => {
-                self.warn_of_preset(&call.agent, &format!("runs on its parent's model: {error:#}"));
+                self.warn_of_preset(call.agent, &format!("runs on its parent's model: {error:#}"));
                 Ok(parents)
             }
         }

@@ -66,6 +66,7 @@ pub fn start(
         role: record.role,
         call,
         task_bound: agent.settings().task_bound,
+        is_private: false,
     })?;
     let mut env = environment(agent, agent_env);
     if record.empty_input {
@@ -96,10 +97,17 @@ pub fn adopt(services: &Arc<ToolServices>, handle: WorkHandle) {
     });
 }
 
-pub fn environment(
-    agent: &Agent,
-    AgentEnv { variables: env, config, providers, .. }: &AgentEnv,
-) -> Environment {
+pub fn environment(agent: &Agent, agent_env: &AgentEnv) -> Environment {
+    let mut env = ownerless_environment(agent_env);
+    env.set(AGENT_VARIABLE, agent.id().as_str());
+    if let Some(file) = worktree::excludes_file(agent) {
+        add_git_setting(&mut env, "core.excludesFile", &file.to_string_lossy());
+    }
+    env
+}
+
+/// The part of a job's environment that depends on no agent.
+pub fn ownerless_environment(AgentEnv { variables: env, config, providers, .. }: &AgentEnv) -> Environment {
     let mut env = env.clone();
     for name in providers
         .key_variables()
@@ -112,10 +120,6 @@ pub fn environment(
         env.set(name, "cat");
     }
     env.set("TERM", "xterm-256color");
-    env.set(AGENT_VARIABLE, agent.id().as_str());
-    if let Some(file) = worktree::excludes_file(agent) {
-        add_git_setting(&mut env, "core.excludesFile", &file.to_string_lossy());
-    }
     env
 }
 

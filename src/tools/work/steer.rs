@@ -132,6 +132,8 @@ impl Send {
 
     fn message(self, child: &Arc<Agent>) -> Result<String> {
         let text = self.text.filter(|text| !text.trim().is_empty()).context("Give `text` for a child.")?;
+        let is_private = child.header.child.as_ref().is_some_and(|child| child.is_private);
+        ensure!(!is_private, "That child works for an extension, so you would not get its answer.");
         let (delivery, effect) = match (self.mode, child.state().is_over()) {
             (Mode::Steer, true) => bail!("The child is idle, so there is nothing to steer. Use mode task."),
             (Mode::Auto | Mode::Task, true) => (Delivery::Steer, "has a new task; its answer will wake you"),

@@ -1,10 +1,13 @@
 //! Lua extensions: what they can do, reloading them, and containing them.
 
-use std::{
-    io::{BufReader, Write},
-    net::TcpListener,
-    os::unix::fs::PermissionsExt,
-};
+mod commands;
+mod conversation;
+mod examples;
+mod finding;
+mod packages;
+mod projects;
+mod timers;
+mod work;
 
 use crate::support::*;
 
@@ -13,22 +16,17 @@ const SHOUT: &str = r#"rouse.tool({ name = "shout", description = "Upper-cases t
   parameters = { type = "object", properties = { text = { type = "string" } }, required = { "text" } },
   run = function(args, ctx) ctx.status("last", "50% said " .. args.text) return args.text:upper() end })"#;
 
-fn install(world: &World, name: &str, source: &str) {
-    world.write(format!("{DIR}/{name}.lua"), source);
-}
-
-fn example(world: &World, name: &str) {
-    install(world, name, &world.read(format!("{REPOSITORY}/examples/{name}.lua")));
-}
-
-/// Puts a script on the PATH in place of a program that calls a remote service or may not be installed.
-fn program(world: &mut World, name: &str, script: &str) {
-    let file = world.write(format!("../bin/{name}"), format!("#!/bin/bash\n{script}"));
-    std::fs::set_permissions(&file, std::fs::Permissions::from_mode(0o755)).unwrap();
-}
-
 fn tool(name: &str, body: &str) -> String {
     format!("rouse.tool({{ name = '{name}', description = 'x', run = function(args, ctx) {body} end }})\n")
+}
+
+fn command(name: &str, body: &str) -> String {
+    format!("rouse.command({{ name = '{name}', run = function(text, ctx) {body} end }})\n")
+}
+
+/// A Lua statement that adds a line to the project's file `log`.
+fn log(world: &World, line: &str) -> String {
+    format!("io.open({:?}, 'a'):write({line}, '\\n'):close()", world.write("log", ""))
 }
 
 #[test]
@@ -80,7 +78,7 @@ fn a_file_that_fails_keeps_its_last_good_version_and_both_are_told_why() {
         call("shout", json!({ "text": "a" })),
     ]);
     let world = World::auto(&model);
-    install(&world, "shout", &format!("\u{feff}{}", SHOUT.replace('\n', "\r\n")));
+    world.extension("shout", &format!("\u{feff}{}", SHOUT.replace('\n', "\r\n")));
     let neovim = Neovim::start(&world);
     neovim.command("Agent go");
     model.request(2).last().has("keeps its last good version").has("extensions/shout.lua:3:");
@@ -95,9 +93,9 @@ fn errors_endless_loops_and_memory_hogs_are_stopped_while_other_agents_carry_on(
         ["fails", "spins", "hogs"].iter().fold(Reply::default(), |reply, name| reply.and(name, json!({})));
     let model = Model::casts([("bad", vec![calls])]);
     let world = World::new(&model);
-    install(&world, "fails", &tool("fails", "return args.none.field"));
-    install(&world, "spins", &tool("spins", "while true do pcall(function() while true do end end) end"));
-    install(&world, "hogs", &tool("hogs", "local s = 'x' while true do s = s .. s end"));
+    world.extension("fails", &tool("fails", "return args.none.field"));
+    world.extension("spins", &tool("spins", "while true do pcall(function() while true do end end) end"));
+    world.extension("hogs", &tool("hogs", "local s = 'x' while true do s = s .. s end"));
     let bad = world.start(&["run", "bad"]);
     model.request_of("bad", 0);
     assert_eq!(world.run("good"), "done");
@@ -119,7 +117,7 @@ fn a_failing_hook_blocks_the_call_and_approval_judges_what_a_hook_wrote() {
         if call.args.command == "pwd" then error("broken") end
       end)
       rouse.on("tool_result", function(result) return { text = result.name .. " was filtered" } end)"#;
-    install(&world, "hooks", hooks);
+    world.extension("hooks", hooks);
     world.rouse(&["run", "go"]).err.has("touch made");
     let request = model.request(1);
     request.results()[0].has("Denied");
@@ -132,7 +130,7 @@ fn a_tool_that_replaces_a_built_in_keeps_its_approval() {
     let model =
         Model::plays([call("read", json!({ "path": "a" })).and("read", json!({ "path": "../outside" }))]);
     let world = World::asking(&model);
-    install(&world, "read", &tool("read", "return { mine = args.path }"));
+    world.extension("read", &tool("read", "return { mine = args.path }"));
     world.run("go");
     let request = model.request(1);
     assert_eq!(request.tools().iter().filter(|name| **name == "read").count(), 1);
@@ -155,7 +153,7 @@ fn every_event_comes_with_its_details() {
         rouse.on("input", function(input) return {{ text = input.text .. " please", handled = input.text == "skip" }} end)
         rouse.on("before_turn", function() return "It is Friday." end)"#
     );
-    install(&world, "recorder", &recorder);
+    world.extension("recorder", &recorder);
     let neovim = Neovim::start(&world);
     neovim.command("Agent skip");
     neovim.command("Agent go");
@@ -212,10 +210,10 @@ fn a_child_is_not_done_until_its_background_function_ends_on_the_old_code() {
     let later = |word| {
         tool("later", &format!("ctx.background(function() ctx.exec([[{}]]) return '{word}' end)", held("a")))
     };
-    install(&world, "later", &later("old code"));
+    world.extension("later", &later("old code"));
     let run = world.start(&["run", "parent"]);
     world.row("kid", "waiting");
-    install(&world, "later", &later("new code"));
+    world.extension("later", &later("new code"));
     world.rouse(&["send", "project", "/reload"]).ok().has("Loaded 1 extension");
     assert_eq!(model.requests_of("parent").len(), 1);
     world.release("a");
@@ -228,7 +226,7 @@ fn a_child_is_not_done_until_its_background_function_ends_on_the_old_code() {
 fn a_background_function_lost_in_a_crash_is_reported_as_interrupted() {
     let model = Model::plays([call("later", json!({})), say("waiting")]);
     let world = World::new(&model);
-    install(&world, "later", &tool("later", "ctx.background(function() ctx.sleep('1h') end)"));
+    world.extension("later", &tool("later", "ctx.background(function() ctx.sleep('1h') end)"));
     let id = world.detach("go");
     world.row(&id, "waiting");
     world.kill_host();
@@ -265,78 +263,11 @@ fn a_project_runs_no_code_and_redirects_nothing_until_it_is_trusted() {
 fn a_projects_extension_hides_the_users_of_the_same_name() {
     let model = Model::plays([]);
     let world = World::new(&model);
-    install(&world, "same", &tool("users", ""));
-    install(&world, "other", &tool("kept", ""));
+    world.extension("same", &tool("users", ""));
+    world.extension("other", &tool("kept", ""));
     world.write(".rouse/extensions/same/init.lua", tool("projects", ""));
     world.rouse(&["run", "--trust", "go"]).ok();
     model.request(0).tools().join(" ").has("projects").has("kept").lacks("users");
-}
-
-#[test]
-fn the_rtk_example_rewrites_commands_when_rtk_says_so() {
-    let model = Model::plays([bash("echo \"it's\"").and("bash", json!({ "command": "pwd" }))]);
-    let mut world = World::new(&model);
-    program(
-        &mut world,
-        "rtk",
-        r#"echo warning >&2; [[ $3 == echo* ]] || exit 1; echo "$3 rewritten"; exit 3"#,
-    );
-    example(&world, "rtk");
-    world.run("go");
-    model.request(1).results()[0].has("it's rewritten");
-    model.request(1).results()[1].has("/project");
-}
-
-#[test]
-fn the_strict_example_sends_all_but_bounded_reads_to_the_monitor() {
-    let commands = ["ls -a | head -n 1", "make", "tail -f log", "ls; make"];
-    let calls = commands
-        .iter()
-        .fold(monitor("m", "true"), |reply, line| reply.and("bash", json!({ "command": line })));
-    let model = Model::plays([calls]);
-    let world = World::new(&model);
-    example(&world, "strict_bash");
-    world.run("go");
-    let blocked: Vec<_> = model.request(1).results().iter().map(|text| text.contains("Blocked")).collect();
-    assert_eq!(blocked, [false, false, true, true, true]);
-}
-
-#[test]
-fn the_pull_request_example_wakes_the_agent() {
-    let model = Model::plays([say("on it")]);
-    let mut world = World::new(&model);
-    program(&mut world, "gh", r#"echo "lint fail ${*: -1}"; exit 1"#);
-    example(&world, "watch_pr");
-    world.run("/watch-pr 12").has("on it");
-    model.request(0).last().has("pull request 12 did not pass").has("lint fail 12");
-}
-
-#[test]
-fn the_web_example_reads_a_page_as_text() {
-    let site = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/", site.local_addr().unwrap());
-    let model = Model::plays([call("web_fetch", json!({ "url": url }))]);
-    let world = World::new(&model);
-    example(&world, "web_fetch");
-    let run = world.start(&["run", "go"]);
-    site.set_nonblocking(true).unwrap();
-    let (mut visitor, _) = eventually(|| site.accept().map_err(|error| error.to_string()));
-    read_http(&mut BufReader::new(&visitor));
-    write!(visitor, "HTTP/1.0 200 OK\r\n\r\n<html><script>no()</script><h1>Fish &amp; chips</h1></html>")
-        .unwrap();
-    drop(visitor);
-    run.finish().ok();
-    assert_eq!(model.request(1).last().trim(), "Fish & chips");
-}
-
-#[test]
-fn the_status_example_shows_in_the_chat_where_no_statusline_does() {
-    let model = Model::plays([bash("git init -q && touch a b")]);
-    let world = World::new(&model).granting(&["git init", "touch"]);
-    example(&world, "changed_files");
-    let neovim = Neovim::start(&world);
-    neovim.command("Agent go");
-    neovim.shows("2 changed");
 }
 
 #[test]
@@ -354,7 +285,7 @@ fn a_late_input_or_result_handler_is_cancelled_and_another_runs_on() {
                 io.open({mark:?}, "w"):close()
               end)"#
         );
-        install(&world, "late", &source);
+        world.extension("late", &source);
         (world.start(&["run", "go"]), world, model)
     });
     // The limit is fixed, and longer than the tests' own waits.

@@ -1,0 +1,178 @@
+//! A package on disk: a clone in the settings' `packages/`, whose own git settings say what it is pinned to.
+
+use std::{
+    fmt, fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::{
+    config::{Config, Environment, paths},
+    git::Repo,
+    library, text,
+};
+
+const COMMIT_KEY: &str = "rouse.commit";
+const REV_KEY: &str = "rouse.rev";
+/// A git hook that runs rouse has these set, and they would point every command at the hook's repository.
+const REPOSITORY_VARIABLES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
+
+pub struct Packages {
+    dir: PathBuf,
+    env: Environment,
+}
+
+pub struct Package {
+    pub dir: PathBuf,
+    pub source: String,
+    pub commit: String,
+    /// What updates follow. Without it, they follow the source's default branch.
+    pub rev: Option<String>,
+    repo: Repo,
+}
+
+/// A package in a hidden directory, from which nothing is loaded. Dropping it deletes the directory.
+pub struct Fetched {
+    pub package: Package,
+    destination: PathBuf,
+    staging: TempDir,
+}
+
+/// A source as git is given it. A local one is made absolute, so that an update finds it from anywhere.
+pub fn locate(written: &str) -> Result<String> {
+    match fs::canonicalize(written) {
+        Ok(path) => path.to_str().map(str::to_owned).context("its path is not Unicode"),
+        Err(_) => Ok(written.to_owned()),
+    }
+}
+
+pub fn name_for(source: &str) -> Result<String> {
+    let bare = source.trim_end_matches('/').trim_end_matches(".git").trim_end_matches('/');
+    let name = bare.rsplit(['/', ':']).next().unwrap_or_default().trim_start_matches('.');
+    ensure!(!name.is_empty(), "cannot make a package's name of `{source}`");
+    Ok(name.to_owned())
+}
+
+pub fn name_of(dir: &Path) -> String {
+    dir.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+impl Packages {
+    pub fn new(config: &Config, env: &Environment) -> Result<Self> {
+        // A confined job could have put a `git` into the project's own directories on the PATH.
+        let mut env = env.outside(&paths::project_of(&std::env::current_dir()?, env.home().as_deref()));
+        REPOSITORY_VARIABLES.iter().for_each(|name| env.remove(name));
+        Ok(Self { dir: library::packages_dir(config), env })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        !name.is_empty() && !name.starts_with('.') && !name.contains('/') && self.dir.join(name).exists()
+    }
+
+    pub async fn open(&self, name: &str) -> Result<Package> {
+        ensure!(self.has(name), "there is no package `{name}`; `rouse extension list` lists them");
+        let dir = self.dir.join(name);
+        let repo = Repo::outside(&dir, &self.env);
+        // Naming the file keeps git from answering for a repository above, such as one of dotfiles.
+        let get = async |key| repo.git(["config", "--file", ".git/config", "--get", key]).text().await.ok();
+        let (source, commit) = (get("remote.origin.url").await, get(COMMIT_KEY).await);
+        let (source, commit) = source.zip(commit).with_context(|| {
+            format!("{} did not come from `rouse extension add`, so it is yours to manage", dir.display())
+        })?;
+        Ok(Package { rev: get(REV_KEY).await, dir, source, commit, repo })
+    }
+
+    pub async fn fetch(&self, name: &str, source: &str, rev: Option<String>) -> Result<Fetched> {
+        fs::create_dir_all(&self.dir).with_context(|| format!("cannot create {}", self.dir.display()))?;
+        let staging = tempfile::Builder::new().prefix(".fetching").tempdir_in(&self.dir)?;
+        // A local clone would share its objects' files with a repository that agents may work in.
+        let clone =
+            ["clone", "--quiet", "--no-local", "--no-checkout", "--origin=origin", "--", source, name];
+        let cloned = Repo::outside(staging.path(), &self.env).git(clone).run().await;
+        cloned.with_context(|| format!("cannot clone {}", without_credentials(source)))?;
+
+        let dir = staging.path().join(name);
+        let repo = Repo::outside(&dir, &self.env);
+        let wanted = rev.as_deref().unwrap_or("HEAD");
+        let find = async |name: String| {
+            repo.git(["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
+                .text()
+                .await
+                .ok()
+        };
+        let commit = find(wanted.to_owned()).await.or(find(format!("origin/{wanted}")).await);
+        let commit =
+            commit.with_context(|| format!("{} has no commit `{wanted}`", without_credentials(source)))?;
+        repo.git(["checkout", "--quiet", "--detach", &commit]).run().await?;
+        for (key, value) in [(COMMIT_KEY, Some(&commit)), (REV_KEY, rev.as_ref())] {
+            if let Some(value) = value {
+                repo.git(["config", "--", key, value]).run().await?;
+            }
+        }
+        let package = Package { dir, source: source.to_owned(), commit, rev, repo };
+        Ok(Fetched { package, destination: self.dir.join(name), staging })
+    }
+}
+
+impl Package {
+    /// Fails if the user has edited the clone or committed in it, which replacing or deleting it would lose.
+    pub async fn check_unchanged(&self) -> Result<()> {
+        let status = self.repo.git(["status", "--porcelain", "--untracked-files=normal"]).text().await?;
+        let own = self
+            .repo
+            .git(["rev-list", "-1", "--all", "--not", "--remotes", "--tags", &self.commit])
+            .text()
+            .await?;
+        ensure!(
+            status.is_empty() && own.is_empty(),
+            "{} has changes of yours, so it is left as it is; undo them, or delete the directory",
+            self.dir.display()
+        );
+        Ok(())
+    }
+
+    pub async fn remove(self) -> Result<()> {
+        self.check_unchanged().await?;
+        fs::remove_dir_all(&self.dir).with_context(|| format!("cannot delete {}", self.dir.display()))
+    }
+
+    /// The newest of the commits that `old` lacks. There are none if the source no longer has that commit.
+    pub async fn commits_since(&self, old: &Self) -> Vec<String> {
+        let log =
+            self.repo.git(["log", "-20", "--format=%h %s", &format!("{}..HEAD", old.commit)]).text().await;
+        log.unwrap_or_default().lines().map(|line| text::headline(line, 100)).collect()
+    }
+}
+
+impl Fetched {
+    /// Puts the package in the place of any of the same name.
+    pub fn install(self) -> Result<()> {
+        let (old, failed) =
+            (self.staging.path().join(".old"), || format!("cannot write {}", self.destination.display()));
+        if self.destination.exists() {
+            fs::rename(&self.destination, &old).with_context(failed)?;
+        }
+        let moved = fs::rename(&self.package.dir, &self.destination);
+        moved.inspect_err(|_| drop(fs::rename(&old, &self.destination))).with_context(failed)
+    }
+}
+
+impl fmt::Display for Package {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (name, commit) = (name_of(&self.dir), text::head(&self.commit, 12));
+        let rev = self.rev.as_ref().map(|rev| format!(" ({rev})")).unwrap_or_default();
+        write!(f, "{name} at {commit}{rev}, from {}", without_credentials(&self.source))
+    }
+}
+
+fn without_credentials(source: &str) -> String {
+    match url::Url::parse(source) {
+        Ok(mut url) if url.scheme().starts_with("http") => {
+            let _ = url.set_password(None).and(url.set_username(""));
+            url.into()
+        }
+        _ => source.to_owned(),
+    }
+}
