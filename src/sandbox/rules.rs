@@ -86,7 +86,8 @@ pub fn policy_for(
     let hidden =
         config.sandbox.hide.iter().flat_map(|written| [project, top].map(|dir| expand(written, dir, env)));
     // A worktree may have a copy of a file that the settings name by its path in the project.
-    let hidden = hidden.flat_map(|path| [top.join(path.strip_prefix(project).unwrap_or(&path)), path]);
+    let in_worktree = |path: &Path| Some(top.join(resolve(path).strip_prefix(project).ok()?));
+    let hidden = hidden.flat_map(|path| in_worktree(&path).into_iter().chain([path]));
     let (caches, paths) = (caches::create(env, top), Resolver::default());
     let home = env.home();
     let holds_home = |dir: &PathBuf| home.as_ref().is_some_and(|home| home.starts_with(paths.resolve(dir)));

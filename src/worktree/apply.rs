@@ -85,15 +85,16 @@ impl Worktrees {
         applied.files = self.write(&worktree, AppliedBy::User, pending).await?;
         if !applied.files.is_empty() {
             let names = text::list(applied.files.iter().map(|path| path.display()));
-            let whose = if agent.header.child.is_some() {
-                format!("\"{}\"", agent.header.name)
-            } else {
-                "yours".into()
-            };
-            agent.root().notify_model(format!("The user applied changes of {whose} to: {names}."));
+            agent.root().notify_model(match agent.header.child {
+                Some(_) => format!("The user applied the changes of \"{}\": {names}.", agent.header.name),
+                None => format!("The user applied your changes to {names} in their own checkout."),
+            });
         }
         if let Some(landing) = landing {
             applied.commits = landing.finish(&worktree).await?;
+        }
+        if only.is_none() && applied.files.len() + applied.commits > 0 {
+            agent.note(applied.to_string());
         }
         Ok(applied)
     }

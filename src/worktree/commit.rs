@@ -41,7 +41,10 @@ pub async fn create(repo: &Repo, tree: &str, parent: Option<&str>, message: &str
 pub async fn update_branch(worktree: &Worktree, changes: &mut Changes) -> Result<Vec<String>> {
     let (own, is_on_branch) = (&worktree.own, worktree.is_on_branch().await);
     changes.history.keep_reachable().await?;
-    if is_under_way(own).await? || !is_on_branch && worktree.is_checked_out().await? {
+    if worktree.private.rebasing().exists()
+        || is_under_way(own).await?
+        || !is_on_branch && worktree.is_checked_out().await?
+    {
         return Ok(changes.files.iter().map(|change| change.path.clone()).collect());
     }
 

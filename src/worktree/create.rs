@@ -19,7 +19,7 @@ use super::{
     branch,
     changes::Changes,
     commit, hide, history, losses,
-    place::{Disk, INCLUDE_FILE, Worktree, quietly, resolve, within},
+    place::{Disk, Worktree, quietly, resolve, within},
     remove,
     start::Start,
     tree,
@@ -110,14 +110,12 @@ pub fn finish(worktree: &Worktree) -> Result<()> {
     Ok(fs::remove_file(worktree.private.unfinished())?)
 }
 
-/// Copies the untracked files that [`INCLUDE_FILE`] names and that the worktree lacks. Returns their paths.
+/// Copies the untracked files that `.worktreeinclude` names and that the worktree lacks. Returns their paths.
 async fn copy_included(worktree: &Worktree, stop: &CancellationToken) -> Result<BTreeSet<String>> {
     let project = &worktree.project;
-    if !project.top.join(INCLUDE_FILE).is_file() {
-        return Ok(BTreeSet::new());
-    }
-    let listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-from", INCLUDE_FILE];
-    let listed = project.git(listing).run().await?;
+    let Some(patterns) = worktree.include_file() else { return Ok(BTreeSet::new()) };
+    let listing = project.git(["ls-files", "-z", "--others", "--ignored", "--exclude-from"]);
+    let listed = listing.args([patterns.as_os_str().as_encoded_bytes()]).run().await?;
     let (mut disk, mut copied) = (Disk::at(&project.top), BTreeSet::new());
     block_in_place(|| {
         for name in tree::records(&listed).filter_map(|name| name.to_str().ok()) {

@@ -10,7 +10,7 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::{
-    place::{INCLUDE_FILE, Worktree, quietly},
+    place::{Worktree, quietly},
     start::{self, Start},
     tree,
 };
@@ -50,7 +50,7 @@ pub async fn tracked(worktree: &Worktree, paths: &BTreeSet<String>) -> Result<()
 pub async fn untracked(worktree: &Worktree, own: &[&str]) -> Result<()> {
     let listing = ["ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory"];
     let untracked = worktree.own.git(listing).run().await?;
-    let included = text::read(&worktree.project.top.join(INCLUDE_FILE)).unwrap_or_default();
+    let included = worktree.include_file().map(|file| text::read(&file)).transpose()?.unwrap_or_default();
     if untracked.is_empty() && included.is_empty() {
         return Ok(());
     }

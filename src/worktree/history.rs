@@ -132,22 +132,24 @@ impl History {
         Ok(())
     }
 
-    /// The stashes that were made on the agent's branch, on the one that it is on, or on one of its commits.
-    /// All worktrees of a repository share one list of stashes.
-    pub async fn stashes(&self) -> Result<Vec<Commit>> {
+    /// The stashes that were made on the agent's branch, on the one that it is on, or on one of its commits, and
+    /// then the others. All worktrees of a repository share one list of stashes.
+    pub async fn stashes(&self) -> Result<(Vec<Commit>, Vec<Commit>)> {
         let current = self.repo.git(["branch", "--show-current"]).text().await?;
         let current = if current.is_empty() { "(no branch)" } else { &current };
         let listing = self.repo.git(["stash", "list", "--format=%H%x00%P%x00%gs"]).text().await?;
-        let stashes = listing.lines().filter_map(|line| {
-            let [id, parents, subject] = line.splitn(3, '\0').collect::<Vec<_>>()[..] else { return None };
+        let (mut own, mut others) = (Vec::new(), Vec::new());
+        for line in listing.lines() {
+            let [id, parents, subject] = line.splitn(3, '\0').collect::<Vec<_>>()[..] else { continue };
             let is_on = |branch: &str| {
                 subject.split(':').next().is_some_and(|on| on.ends_with(&format!(" {branch}")))
             };
             let is_on_own_commit = parents.split(' ').next().is_some_and(|parent| self.made.contains(parent));
             let is_own = self.has_moved && (is_on(&self.branch) || is_on(current) || is_on_own_commit);
-            is_own.then(|| Commit { id: id.to_owned(), email: String::new(), subject: subject.to_owned() })
-        });
-        Ok(stashes.collect())
+            let stash = Commit { id: id.to_owned(), email: String::new(), subject: subject.to_owned() };
+            if is_own { own.push(stash) } else { others.push(stash) }
+        }
+        Ok((own, others))
     }
 }
 

@@ -29,6 +29,13 @@ pub fn discount(worktree: &Worktree, mut changes: Changes) -> Result<()> {
     changes.start.save(worktree)
 }
 
+/// The files besides the changes that have not been discounted.
+pub fn unprovided(worktree: &Worktree, changes: &Changes) -> Vec<Loss> {
+    let mut others = block_in_place(|| other_files(worktree, changes));
+    others.retain(|loss| changes.start.provided.get(&loss.name) != Some(&loss.mark));
+    others
+}
+
 /// What would be lost if the branch stayed. `uncommitted` names the changed files that the branch lacks.
 pub async fn beyond_branch(
     worktree: &Worktree,
@@ -66,8 +73,7 @@ pub async fn beyond_changes(worktree: &Worktree, changes: &Changes) -> Result<Ve
     for (path, file) in &changes.left_out {
         losses.push(Loss { name: format!("{path} ({})", file.reason), mark: file.stamp.clone() });
     }
-    let others = block_in_place(|| other_files(worktree, changes)).into_iter();
-    losses.extend(others.filter(|loss| changes.start.provided.get(&loss.name) != Some(&loss.mark)));
+    losses.extend(unprovided(worktree, changes));
 
     let history = &changes.history;
     let users_head = resolve(&worktree.project, "HEAD").await;
@@ -83,7 +89,7 @@ pub async fn beyond_changes(worktree: &Worktree, changes: &Changes) -> Result<Ve
             losses.push(commit_loss("commit", &found, ""));
         }
     }
-    losses.extend(history.stashes().await?.iter().map(|stash| commit_loss("stash", stash, "")));
+    losses.extend(history.stashes().await?.0.iter().map(|stash| commit_loss("stash", stash, "")));
     for (folder, history) in &changes.submodules {
         losses.extend(in_submodule(folder, history).await?);
     }

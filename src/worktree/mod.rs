@@ -20,11 +20,12 @@ mod report;
 mod review;
 mod setup;
 mod start;
+mod stashes;
 mod tree;
 mod undo;
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     path::PathBuf,
     sync::{Arc, Weak},
 };
@@ -38,11 +39,12 @@ pub use remove::Branch;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use self::{changes::Changes, place::Worktree};
+use self::{changes::Changes, place::Worktree, stashes::Stashes};
 use crate::{
     agent::{Agent, Call, Hook, HookEvent, Tool},
     editor::Editors,
     id::Id,
+    journal::ToolOutput,
     locks::{Guard, KeyedLocks},
     review::{Reviews, warn_of},
     text,
@@ -59,6 +61,8 @@ pub struct Worktrees {
     repositories: KeyedLocks<PathBuf>,
     /// The agents whose last turn ended while their work was still running.
     unfinished: Mutex<HashSet<Id>>,
+    /// What each running call that may drop a stash found, by its agent and its id.
+    stashes: Mutex<HashMap<(Id, String), Stashes>>,
 }
 
 #[async_trait]
@@ -74,10 +78,27 @@ impl Hook for Worktrees {
     }
 
     async fn before_call(&self, _: &dyn Tool, _: &Value, call: &Call) -> Result<()> {
+        if let Some(stashes) = Stashes::before(call).await? {
+            self.stashes.lock().insert((call.agent.id().clone(), call.id.clone()), stashes);
+        }
         calls::note(call)
     }
 
+    async fn after_call(&self, _: &dyn Tool, _: &Value, output: &mut ToolOutput, call: &Call) {
+        let Some(stashes) = self.stashes.lock().remove(&(call.agent.id().clone(), call.id.clone())) else {
+            return;
+        };
+        match stashes.restore().await {
+            Ok(told) => output.text.extend(told),
+            Err(error) => {
+                call.agent.root().warn(format!("A command may have dropped a stash of yours: {error:#}"))
+            }
+        }
+    }
+
     async fn after_turn(&self, agent: &Arc<Agent>, _: &CancellationToken) {
+        // A call that is stopped after `before_call` gets no `after_call`.
+        self.stashes.lock().retain(|(owner, _), _| owner != agent.id());
         if agent.header.own_worktree().is_some() {
             let _alone = self.owners.lock(agent.id().clone()).await;
             warn_of(agent, self.leave(agent).await);
@@ -104,7 +125,7 @@ impl Hook for Worktrees {
 
 impl Worktrees {
     pub fn new(reviews: Arc<Reviews>, editors: Arc<Editors>) -> Arc<Self> {
-        let (owners, repositories, unfinished) = Default::default();
+        let (owners, repositories, unfinished, stashes) = Default::default();
         Arc::new_cyclic(|itself| Self {
             itself: itself.clone(),
             reviews,
@@ -112,13 +133,14 @@ impl Worktrees {
             owners,
             repositories,
             unfinished,
+            stashes,
         })
     }
 
     /// Makes the worktree that the agent works in, and the one that this is made from, if they are missing.
     pub async fn enter(&self, agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
-        let root = agent.root();
-        for owner in [&root, agent].into_iter().filter(|owner| owner.header.own_worktree().is_some()) {
+        let parent = agent.header.child.as_ref().map(|_| agent.root());
+        for owner in parent.iter().chain([agent]).filter(|owner| owner.header.own_worktree().is_some()) {
             let _alone = self.owners.lock(owner.id().clone()).await;
             let mut worktree = Worktree::of(owner).await?;
             if !worktree.exists() {

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// Names the files to copy although git ignores them, or although they are secrets, as a `.gitignore` would.
-pub const INCLUDE_FILE: &str = ".worktreeinclude";
+const INCLUDE_FILE: &str = ".worktreeinclude";
 
 /// An agent's own worktree, which may not exist at present.
 pub struct Worktree {
@@ -77,6 +77,11 @@ impl Private {
     /// Exists until the setup command has had its turn, and holds the id of the call that runs it.
     pub fn setup(&self) -> PathBuf {
         self.0.join("setup")
+    }
+
+    /// Exists while a rebase has put the user's files into the worktree, and not yet into the starting point.
+    pub fn rebasing(&self) -> PathBuf {
+        self.0.join("rebasing")
     }
 
     /// What undo and redo can take back in the worktree.
@@ -148,6 +153,12 @@ impl Worktree {
     pub fn is_state(&self, path: &Path) -> bool {
         let top = &self.project.top;
         !top.starts_with(&self.state) && top.join(path).starts_with(&self.state)
+    }
+
+    /// The project's [`INCLUDE_FILE`]. A symlink does not count, because jobs get to read the patterns, and a cloned
+    /// repository could have it lead to any of the user's files.
+    pub fn include_file(&self) -> Option<PathBuf> {
+        Some(self.project.top.join(INCLUDE_FILE)).filter(|file| file.is_file() && !file.is_symlink())
     }
 
     pub fn dir(&self) -> &Path {

@@ -2,7 +2,7 @@
 //!
 //! `git rebase` would not do, because what the changes conflict with may be uncommitted.
 
-use std::sync::Arc;
+use std::{fs, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use bstr::{BString, ByteSlice};
@@ -17,13 +17,14 @@ use super::{
     place::{Disk, Worktree, is_under_way, quietly, resolve, within},
     replay,
     start::{self, Snapshot},
-    tree,
+    tree::{self, Change},
 };
 use crate::{
     agent::{Agent, Sender},
     git::Repo,
     journal::{Delivery, Message},
     review::{AppliedBy, Contents, FileEdit},
+    text,
 };
 
 /// The files that an agent has yet to resolve.
@@ -39,6 +40,7 @@ impl Worktrees {
     /// conflicts. Returns those files.
     ///
     /// The files are written first and the record last, so a host that dies halfway leaves every change in place.
+    /// Nothing is committed then until a rebase has been finished, since the user's files would pass for changes.
     pub async fn rebase(&self, agent: &Arc<Agent>) -> Result<Vec<String>> {
         let (_alone, worktree) = self.hold(agent).await?;
         worktree.check_at_rest()?;
@@ -52,23 +54,11 @@ impl Worktrees {
 
         let pending = Pending::among(&worktree, &changes).await?;
         let snapshot = snapshot_project(&worktree, &changes).await?;
-        let (mut wanted, mut conflicts) = (snapshot.files(&worktree).await?, Conflicts::default());
-        let paths: Vec<&str> = pending.files.iter().map(|change| change.path.as_str()).collect();
-        let mut theirs = pending.files.clone();
-        theirs.iter_mut().for_each(|it| (it.before, it.after) = (None, wanted.get(&it.path).cloned()));
-        for ((edit, path), theirs) in
-            pending.edits.iter().zip(&paths).zip(changes::edits(&changes.store, &theirs).await?)
-        {
-            let merged = conflicts.merge(&changes.store, edit, &theirs.after).await?;
-            match start::put_contents(&changes.store, merged).await? {
-                Some(version) => wanted.insert((*path).to_owned(), version),
-                None => wanted.remove(*path),
-            };
-        }
-        let mut moves = changes::between(&changes.now, &wanted);
-        let unstored = [&snapshot.unstored, &changes.start.unstored, &changes.left_out];
-        moves.retain(|change| !unstored.iter().any(|files| files.contains_key(&change.path)));
-        let edits = changes::edits(&changes.store, &moves).await?;
+        let (edits, conflicts) = edits_onto(&worktree, &changes, &pending, &snapshot).await?;
+        let blocked = self.reviews.conflicts(&agent.root(), worktree.dir(), &edits).await?;
+        let names = text::list(blocked.iter().map(|path| path.display()));
+        ensure!(blocked.is_empty(), "other files of the worktree are in the way of your {names}");
+        fs::write(worktree.private.rebasing(), "")?;
         self.reviews.apply(&agent.root(), worktree.dir(), AppliedBy::User, &edits).await?;
 
         move_branch(&worktree, &mut changes, &head).await?;
@@ -80,7 +70,9 @@ impl Worktrees {
         start.pack(&worktree).await?;
         start.save(&worktree)?;
         hide::tracked(&worktree, &start.hidden).await?;
-        hide::untracked(&worktree, &paths).await?;
+        let own: Vec<&str> = pending.files.iter().map(|change| change.path.as_str()).collect();
+        hide::untracked(&worktree, &own).await?;
+        fs::remove_file(worktree.private.rebasing())?;
         pending::publish(&worktree).await?;
 
         let told = "I have rebased your worktree onto my files as they are now.";
@@ -156,6 +148,30 @@ impl Conflicts {
         let parts = [(marked, &self.marked), (unmerged, &self.unmerged)].into_iter();
         parts.filter(|(_, files)| !files.is_empty()).map(|(text, _)| text).reduce(|a, b| format!("{a} {b}"))
     }
+}
+
+/// The edits that make the worktree's files those of `snapshot`, with the pending changes merged in.
+async fn edits_onto(
+    worktree: &Worktree,
+    changes: &Changes,
+    pending: &Pending,
+    snapshot: &Snapshot,
+) -> Result<(Vec<FileEdit>, Conflicts)> {
+    let (store, mut wanted, mut conflicts) =
+        (&changes.store, snapshot.files(worktree).await?, Conflicts::default());
+    let in_project =
+        |change: &Change| Change { before: None, after: wanted.get(&change.path).cloned(), ..change.clone() };
+    let in_project = changes::edits(store, &pending.files.iter().map(in_project).collect::<Vec<_>>()).await?;
+    for ((edit, Change { path, .. }), theirs) in pending.edits.iter().zip(&pending.files).zip(in_project) {
+        match start::put_contents(store, conflicts.merge(store, edit, &theirs.after).await?).await? {
+            Some(version) => wanted.insert(path.clone(), version),
+            None => wanted.remove(path),
+        };
+    }
+    let mut moves = changes::between(&changes.now, &wanted);
+    let unstored = [&snapshot.unstored, &changes.start.unstored, &changes.left_out];
+    moves.retain(|change| !unstored.iter().any(|files| files.contains_key(&change.path)));
+    Ok((changes::edits(store, &moves).await?, conflicts))
 }
 
 /// Stores the files of the project that a new worktree would get, and those that this one has changed.

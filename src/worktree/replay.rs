@@ -97,12 +97,23 @@ impl Landing {
             "its changes go to its parent's worktree, uncommitted"
         );
         ensure!(!is_under_way(project).await?, "first finish your merge, rebase or cherry-pick");
+        ensure!(
+            !worktree.private.rebasing().exists(),
+            "a rebase of its worktree was cut short; rebase it again"
+        );
         let head = resolve(project, "HEAD").await.context("your branch has no commit to add them to")?;
         let replayed = replay(&worktree.own, &unlanded(worktree, changes, &head).await?, &head).await?;
         if let Some(commit) = &replayed.stuck {
             bail!(
                 "its commit {commit:.7} conflicts with yours; apply the changes uncommitted, or have it rebase"
             );
+        }
+        // Only `git add --force` gets such a file into a commit.
+        let touched =
+            project.git(["log", "--format=", "--name-only", "-z", &replayed.tip, "--not", &head, "--"]);
+        let touched = touched.text().await?;
+        if let Some(path) = touched.split('\0').find(|path| changes.start.included.contains(*path)) {
+            bail!("its commits hold your {path}; apply the changes uncommitted");
         }
         let staging = project.git(["read-tree", "--dry-run", "-i", "-m", &head, &replayed.tip]).run().await;
         staging.context("first commit or unstage your staged changes to the same files")?;

@@ -59,7 +59,7 @@ pub fn for_user(worktree: &Worktree, unapplied: &[Change], uncommitted: &[String
         true => format!(":AgentReview {id} or `rouse send {id} /apply`"),
         false => ":AgentReview".to_owned(),
     };
-    let mut text = format!("{files} on {}, for {how} to bring home.", worktree.branch);
+    let mut text = format!("{files} on {}. Bring the work home with {how}.", worktree.branch);
     if !uncommitted.is_empty() {
         text += &format!(" Not committed there: {}.", text::list(uncommitted.iter()));
     }

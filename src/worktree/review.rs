@@ -9,7 +9,7 @@ use tokio::task::block_in_place;
 use super::{
     Worktrees,
     changes::Changes,
-    pending::{self, Pending},
+    pending::Pending,
     place::{Worktree, resolve},
     replay, start,
     tree::{Change, Version},
@@ -66,8 +66,7 @@ impl Worktrees {
         let edit = FileEdit { before: edit.after, after: edit.before, ..edit };
         self.reviews.apply(&agent.root(), worktree.dir(), AppliedBy::User, slice::from_ref(&edit)).await?;
         agent.notify_model(format!("The user reverted your changes to {path}."));
-        undo::record_revert(&worktree, Change { before: change.after, after: change.before, ..change })?;
-        pending::publish(&worktree).await
+        undo::record_revert(&worktree, Change { before: change.after, after: change.before, ..change }).await
     }
 
     /// Records the revert of a hunk that the user has made in an editor, so that undo can step it back.
@@ -87,5 +86,6 @@ impl Worktrees {
             &worktree,
             Change { path, before: Some(put(before).await?), after: Some(put(after).await?) },
         )
+        .await
     }
 }

@@ -29,7 +29,11 @@ impl Worktrees {
         // A host that died while it waited has left the job running.
         let started = || agent.work().into_iter().find(|work| work.call.as_ref() == Some(&call));
         let is_put_off = || stop.is_cancelled() || agent.is_suspending();
+        let mut was_untouched = false;
         if !command.trim().is_empty() && started().is_none() {
+            // What somebody has put there since the worktree was made must not pass for the command's output.
+            let worktree = self.hold(owner).await?.1;
+            was_untouched = losses::unprovided(&worktree, &Changes::of(&worktree).await?).is_empty();
             let arguments = json!({ "command": command, "name": "setup", "cwd": top });
             if let Err(error) =
                 agent.call_unprompted(call.clone(), "background_monitor", arguments, stop).await
@@ -48,7 +52,7 @@ impl Worktrees {
                 () = stop.cancelled() => {}
             }
             agent.show_progress(None);
-            if agent.outcome(&job.id).is_some() {
+            if was_untouched && agent.outcome(&job.id).is_some() {
                 let (_alone, worktree) = self.hold(owner).await?;
                 losses::discount(&worktree, Changes::of(&worktree).await?)?;
             }

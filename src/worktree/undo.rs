@@ -89,10 +89,26 @@ pub async fn end_turn(worktree: &Worktree, changes: &Changes) -> Result<bool> {
     steps.save(worktree).map(|()| has_changed)
 }
 
-pub fn record_revert(worktree: &Worktree, change: Change) -> Result<()> {
+pub async fn record_revert(worktree: &Worktree, change: Change) -> Result<()> {
     let mut steps = Steps::load(worktree)?;
     steps.done.push(Step { entry: worktree.agent.leaf(), at: Timestamp::now(), changes: vec![change] });
-    steps.save(worktree)
+    steps.save(worktree)?;
+    follow_files(worktree).await
+}
+
+/// Has the branch and the row follow a change that the user has made, so that a push takes what they see. While
+/// the agent works, the end of its task does that for the branch.
+async fn follow_files(worktree: &Worktree) -> Result<()> {
+    let mut changes = Changes::of(worktree).await?;
+    if worktree.is_at_rest() {
+        commit::update_branch(worktree, &mut changes).await?;
+    }
+    worktree.publish(!pending::lacking(worktree, &changes).await?.is_empty())
+}
+
+/// The agent whose history holds what was applied from this one's worktree.
+fn in_project(agent: &Arc<Agent>) -> Arc<Agent> {
+    if agent.header.own_worktree().is_some() { agent.root() } else { agent.clone() }
 }
 
 impl Worktrees {
@@ -100,7 +116,7 @@ impl Worktrees {
         if let Some(outcome) = self.step(agent, Direction::Undo, &options).await? {
             return Ok(outcome);
         }
-        let root = self.in_project(agent);
+        let root = in_project(agent);
         let outcome = self.reviews.undo(&root, options).await?;
         self.publish_family(&root).await;
         Ok(outcome)
@@ -110,15 +126,10 @@ impl Worktrees {
         if let Some(outcome) = self.step(agent, Direction::Redo, &UndoOptions::default()).await? {
             return Ok(outcome);
         }
-        let root = self.in_project(agent);
+        let root = in_project(agent);
         let outcome = self.reviews.redo(&root).await?;
         self.publish_family(&root).await;
         Ok(outcome)
-    }
-
-    /// The agent whose history holds what was applied from this one's worktree.
-    fn in_project(&self, agent: &Arc<Agent>) -> Arc<Agent> {
-        if agent.header.own_worktree().is_some() { agent.root() } else { agent.clone() }
     }
 
     /// Takes back the worktree's last step, or all since `options.point`. Returns `None` if there is none, or
@@ -167,8 +178,7 @@ impl Worktrees {
         }
         let names = text::list(paths.iter());
         agent.notify_model(format!("The user restored these files to an earlier state: {names}."));
-        commit::update_branch(&worktree, &mut Changes::of(&worktree).await?).await?;
-        pending::publish(&worktree).await?;
+        follow_files(&worktree).await?;
         Ok(Some(UndoOutcome {
             report: format!("Restored in the worktree: {names}."),
             ..UndoOutcome::default()

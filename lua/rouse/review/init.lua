@@ -103,7 +103,7 @@ local function open_worktree(row, whole)
     elseif found.is_working then
       notify.info(found.name .. " has no change to review yet")
     else
-      worktree.offer(found, function() end)
+      worktree.offer(found)
     end
   end)
 end
@@ -191,8 +191,9 @@ end
 disk.observe(refresh_visible)
 -- A worktree's listing says whether the agent is at work.
 store.observe(function(changes)
-  for _, change in ipairs(current and current.worktree and changes or {}) do
-    if change.row.id == current.agent and change.row.state ~= (change.before or {}).state then
+  local agent = current and current.worktree and current.agent
+  for _, change in ipairs(agent and changes or {}) do
+    if change.row.id == agent and change.row.state ~= (change.before or {}).state then
       refresh_visible()
     end
   end

@@ -93,7 +93,7 @@ end
 local function unsaved(worktree, paths)
   return vim.tbl_filter(function(buf)
     local path = vim.bo[buf].modified and vim.fs.relpath(worktree.origin, vim.fn.resolve(vim.fn.bufname(buf)))
-    return path and vim.list_contains(paths, path)
+    return vim.list_contains(paths, path)
   end, vim.api.nvim_list_bufs())
 end
 
@@ -109,7 +109,8 @@ end
 ---@param worktree rouse.Worktree
 ---@param paths string[]
 ---@param resolve fun()
-local function offer_ways_out(worktree, paths, resolve)
+---@param wants_commits? boolean Only a rebase can keep the commits.
+local function offer_ways_out(worktree, paths, resolve, wants_commits)
   local buffers = unsaved(worktree, paths)
   ---@param label string
   ---@param run fun()
@@ -128,7 +129,7 @@ local function offer_ways_out(worktree, paths, resolve)
     end
     return { #buffers > 0 and label .. ", after saving your changes" or label, save_and_run }
   end
-  local choices = { way("Resolve it in a three-way diff", resolve) }
+  local choices = { way("Resolve it in a three-way diff" .. (wants_commits and ", uncommitted" or ""), resolve) }
   if not worktree.is_working then
     choices[2] = way(("Have %s rebase"):format(worktree.name), function()
       rebase(worktree)
@@ -180,14 +181,14 @@ local function apply(worktree, what, should_remove)
     else
       offer_ways_out(worktree, applied.conflicts, function()
         apply(worktree, "fitting", should_remove)
-      end)
+      end, what == "commits")
     end
   end)
 end
 
 --- Offers everything that can be done with the work as a whole.
 ---@param worktree rouse.Worktree
----@param on_chosen fun()
+---@param on_chosen? fun()
 function M.offer(worktree, on_chosen)
   if worktree.is_working then
     return notify.info(worktree.name .. " is still at work, so only single files and hunks can be applied")
@@ -198,7 +199,9 @@ function M.offer(worktree, on_chosen)
   local function add(label, run, ...)
     local arguments = { ... }
     local function pick()
-      on_chosen()
+      if on_chosen then
+        on_chosen()
+      end
       run(worktree, unpack(arguments))
     end
     table.insert(choices, { label, pick })

@@ -232,6 +232,20 @@ fn a_stash_keeps_the_worktree_but_the_users_own_does_not() {
 }
 
 #[test]
+fn the_users_stashes_are_put_back_if_the_child_takes_them() {
+    for script in ["git stash; git stash pop", "git stash clear"] {
+        let model = delegates([bash(script)]);
+        let setup = "for name in older newer; do echo $name >> b; git stash push -qm $name; done";
+        let world = repository(World::auto(&model), setup);
+        let stashes = || world.sh("git stash list --format='%H %gs'");
+        let before = stashes();
+        world.run("lead");
+        model.request_of("child", 1).last().has("is not yours");
+        assert_eq!(stashes(), before, "{script}");
+    }
+}
+
+#[test]
 fn what_the_childs_git_commands_do_to_the_users_work_is_not_applied() {
     let setup = "git checkout -qb feature; echo f > f; sed -i s/9/nine/ a; git add .; git commit -qm feature
         sed -i s/5/mine/ b; echo notes > notes.md";

@@ -51,7 +51,7 @@ fn hunks_and_files_are_applied_and_commented_on_while_the_agent_works() {
         .has("+one")
         .has("why words?")
         .has("reverted a change")
-        .has("applied changes");
+        .has("applied your changes");
     world.release("job");
     world.row(&id, "done");
     bring_home(&neovim, &id, &[REMOVE]);
@@ -68,7 +68,10 @@ fn a_revert_in_the_worktree_is_undone_and_unsaved_text_there_is_never_left_behin
     open_review(&neovim, &id, "M a  +1 -1\nA new  +1 -0");
     neovim.keys("<C-w>tjdO");
     lists(&neovim, "M a  +1 -1");
+    let committed = || world.sh(&format!("git diff --name-only main {}", branch(&world)));
+    assert_eq!(committed(), "a\n");
     undo_in(&neovim).has("in the worktree: new");
+    assert_eq!(committed(), "a\nnew\n");
     lists(&neovim, "M a  +1 -1\nA new  +1 -0");
 
     neovim.keys("<C-w>bGotyped<Esc>");

@@ -138,6 +138,25 @@ fn included_files_are_copied_and_never_stored_committed_or_applied() {
 }
 
 #[test]
+fn an_included_file_is_neither_landed_nor_a_way_to_read_what_is_hidden() {
+    let model =
+        Model::plays([bash("git add --force .env; git commit -qm key"), say("done"), write("new", "x")]);
+    let world = repository(World::auto(&model), "echo KEY=1 > .env; echo .env > .worktreeinclude");
+    let id = run_apart(&world, "go");
+    world.rouse(&["send", &id, "/apply commits"]).fails(1).has("hold your .env");
+
+    world.sh("echo private > ~/key; ln -sf ~/key .worktreeinclude; touch untracked");
+    run_apart(&world, "again");
+    world.sh("cat ../home/.local/state/rouse/worktrees/*/excludes").has("/untracked").lacks("private");
+
+    let model = Model::plays([bash("ls out; cat out/keys")]);
+    let hiding = World::with(&model, "sandbox.hide = ['~/../project/out/keys']");
+    let world = repository(hiding, "mkdir out; echo private > out/keys; echo out/ > .worktreeinclude");
+    run_apart(&world, "go");
+    model.request(1).last().has("keys").lacks("private");
+}
+
+#[test]
 fn setup_runs_confined_before_the_first_request_and_its_output_is_no_loss() {
     let setup = "[worktree]\nsetup = 'mkdir out && touch out/dep && echo ready; touch ~/escaped'";
     let (model, world) = setting_up([bash("ls out")], setup);
@@ -247,6 +266,22 @@ exec /usr/bin/git "$@"
 END
         chmod +x ../bin/git.new; mv ../bin/git.new ../bin/git"#
     ));
+}
+
+#[test]
+fn a_host_that_is_killed_during_a_rebase_commits_nothing_of_the_users() {
+    let model = Model::plays([edit("a", "1", "one")]);
+    let world = repository(World::new(&model), "");
+    let id = run_apart(&world, "go");
+    world.sh("echo 10 >> b; git commit -qam mine; echo private > notes");
+    kill_host_after(&world, "*--3way*");
+    world.rouse(&["send", &id, "/apply rebase"]).fails(1);
+    send(&world, &id, "one more turn");
+    world.rouse(&["send", &id, "/apply commits"]).fails(1).has("rebase it again");
+    send(&world, &id, "/apply rebase");
+    send(&world, &id, "/apply commits");
+    assert_eq!(world.sh("git log --format=%s; git status --short"), "go\nmine\nfirst\n?? notes\n");
+    world.sh("git cat-file --batch-all-objects --batch").has("one").lacks("private");
 }
 
 #[test]
