@@ -4,7 +4,7 @@ PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo tests/e2e/git)
 HOST_LUA := examples src/extension doc
 LUALS := .tools/bin/lua-language-server --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta
 
-.PHONY: build run demo test soak test-sandbox test-fugitive test-live bench catalog lint format
+.PHONY: build run demo test soak test-sandbox test-fugitive test-mcp test-live bench catalog lint format
 
 build:
 	cargo build --release --locked
@@ -46,6 +46,10 @@ test-fugitive:
 	ROUSE_GIT_SETUP=awkward cargo test --locked --test e2e git:: -- --skip sandbox::
 	ROUSE_GIT_SETUP=reftable cargo test --locked --test e2e git:: -- --skip sandbox::
 
+test-mcp: .tools/mcp/node_modules
+	@scripts/need nvim git curl python3 node
+	cargo test --locked --test e2e mcp:: -- --include-ignored
+
 test-live: .tools/tiny.gguf .tools/litellm/bin/litellm
 	@scripts/need llama-server ollama
 	cargo test --locked --features live --test e2e live:: -- --test-threads=1 --nocapture
@@ -59,6 +63,11 @@ bench: build
 	.tools/bin/python3 -m venv .tools/gguf
 	.tools/gguf/bin/pip install --quiet gguf huggingface_hub numpy safetensors
 	.tools/gguf/bin/python tests/live/make_tiny_gguf.py $@
+
+.tools/mcp/node_modules:
+	@scripts/need node npm
+	.tools/bin/npm install --silent --ignore-scripts --prefix .tools/mcp @modelcontextprotocol/conformance@0.2.0-alpha.12 \
+	  @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
 
 .tools/litellm/bin/litellm:
 	@scripts/need python3

@@ -13,6 +13,7 @@ from pathlib import Path
 import agent_rows
 import checkpoint_rows
 import editor_rows
+import mcp_rows
 import processes
 import report
 import sandbox_rows
@@ -43,6 +44,7 @@ ROWS = {
         editor_rows.history,
         editor_rows.source,
         agent_rows.prompt,
+        mcp_rows.mcp,
         checkpoint_rows.checkpoint,
         checkpoint_rows.undo,
         scale_rows.calls,

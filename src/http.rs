@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client, Proxy, Response, redirect};
+use reqwest::{Certificate, Client, ClientBuilder, Proxy, Response, redirect};
 use serde_json::Value;
 use url::{Host, Url};
 
@@ -54,11 +54,25 @@ pub fn client(url: &str, env: &Environment) -> Result<Client> {
     if let Some((_, client)) = CLIENTS.lock().iter().find(|(known, _)| *known == route) {
         return Ok(client.clone());
     }
-    let client = route.build()?;
+    let client = route.build(|builder| builder)?;
     let mut clients = CLIENTS.lock();
     clients.truncate(MOST_CLIENTS - 1);
     clients.insert(0, (route, client.clone()));
     Ok(client)
+}
+
+/// Like [`client`], but with settings of the caller's, and so shared with nobody.
+pub fn own_client(
+    url: &Url,
+    env: &Environment,
+    adjust: impl FnOnce(ClientBuilder) -> ClientBuilder,
+) -> Result<Client> {
+    Route::to(url, env).build(adjust)
+}
+
+/// What went wrong with a request, without its URL, which may hold a secret.
+pub fn cause(error: &reqwest::Error) -> String {
+    anyhow::Chain::new(error).skip(1).last().map_or("the request failed".into(), ToString::to_string)
 }
 
 /// Every variable that has a say in who can read a request on its way.
@@ -85,12 +99,22 @@ pub fn is_loopback(url: &Url) -> bool {
 /// Reads the body of a successful response as JSON.
 pub async fn json(mut response: Response) -> Result<Value> {
     ensure!(response.status().is_success(), "the server answered {}", response.status());
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
-        body.extend_from_slice(&chunk);
-        ensure!(body.len() <= LARGEST_JSON, "the answer is over {} MiB", LARGEST_JSON >> 20);
-    }
+    let (body, is_cut) = body(&mut response, LARGEST_JSON).await.map_err(reqwest::Error::without_url)?;
+    ensure!(!is_cut, "the answer is over {} MiB", LARGEST_JSON >> 20);
     serde_json::from_slice(&body).context("the answer is not JSON")
+}
+
+/// Reads at most `limit` bytes of a body. Also returns whether there were more.
+pub async fn body(response: &mut Response, limit: usize) -> reqwest::Result<(Vec<u8>, bool)> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limit {
+            body.truncate(limit);
+            return Ok((body, true));
+        }
+    }
+    Ok((body, false))
 }
 
 impl Route {
@@ -105,13 +129,14 @@ impl Route {
         Self { proxy, trust: uses_tls.then(|| Roots::named_in(env)) }
     }
 
-    fn build(&self) -> Result<Client> {
+    fn build(&self, adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> Result<Client> {
         let mut builder = Client::builder()
             .user_agent(concat!("rouse/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(CONNECT_TIMEOUT)
             // A redirect would carry the API key to another host.
             .redirect(redirect::Policy::none())
             .no_proxy();
+        builder = adjust(builder);
         if let Some((variable, address)) = &self.proxy {
             // The library's error is left out, because it quotes the address with its password.
             let proxy =

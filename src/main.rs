@@ -16,6 +16,7 @@ mod job;
 mod journal;
 mod library;
 mod locks;
+mod mcp;
 mod permission;
 mod provider;
 mod review;

@@ -64,6 +64,13 @@ local function check_host()
   elseif health.model then
     vim.health.ok("Commands can be confined")
   end
+  for _, server in ipairs(health.servers) do
+    if server.is_fault then
+      vim.health.warn("MCP server " .. server.text, "`rouse mcp list` tries each server; see :help rouse-mcp.")
+    else
+      vim.health.ok("MCP server " .. server.text)
+    end
+  end
   local usage, failure = call_and_wait("usage", {})
   if usage and not usage.codex_problem then
     vim.health.ok("Codex reports its plan's usage")

@@ -1,9 +1,10 @@
 //! Running the tool calls of one reply.
 //!
 //! Each call goes through the same steps: find its tool, translate and normalise its arguments, let
-//! extensions rewrite them, plan it, wait for the earlier calls that conflict with it, run the hooks (approval
+//! extensions rewrite them, let the tool prepare, plan it, wait for the earlier calls that conflict with it, run the hooks (approval
 //! among them), and run it. A call is also planned before the reply is journalled, so that the journal can
-//! hold its kind and title. That first plan stands unless it failed or an extension rewrote the arguments.
+//! hold its kind and title. That first plan stands unless it failed, an extension rewrote the arguments, or
+//! the tool has learnt more.
 
 use std::{mem, sync::Arc};
 
@@ -178,6 +179,7 @@ impl Prepared {
                 serde_json::from_str(text).context("Not run: the arguments are not complete, valid JSON")?
             }
         };
+        let arguments = aliases::unfold(&call.name, &called.name, arguments);
         let aliases::Reading { tool, arguments, notes, refusal } =
             aliases::read(&called.name, &called.parameters, arguments, &names);
         if let Some(reason) = refusal {
@@ -230,9 +232,10 @@ impl Prepared {
         for hook in hooks {
             hook.rewrite_call(self.tool.as_ref(), &mut arguments, call).await?;
         }
+        let has_learnt = self.tool.prepare(&arguments, call).await?;
         // A failed plan is made again, since the call may name work that an earlier call has only now
         // started.
-        if arguments != self.arguments || self.error.is_some() {
+        if arguments != self.arguments || self.error.is_some() || has_learnt {
             let (tool, agent) = (self.tool, agent.clone());
             self = Self {
                 notes: self.notes,

@@ -198,7 +198,7 @@ fn portions(context: &Context, largest: usize) -> Vec<String> {
                 }
                 parts.extend(results.iter().map(|result| {
                     let [arguments, text] =
-                        [&result.call.arguments, result.text].map(|it| text::abridge(it, LONGEST_RESULT));
+                        [&result.call.arguments, &*result.text].map(|it| text::abridge(it, LONGEST_RESULT));
                     format!("[Call] {} {arguments}\n[Result]\n{text}", result.call.name)
                 }));
             }

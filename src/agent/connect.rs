@@ -54,6 +54,7 @@ impl Agents {
             thinking,
             cache_key: "rouse",
             may_pause: false,
+            may_search: false,
         };
         let on_report = |report| match report {
             Report::Limits(limits) => self.observer.publish(Event::Limits { limits }),

@@ -16,6 +16,7 @@ use crate::{
 /// Used to estimate the size of text that no provider has counted yet.
 pub const BYTES_PER_TOKEN: usize = 4;
 const IMAGE_TOKENS: usize = 1500;
+const SEARCH_RESULT_TOKENS: usize = 1000;
 /// The seconds between requests that a one-hour prompt cache survives, and a five-minute cache does not.
 const PAUSE: Range<i64> = 5 * 60..60 * 60;
 
@@ -228,18 +229,17 @@ impl Context {
 
     fn fill<'a>(&self, result: &mut CallResult<'a>, place: EntryId, output: &'a ToolOutput) {
         result.is_error = output.is_error;
-        result.image = output.image.as_ref().filter(|_| place > self.images_from);
-        result.text = match &output.text {
-            _ if output.image.is_some() && result.image.is_none() => IMAGE_DROPPED,
-            text if text.trim().is_empty() => "(no output)",
-            text => text,
-        };
+        result.image = output.image.as_ref();
+        result.text = if output.text.trim().is_empty() { "(no output)" } else { &output.text }.into();
+        if place <= self.images_from {
+            result.leave_out_image(IMAGE_DROPPED);
+        }
     }
 }
 
 fn unanswered(reply: &Reply, replayable: bool) -> Exchange<'_> {
     let results =
-        reply.calls().map(|call| CallResult { call, text: INTERRUPTED, image: None, is_error: true });
+        reply.calls().map(|call| CallResult { call, text: INTERRUPTED.into(), image: None, is_error: true });
     let native = Some(&reply.native).filter(|native| replayable && !native.is_null());
     Exchange::Model { reply, native, results: results.collect() }
 }
@@ -256,6 +256,8 @@ pub fn estimate(body: &Body) -> u64 {
     let block = |block: &Block| match block {
         Block::Text { text } | Block::Thinking { text } => size(text, &None),
         Block::Call(call) => size(&call.arguments, &None),
+        Block::Search(search) => search.found.len() * SEARCH_RESULT_TOKENS,
+        Block::Cited { .. } => 0,
     };
     (match body {
         Body::Queued { message, .. } => {

@@ -8,6 +8,7 @@ use super::Agent;
 use crate::{
     id::EntryId,
     journal::{Body, Outcome, State, Work, WorkUpdate},
+    rpc::{Event, Row},
 };
 
 /// Held by whatever runs a job, a child's task or an extension's function.
@@ -32,6 +33,11 @@ impl WorkHandle {
             update.wakes &= !running.quiet;
             core.record(Body::WorkUpdate { work: self.entry, update });
         });
+    }
+
+    /// Lists work that is neither a job nor an agent, and so has no row otherwise.
+    pub fn publish(&self, row: Row) {
+        self.owner.agents.observer.publish(Event::Row { row });
     }
 
     /// Reports the work as failed, because a restarted host can find no trace of it.

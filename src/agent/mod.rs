@@ -180,6 +180,13 @@ impl Agent {
         warnings
     }
 
+    /// Whether the system prompt names any MCP server. Going by the prompt, and not by the settings of the
+    /// moment, keeps the tools the same for as long as the prompt is.
+    pub fn has_mcp_servers(&self) -> bool {
+        let told = self.core.lock().instructions.as_ref().map(|text| text.contains(prompt::MCP_HEADING));
+        told.unwrap_or_else(|| self.env().is_some_and(|env| env.config.mcp.usable().next().is_some()))
+    }
+
     fn refresh_family(&self) {
         // An agent has no title until its first message, and should not be listed before then.
         for member in self.members().filter(|member| member.core.lock().title.is_some()) {

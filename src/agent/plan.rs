@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::Value;
+use url::Url;
 
 use crate::{id::Id, journal::ToolKind, text};
 
@@ -49,6 +50,14 @@ pub enum Effect {
     Extension {
         only_reads: bool,
     },
+    /// Calls a tool of an MCP server, which no sandbox holds. `only_reads` is the server's own claim.
+    Mcp {
+        server: String,
+        tool: String,
+        only_reads: bool,
+    },
+    /// Gets a web page.
+    Fetch(Url),
     /// Nothing can be told about the call, so it is treated as able to do anything.
     Unknown,
 }
@@ -58,12 +67,15 @@ impl Effect {
     pub fn may_change_files_unseen(&self) -> bool {
         match self {
             Self::Input { .. } | Self::Unknown => true,
-            Self::Command { only_reads, .. } | Self::Extension { only_reads } => !only_reads,
+            Self::Command { only_reads, .. }
+            | Self::Extension { only_reads }
+            | Self::Mcp { only_reads, .. } => !only_reads,
             Self::Read(_)
             | Self::Write(_)
             | Self::Delegate
             | Self::Checkout
             | Self::Download(_)
+            | Self::Fetch(_)
             | Self::Control => false,
         }
     }

@@ -7,6 +7,7 @@ use std::{
 
 use super::Mode;
 use crate::{
+    aliases,
     journal::{Attachment, Header},
     library::{self, Preset, Skill},
     provider::AgentEnv,
@@ -21,6 +22,8 @@ calls in one reply; those that depend on each other run in order.
 - Slow commands and child agents go on in the background. Never poll or sleep for them: say what is under way \
 and end your turn, and a <notice> will wake you when they end. A notice is from rouse, not from the user.
 - Be brief, write markdown, and cite code as path:line.";
+
+pub const MCP_HEADING: &str = "Servers for the mcp tool: ";
 
 /// A directory's instructions come from the first of these files that exists, in any letter case.
 const INSTRUCTION_FILES: [&str; 3] = ["AGENTS.override.md", "AGENTS.md", "CLAUDE.md"];
@@ -54,6 +57,12 @@ pub fn build(header: &Header, agent_env: &AgentEnv, mode: Mode) -> SystemPrompt 
             config.state.manuals().join("rouse-extensions.txt").display(),
             config.dir.display()
         ));
+    }
+    let servers: Vec<&str> = config.mcp.usable().map(|server| server.name.as_str()).collect();
+    if !servers.is_empty()
+        && header.child.as_ref().is_none_or(|child| child.tools.iter().any(|it| it == aliases::MCP))
+    {
+        sections.push(format!("{MCP_HEADING}{}.", servers.join(", ")));
     }
     let skills = Skill::listing(config);
     if !skills.is_empty() {

@@ -160,6 +160,7 @@ impl<'a> ModelRequest<'a> {
             exchanges: &exchanges,
             thinking: endpoint.model.thinking(settings.thinking),
             cache_key: agent.id().as_str(),
+            may_search: matches!(subject, Subject::Conversation(..)) && agent.may_search(&agent_env.config),
             may_pause: match subject {
                 Subject::Conversation(context, _) => {
                     context.has_paused() || agent.core.lock().ledger.holds_up_done()

@@ -43,12 +43,14 @@ impl Footprint {
             | Effect::Delegate
             | Effect::Checkout
             | Effect::Download(_) => Use::Background,
-            Effect::Command { only_reads: true, .. } | Effect::Extension { only_reads: true } => {
-                Use::Read("/".into())
-            }
-
+            // A page may be one that a server of the project's makes from its files.
+            Effect::Command { only_reads: true, .. }
+            | Effect::Extension { only_reads: true }
+            | Effect::Mcp { only_reads: true, .. }
+            | Effect::Fetch(_) => Use::Read("/".into()),
             Effect::Command { only_reads: false, .. }
             | Effect::Extension { only_reads: false }
+            | Effect::Mcp { only_reads: false, .. }
             | Effect::Input { .. }
             | Effect::Control
             | Effect::Unknown => Use::Everything,

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -14,8 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Agent, CallPlan};
 use crate::{
+    config::Config,
     id::{EntryId, Id},
-    journal::{ToolKind, ToolOutput, WorkUpdate},
+    journal::{ToolKind, ToolOutput, WEB_SEARCH, WorkUpdate},
     provider::{AgentEnv, ToolSpec},
     rpc::Preview,
     sandbox::Policy,
@@ -64,6 +65,12 @@ pub trait Tool: Send + Sync {
     /// Describes what a call with these normalised arguments would do. Fails if they are bad.
     fn plan(&self, arguments: &Value, agent: &Arc<Agent>) -> Result<CallPlan>;
 
+    /// Finds out what [`Self::plan`] cannot without waiting, such as what a server says of its own tool.
+    /// Returns true if the call should be planned again.
+    async fn prepare(&self, _arguments: &Value, _call: &Call) -> Result<bool> {
+        Ok(false)
+    }
+
     /// What a person is shown when they are asked to approve the call.
     async fn preview(&self, arguments: &Value, call: &Call) -> Result<Preview>;
 
@@ -104,6 +111,17 @@ impl Agent {
     /// Whether the host is about to exit, and leaves the rest of each turn to its successor.
     pub fn is_suspending(&self) -> bool {
         self.agents.suspending.is_cancelled()
+    }
+
+    /// Whether the model is offered its provider's web search. An extension's tool of that name takes its place.
+    pub fn may_search(&self, config: &Config) -> bool {
+        config.web_search
+            && self
+                .header
+                .child
+                .as_ref()
+                .is_none_or(|child| child.tools.iter().any(|given| given == WEB_SEARCH))
+            && self.tools().iter().all(|tool| tool.spec().name != WEB_SEARCH)
     }
 
     /// The tools that the agent's model is told of.
@@ -169,6 +187,17 @@ impl Call {
     /// Completes when a message comes that is newer than the call's reply, or when the host is exiting.
     pub async fn superseded(&self) {
         self.agent.steered_after(self.reply).await;
+    }
+
+    /// Waits for something that the call needs before it can act. Fails if the turn is stopped or a newer message
+    /// comes first.
+    pub async fn wait_for<T>(&self, needed: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            result = needed => result,
+            () = self.stop.cancelled() => bail!("Not run: the user stopped the turn."),
+            () = self.superseded() => bail!("Not run: a message or a restart of rouse came first; make the call again."),
+        }
     }
 
     pub fn clear(&self, clearance: Clearance) {

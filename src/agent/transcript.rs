@@ -7,8 +7,8 @@ use crate::{
     config::paths::StateDir,
     id::{EntryId, Id, Kind},
     journal::{
-        Block, Body, Entry, Halt, Journal, Part, Role, Settings, State, ToolCall, ToolOutput, Work,
-        WorkUpdate,
+        Block, Body, Entry, Halt, Journal, Part, Role, Settings, Source, State, ToolCall, ToolKind,
+        ToolOutput, WEB_SEARCH, WebSearch, Work, WorkUpdate,
     },
     rpc::{CallItem, Details, Event, Item, ResultItem, TranscriptEntry, WorkEnding, WorkItem},
     text,
@@ -123,7 +123,9 @@ impl<'a> Transcript<'a> {
         let journal = self.journal;
         let note = |text: &str| Some(Item::Note { text: text.to_owned() });
         let item = match &entry.body {
-            Body::Reply(reply) => return reply.blocks.iter().filter_map(block_item).collect(),
+            Body::Reply(reply) => {
+                return reply.blocks.iter().filter_map(|block| block_item(entry.id, block)).collect();
+            }
             Body::WorkStarted { work } => {
                 return vec![(Some(Key::Work(entry.id)), Item::Work(work_item(entry.id, work).into()))];
             }
@@ -250,13 +252,44 @@ impl<'a> Transcript<'a> {
     }
 }
 
-fn block_item(block: &Block) -> Option<(Option<Key<'_>>, Item)> {
+fn block_item(reply: EntryId, block: &Block) -> Option<(Option<Key<'_>>, Item)> {
     match block {
         Block::Text { text } | Block::Thinking { text } if text.trim().is_empty() => None,
         Block::Text { text } => Some((None, Item::Text { text: text.clone() })),
         Block::Thinking { text } => Some((None, Item::Thinking { text: text.clone() })),
         Block::Call(call) => Some((Some(Key::Call(&call.id)), call_item(call))),
+        Block::Search(search) => Some((None, search_item(reply, search))),
+        Block::Cited { sources } => {
+            Some((None, Item::Note { text: format!("Sources:\n{}", source_lines(sources)) }))
+        }
     }
+}
+
+/// A provider's search is drawn as a call that has its result already.
+fn search_item(entry: EntryId, WebSearch { id, query, found, error }: &WebSearch) -> Item {
+    let text = error.clone().unwrap_or_else(|| source_lines(found));
+    let result = ResultItem {
+        entry,
+        text,
+        summary: None,
+        is_error: error.is_some(),
+        diffs: Vec::new(),
+        details: Vec::new(),
+    };
+    Item::ToolCall(CallItem {
+        call: id.clone(),
+        name: WEB_SEARCH.to_owned(),
+        kind: ToolKind::Search,
+        title: text::headline(query, 300),
+        result: Some(result),
+        work: Vec::new(),
+    })
+}
+
+fn source_lines(sources: &[Source]) -> String {
+    let line =
+        |Source { url, title }: &Source| format!("{} {url}", text::headline(title, 100)).trim().to_owned();
+    sources.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
 fn call_item(ToolCall { id, name, kind, title, tool, .. }: &ToolCall) -> Item {

@@ -10,7 +10,13 @@ mod table;
 
 pub use arguments::read;
 pub use draft::Reading;
+use serde_json::{Value, json};
 use table::Row;
+
+/// The one tool through which every MCP server is used.
+pub const MCP: &str = "mcp";
+/// Other agents give each of a server's tools a name of its own: `mcp__SERVER__TOOL`.
+pub const MCP_PREFIX: &str = "mcp__";
 
 /// Whether a list of tools, in the names of any agent, takes in `tool`. In a list, `edit` and `apply_patch`
 /// are one.
@@ -31,6 +37,20 @@ pub fn find(name: &str, tools: &[&str]) -> Option<usize> {
     exactly(name)
         .or_else(|| tools.iter().position(|tool| is_same(tool, bare)))
         .or_else(|| exactly(row(bare)?.tool))
+        .or_else(|| split_mcp_name(bare).and(exactly(MCP)))
+}
+
+/// The arguments for `tool`, of a call that the model made by `name`.
+pub fn unfold(name: &str, tool: &str, arguments: Value) -> Value {
+    match split_mcp_name(name.strip_prefix("functions.").unwrap_or(name)).filter(|_| tool == MCP) {
+        Some((server, tool)) => json!({ "server": server, "tool": tool, "arguments": arguments }),
+        None => arguments,
+    }
+}
+
+/// The server and its tool or prompt.
+pub fn split_mcp_name(name: &str) -> Option<(&str, &str)> {
+    name.strip_prefix(MCP_PREFIX)?.split_once("__")
 }
 
 /// The arguments of a right call of a built-in tool.

@@ -190,6 +190,27 @@ pub const ROWS: &[Row] = &[
         ..PLAIN
     },
     Row {
+        tool: "fetch",
+        names: &["web_fetch", "fetch_url", "fetch_webpage"],
+        arguments: &[("url", &["uri", "link"])],
+        ignored: &["prompt", "format", "timeout"],
+        example: r#"{"url": "https://example.com/docs"}"#,
+        ..PLAIN
+    },
+    Row {
+        tool: "mcp",
+        names: &["use_mcp_tool", "read_mcp_resource", "read_mcp_resource_tool", "access_mcp_resource"],
+        arguments: &[
+            ("search", &["query", "describe"]),
+            ("server", &["server_name"]),
+            ("tool", &["tool_name", "name"]),
+            ("arguments", &["args", "input", "tool_input", "parameters"]),
+            ("resource", &["uri"]),
+        ],
+        example: r#"{"search": "create issue"}, and then {"server": "github", "tool": "create_issue", "arguments": {}}"#,
+        ..PLAIN
+    },
+    Row {
         tool: "lsp",
         arguments: &[FILE, ("action", &["operation"]), ("symbol", &["query"])],
         example: r#"{"action": "definition", "path": "src/a.rs", "line": 12, "symbol": "parse"}"#,

@@ -97,13 +97,7 @@ impl SignIn {
         Ok(Url::parse_with_params(&format!("{}/api/accounts/authorize", self.issuer.url), parameters)?)
     }
 
-    /// The query parameters of a redirect's address, or `None` if the redirect belongs to another attempt.
-    pub fn callback(&self, address: &str) -> Option<HashMap<String, String>> {
-        let url = Url::parse(&self.redirect).ok()?.join(address.trim()).ok()?;
-        let parameters: HashMap<_, _> = url.query_pairs().into_owned().collect();
-        (parameters.get("state") == Some(&self.state)).then_some(parameters)
-    }
-
+    /// `callback` holds the query parameters of the redirect.
     pub async fn finish(&self, callback: &HashMap<String, String>) -> Result<Tokens> {
         if let Some(error) = callback.get("error_description").or(callback.get("error")) {
             bail!("OpenAI refused: {error}. {}", if self.client_id.is_some() { ANEW } else { ELIGIBLE });

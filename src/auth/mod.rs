@@ -3,6 +3,8 @@
 mod accounts;
 mod browser;
 pub mod chatgpt;
+mod redirect;
 
 pub use accounts::{Accounts, Tokens};
 pub use browser::BrowserSignIn;
+pub use redirect::Redirect;

@@ -117,7 +117,7 @@ pub async fn running_host(state: &StateDir) -> Result<Option<(Connection, HostSt
 /// Whether an agent's job has started this process. Commands that use stored credentials without the host ask.
 pub fn is_in_job() -> Result<bool> {
     let state = StateDir::locate(&Environment::current())?;
-    Ok(matches!(Caller::of_process(std::process::id(), &state), Caller::Job(_)))
+    Ok(matches!(Caller::of_process(std::process::id(), &state), Caller::Job(_) | Caller::Server))
 }
 
 async fn start() -> Result<()> {

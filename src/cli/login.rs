@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{launch, print_stderr};
 use crate::{
-    auth::{Accounts, BrowserSignIn, Tokens, chatgpt::Issuer},
+    auth::{Accounts, Redirect, Tokens, chatgpt::Issuer},
     config::{Environment, paths::StateDir},
     provider::{Access, AgentEnv, CHATGPT, setup},
 };
@@ -76,23 +76,27 @@ async fn save_key(env: &AgentEnv, provider: &str, key: &str) -> Result<()> {
 }
 
 pub async fn sign_in(env: &AgentEnv, anew: bool) -> Result<()> {
-    let sign_in = Arc::new(setup::begin_sign_in(env, anew).await?);
-    let url = sign_in.url.to_string();
-    print_stderr(&format!(
-        "Open this page to sign in:\n\n{url}\n\nIf the browser is on another machine, paste the address that it ends up at:"
-    ));
-    // Opening a browser fails over SSH, where the user opens the printed address instead.
-    let _ = open::that_detached(url);
-    let pasting = Arc::downgrade(&sign_in);
-    std::thread::spawn(move || read_pasted_addresses(&pasting));
+    let sign_in = setup::begin_sign_in(env, anew).await?;
+    send_to_browser(&sign_in.redirect);
     let model = setup::finish_sign_in(env, &sign_in).await?;
     print_stderr(&format!("Signed in. The model is {model}."));
     Ok(())
 }
 
+pub fn send_to_browser(redirect: &Arc<Redirect>) {
+    let url = redirect.page.to_string();
+    print_stderr(&format!(
+        "Open this page to sign in:\n\n{url}\n\nIf the browser is on another machine, paste the address that it ends up at:"
+    ));
+    // Opening a browser fails over SSH, where the user opens the printed address instead.
+    let _ = open::that_detached(url);
+    let pasting = Arc::downgrade(redirect);
+    std::thread::spawn(move || read_pasted_addresses(&pasting));
+}
+
 /// Passes pasted addresses to the sign-in until it ends. Input is polled before each read, because a blocked
 /// read would outlast the sign-in and swallow the answer to the next prompt.
-fn read_pasted_addresses(sign_in: &Weak<BrowserSignIn>) -> Option<()> {
+fn read_pasted_addresses(sign_in: &Weak<Redirect>) -> Option<()> {
     let (keyboard, briefly) = (io::stdin(), Timespec { tv_sec: 0, tv_nsec: 100_000_000 });
     loop {
         let has_input = poll(&mut [PollFd::new(&keyboard, PollFlags::IN)], Some(&briefly)).unwrap_or(0) > 0;

@@ -13,6 +13,7 @@ mod log;
 mod login;
 mod manage;
 mod markdown;
+mod mcp;
 mod printer;
 mod prune;
 mod questions;
@@ -23,7 +24,7 @@ mod terminal;
 mod timeline;
 mod usage;
 
-use std::{io, io::Write, path::PathBuf, process::ExitCode};
+use std::{ffi::OsString, io, io::Write, path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::{
@@ -32,7 +33,12 @@ use clap::{
 };
 use strum::VariantNames;
 
-use crate::{auth::chatgpt, host, job::worker, sandbox, text};
+use crate::{
+    auth::chatgpt,
+    host,
+    job::{keeper, worker},
+    sandbox, text,
+};
 
 /// A coding agent for Neovim that never makes you wait.
 #[derive(Parser)]
@@ -54,6 +60,12 @@ enum Command {
     /// Try whether jobs can be confined; the host starts this
     #[command(hide = true)]
     SandboxProbe { dir: PathBuf },
+    /// Run an MCP server until its input is closed; the host starts this
+    #[command(hide = true, name = keeper::SUBCOMMAND)]
+    KeepServer {
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
     /// Be the host; clients start this
     #[command(hide = true)]
     Serve,
@@ -123,6 +135,8 @@ enum ClientCommand {
     },
     /// Forget one provider's credentials, or all
     Logout { provider: Option<String> },
+    /// List, try and sign in to MCP servers
+    Mcp(mcp::Options),
     /// Edit a file in the Neovim that ran git
     #[command(hide = true)]
     GitEditor { file: PathBuf },
@@ -154,6 +168,7 @@ impl Arguments {
             Command::Completions { shell } => completions::print(shell),
             Command::Worker { dir } => worker::run(dir).map(|()| ExitCode::SUCCESS),
             Command::SandboxProbe { dir } => sandbox::try_out(&dir).map(|()| ExitCode::SUCCESS),
+            Command::KeepServer { command } => keeper::run(&command).map(|()| ExitCode::SUCCESS),
             Command::Serve => host::run().map(|()| ExitCode::SUCCESS),
             Command::Client(command) => command.run(),
         };
@@ -192,6 +207,7 @@ impl ClientCommand {
                 Self::Login { provider: None, .. } => setup::offer().await.map(|()| ExitCode::SUCCESS),
                 Self::Login { provider: Some(provider), new } => login::login(&provider, new).await,
                 Self::Logout { provider } => login::logout(provider).await,
+                Self::Mcp(options) => mcp::run(options).await,
                 Self::GitEditor { file } => helper::edit(file).await,
                 Self::GitAskpass { prompt } => helper::secret(prompt).await,
                 Self::Host(HostCommand::Status { json }) => manage::host_status(json).await,

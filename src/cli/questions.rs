@@ -72,7 +72,7 @@ pub fn hint(question: &Question) -> String {
     }
 }
 
-fn parse_answer(question: &Question, line: &str) -> Option<Answer> {
+pub fn parse_answer(question: &Question, line: &str) -> Option<Answer> {
     let line = line.trim();
     let option = |id: &str| Some(Answer::Option { id: id.to_owned() });
     let (word, reason) =

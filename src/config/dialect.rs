@@ -106,6 +106,8 @@ pub enum Feature {
     ToolsInInput,
     /// Responses: from GPT-5 on, a tool that has a grammar takes raw text, and not JSON.
     CustomTools,
+    /// Responses and Messages: the provider's own search is offered, if the settings turn searching on.
+    WebSearch,
     /// Messages: the request has the form of Vertex AI's `rawPredict`, with the model in the URL.
     RawPredict,
 }
@@ -161,7 +163,7 @@ impl Feature {
             | Self::Images
             | Self::NullContent
             | Self::OwnCallIds => true,
-            Self::EffortsAboveHigh => api != Api::Chat,
+            Self::EffortsAboveHigh | Self::WebSearch => api != Api::Chat,
             Self::ThinkingType | Self::CacheControl => api == Api::Messages,
             Self::CacheKey | Self::DeveloperRole => api == Api::Responses,
             Self::ReasoningObject

@@ -5,6 +5,7 @@ mod dialect;
 mod duration;
 mod environment;
 mod interpolated;
+mod mcp;
 mod modes;
 pub mod paths;
 pub mod process;
@@ -28,11 +29,12 @@ pub use dialect::{Api, Dialect, Feature};
 pub use duration::HumanDuration;
 pub use environment::{AGENT_VARIABLE, Environment};
 pub use interpolated::Interpolated;
+pub use mcp::{MCP_FILE, McpServer, McpServers, McpTransport, OAuthClient};
 pub use modes::{Approval, Thinking, ThinkingChoice};
 use paths::StateDir;
 pub use providers::{Access, CommandLine, Header, Listing, ProviderTable, http_url};
 pub use sandbox::{HostPattern, canonical_host};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use toml::{
     Spanned,
     de::{DeTable, DeValue, Deserializer},
@@ -48,6 +50,8 @@ pub struct Config {
     pub thinking: Option<Thinking>,
     pub approval: Approval,
     pub sandbox: sandbox::Sandbox,
+    /// Lets models use their provider's own web search, which is paid for by the search.
+    pub web_search: bool,
     pub providers: BTreeMap<String, ProviderTable>,
     /// A mirror of models.dev's list, for `rouse models --refresh`.
     #[serde(deserialize_with = "providers::plain_url")]
@@ -62,6 +66,11 @@ pub struct Config {
     pub editor: Editor,
     pub usage: Usage,
     pub local: Local,
+    /// The tables themselves are read file by file, into `mcp`.
+    #[serde(rename = "mcp")]
+    mcp_names: BTreeMap<String, IgnoredAny>,
+    #[serde(skip)]
+    pub mcp: McpServers,
     /// The directory that holds the user's `config.toml`.
     #[serde(skip)]
     pub dir: PathBuf,
@@ -215,7 +224,15 @@ impl Config {
                 .map_err(|(span, cause)| anyhow!("{}: {cause}", place(&file, &source, span)))?;
             sources.push((file, source));
         }
+        let (mut mcp, users) = (McpServers::default(), paths::config_file(env)?);
+        let mut layers = sources.iter().filter(|_| !config.mcp_names.is_empty()).peekable();
+        if let Some((file, source)) = layers.next_if(|(file, _)| *file == users) {
+            mcp.add_settings(file, source, false, env);
+        }
+        project.inspect(|project| mcp.add_project_file(project, env));
+        layers.for_each(|(file, source)| mcp.add_settings(file, source, true, env));
         Ok(Self {
+            mcp,
             dir: paths::config_dir(env)?,
             project: project.map(Path::to_owned),
             home: env.get("HOME").map(PathBuf::from),

@@ -157,6 +157,11 @@ impl StateDir {
         self.root.join("catalog.json")
     }
 
+    /// Holds MCP servers' catalogues and tokens.
+    pub fn mcp(&self) -> PathBuf {
+        self.root.join("mcp")
+    }
+
     pub fn grants(&self) -> PathBuf {
         self.root.join("approvals.json")
     }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use regex::Regex;
 
+use super::mcp::Reach;
 use crate::{
     config::{Environment, paths},
     files::Files,
@@ -34,6 +35,7 @@ pub struct Sources<'a> {
     pub agent: Option<&'a Id>,
     /// The text of mentions such as `@buffer`, which the editor supplied, by name.
     pub context: &'a [Supplied],
+    pub servers: Reach<'a>,
 }
 
 impl Sources<'_> {
@@ -95,7 +97,9 @@ impl Sources<'_> {
             Some(supplied) => special(&supplied.text.to_str_lossy(), shown_by(supplied)),
             None if label == "diff" => special(&self.diff().await?, None),
             None if path.exists() => self.path(label, &path).await?,
-            None => return Ok(false),
+            None => {
+                return Ok(self.servers.resource(label).await?.map(|parts| found.extend(parts)).is_some());
+            }
         });
         Ok(true)
     }

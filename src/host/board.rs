@@ -59,6 +59,10 @@ impl Board {
         self.inner.lock().sorted_rows()
     }
 
+    pub fn row(&self, id: &Id) -> Option<Row> {
+        self.inner.lock().rows.get(id).cloned()
+    }
+
     pub fn has_row(&self, id: &Id) -> bool {
         self.inner.lock().rows.contains_key(id)
     }
@@ -130,7 +134,7 @@ impl Board {
     /// Drops the rows that ended too long ago.
     pub fn tidy(&self) {
         let mut inner = self.inner.lock();
-        for kind in [Kind::Agent, Kind::Job] {
+        for kind in [Kind::Agent, Kind::Job, Kind::Function] {
             self.prune(&mut inner, kind);
         }
     }

@@ -127,7 +127,7 @@ impl Client {
         let owners = match self.caller_with(Some(&said.env)) {
             Caller::User => return origin,
             Caller::Job(owner) => self.host.agents.load(&owner).ok().and_then(|owner| owner.env()),
-            Caller::Unknown => None,
+            Caller::Server | Caller::Unknown => None,
         };
         let trusted = owners.map_or_else(Environment::current, |owners| owners.variables.clone());
         for name in http::route_variables().chain(paths::LOCATING_VARIABLES) {
@@ -197,7 +197,9 @@ impl Client {
     pub fn agent(&self, target: &str) -> Result<Arc<Agent>> {
         match self.find(target)? {
             Subject::Agent(agent) => Ok(agent),
-            Subject::Job(_) => bail!(ErrorCode::NotFound.error(format!("`{target}` is a job, not an agent"))),
+            Subject::Job(_) | Subject::Call(_) => {
+                bail!(ErrorCode::NotFound.error(format!("`{target}` is a job, not an agent")))
+            }
         }
     }
 

@@ -186,7 +186,7 @@ impl Conversation {
         let caller = match client.caller() {
             Caller::User => return Ok(None),
             Caller::Job(owner) => client.host.agents.load(&owner).ok(),
-            Caller::Unknown => None,
+            Caller::Server | Caller::Unknown => None,
         };
         let is_run = self.existing.is_none() || self.change.task_bound.is_some();
         let is_child = caller.as_ref().is_some_and(|caller| caller.header.child.is_some());

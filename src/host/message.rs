@@ -7,10 +7,11 @@ use super::{
     attachments::Sources,
     client::Client,
     conversation::Conversation,
+    mcp::Reach,
     slash::{self, Builtin},
 };
 use crate::{
-    config::Config,
+    config::{Config, paths},
     journal::{Attachment, Message, check_message_size},
     library::{Skill, Template},
     rpc::{Draft, ErrorCode, request::Callers},
@@ -56,7 +57,11 @@ pub async fn interpret(client: &Client, conversation: &Conversation, draft: &Dra
             return Ok(Intent::Extension { name: name.to_owned(), argument: argument.to_owned() });
         }
     }
-    let stored = stored_message(&text, name, argument, &env.config);
+    let mut stored = stored_message(&text, name, argument, &env.config);
+    if stored.is_none() && client.is_user() {
+        let attachments = servers(client, conversation).prompt(name, argument).await?;
+        stored = attachments.map(|attachments| Message { text: text.to_string(), attachments });
+    }
     if let Some(command) = builtin.filter(|_| may_run && stored.is_none()) {
         return run_builtin(client, command, argument);
     }
@@ -68,6 +73,21 @@ pub async fn interpret(client: &Client, conversation: &Conversation, draft: &Dra
         ErrorCode::NotFound.error(unknown)
     );
     attach(client, conversation, draft, stored.unwrap_or_else(|| Message::plain(text))).await
+}
+
+fn servers<'a>(
+    client: &'a Client,
+    Conversation { existing, origin, env, change }: &'a Conversation,
+) -> Reach<'a> {
+    let agent = existing.as_ref();
+    let new_project = || paths::project_of(&origin.cwd, origin.env.home().as_deref());
+    Reach {
+        host: &client.host,
+        agent,
+        env,
+        project: agent.map_or_else(new_project, |agent| agent.header.project.clone()),
+        approval: change.approval.or(agent.map(|agent| agent.approval())).unwrap_or(env.config.approval),
+    }
 }
 
 fn run_builtin(client: &Client, command: &'static Builtin, argument: &str) -> Result<Intent> {
@@ -119,6 +139,7 @@ async fn attach(
         files: &client.host.services.files,
         agent: conversation.existing.as_ref().map(|agent| agent.id()),
         context: &draft.context,
+        servers: servers(client, conversation),
     };
     // Nothing is looked up for an agent's job, which could otherwise read files without approval.
     if client.is_user() {

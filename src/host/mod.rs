@@ -7,6 +7,7 @@ mod conversation;
 mod lifecycle;
 mod listed;
 mod local;
+mod mcp;
 mod mentions;
 mod message;
 mod names;
@@ -67,6 +68,15 @@ pub struct Host {
 pub enum Subject {
     Agent(Arc<Agent>),
     Job(Arc<Job>),
+    Call(Box<SlowCall>),
+}
+
+/// A slow call of an MCP server's tool, which is listed as a job but has no process.
+pub struct SlowCall {
+    board: Arc<Board>,
+    owner: Arc<Agent>,
+    /// As it was when the call was looked up.
+    row: Row,
 }
 
 impl Subject {
@@ -74,6 +84,7 @@ impl Subject {
         match self {
             Self::Agent(agent) => agent.row(),
             Self::Job(job) => job.row(),
+            Self::Call(call) => call.board.row(&call.row.id).unwrap_or_else(|| call.row.clone()),
         }
     }
 
@@ -83,6 +94,7 @@ impl Subject {
             Self::Job(job) => {
                 job.ended().await;
             }
+            Self::Call(call) => call.owner.work_ended(&call.row.id).await,
         }
         self.row()
     }
@@ -96,6 +108,7 @@ impl Subject {
                 }
                 job.kill().await;
             }
+            Self::Call(call) => call.owner.end_work(&call.row.id).await,
         }
         self.over().await
     }
@@ -179,8 +192,11 @@ impl Host {
 
     /// The agent or job with this id, else the one with this name.
     fn find(&self, target: &str) -> Result<Subject> {
-        let exists =
-            |id: &Id| self.state.journal(id).exists() || self.state.jobs().join(id.as_str()).exists();
+        let exists = |id: &Id| {
+            self.board.has_row(id)
+                || self.state.journal(id).exists()
+                || self.state.jobs().join(id.as_str()).exists()
+        };
         let id = match Id::parse(target).filter(exists) {
             None => self.named(target)?,
             id => id,
@@ -191,7 +207,12 @@ impl Host {
         let id = id.ok_or_else(missing)?;
         Ok(match id.kind() {
             Kind::Agent => Subject::Agent(self.agents.load(&id)?),
-            Kind::Job | Kind::Function => Subject::Job(self.services.jobs.find(&id)?),
+            Kind::Job => Subject::Job(self.services.jobs.find(&id)?),
+            Kind::Function => {
+                let row = self.board.row(&id).ok_or_else(missing)?;
+                let owner = self.agents.load(row.owner.as_ref().ok_or_else(missing)?)?;
+                Subject::Call(Box::new(SlowCall { board: self.board.clone(), owner, row }))
+            }
         })
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::{FutureExt, future::BoxFuture};
 use strum::VariantNames;
 
-use super::{Host, names};
+use super::{Host, mcp, names};
 use crate::{
     agent::Agent,
     config::{Approval, ThinkingChoice},
@@ -171,6 +171,15 @@ static BUILTINS: &[Builtin] = &[
         run: |invocation| set_trust(invocation).boxed(),
         ..PLAIN
     },
+    Builtin {
+        name: "mcp",
+        help: "Show the MCP servers, or start or stop one",
+        callers: Callers::User,
+        gives_way: true,
+        arguments: |_| words(&["start", "stop"]),
+        run: |invocation| manage_servers(invocation).boxed(),
+        ..PLAIN
+    },
     Builtin { name: "help", help: "List the commands", run: |invocation| help(invocation).boxed(), ..PLAIN },
 ];
 
@@ -191,6 +200,7 @@ pub async fn list(host: &Host, agent: Option<&Arc<Agent>>, env: &AgentEnv) -> Ve
             plain(format!("skill:{}", skill.name), text::headline(&skill.item.description, 200))
         }),
     );
+    own.extend(mcp::commands(config));
     let is_taken = |name| own.iter().any(|own| own.name.strip_prefix("skill:").unwrap_or(&own.name) == name);
     let builtins = BUILTINS.iter().filter(|command| !(command.gives_way && is_taken(command.name)));
     let describe = |command: &Builtin| Command {
@@ -323,9 +333,14 @@ async fn apply(Invocation { host, agent, argument, sent }: Invocation<'_>) -> Re
     Ok(())
 }
 
-async fn reload(invocation: Invocation<'_>) -> Result<()> {
-    let reloaded = invocation.host.extensions.reload_from(invocation.agent, &|_, _| true).await;
-    invocation.sent.output = Some(reloaded.to_string());
+async fn reload(Invocation { host, agent, sent, .. }: Invocation<'_>) -> Result<()> {
+    sent.output = Some(host.extensions.reload_from(agent, &|_, _| true).await.to_string());
+    host.services.mcp.keep_only(&agent.await_env().await.config.mcp, &agent.header.project);
+    Ok(())
+}
+
+async fn manage_servers(Invocation { host, agent, argument, sent }: Invocation<'_>) -> Result<()> {
+    sent.output = Some(host.manage_servers(agent, argument).await?);
     Ok(())
 }
 
@@ -342,6 +357,7 @@ async fn set_trust(Invocation { host, agent, argument, sent }: Invocation<'_>) -
     root.configure(Settings { trust: false, ..root.settings() })?;
     let reloaded = host.extensions.reload_from(&root, &|project, _| project == root.header.project).await;
     sent.output = Some(reloaded.to_string());
+    host.services.mcp.keep_only(&root.await_env().await.config.mcp, &root.header.project);
     Ok(())
 }
 

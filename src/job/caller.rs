@@ -11,7 +11,7 @@ use std::{
 
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
-use super::{JOB_VARIABLE, Record, processes::worker_dir, record::JobDir};
+use super::{JOB_VARIABLE, Record, keeper, processes::worker_dir, record::JobDir};
 use crate::{config::paths::StateDir, id::Id};
 
 /// How often the ancestors are read again because one of them exited while they were being read.
@@ -23,6 +23,8 @@ pub enum Caller {
     User,
     /// A process in a job of this agent.
     Job(Id),
+    /// A process of an MCP server, which works for any of a project's agents.
+    Server,
     /// The process or its job cannot be examined, so it gets no more rights than any job would.
     Unknown,
 }
@@ -42,7 +44,7 @@ impl Caller {
             }
         }
         let owner = ancestry.marks.into_iter().find_map(|dir| JobDir(dir).load_record().ok()?.owner);
-        owner.map_or(Self::User, Self::Job)
+        owner.map_or(if ancestry.has_keeper { Self::Server } else { Self::User }, Self::Job)
     }
 }
 
@@ -53,6 +55,7 @@ struct Ancestry {
     /// From [`JOB_VARIABLE`]. These find a process that no longer descends from its worker, as after the
     /// worker's death, or on a system that has no subreapers.
     marks: Vec<PathBuf>,
+    has_keeper: bool,
 }
 
 impl Ancestry {
@@ -66,6 +69,7 @@ impl Ancestry {
             let process = system.process(pid)?;
             ancestry.workers.extend(worker_dir(process).filter(is_job));
             ancestry.marks.extend(marked_dir(process).filter(is_job));
+            ancestry.has_keeper |= process.cmd().get(1).is_some_and(|word| word == keeper::SUBCOMMAND);
             let Some(next) = parent.filter(|parent| parent.as_u32() != std::process::id()) else {
                 return Some(ancestry);
             };

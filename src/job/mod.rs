@@ -4,6 +4,7 @@ pub mod caller;
 pub mod control;
 mod excerpt;
 mod handle;
+pub mod keeper;
 pub mod keys;
 pub mod lines;
 pub mod log;

@@ -25,7 +25,7 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(3);
 /// unrelated process.
 pub struct Processes {
     /// The entry `ROUSE_JOB=directory`, which the job's processes have in their environment.
-    mark: OsString,
+    mark: Option<OsString>,
     /// The worker's pid, if this process is the worker. Every descendant of the worker belongs to the job.
     ancestor: Option<Pid>,
 }
@@ -55,7 +55,11 @@ impl Processes {
     pub fn orphaned(dir: &JobDir) -> Self {
         let mut mark = OsString::from(format!("{JOB_VARIABLE}="));
         mark.push(&dir.0);
-        Self { mark, ancestor: None }
+        Self { mark: Some(mark), ancestor: None }
+    }
+
+    pub fn of_this_keeper() -> Self {
+        Self { mark: None, ancestor: Some(Pid::from_u32(std::process::id())) }
     }
 
     pub fn of_this_worker(dir: &JobDir) -> Self {
@@ -101,7 +105,7 @@ impl Processes {
         let mut sessions = HashSet::new();
         loop {
             let belongs = |process: &mut &Process| {
-                process.environ().contains(&self.mark)
+                self.mark.as_ref().is_some_and(|mark| process.environ().contains(mark))
                     || process.parent().is_some_and(|parent| parents.contains(&parent))
                     || process.session_id().is_some_and(|session| sessions.contains(&session))
             };

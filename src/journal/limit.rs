@@ -16,6 +16,8 @@ pub enum Limited {
     Commands,
     Reads,
     Writes,
+    /// The tools of MCP servers. The patterns are a preset's names for tools, in lower case.
+    Mcp,
 }
 
 /// In order of strictness. What a preset allows still needs whatever approval the mode asks for.

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Image, Seen, ToolCall};
+use super::{Image, Seen, Source, ToolCall, WebSearch};
 
 /// The limit in bytes, attachments included. `lua/rouse/host/connection.lua` has the same number.
 pub const LARGEST_MESSAGE: usize = 4 << 20;
@@ -70,9 +70,18 @@ pub struct Reply {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Block {
-    Text { text: String },
-    Thinking { text: String },
+    Text {
+        text: String,
+    },
+    Thinking {
+        text: String,
+    },
     Call(ToolCall),
+    Search(WebSearch),
+    /// The pages that the reply's text cites. Like a search, this is for people: the model has the native form.
+    Cited {
+        sources: Vec<Source>,
+    },
 }
 
 /// Why a reply ended.
@@ -132,7 +141,7 @@ impl Reply {
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.blocks.iter().filter_map(|block| match block {
             Block::Call(call) => Some(call),
-            Block::Text { .. } | Block::Thinking { .. } => None,
+            _ => None,
         })
     }
 

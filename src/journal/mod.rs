@@ -6,6 +6,7 @@ mod entry;
 mod limit;
 mod message;
 pub mod saved;
+mod search;
 mod seen;
 mod state;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub use entry::*;
 use jiff::Timestamp;
 pub use limit::*;
 pub use message::*;
+pub use search::*;
 pub use seen::Seen;
 pub use state::State;
 pub use work::*;

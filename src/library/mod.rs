@@ -27,11 +27,12 @@ use crate::config::Config;
 /// Further problems are only counted, because a wrong folder can hold thousands.
 const MOST_PROBLEMS: usize = 20;
 
-/// A warning for each skill, prompt and preset that cannot be used as it is.
+/// A warning for each skill, prompt, preset and MCP server that cannot be used as it is.
 pub fn problems(config: &Config) -> Vec<String> {
     let mut problems = Skill::all(config).problems;
     problems.extend(Template::all(config).problems);
     problems.extend(Preset::all(config).problems);
+    problems.extend(config.mcp.problems());
     if problems.len() > MOST_PROBLEMS {
         let more = problems.split_off(MOST_PROBLEMS).len();
         problems.push(format!("{more} more files have problems, and are named once these are mended."));

@@ -52,6 +52,8 @@ impl Restriction {
         for field in document.fields("hooks") {
             restriction.add_hooks(&field.yaml()?);
         }
+        let limits = restriction.lists.iter().filter_map(|list| limit_on_servers(list));
+        restriction.limits.extend(limits);
         Ok(restriction)
     }
 
@@ -61,7 +63,9 @@ impl Restriction {
 
     pub fn allows(&self, tool: &str, kind: ToolKind) -> bool {
         let passes = |list: &Vec<Rule>| {
+            let allows_a_server = |rule: &Rule| rule.allows && rule.name.starts_with(aliases::MCP_PREFIX);
             list.iter().rfind(|rule| rule.matches(tool, kind)).is_none_or(|rule| rule.allows)
+                || (tool == aliases::MCP && list.iter().any(allows_a_server))
         };
         let is_harmless = matches!(kind, ToolKind::Read | ToolKind::Search);
         ((is_harmless || !self.is_read_only) && self.lists.iter().all(passes))
@@ -181,7 +185,7 @@ impl Restriction {
                 Some(Limited::Reads) => &["read"],
                 Some(Limited::Writes) => &["edit", "write"],
                 None if tool == "*" => &["bash", "read", "edit", "write"],
-                None => &[],
+                Some(Limited::Mcp) | None => &[],
             };
             scopes.extend(covered.iter().filter_map(|tool| Some((limited_by(tool)?, pattern, ruling))));
             if pattern == "*" || ruling != Ruling::Deny {
@@ -200,12 +204,26 @@ impl Restriction {
             for tool in hook["matcher"].as_str().unwrap_or_default().split(['|', ',']).map(str::trim) {
                 let is_name = !tool.is_empty() && tool.chars().all(|c| c.is_alphanumeric() || c == '_');
                 // A pattern could match any tool.
-                self.is_read_only |= !is_name && !tool.starts_with("mcp__");
-                self.unchecked.push(if is_name { tool } else { "*" }.to_owned());
-                self.lists.extend(is_name.then(|| vec![Rule::new(tool, false)]));
+                let name = if is_name {
+                    Some(tool)
+                } else {
+                    tool.starts_with(aliases::MCP_PREFIX).then_some(aliases::MCP)
+                };
+                self.is_read_only |= name.is_none();
+                self.unchecked.push(name.unwrap_or("*").to_owned());
+                self.lists.extend(name.map(|name| vec![Rule::new(name, false)]));
             }
         }
     }
+}
+
+/// The list as a limit on MCP servers' tools, if it may name any: as `mcp__SERVER__TOOL`, or as opencode's
+/// `SERVER_TOOL`.
+fn limit_on_servers(list: &[Rule]) -> Option<Limit> {
+    let is_servers = |rule: &Rule| rule.name.contains('_') && aliases::listed_name(&rule.name).is_none();
+    let rules =
+        list.iter().map(|rule| (rule.name.clone(), if rule.allows { Ruling::Allow } else { Ruling::Deny }));
+    list.iter().any(is_servers).then(|| Limit { on: Limited::Mcp, rules: rules.collect() })
 }
 
 /// `Bash(git log:*)` as the tool and the pattern. A bare name has the pattern `*`.
@@ -281,7 +299,8 @@ mod tests {
             ("tools: *", ALL),
             ("tools: []", ""),
             ("tools: \"\"", ""),
-            ("tools: mcp__x__y, WebFetch", ""),
+            ("tools: mcp__x__y, WebFetch", "[Mcp deny *] [Mcp allow mcp__x__y] [Mcp allow webfetch]"),
+            ("disallowedTools: mcp__x", &format!("{ALL} [Mcp deny mcp__x]")),
             ("Tools: Read, GLOB, MultiEdit", "read find edit"),
             ("allowed-tools: Read Bash(*)", "read bash"),
             (

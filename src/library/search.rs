@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::config::{Config, paths::PROJECT_DIR};
+use crate::config::{Config, MCP_FILE, paths::PROJECT_DIR};
 
 /// Where one kind of item is kept.
 pub struct Kind {
@@ -143,12 +143,12 @@ pub(super) fn extensions_in_package(package: &Path) -> Vec<PathBuf> {
     whole.into_iter().chain(extensions_in(&package.join("extensions"))).collect()
 }
 
-/// A note that names the project's directories that are not loaded because the project is not trusted.
+/// A note that names the project's files and directories that are not loaded because the project is not trusted.
 pub fn untrusted_note(config: &Config, project: &Path) -> Option<String> {
     let is_untrusted = config.project.is_none() && config.home.as_deref() != Some(project);
     let shared = [SKILLS, PROMPTS, PRESETS].into_iter().flat_map(|kind| kind.in_project).copied();
-    let dirs = [PROJECT_DIR].into_iter().chain(shared);
-    let dirs: Vec<_> = dirs.filter(|dir| is_untrusted && project.join(dir).is_dir()).collect();
+    let dirs = [PROJECT_DIR, MCP_FILE].into_iter().chain(shared);
+    let dirs: Vec<_> = dirs.filter(|dir| is_untrusted && project.join(dir).exists()).collect();
     let how = "until the user trusts it, with /trust or --trust";
     (!dirs.is_empty()).then(|| format!("This project's {} will not load {how}.", dirs.join(" and ")))
 }

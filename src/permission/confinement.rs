@@ -15,12 +15,13 @@ use tokio::task::block_in_place;
 use super::{
     grants::{Grant, Grants},
     made::{Made, UsersFiles},
-    places::{MCP_FILE, Places},
+    places::Places,
     precious::is_build_output,
 };
 use crate::{
     agent::{Agent, Call},
     config::{
+        MCP_FILE,
         paths::{PROJECT_DIR, resolve},
         repository::{own_git_dir, shared_git_dir},
     },

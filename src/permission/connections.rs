@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Gate, gate::options, grants::Grant};
+use super::{
+    Gate,
+    grants::{Grant, options},
+};
 use crate::{
     agent::Agent,
     config::Approval,

@@ -12,7 +12,8 @@ use tokio::task::spawn_blocking;
 
 use super::{
     confinement::{Confinement, GitFiles},
-    grants::{Grant, Grants},
+    consent::Consent,
+    grants::{Grant, Grants, options},
     judge::{Held, Judge, Verdict},
     limits,
     made::{Made, UsersFiles},
@@ -24,7 +25,7 @@ use crate::{
     config::{Approval, paths::StateDir},
     provider::AgentEnv,
     review::Reviews,
-    rpc::{ALLOW_ALWAYS, ALLOW_ONCE, Answer, Preview, Question, QuestionOption, Topic},
+    rpc::{ALLOW_ALWAYS, Answer, Preview, Question, Topic},
     sandbox::{Access, Policy, Scope},
     secrets::{KnownSecrets, is_secret},
     text,
@@ -96,6 +97,31 @@ impl Gate {
             self.grants.add(&agent.header.project, grants)?;
         }
         Ok(())
+    }
+
+    /// Asks in the agent's conversation for whatever `needed` returns, and fails unless the user allows it.
+    /// `needed` is called again whenever the mode or the grants change.
+    pub async fn obtain(
+        &self,
+        agent: &Arc<Agent>,
+        needed: impl Fn() -> Result<Option<Consent>>,
+    ) -> Result<()> {
+        loop {
+            let mut rules = agent.watch_rules();
+            let Some(consent) = needed()? else { return Ok(()) };
+            let mut question = agent.ask(consent.question());
+            let answer = tokio::select! {
+                biased;
+                Some(answer) = question.answer() => answer,
+                () = rules.changed() => continue,
+            };
+            let is_for_good = matches!(&answer, Answer::Option { id } if id == ALLOW_ALWAYS);
+            consent.settle_in(&self.grants, answer, &agent.header.project)?;
+            if is_for_good {
+                agent.rejudge();
+            }
+            return Ok(());
+        }
     }
 
     fn confinement<'a>(
@@ -229,15 +255,6 @@ fn grants_for(held: Vec<Held>) -> Vec<Grant> {
     grants
 }
 
-pub(super) fn options(grants: &[Grant]) -> Vec<QuestionOption> {
-    let mut options = vec![QuestionOption { id: ALLOW_ONCE.into(), label: "Allow once".into() }];
-    if !grants.is_empty() {
-        let label = format!("Always allow {}", join_distinct(grants.iter().map(Grant::to_string), ", "));
-        options.push(QuestionOption { id: ALLOW_ALWAYS.into(), label });
-    }
-    options
-}
-
 /// What the agent "wants to" do. Unlike a call's title, this is never cut short.
 fn action(effect: &Effect, tool: &dyn Tool, call: &Call, steps_out: bool) -> String {
     let (name, header) = (&tool.spec().name, &call.agent.header);
@@ -260,6 +277,8 @@ fn action(effect: &Effect, tool: &dyn Tool, call: &Call, steps_out: bool) -> Str
         Effect::Input { job, text, .. } => format!("type into {job}: {text}"),
         Effect::Checkout => "make a worktree".into(),
         Effect::Download(repository) => format!("download the model {repository}"),
+        Effect::Mcp { server, tool, .. } => format!("call {tool} of the MCP server {server}"),
+        Effect::Fetch(url) => format!("fetch {url}"),
         Effect::Delegate | Effect::Control | Effect::Extension { .. } | Effect::Unknown => {
             format!("use {name}")
         }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::prefix::Prefix;
 use crate::{
     config::HostPattern,
+    rpc::{ALLOW_ALWAYS, ALLOW_ONCE, QuestionOption},
     storage::{load_versioned, save_json},
 };
 
@@ -33,6 +34,10 @@ pub enum Grant {
     Host { host: HostPattern },
     /// Downloading the model in this Hugging Face repository.
     Download { download: String },
+    /// Starting a project's MCP server, for as long as its entry has this digest.
+    Server { server: String, entry: String },
+    /// Calling this tool of an MCP server.
+    Tool { server: String, tool: String },
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -62,6 +67,20 @@ impl Grants {
         file.projects.entry(project.to_owned()).or_default().extend(grants);
         save_json(&path, &file).with_context(|| format!("cannot write {}", path.display()))
     }
+}
+
+/// The answers that allow something. "Always" is among them only if there are grants for it to give.
+pub fn options(grants: &[Grant]) -> Vec<QuestionOption> {
+    let mut options = vec![QuestionOption { id: ALLOW_ONCE.into(), label: "Allow once".into() }];
+    let mut names: Vec<String> = grants.iter().map(Grant::to_string).collect();
+    names.dedup();
+    if !names.is_empty() {
+        options.push(QuestionOption {
+            id: ALLOW_ALWAYS.into(),
+            label: format!("Always allow {}", names.join(", ")),
+        });
+    }
+    options
 }
 
 impl Grant {
@@ -99,6 +118,8 @@ impl fmt::Display for Grant {
             Self::Unsandboxed { unsandboxed } => write!(f, "`{}` outside the sandbox", unsandboxed.join(" ")),
             Self::Host { host } => host.fmt(f),
             Self::Download { download } => write!(f, "downloading {download}"),
+            Self::Server { server, .. } => write!(f, "{server}, until its entry changes"),
+            Self::Tool { server, tool } => write!(f, "{tool} of {server}"),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Objection, command,
+    Consent, Objection, command,
     confinement::{Confinement, outline},
     deletions,
     deletions::Target,
@@ -120,6 +120,11 @@ impl<'a> Judge<'a> {
             Effect::Extension { only_reads } => (approval == Approval::Ask
                 || (approval == Approval::Plan && !only_reads))
                 .then(|| "an extension's tool asks in this mode".into()),
+            Effect::Mcp { server, tool, only_reads } => return self.server_tool(server, tool, *only_reads),
+            Effect::Fetch(url) => {
+                let consent = Consent::to_fetch(url, self.confinement.agent, self.confinement.agent_env)?;
+                return Ok(consent.map(|Consent { reason, grant, .. }| (reason, vec![grant])));
+            }
             Effect::Unknown => Some("what this call would do cannot be told before it runs".into()),
         };
         Ok(reason.map(|reason| (reason, Vec::new())))
@@ -168,6 +173,17 @@ impl<'a> Judge<'a> {
         let is_added =
             is_elsewhere && self.outline()?.access(&real) == Access::Write && self.is_added(&real)?;
         Ok(if is_added { places.write_elsewhere(path) } else { places.write(path) }.err())
+    }
+
+    fn server_tool(&self, server: &str, tool: &str, only_reads: bool) -> Result<Doubt> {
+        let reason = match self.mode.approval {
+            Approval::Ask => "every MCP call asks in this mode",
+            _ if only_reads => return Ok(None),
+            Approval::Plan => bail!(PLANNING),
+            _ => "its server does not mark it read-only, and runs outside the sandbox",
+        };
+        let grant = Grant::Tool { server: server.to_owned(), tool: tool.to_owned() };
+        Ok((!self.confinement.granted()?.contains(&grant)).then(|| (reason.into(), vec![grant])))
     }
 
     /// rouse's own git is not confined, so it must not run what a confined job may have edited.

@@ -8,6 +8,7 @@ use regex::Regex;
 use super::shell::{self, HARMLESS_FILES, Script, WRAPPERS, Word};
 use crate::{
     agent::{Call, Effect},
+    aliases,
     config::paths::resolve,
     journal::{Limit, Limited, Ruling, ToolKind},
 };
@@ -46,6 +47,8 @@ fn rulings<'a>(effect: &'a Effect, call: &'a Call) -> impl Iterator<Item = (&'a 
             // A search names only the directory in which it starts.
             (Limited::Reads, Effect::Read(path)) if call.plan.kind == ToolKind::Read => of_file(limit, path),
             (Limited::Writes, Effect::Write(path)) => of_file(limit, path),
+            (Limited::Mcp, Effect::Mcp { server, tool, .. }) => of_server_tool(limit, server, tool),
+            (Limited::Mcp, _) => Ruling::Allow,
             (Limited::Commands, Effect::Input { .. }) | (_, Effect::Unknown) => {
                 by_default(limit).max(Ruling::Ask)
             }
@@ -98,6 +101,22 @@ fn of_path(limit: &Limit, real: &Path, project: &Path, home: Option<&Path>) -> R
         }
         _ => is_match(pattern.trim_start_matches("./"), &relative) || is_match(pattern, &name),
     };
+    limit.rules.iter().rfind(|(pattern, _)| covers(pattern)).map_or(Ruling::Allow, |(_, ruling)| *ruling)
+}
+
+fn of_server_tool(limit: &Limit, server: &str, tool: &str) -> Ruling {
+    // Other agents put `_` in the place of what a tool's name cannot hold.
+    let plain =
+        |name: &str| name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let (server, tool) = (plain(server), plain(tool));
+    let whole_server = format!("{}{server}", aliases::MCP_PREFIX);
+    let names = [
+        aliases::MCP.to_owned(),
+        format!("{whole_server}__{tool}"),
+        whole_server,
+        format!("{server}_{tool}"),
+    ];
+    let covers = |pattern: &str| names.iter().any(|name| is_match(&pattern.replace('.', "_"), name));
     limit.rules.iter().rfind(|(pattern, _)| covers(pattern)).map_or(Ruling::Allow, |(_, ruling)| *ruling)
 }
 

@@ -3,6 +3,7 @@
 mod command;
 mod confinement;
 mod connections;
+mod consent;
 mod deletions;
 mod detach;
 mod environment;
@@ -24,6 +25,7 @@ pub mod shell;
 mod steps;
 
 pub use confinement::hiding_policy;
+pub use consent::Consent;
 pub use environment::neutralize;
 pub use gate::Gate;
 pub use reading::only_reads;

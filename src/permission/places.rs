@@ -12,7 +12,7 @@ use super::git::{Git, setup::Setup};
 use crate::{
     agent::Agent,
     config::{
-        Environment,
+        Environment, MCP_FILE,
         paths::{project_of, resolve},
         repository::{is_git_dir, work_tree_top},
     },
@@ -20,14 +20,12 @@ use crate::{
     library,
     library::Skill,
     provider::AgentEnv,
+    sandbox::Place,
     secrets,
 };
 
 /// Writes to directories with these names ask, because their hooks, settings and extensions run commands later.
 const GUARDED: [&str; 2] = [".git", ".rouse"];
-
-/// Names the MCP servers that coding agents start in a project.
-pub const MCP_FILE: &str = ".mcp.json";
 
 /// The directories that decide whether one agent's access to a path asks.
 pub struct Places<'a> {
@@ -47,7 +45,7 @@ pub struct Places<'a> {
     /// Whether a job or child belongs to the agent, which may then read its log or journal.
     pub owns: Box<dyn Fn(&Id) -> bool + 'a>,
     /// Whether a file outside the project is free to read, because it belongs to a skill, to rouse's manuals,
-    /// or to the project that the agent's worktree was made from.
+    /// to a tool's saved results, or to the project that the agent's worktree was made from.
     pub is_reference: Box<dyn Fn(&Path) -> bool + 'a>,
 }
 
@@ -66,7 +64,8 @@ impl<'a> Places<'a> {
                     secrets::is_dot_path(origin, home.as_deref())
                         || !secrets::is_dot_path(file, home.as_deref())
                 });
-            [config.state.manuals()].into_iter().chain(origin).any(|dir| file.starts_with(dir))
+            let outputs = Place::of(&header.project, &config.state).outputs();
+            [config.state.manuals(), outputs].into_iter().chain(origin).any(|dir| file.starts_with(dir))
                 || Skill::all(config).items.iter().any(|skill| skill.item.holds(file))
         };
         let env = agent_env.variables.clone();

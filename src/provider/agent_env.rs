@@ -14,6 +14,11 @@ use crate::{
 /// How many providers' variables a user who has no model is told about.
 const SUGGESTED_VARIABLES: usize = 5;
 
+/// Variables that jobs do not inherit. The first two would let a job control the user's Neovim, and the
+/// others describe the client's process rather than the job's.
+const WITHHELD: [&str; 8] =
+    ["NVIM", "NVIM_LISTEN_ADDRESS", "VIM", "VIMRUNTIME", "MYVIMRC", "COLUMNS", "LINES", "CDPATH"];
+
 /// A client's environment variables, with the settings and the providers that were loaded using them.
 ///
 /// The variables hold secrets, so an `AgentEnv` is never written to disk.
@@ -42,6 +47,16 @@ impl AgentEnv {
         let is_trusted = trust_once || trust::is_trusted(&StateDir::locate(&variables)?, project)?;
         let for_key_command = variables.outside(project);
         Ok(Arc::new(Self { for_key_command, ..Self::load(variables, is_trusted.then_some(project))? }))
+    }
+
+    /// The variables that a job or an MCP server inherits: no provider's key, unless the settings pass it on.
+    pub fn job_variables(&self) -> Environment {
+        let mut env = self.variables.clone();
+        let withheld = self.providers.key_variables().chain(WITHHELD);
+        for name in withheld.filter(|name| !self.config.jobs.pass_env.iter().any(|passed| passed == name)) {
+            env.remove(name);
+        }
+        env
     }
 
     pub fn model(&self, name: &str) -> Result<Model> {

@@ -100,7 +100,7 @@ impl Examination<'_> {
         let reply = self.step("Tool call", &[&tool], &[said(TASK)], has_call).await?;
 
         let results =
-            reply.calls().map(|call| CallResult { call, text: "hello", image: None, is_error: false });
+            reply.calls().map(|call| CallResult { call, text: "hello".into(), image: None, is_error: false });
         let answered =
             Exchange::Model { reply: &reply, native: Some(&reply.native), results: results.collect() };
         self.step("Tool result", &[&tool], &[said(TASK), answered], has_text).await
@@ -121,6 +121,7 @@ impl Examination<'_> {
             thinking: self.thinking,
             cache_key: "rouse",
             may_pause: false,
+            may_search: false,
         };
         let on_report = |report| match report {
             Report::Adapted(sentence) => self.add(Verdict::Warning, subject, sentence, None),

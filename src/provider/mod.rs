@@ -51,6 +51,8 @@ pub struct Prompt<'a> {
     pub cache_key: &'a str,
     /// True if the next request may well come after a five-minute cache has lapsed.
     pub may_pause: bool,
+    /// True if the model may use its provider's own web search.
+    pub may_search: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -87,9 +89,18 @@ pub enum Content<'a> {
 pub struct CallResult<'a> {
     pub call: &'a ToolCall,
     /// Never blank.
-    pub text: &'a str,
+    pub text: Cow<'a, str>,
     pub image: Option<&'a Image>,
     pub is_error: bool,
+}
+
+impl CallResult<'_> {
+    /// Puts `note` in the place of the image, if there is one.
+    pub fn leave_out_image(&mut self, note: &str) {
+        if self.image.take().is_some() {
+            self.text = format!("{}\n{note}", self.text).into();
+        }
+    }
 }
 
 /// Receives a reply's text as it arrives.

@@ -36,6 +36,15 @@ pub struct Health {
     pub model: Option<String>,
     pub problem: Option<String>,
     pub no_sandbox: Option<crate::sandbox::Unavailable>,
+    pub servers: Vec<ServerState>,
+}
+
+/// How one MCP server is doing.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ServerState {
+    /// Begins with the server's name.
+    pub text: String,
+    pub is_fault: bool,
 }
 
 /// One line of `rouse doctor`.

@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
 };
 
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ pub struct Destination {
 }
 
 /// Who listens at an address of this machine.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Listener {
     Nobody,
     /// Only the project's confined jobs.
@@ -33,6 +33,12 @@ impl Destination {
         let host = canonical_host(url.host()?);
         let is_plain = host.chars().all(|c| c.is_ascii_alphanumeric() || "-._[]:".contains(c));
         (is_plain && !host.is_empty()).then_some(Self { host, port: url.port_or_known_default()? })
+    }
+
+    /// Like [`Self::of_url`], for an address that must be a web page's.
+    pub fn of_page(url: &Url) -> anyhow::Result<Self> {
+        let destination = Self::of_url(url).filter(|_| matches!(url.scheme(), "http" | "https"));
+        destination.ok_or_else(|| anyhow::anyhow!("{url} is not an http:// or https:// address."))
     }
 
     pub fn of_address(address: SocketAddr) -> Self {
@@ -60,6 +66,11 @@ impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.pattern().fmt(f)
     }
+}
+
+/// The addresses that `localhost` stands for.
+pub fn loopback(port: u16) -> [SocketAddr; 2] {
+    [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()].map(|address| SocketAddr::new(address, port))
 }
 
 /// Whether an address lies on the internet, as opposed to this machine, its networks or a cloud's metadata service.

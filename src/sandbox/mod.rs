@@ -22,15 +22,16 @@ mod rules;
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "it is compiled here so that it cannot rot"))]
 mod seatbelt;
 
-pub use destination::Destination;
+pub use destination::{Destination, Listener, is_public, loopback};
 pub use hint::hint;
 pub use launch::{Confined, Incidents, Launch};
 #[cfg(target_os = "linux")]
 use linux as system;
+pub use network::listener_at;
 pub use place::Place;
 pub use policy::{Access, Policy, Scope};
 pub use probe::{Probe, Unavailable, try_out};
-pub use rules::{added_dirs, check_project, policy_for};
+pub use rules::{added_dirs, check_project, listed_hosts, policy_for};
 #[cfg(not(target_os = "linux"))]
 use seatbelt as system;
 

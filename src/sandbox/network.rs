@@ -9,8 +9,8 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Destination, Policy,
-    destination::{Listener, is_public},
+    Destination, Place, Policy,
+    destination::{Listener, is_public, loopback},
     system::Listeners,
 };
 
@@ -26,6 +26,12 @@ pub struct Network {
     ask: Ask,
     /// What the job has tried to reach and could not.
     refused: Mutex<BTreeSet<String>>,
+}
+
+/// Who could accept a connection to this port of `localhost`. Another program counts before the project's jobs.
+pub fn listener_at(port: u16, place: &Place) -> io::Result<Listener> {
+    let (listeners, [first, second]) = (Listeners::of(place), loopback(port));
+    Ok(listeners.at_port(first)?.max(listeners.at_port(second)?))
 }
 
 impl Network {

@@ -27,8 +27,8 @@ impl Place {
     }
 
     /// Makes the directories, and notes that they are in use.
-    pub(super) fn create(&self) -> io::Result<()> {
-        for dir in [self.scratch(), self.listeners()] {
+    pub fn create(&self) -> io::Result<()> {
+        for dir in [self.scratch(), self.outputs(), self.listeners()] {
             DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
         }
         File::open(&self.0)?.set_modified(SystemTime::now())
@@ -37,6 +37,11 @@ impl Place {
     /// The only part that jobs can write.
     pub fn scratch(&self) -> PathBuf {
         self.0.join("tmp")
+    }
+
+    /// Holds the results of tools that are too large for the model, or are not text. Jobs can read it.
+    pub fn outputs(&self) -> PathBuf {
+        self.0.join("outputs")
     }
 
     /// Holds an empty file for each socket on which one of the jobs listens.

@@ -3,7 +3,7 @@
 use std::{
     io,
     io::{BufRead, BufReader, Read, Write},
-    net::{Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream},
+    net::{Shutdown, TcpListener, TcpStream},
     sync::Arc,
     thread,
     time::Duration,
@@ -12,7 +12,7 @@ use std::{
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use url::{Position, Url};
 
-use super::{Destination, network::Network};
+use super::{Destination, destination::loopback, network::Network};
 
 const LARGEST_HEAD: u64 = 64 << 10;
 const MOST_HEADERS: usize = 128;
@@ -95,8 +95,7 @@ fn relay(mut client: &TcpStream, network: &Network, upstreams: &Matcher) -> io::
 fn connect(request: &Request, network: &Network, upstream: Option<&Intercept>) -> io::Result<TcpStream> {
     let destination = &request.destination;
     if destination.is_local() {
-        let addresses = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
-        let [first, second] = addresses.map(|address| SocketAddr::new(address, destination.port));
+        let [first, second] = loopback(destination.port);
         let connect = |address| network.admit(address).and_then(|()| TcpStream::connect(address));
         return match connect(first) {
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => connect(second),

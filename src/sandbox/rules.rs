@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::{
-        Config, Environment,
+        Config, Environment, HostPattern,
         paths::{expand, resolve},
     },
     secrets,
@@ -79,6 +79,7 @@ pub fn policy_for(
     let own = if scope == Scope::Nothing { Access::Read } else { Access::Write };
     policy.set(config.state.root().to_owned(), Access::Hidden);
     policy.set(config.state.manuals(), Access::Read);
+    policy.set(policy.place.outputs(), Access::Read);
     policy.set(policy.place.scratch(), Access::Write);
     policy.set(top.to_owned(), own);
 
@@ -122,8 +123,13 @@ pub fn policy_for(
     policy.pnpm_store = store.cloned();
     let needed = [project.to_owned()].into_iter().chain(home).chain(env.path()).chain(added);
     replace_tmp(&mut policy, needed.map(|path| paths.resolve(&path)));
-    policy.hosts = mirrors::hosts(env).chain(config.sandbox.hosts.iter().cloned()).collect();
+    policy.hosts = listed_hosts(config, env).collect();
     Ok(policy)
+}
+
+/// The hosts that need no approval.
+pub fn listed_hosts(config: &Config, env: &Environment) -> impl Iterator<Item = HostPattern> {
+    mirrors::hosts(env).chain(config.sandbox.hosts.iter().cloned())
 }
 
 /// The paths that the settings make writable.

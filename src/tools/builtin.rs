@@ -47,6 +47,16 @@ pub trait Builtin: DeserializeOwned + JsonSchema + Send + Sync + 'static {
         Vec::new()
     }
 
+    /// See [`Tool::prepare`].
+    fn prepare(&self, _call: &Call, _services: &ToolServices) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(false) }
+    }
+
+    /// What a person must see to approve the call, if neither its effects nor its diffs show it.
+    fn shown_arguments(&self) -> Option<String> {
+        None
+    }
+
     fn preview(
         &self,
         _call: &Call,
@@ -157,8 +167,16 @@ impl<T: Builtin> Tool for Adapter<T> {
         parse::<T>(arguments)?.plan(agent)
     }
 
+    async fn prepare(&self, arguments: &Value, call: &Call) -> Result<bool> {
+        parse::<T>(arguments)?.prepare(call, &self.services).await
+    }
+
     async fn preview(&self, arguments: &Value, call: &Call) -> Result<Preview> {
-        Ok(Preview { diffs: parse::<T>(arguments)?.preview(call, &self.services).await?, arguments: None })
+        let parsed = parse::<T>(arguments)?;
+        Ok(Preview {
+            diffs: parsed.preview(call, &self.services).await?,
+            arguments: parsed.shown_arguments(),
+        })
     }
 
     async fn run(&self, arguments: Value, call: &Call) -> Result<ToolOutput> {

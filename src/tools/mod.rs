@@ -3,8 +3,11 @@
 mod ask_user;
 mod builtin;
 mod diagnostics;
+mod fetch;
 mod files;
 mod language;
+mod mcp;
+mod outputs;
 mod todo;
 mod unsaved;
 mod work;
@@ -13,6 +16,7 @@ use std::sync::Arc;
 
 use builtin::tool;
 pub use files::read::{Contents, read_file};
+pub use mcp::Asker;
 pub use work::{
     delegate::Spec as ChildSpec,
     job::{environment as job_environment, ownerless_environment, record as job_record, share_command},
@@ -23,6 +27,7 @@ use crate::{
     config::paths::StateDir,
     files::Files,
     job::Supervisor,
+    mcp::Servers,
     permission::Gate,
     review::Reviews,
     secrets::{KnownSecrets, Mask},
@@ -38,6 +43,7 @@ pub struct ToolServices {
     pub worktrees: Arc<Worktrees>,
     unsaved: Arc<unsaved::SaveOffers>,
     pub gate: Arc<Gate>,
+    pub mcp: Servers,
     secrets: Arc<KnownSecrets>,
 }
 
@@ -55,6 +61,8 @@ pub struct Toolbox {
     tools: Vec<Arc<dyn Tool>>,
     /// Only for agents that were started from an editor.
     lsp: Arc<dyn Tool>,
+    /// Only for agents that have MCP servers.
+    mcp: Arc<dyn Tool>,
     diagnostics: Arc<diagnostics::Diagnostics>,
 }
 
@@ -65,8 +73,9 @@ impl Toolbox {
         let unsaved = Arc::new(unsaved::SaveOffers::new(files.editors.clone()));
         let diagnostics = Arc::new(diagnostics::Diagnostics::new(files.editors.clone()));
         let worktrees = Worktrees::new(reviews.clone(), files.editors.clone());
+        let mcp = Servers::new(jobs.executable());
         let services =
-            Arc::new(ToolServices { state, jobs, files, reviews, worktrees, unsaved, gate, secrets });
+            Arc::new(ToolServices { state, jobs, files, reviews, worktrees, unsaved, gate, mcp, secrets });
         let tools = vec![
             tool::<files::read::Read>(&services),
             tool::<files::write::Write>(&services),
@@ -84,14 +93,18 @@ impl Toolbox {
             tool::<work::steer::Send>(&services),
             tool::<work::wait::Wait>(&services),
             tool::<work::steer::Kill>(&services),
+            tool::<fetch::Fetch>(&services),
             tool::<todo::Todo>(&services),
             tool::<ask_user::AskUser>(&services),
         ];
-        Self { lsp: tool::<language::Lsp>(&services), services, tools, diagnostics }
+        let (lsp, mcp) = (tool::<language::Lsp>(&services), tool::<mcp::Mcp>(&services));
+        Self { services, tools, lsp, mcp, diagnostics }
     }
 
     pub fn tools(&self, agent: &Agent) -> Vec<Arc<dyn Tool>> {
-        self.tools.iter().chain(agent.header.editor.then_some(&self.lsp)).cloned().collect()
+        let optional =
+            [agent.header.editor.then_some(&self.lsp), agent.has_mcp_servers().then_some(&self.mcp)];
+        self.tools.iter().chain(optional.into_iter().flatten()).cloned().collect()
     }
 
     /// Approval comes first, because a refused call needs neither an offer to save nor a checkpoint.

@@ -237,6 +237,15 @@ fn rust_modules_name_only_their_own_layer_and_lower_ones() {
 }
 
 #[test]
+fn only_the_mcp_client_names_its_library() {
+    let names_it =
+        |file: &RustFile| file.code.contains("rmcp::") || file.imports.iter().any(|it| it.1[0] == "rmcp");
+    let modules = Crate::read().0.into_iter().filter(|(_, file)| names_it(file));
+    let tops: BTreeSet<String> = modules.map(|(module, _)| module[..2].join("::")).collect();
+    assert_eq!(tops, ["mcp::client".to_owned()].into());
+}
+
+#[test]
 fn a_rust_name_leads_to_the_file_that_defines_it() {
     let files = [
         ("a/mod.rs", "pub use one::One as First; pub use self::two::*; pub struct Own;"),

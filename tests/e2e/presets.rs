@@ -30,10 +30,13 @@ fn definitions_for_other_agents_start_where_they_are() {
     model.request(0).system.has("- Test-Engineer: Helps");
 
     let [scout, tester, auditor, planner, explore] = names.map(|name| model.request_of(name, 0));
-    assert_eq!((scout.tools(), &scout.body["model"]), (vec!["read", "grep", "find"], &json!("mock")));
+    assert_eq!(
+        (scout.tools(), &scout.body["model"]),
+        (vec!["read", "grep", "find", "fetch"], &json!("mock"))
+    );
     scout.system.has("You are .claude/agents/scout.md.");
     tester.tools().join(" ").has("bash").lacks("write").lacks("edit");
-    assert_eq!([auditor.tools(), explore.tools()], [["read", "grep", "find", "ls"]; 2]);
+    assert_eq!([auditor.tools(), explore.tools()], [["read", "grep", "find", "ls", "fetch"]; 2]);
     auditor.system.has("Audit.");
     planner.tools().join(" ").has("bash").has("check").has("kill").lacks("grep");
     assert_eq!([&planner.body["model"], &planner.body["reasoning"]["effort"]], ["other", "low"]);

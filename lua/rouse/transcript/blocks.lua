@@ -152,14 +152,14 @@ function renderers.tool_call(block, style)
   -- A job that was run again comes last.
   local job, started = result.details[#result.details], call.work[#call.work]
   local summary, output = nil, result.text
-  if job and job.kind == "job" and job.seconds then
+  if job and job.kind ~= "agent" and job.seconds then
     summary, output = commands.ending(job), (started or #result.details == 1) and commands.output(job) or output
   elseif started then
     local outcome = started.ending and started.ending.outcome
     state = outcome and (outcome.succeeded and "done" or "failed") or "waiting"
     summary = (outcome and format.duration(outcome.seconds) .. " " or "") .. "in the background"
-    -- A job's output comes with the notice of its end.
-    output = started.kind == "job" and "" or output
+    -- The output comes with the notice of the work's end.
+    output = ""
   elseif call.kind == "other" and #output <= LONGEST_SHOWN_RESULT and lines.count(output) == 1 then
     return { call_heading(call, state, { " · " .. vim.trim(output), result.is_error and "RouseError" or "RouseDim" }) }
   else

@@ -36,7 +36,7 @@ end
 ---@return string
 function M.ending(job)
   local time = job.seconds < 10 and ("%.1fs"):format(job.seconds) or format.duration(job.seconds)
-  if job.state == "exited" and job.code == 0 then
+  if job.state == "done" or job.state == "exited" and job.code == 0 then
     return time
   end
   return ("%s · %s"):format(job.error or job.state == "exited" and job.code and "exit " .. job.code or job.state, time)
@@ -46,7 +46,7 @@ end
 ---@param job rouse.Details
 ---@return string
 function M.output(job)
-  return (job.truncated and ("All of it is in %s\n"):format(job.log) or "") .. job.output
+  return (job.truncated and job.log and ("All of it is in %s\n"):format(job.log) or "") .. job.output
 end
 
 return M

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use crate::{
     agent::Sender,
-    host::{client::Client, conversation::Conversation, message, message::Intent, slash},
+    host::{client::Client, conversation::Conversation, mcp, message, message::Intent, slash},
     journal::Message,
     library,
     provider::AgentEnv,
@@ -170,7 +170,11 @@ impl Handle<Tree> for Client {
 
 impl Handle<CompletePath> for Client {
     async fn handle(&self, CompletePath { cwd, query }: CompletePath) -> Result<Vec<String>> {
-        self.paths.complete(query, &cwd, &self.origin()?.env).await
+        let env = &self.origin()?.env;
+        // A mistake in the settings is reported when the message is sent.
+        let settings = AgentEnv::for_project(env.clone(), &self.project_of(&cwd)?, false);
+        let resources = settings.map(|it| mcp::mentions(&it.config, &query)).unwrap_or_default();
+        Ok([self.paths.complete(query, &cwd, env).await?, resources].concat())
     }
 }
 

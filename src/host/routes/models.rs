@@ -78,7 +78,7 @@ impl Handle<BeginSignIn> for Client {
         self.handle(CancelSignIn {}).await?;
         let sign_in = Arc::new(setup::begin_sign_in(&AgentEnv::load(origin.env, None)?, anew).await?);
         *self.sign_in.lock() = Some((sign_in.clone(), self.gone.child_token()));
-        Ok(sign_in.url.to_string())
+        Ok(sign_in.redirect.page.to_string())
     }
 }
 
@@ -95,7 +95,7 @@ impl Handle<FinishSignIn> for Client {
 
 impl Handle<GiveSignInAddress> for Client {
     async fn handle(&self, GiveSignInAddress { address }: GiveSignInAddress) -> Result<()> {
-        self.current_sign_in()?.0.accept_address(&address)
+        self.current_sign_in()?.0.redirect.accept_address(&address)
     }
 }
 

@@ -23,6 +23,7 @@ use crate::{
         },
     },
     secrets::Mask,
+    text,
 };
 
 const TOTALLED_DAYS: i64 = 7;
@@ -117,6 +118,10 @@ impl Handle<Snapshot> for Client {
         let mask = &Mask::default();
         Ok(match self.find(&target)? {
             Subject::Agent(agent) => agent.progress(),
+            Subject::Call(call) => {
+                let progress = call.row.job().and_then(|job| text::read(&job.log).ok()).unwrap_or_default();
+                format!("{} ({}): {}\n{progress}", call.row.title, call.row.id, call.row.state)
+            }
             Subject::Job(job) if job.exit().is_some() || !job.record.pty => report::full(&job, mask),
             Subject::Job(job) => {
                 let (status, screen, output) =
@@ -132,8 +137,8 @@ impl Handle<Snapshot> for Client {
 
 impl Handle<Tails> for Client {
     async fn handle(&self, Tails { jobs, lines }: Tails) -> Result<Vec<Vec<String>>> {
-        let supervisor = self.host.services.jobs.clone();
-        let tail = move |id: &Id| log::last_lines(&supervisor.find(id).ok()?.log(), lines).ok();
+        let board = self.host.board.clone();
+        let tail = move |id: &Id| log::last_lines(&board.row(id)?.job()?.log, lines).ok();
         Ok(spawn_blocking(move || jobs.iter().map(|id| tail(id).unwrap_or_default()).collect()).await?)
     }
 }
@@ -214,8 +219,12 @@ impl Client {
     /// Finds a job that the caller may type into. A job without an owner, such as the user's git, runs with
     /// the user's rights, so agents' jobs are refused.
     fn job_to_type_into(&self, id: &Id) -> Result<Arc<Job>> {
-        let Subject::Job(job) = self.find(id.as_str())? else {
-            bail!(ErrorCode::NotFound.error(format!("{id} is an agent, not a job")))
+        let job = match self.find(id.as_str())? {
+            Subject::Job(job) => job,
+            Subject::Agent(_) => bail!(ErrorCode::NotFound.error(format!("{id} is an agent, not a job"))),
+            Subject::Call(_) => {
+                bail!(ErrorCode::BadRequest.error(format!("{id} is an MCP call, which has no terminal")))
+            }
         };
         if job.record.owner.is_none() {
             self.require_user("type into the user's own jobs")?;

@@ -53,6 +53,7 @@ const BAD_IMAGE: &str = "format|media.type|mime|size|dimension|too (many|large)"
 /// The more particular patterns come first.
 #[rustfmt::skip]
 const OPTIONS: &[Rule] = &[
+    ("web.search|server.tool", Set(&[(WebSearch, false)]), "offer no web search"),
     (r"reasoning.summar|thinking.*\bdisplay", Set(&[(ReasoningSummary, false)]), "ask for no summary of its thinking"),
     ("block_binding|thinking-binding|anthropic-beta|beta flag", Set(&[(ThinkingBinding, false)]), "use no beta feature"),
     (r"\binclude\b", Set(&[(EncryptedReasoning, false)]), "ask for no encrypted reasoning"),
@@ -68,6 +69,7 @@ const OPTIONS: &[Rule] = &[
     (OUTPUT_LIMIT, Set(&[(OutputLimit, false)]), "set no output limit"),
     ("tokens per min", Set(&[(OutputLimit, false)]), "set no output limit"),
     (r"\bcustom\b|\blark\b|tools.*\btype\b", Set(&[(CustomTools, false)]), "declare every tool as a function"),
+    (r"\btools\b|\binclude\b", Set(&[(WebSearch, false)]), "offer no web search"),
     ("additional_tools", Set(&[(ToolsInInput, false)]), "list the tools outside the input"),
     ("developer|unexpected message role", Set(&[(DeveloperRole, false)]), "give the system prompt the role `system`"),
     (r"system.{0,20} not (allowed|supported)|not support .system", Set(&[(DeveloperRole, true)]),

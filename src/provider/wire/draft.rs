@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::search;
 use crate::{
     config::{Dialect, Feature, Thinking},
     journal::{Reply, ToolCall},
@@ -55,6 +56,10 @@ impl<'a> Draft<'a> {
         self.dialect.setting(feature).unwrap_or_else(|| feature.is_default_on(self.model.provider.api))
     }
 
+    pub(super) fn offers_search(&self) -> bool {
+        self.prompt.may_search && self.has(Feature::WebSearch)
+    }
+
     /// The conversation, without what this model cannot be sent.
     pub(super) fn exchanges(&self) -> Vec<Exchange<'a>> {
         let is_blind = !self.has(Feature::Images);
@@ -70,8 +75,10 @@ impl<'a> Draft<'a> {
                 }
                 Exchange::Model { native, results, .. } => {
                     native.take_if(|_| !self.has(Feature::ReasoningReplay));
-                    for result in results.iter_mut().filter(|result| is_blind && result.image.is_some()) {
-                        (result.text, result.image) = (IMAGE_UNSEEN, None);
+                    // A server that is not offered the search may not know its blocks either.
+                    native.take_if(|native| !self.offers_search() && search::is_in(native));
+                    for result in results.iter_mut().filter(|_| is_blind) {
+                        result.leave_out_image(IMAGE_UNSEEN);
                     }
                 }
             }

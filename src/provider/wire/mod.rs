@@ -6,6 +6,7 @@ mod ending;
 mod messages;
 mod reader;
 mod responses;
+mod search;
 #[cfg(test)]
 mod tests;
 
@@ -58,6 +59,7 @@ pub struct Spent {
     pub usage: Usage,
     /// How many of the usage's cache writes are kept for an hour, at a higher price.
     long_cache_write: u64,
+    searches: u64,
 }
 
 impl Spent {
@@ -66,13 +68,14 @@ impl Spent {
         let Some(prices) = model.prices().filter(|_| self.usage.cost == 0.0) else { return self.usage };
         // The catalog has the price of a five-minute write. One for an hour costs twice the price of input.
         let surcharge = (2.0 * prices.input - prices.cache_write.max(prices.input)).max(0.0);
-        Usage { cost: prices.of(&self.usage) + self.long_cache_write as f64 * surcharge / 1e6, ..self.usage }
+        let extra = self.long_cache_write as f64 * surcharge / 1e6 + self.searches as f64 * search::PRICE;
+        Usage { cost: prices.of(&self.usage) + extra, ..self.usage }
     }
 }
 
 impl From<Usage> for Spent {
     fn from(usage: Usage) -> Self {
-        Self { usage, long_cache_write: 0 }
+        Self { usage, ..Self::default() }
     }
 }
 
@@ -132,5 +135,13 @@ pub fn append(field: &mut Value, piece: &str) {
     match field {
         Value::String(text) => text.push_str(piece),
         _ => *field = piece.into(),
+    }
+}
+
+/// Adds an item to a list field, which may be absent.
+fn push(field: &mut Value, item: Value) {
+    match field {
+        Value::Array(items) => items.push(item),
+        _ => *field = json!([item]),
     }
 }

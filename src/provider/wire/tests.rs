@@ -33,6 +33,7 @@ fn assert_meanings(api: Api, cases: &[(&str, String, &str)]) {
     let block = |block: &Block| match block {
         Block::Text { text } => text.clone(),
         Block::Thinking { text } => format!("({text})"),
+        Block::Search(_) | Block::Cited { .. } => format!("{block:?}"),
         Block::Call(call) => format!("{}:{}{}", call.id, call.name, call.arguments),
     };
     for (name, body, expected) in cases {

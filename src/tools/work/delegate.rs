@@ -12,7 +12,9 @@ use crate::{
     aliases,
     config::{Thinking, paths, repository},
     id::{Id, Kind},
-    journal::{ChildHeader, Delivery, Message, Settings, State, ToolKind, ToolOutput, WorkUpdate},
+    journal::{
+        ChildHeader, Delivery, Message, Settings, State, ToolKind, ToolOutput, WEB_SEARCH, WorkUpdate,
+    },
     library::Preset,
     provider::{AgentEnv, Model},
     text,
@@ -280,6 +282,10 @@ impl Spec {
         offered.retain(|tool| tool.for_children() && tool.variant_of().is_none());
         let allowed = offered.iter().filter(|tool| restriction.allows(&tool.spec().name, tool.kind()));
         let mut tools: Vec<String> = allowed.map(|tool| tool.spec().name.clone()).collect();
+        let may_search = parent.env().is_some_and(|env| parent.may_search(&env.config));
+        tools.extend(
+            (may_search && restriction.allows(WEB_SEARCH, ToolKind::Search)).then(|| WEB_SEARCH.to_owned()),
+        );
         if tools.is_empty() && restriction.wants_tools() {
             self.warn_of_preset(parent, "runs without tools, because it names none that a child can have");
         }

@@ -19,10 +19,6 @@ use crate::{
     worktree,
 };
 
-/// Variables that jobs do not inherit. The first two would let a job control the user's Neovim, and the
-/// others describe the client's process rather than the job's.
-const WITHHELD: [&str; 8] =
-    ["NVIM", "NVIM_LISTEN_ADDRESS", "VIM", "VIMRUNTIME", "MYVIMRC", "COLUMNS", "LINES", "CDPATH"];
 const PAGERS: [&str; 8] =
     ["PAGER", "GIT_PAGER", "GH_PAGER", "MANPAGER", "SYSTEMD_PAGER", "AWS_PAGER", "BAT_PAGER", "PSQL_PAGER"];
 
@@ -107,15 +103,8 @@ pub fn environment(agent: &Agent, agent_env: &AgentEnv) -> Environment {
 }
 
 /// The part of a job's environment that depends on no agent.
-pub fn ownerless_environment(AgentEnv { variables: env, config, providers, .. }: &AgentEnv) -> Environment {
-    let mut env = env.clone();
-    for name in providers
-        .key_variables()
-        .chain(WITHHELD)
-        .filter(|name| !config.jobs.pass_env.iter().any(|passed| passed == name))
-    {
-        env.remove(name);
-    }
+pub fn ownerless_environment(agent_env: &AgentEnv) -> Environment {
+    let mut env = agent_env.job_variables();
     for name in PAGERS {
         env.set(name, "cat");
     }

@@ -12,13 +12,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::ToolServices;
+use super::{ToolServices, outputs::Outputs};
 use crate::{
     agent::{Agent, Call},
     id::{Id, Kind},
     job::{Job, report},
     journal::{Work, WorkUpdate},
     secrets::Mask,
+    text,
 };
 
 /// A piece of work in the caller's subtree.
@@ -94,7 +95,11 @@ impl Target {
     fn function_state(&self) -> String {
         match self.owner.outcome(&self.id) {
             Some(outcome) => format!("Function {} has ended: {}.", self.id, outcome.state),
-            None => format!("Function {} is running.", self.id),
+            None => {
+                let log = self.owner.env().map(|env| Outputs::new(&self.owner, &env.config).log(&self.id));
+                let progress = log.and_then(|log| text::read(&log).ok()).unwrap_or_default();
+                format!("Function {} is running.\n{progress}", self.id).trim_end().to_owned()
+            }
         }
     }
 }

@@ -4,12 +4,16 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
+use super::search;
 use crate::{
     journal::{Block, Stop, ToolCall},
     provider::{
         Failure, OnDelta, Remedy,
         lenient::{count_of, items_of, text_of},
-        wire::{Decoded, Decoder, PART_SIZE, Spent, append, argument_object, ending, meaning_of},
+        wire::{
+            Decoded, Decoder, PART_SIZE, Spent, append, argument_object, ending, meaning_of, push,
+            search::{announce, cited, sources},
+        },
     },
     rpc::Channel,
     text,
@@ -54,7 +58,8 @@ impl Stream {
     }
 
     fn update_usage(&mut self, usage: &Value) {
-        let Spent { usage: totals, long_cache_write } = &mut self.spent;
+        let Spent { usage: totals, long_cache_write, searches } = &mut self.spent;
+        *searches = usage["server_tool_use"]["web_search_requests"].as_u64().unwrap_or(*searches);
         for (field, total) in [
             ("input_tokens", &mut totals.input),
             ("output_tokens", &mut totals.output),
@@ -67,12 +72,19 @@ impl Stream {
         *long_cache_write = long.unwrap_or(*long_cache_write);
     }
 
+    fn cite(&mut self, index: u64, citation: &Value) {
+        let Some(part) = self.parts.iter_mut().rfind(|part| part.index == index) else { return };
+        self.size += citation.to_string().len();
+        push(&mut part.block["citations"], citation.clone());
+    }
+
     fn extend(&mut self, index: u64, delta: &Value, on_delta: OnDelta) {
         let (kind, field, channel) = match text_of(&delta["type"]) {
             "text_delta" => ("text", "text", Some(Channel::Text)),
             "thinking_delta" => ("thinking", "thinking", Some(Channel::Thinking)),
             "signature_delta" => ("thinking", "signature", None),
             "input_json_delta" => ("tool_use", "partial_json", None),
+            "citations_delta" => return self.cite(index, &delta["citation"]),
             _ => return,
         };
         let piece = text_of(&delta[field]);
@@ -104,6 +116,9 @@ impl Decoder for Stream {
             }
             "content_block_start" if event["content_block"].is_object() => {
                 self.begin(index, event["content_block"].clone());
+                if event["content_block"]["type"] == search::USE {
+                    announce(on_delta);
+                }
             }
             "content_block_delta" => self.extend(index, &event["delta"], on_delta),
             "message_delta" => {
@@ -138,13 +153,28 @@ impl Decoder for Stream {
             return Err(Failure::truncated_stream());
         }
         let mut blocks = Vec::new();
-        let mut native = Vec::new();
+        let (mut native, mut citations, mut follows_citation) = (Vec::new(), Vec::new(), false);
         for Part { mut block, mut arguments, .. } in without_repeats(self.parts) {
             let field = |name: &str| text_of(&block[name]).to_owned();
             let replayable = match field("type").as_str() {
                 "text" => {
-                    blocks.push(Block::Text { text: field("text") });
+                    // A cited passage is a block of its own, even in the middle of a sentence.
+                    let is_cited = !items_of(&block["citations"]).is_empty();
+                    match blocks.last_mut().filter(|_| is_cited || follows_citation) {
+                        Some(Block::Text { text }) => *text += &field("text"),
+                        _ => blocks.push(Block::Text { text: field("text") }),
+                    }
+                    follows_citation = is_cited;
+                    citations.extend(sources(&block["citations"]));
                     !field("text").trim().is_empty()
+                }
+                search::USE if !arguments.is_empty() => {
+                    block["input"] = argument_object(&arguments);
+                    true
+                }
+                search::RESULT => {
+                    blocks.push(Block::Search(search::ended_by(&block, &native)));
+                    true
                 }
                 "thinking" => {
                     blocks.push(Block::Thinking { text: field("thinking") });
@@ -165,6 +195,7 @@ impl Decoder for Stream {
                 native.push(block);
             }
         }
+        blocks.extend(cited(citations));
         let native = Value::from(native);
         // The native form is stored only if it holds blocks that cannot be rebuilt, such as signed thinking.
         let opaque =

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::search;
 use crate::{
     config::{Feature, Thinking},
     journal::{Block, Image, Reply},
@@ -21,7 +22,8 @@ pub fn encode(draft: &Draft) -> Encoded {
     let mut tools: Vec<Value> = (prompt.tools.iter())
         .map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters }))
         .collect();
-    let mut messages = messages(draft);
+    tools.extend(draft.offers_search().then(search::tool));
+    let mut messages = search::settle(messages(draft));
     if let Some(mark) = draft.cache_mark() {
         // The last two user messages are marked. The API looks back only a limited number of blocks from a mark
         // for a cached prefix, so after a long batch of calls the newest mark would miss the previous request's
@@ -102,7 +104,7 @@ fn set_thinking(body: &mut Value, draft: &Draft, level: Thinking, max_tokens: u6
 ///
 /// Adjacent messages of the same role are not merged. Merging would change a message that an earlier request
 /// has sent, and so miss the prompt cache.
-fn messages(draft: &Draft) -> Vec<(&'static str, Vec<Value>)> {
+fn messages(draft: &Draft) -> Vec<search::Message> {
     let mut messages = Vec::new();
     for exchange in draft.exchanges() {
         match exchange {
@@ -128,15 +130,15 @@ fn rebuild_reply(draft: &Draft, reply: &Reply) -> Vec<Value> {
             "type": "tool_use", "id": draft.call_id(reply, call), "name": call_name(call),
             "input": argument_object(&call.arguments),
         })),
-        Block::Text { .. } | Block::Thinking { .. } => None,
+        _ => None,
     });
     blocks.collect()
 }
 
 fn result_block(id: &str, result: &CallResult) -> Value {
     let content = match result.image.filter(|_| !result.is_error) {
-        Some(image) => json!([text_block(result.text), image_block(image)]),
-        None => result.text.into(),
+        Some(image) => json!([text_block(&result.text), image_block(image)]),
+        None => result.text.clone().into(),
     };
     json!({ "type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.is_error })
 }

@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod search;
 
 pub use decode::Stream;
 pub use encode::encode;

@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use crate::{
-    journal::{Block, Stop, ToolCall, Usage},
+    journal::{Block, Stop, ToolCall, Usage, WebSearch},
     provider::{
         Failure, OnDelta,
         lenient::{count_of, items_of, text_of},
-        wire::{Decoded, Decoder, PART_SIZE, Spent, argument_text, arguments_of, ending, meaning_of},
+        wire::{Decoded, Decoder, PART_SIZE, Spent, argument_text, arguments_of, ending, meaning_of, search},
     },
     rpc::Channel,
 };
@@ -107,6 +107,10 @@ impl Decoder for Stream {
                     String::new()
                 }) += delta;
             }
+            "output_item.added" if item["type"] == "web_search_call" => {
+                self.items_size += PART_SIZE;
+                search::announce(on_delta);
+            }
             "output_item.added" if is_call(item) => {
                 let id = text_of(&item["call_id"]);
                 self.items_size += PART_SIZE + id.len();
@@ -143,7 +147,11 @@ impl Decoder for Stream {
     fn finish(mut self: Box<Self>) -> Result<Decoded, Failure> {
         let (response, stop) = self.end.take().ok_or_else(Failure::truncated_stream)?;
         let items = self.items(&response);
-        let blocks: Vec<Block> = items.iter().filter_map(block).collect();
+        let parts = items.iter().flat_map(|item| items_of(&item["content"]));
+        let cited = search::cited(parts.flat_map(|part| search::sources(&part["annotations"])));
+        let blocks: Vec<Block> = items.iter().filter_map(block).chain(cited).collect();
+        // Opening a page and looking through it cost nothing.
+        let searches = items.iter().filter(|item| item["action"]["type"] == "search").count() as u64;
         if stop == Stop::Finished
             && items.iter().filter(|item| is_call(item)).count() < self.calls_begun.len()
         {
@@ -155,7 +163,7 @@ impl Decoder for Stream {
         let dangling = items.last().is_none_or(|item| item["type"] == "reasoning");
         let malformed = |block: &Block| matches!(block, Block::Call(call) if argument_text(&call.arguments) != call.arguments);
         let native = if dangling || blocks.iter().any(malformed) { Value::Null } else { items.into() };
-        Ok(Decoded { blocks, native, spent: self.spent(), stop })
+        Ok(Decoded { blocks, native, spent: Spent { searches, ..self.spent() }, stop })
     }
 }
 
@@ -183,6 +191,17 @@ fn block(item: &Value) -> Option<Block> {
         "message" => Some(Block::Text { text: texts("content").concat() }),
         "reasoning" => {
             Some(Block::Thinking { text: [texts("summary"), texts("content")].concat().join("\n\n") })
+        }
+        "web_search_call" => {
+            let action = &item["action"];
+            let about =
+                [&action["query"], &action["queries"][0], &action["url"]].into_iter().find_map(Value::as_str);
+            Some(Block::Search(WebSearch {
+                id: field("id"),
+                query: about.unwrap_or_default().to_owned(),
+                found: search::sources(&action["sources"]).collect(),
+                error: (item["status"] == "failed").then(|| "the search failed".to_owned()),
+            }))
         }
         "custom_tool_call" => Some(Block::Call(ToolCall {
             id: field("call_id"),

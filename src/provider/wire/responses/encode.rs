@@ -9,7 +9,7 @@ use crate::{
     provider::{
         CallResult, Content, Exchange,
         generation::Generation,
-        wire::{Draft, Encoded, argument_object, argument_text, data_url, draft::call_name},
+        wire::{Draft, Encoded, argument_object, argument_text, data_url, draft::call_name, push},
     },
 };
 
@@ -41,6 +41,11 @@ pub fn encode(draft: &Draft) -> Encoded {
     }
     if Generation::of("gpt", &model.id).is_none_or(|gpt| gpt.version >= (5, 0)) {
         set_thinking(&mut body, draft);
+    }
+    if draft.offers_search() {
+        // An `additional_tools` item cannot hold a hosted tool.
+        push(&mut body["tools"], json!({ "type": "web_search" }));
+        push(&mut body["include"], "web_search_call.action.sources".into());
     }
 
     // Top-level `instructions` would defeat the prompt cache.
@@ -100,7 +105,7 @@ fn rebuild_reply(draft: &Draft, reply: &Reply) -> Vec<Value> {
             "type": "function_call", "call_id": draft.call_id(reply, call), "name": call_name(call),
             "arguments": argument_text(&call.arguments),
         })),
-        Block::Text { .. } | Block::Thinking { .. } => None,
+        _ => None,
     });
     items.collect()
 }
@@ -111,7 +116,7 @@ fn call_output(call: &Value, result: &CallResult) -> Value {
         if call["type"] == "custom_tool_call" { "custom_tool_call_output" } else { "function_call_output" };
     let output = match result.image {
         Some(image) => json!([{ "type": "input_text", "text": result.text }, image_part(image)]),
-        None => result.text.into(),
+        None => result.text.clone().into(),
     };
     json!({ "type": kind, "call_id": call["call_id"], "output": output })
 }

@@ -1,0 +1,55 @@
+//! Servers that are reached by HTTP, and signing in to them.
+
+use super::*;
+
+/// Starts the server, and returns its address.
+fn serve(world: &World) -> String {
+    let server = world.launch(world.program("python3").args([SERVER, "fake", "http"]));
+    let port = until_shown("\n", || fs::read_to_string(&server.out).unwrap());
+    format!("http://127.0.0.1:{}/mcp", port.trim())
+}
+
+#[test]
+fn a_sign_in_is_asked_for_by_name_and_then_refreshed_until_the_user_signs_out() {
+    let model =
+        Model::new(|request| if request.turn() == 0 { tool("echo", "hi") } else { say(request.last()) });
+    let world = World::bare();
+    let settings = format!("mcp.fake.url = '{}'", serve(&world));
+    let world = world.using(Api::Chat, &model, &settings);
+    install_browser(&world);
+    world.run("go").has("The user must run: rouse mcp login fake");
+    assert_eq!(received(&world, "fake", "authorization_code"), 0);
+
+    world.rouse(&["mcp", "login", "fake"]).ok();
+    assert_eq!(world.run("go"), "echo: hi");
+    assert_eq!(world.rouse(&["mcp", "call", "fake", "echo"]).ok(), "echo:");
+    assert_eq!(world.run("go"), "echo: hi");
+    assert_eq!(
+        ["authorization_code", "refresh_token", "tools/call"].map(|it| received(&world, "fake", it)),
+        [1, 2, 3]
+    );
+
+    world.rouse(&["mcp", "logout", "fake"]).ok();
+    world.run("go").has("needs a sign-in");
+}
+
+#[test]
+fn a_header_is_filled_from_a_variable_and_no_error_shows_a_secret() {
+    let mut world = World::bare();
+    let url = serve(&world);
+    world.configure(&format!("[mcp.fake]\nurl = '{url}'\nheaders.Authorization = 'Bearer ${{TOKEN}}'"));
+    world.set("TOKEN", "fixed");
+    world.rouse(&["mcp", "list", "fake"]).ok().has("echo\tread-only\tDoes echo.").has("write\tasks");
+    world.set("TOKEN", "stale");
+    world
+        .rouse(&["mcp", "call", "fake", "echo"])
+        .fails(1)
+        .has("refuses the Authorization header")
+        .lacks("stale");
+    world.rouse(&["mcp", "login", "fake"]).fails(1).has("takes no sign-in");
+
+    world.configure(&format!("mcp.fake.url = '{url}?key=${{TOKEN}}'"));
+    kill(&world.processes()[0].0.into());
+    until("the server lives", || world.processes().is_empty());
+    world.rouse(&["mcp", "list", "fake"]).fails(1).has("Connection refused").lacks("stale");
+}
