@@ -49,7 +49,13 @@ end
 function M.list()
   require("rouse.work.announce")
   require("rouse.host.connection").connect_soon()
-  return vim.deepcopy(require("rouse.host.store").list())
+  local rows = vim.deepcopy(require("rouse.host.store").list())
+  for _, row in ipairs(rows) do
+    if row.standing then
+      row.unread, row.dismissed, row.standing = row.standing == "unread", row.standing == "dismissed", nil
+    end
+  end
+  return rows
 end
 
 ---@class rouse.Addition

@@ -220,3 +220,15 @@ fn a_long_paragraph_is_printed_as_it_comes_and_each_word_once() {
     let screen = terminal.shows("w149 end");
     assert_eq!(screen.split_whitespace().collect::<Vec<_>>().join(" "), words.join(" ") + " end");
 }
+
+#[test]
+fn a_command_that_goes_to_the_background_under_a_persons_hands_is_not_to_be_killed() {
+    let model = Model::plays([bash("echo started; sleep 600")]);
+    let world = World::auto(&model);
+    world.detach("go");
+    world.row("echo", "running");
+    let terminal = Terminal::start(&world, &["attach", "echo"]);
+    terminal.shows("started");
+    world.rouse(&["send", "go", "and meanwhile?"]).ok();
+    model.request(1).told().has("The user is attached to it").lacks("kill");
+}

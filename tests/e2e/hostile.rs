@@ -108,6 +108,7 @@ fn no_view_in_neovim_obeys_it() {
         ("Agent".to_owned(), "", "wants to write"),
         ("AgentPanel".into(), "", "1 ◐ %{execute"),
         ("AgentList".into(), "cat notes", "From a shell"),
+        ("AgentBoard".into(), "", "└ ◐ %{execute"),
         ("AgentUsage".into(), "", "Tokens  Cache"),
         ("AgentTree".into(), "", "go back"),
         (format!("AgentResume {child}"), "", "❯ child %{execute"),

@@ -26,6 +26,8 @@ const LONGEST_COMMAND: usize = 128_000;
 /// Other agents have no services, so their models start a server as a task, which `rouse run` waits for.
 const TASK_GOES_ON: &str = "It goes on in the background, and a notice will wake you when it ends. Do not poll. \
     If it never ends by itself, as with a server, kill it before your final answer, or that answer is held up.";
+const ATTENDED_GOES_ON: &str = "The user is attached to it, so leave it running, and to them. A notice will wake \
+    you when it ends. Do not poll.";
 const SERVICE_GOES_ON: &str = "It goes on in the background as a service, so do not end your turn to wait for it. \
     To know when it is ready, use wait with `expect`.";
 
@@ -152,8 +154,9 @@ impl Builtin for Bash {
             };
             let Some(update) = call.take_updates(id).pop() else {
                 let mask = services.mask(&call.agent).await;
-                result +=
-                    &format!("{}\nOutput so far:\n{}", goes_on(&job), show_new_output(&job, call, &mask));
+                let advice = if job.is_attended().await { ATTENDED_GOES_ON } else { advice_on(&job) };
+                let (status, output) = (report::running(&job), show_new_output(&job, call, &mask));
+                result += &format!("{status}\n{advice}\nOutput so far:\n{output}");
                 return Ok(ToolOutput::text(result));
             };
             result += &update.text();
@@ -193,12 +196,11 @@ impl Builtin for BackgroundMonitor {
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         let job = self.0.start(call, services, false)?;
         job.started().await;
-        Ok(ToolOutput::text(goes_on(&job)))
+        Ok(ToolOutput::text(format!("{}\n{}", report::running(&job), advice_on(&job))))
     }
 }
 
 /// What the model is told of a job that its call leaves running.
-fn goes_on(job: &Job) -> String {
-    let advice = if job.record.role == Role::Service { SERVICE_GOES_ON } else { TASK_GOES_ON };
-    format!("{}\n{advice}", report::running(job))
+fn advice_on(job: &Job) -> &'static str {
+    if job.record.role == Role::Service { SERVICE_GOES_ON } else { TASK_GOES_ON }
 }

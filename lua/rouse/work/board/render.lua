@@ -101,6 +101,8 @@ local function row_line(branch, columns, git_branch)
     { format.pad(step, columns.step), step_group },
   }
   if columns.branch then
+    -- Every worktree's branch has this prefix, so it is the first thing to go.
+    git_branch = #git_branch > columns.branch and git_branch:gsub("^rouse/", "") or git_branch
     table.insert(chunks, { " " .. format.pad(git_branch, columns.branch), row.worktree and "RouseCode" or "RouseDim" })
   end
   if columns.figures then
