@@ -186,24 +186,33 @@ end
 
 ---@param views rouse.Views
 ---@param modifiers? rouse.Modifiers
+local function show(views, modifiers)
+  board = board or create(views)
+  local win = split.wants_tab(modifiers) and -1 or vim.fn.bufwinid(board.buf)
+  if win ~= -1 then
+    return vim.api.nvim_set_current_win(win)
+  end
+  local height = math.max(#vim.tbl_filter(is_shown, store.rows) + 5, LOWEST)
+  height = math.min(height, math.floor(vim.o.lines / 2))
+  win = split.open(board.buf, { side = "above", height = height, enter = true }, modifiers)
+  scratch.set_window_options(win, { wrap = false, cursorline = true, fillchars = "eob: " })
+  draw_hints(win)
+  vim.cmd.stopinsert()
+  draw(board, win)
+  vim.fn.cursor(2, 1)
+  vim.bo[board.buf].filetype = "rouse-board"
+  redraw()
+end
+
+---@param views rouse.Views
+---@param modifiers? rouse.Modifiers
 function M.open(views, modifiers)
-  -- Wait for a reply from the host, so that the store is filled even if this command makes the first connection.
+  if connection.host then
+    return show(views, modifiers)
+  end
+  -- The store is filled by the time of the first reply, and the window's height depends on it.
   connection.request("status", {}, function()
-    board = board or create(views)
-    local win = split.wants_tab(modifiers) and -1 or vim.fn.bufwinid(board.buf)
-    if win ~= -1 then
-      return vim.api.nvim_set_current_win(win)
-    end
-    local height = math.max(#vim.tbl_filter(is_shown, store.rows) + 5, LOWEST)
-    height = math.min(height, math.floor(vim.o.lines / 2))
-    win = split.open(board.buf, { side = "above", height = height, enter = true }, modifiers)
-    scratch.set_window_options(win, { wrap = false, cursorline = true, fillchars = "eob: " })
-    draw_hints(win)
-    vim.cmd.stopinsert()
-    draw(board, win)
-    vim.fn.cursor(2, 1)
-    vim.bo[board.buf].filetype = "rouse-board"
-    redraw()
+    show(views, modifiers)
   end)
 end
 
