@@ -141,7 +141,8 @@ def git(arena: Arena) -> Iterator[Figure]:
 def history(arena: Arena) -> Iterator[Figure]:
     """From the command until every commit is listed, or every line has its label.
 
-    Each Neovim has listed one commit and blamed a short file before, which loads the plugin.
+    rouse's `:Git log` lists the first 300 commits, and more as the user scrolls. Each Neovim has run the commands on a
+    little history before, which loads the plugin.
     """
     rouse = arena.rouse()
     make_history(rouse)
@@ -150,7 +151,8 @@ def history(arena: Arena) -> Iterator[Figure]:
         return terminal.play(rouse, plugin, "git.history", commits=COMMITS, lines=BLAMED_LINES)
 
     ours, fugitive = arena.medians(trial, arena.plugin, tools.fugitive())
-    for step, measure in (("log", "`:Gclog` of 5,000 commits"), ("blame", "Blame of 20,000 lines")):
+    steps = {"log": "`:Git log` of 5,000 commits", "clog": "`:Gclog` of 5,000 commits", "blame": "Blame of 20,000 lines"}
+    for step, measure in steps.items():
         held, drawn = f"{step}_held", f"{step}_drawn"
         yield Figure(f"{measure}, editor held", "ms", ours[held], ("Fugitive", fugitive[held]), ratio=0.05)
         yield Figure(f"{measure}, drawn after", "ms", ours[drawn], ("Fugitive", fugitive[drawn]))

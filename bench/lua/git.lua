@@ -62,7 +62,11 @@ local function blame_and_list(file, commits, lines)
     return vim.fn.getqflist({ size = 0 }).size == commits and vim.api.nvim_get_current_buf() ~= source
   end)
   vim.cmd.cclose()
-  return blame, log
+  local listing = probe.measure(function()
+    vim.cmd("Git log")
+  end, shows("Change 4900$"))
+  vim.cmd.close()
+  return blame, log, listing
 end
 
 ---@param given { commits: integer, lines: integer }
@@ -71,8 +75,12 @@ function M.history(given)
     require("rouse").setup({ fugitive_commands = true })
   end
   blame_and_list("short1.txt", 1, 1)
-  local blame, log = blame_and_list("long.txt", given.commits, given.lines)
-  return { blame_held = blame.held, blame_drawn = blame.time, log_held = log.held, log_drawn = log.time }
+  local readings = {}
+  for index, measured in ipairs({ blame_and_list("long.txt", given.commits, given.lines) }) do
+    local name = ({ "blame", "clog", "log" })[index]
+    readings[name .. "_held"], readings[name .. "_drawn"] = measured.held, measured.time
+  end
+  return readings
 end
 
 return M

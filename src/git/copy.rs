@@ -68,16 +68,21 @@ async fn store(repo: &Repo, files: &[u8]) -> Result<BString> {
                 let target = fs::read_link(&file)?.into_os_string().into_vec();
                 list("120000", &repo.git(["hash-object", "-w", "--stdin"]).input(target).run().await?, path);
             }
-            Ok(found) if found.is_file() => plain.push((path, found.mode() & 0o100 != 0)),
+            Ok(found) if found.is_file() => plain.push((path, mode_of(&found))),
             _ => {}
         }
     }
     let names: String = plain.iter().map(|(path, _)| quote(b"", path) + "\n").collect();
     let hashes = repo.git(["hash-object", "-w", "--no-filters", "--stdin-paths"]).input(names).run().await?;
-    for ((path, is_executable), hash) in plain.into_iter().zip(hashes.lines()) {
-        list(if is_executable { "100755" } else { "100644" }, hash, path);
+    for ((path, mode), hash) in plain.into_iter().zip(hashes.lines()) {
+        list(mode, hash, path);
     }
     Ok(entries)
+}
+
+/// Git's mode for a plain file.
+pub fn mode_of(file: &fs::Metadata) -> &'static str {
+    if file.mode() & 0o100 == 0 { "100644" } else { "100755" }
 }
 
 async fn tree(repo: &Repo, entries: BString) -> Result<Option<String>> {

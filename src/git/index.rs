@@ -1,5 +1,7 @@
 //! One file's entries in the index: reading them, and staging a buffer's text.
 
+use std::fs;
+
 use anyhow::{Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 
@@ -35,14 +37,14 @@ pub async fn write(repo: &Repo, write: Write) -> Result<Written> {
         write.base.is_none_or(|base| base == staged),
         "the index has another version of {path} by now; :write! replaces it"
     );
-    let mut recovery = None;
+    let (mut recovery, mut mode) = (None, entries.last().map_or("100644", |entry| &entry.mode));
     if write.checkout {
         if let Some(why) = copy::in_the_way(repo, &path) {
             bail!("{path} {why}");
         }
         recovery = copy::keep_uncommitted(repo, std::slice::from_ref(&path)).await?;
+        mode = mode_on_disk(repo, &path).await.unwrap_or(mode);
     }
-    let mode = entries.last().map_or("100644", |entry| &entry.mode);
     let blob =
         repo.git(["hash-object", "-w", "--stdin", "--path"]).args([&path]).input(contents).text().await?;
     repo.write(|| repo.git(["update-index", "--add", "--cacheinfo", mode, &blob]).args([&path])).await?;
@@ -50,4 +52,12 @@ pub async fn write(repo: &Repo, write: Write) -> Result<Written> {
         repo.write(|| repo.git(["checkout-index", "--force", "--index", "--"]).args([&path])).await?;
     }
     Ok(Written { blob: Some(blob), recovery })
+}
+
+/// The mode that `git add` would give a plain file, unless git is told to distrust the file system's.
+async fn mode_on_disk(repo: &Repo, path: &BString) -> Option<&'static str> {
+    let file =
+        fs::symlink_metadata(repo.top.join(path.to_path().ok()?)).ok().filter(fs::Metadata::is_file)?;
+    let trusted = repo.git(["config", "--type=bool", "--default=true", "core.fileMode"]).text().await.ok()?;
+    (trusted == "true").then(|| copy::mode_of(&file))
 }

@@ -50,8 +50,16 @@ fn build(path: &[u8], lines: &Lines, direction: Direction) -> Result<BString> {
 
     let (old, new) = (quote(b"a/", path), quote(b"b/", path));
     let mut patch = BString::from(format!("diff --git {old} {new}\n"));
-    let absent = if direction == Direction::Forward { "new file mode " } else { "deleted file mode " };
-    match lines.diff.header.lines().find_map(|line| line.strip_prefix(absent.as_bytes())) {
+    let fact = |name: &str| lines.diff.header.lines().find_map(|line| line.strip_prefix(name.as_bytes()));
+    let (absent, modes) = match direction {
+        Direction::Forward => ("new file mode ", fact("old mode ").zip(fact("new mode "))),
+        Direction::Backward => ("deleted file mode ", fact("new mode ").zip(fact("old mode "))),
+    };
+    // A change of mode has no line to select, so it goes along with any.
+    if let Some((from, to)) = modes {
+        patch.push_str(format!("old mode {}\nnew mode {}\n", from.as_bstr(), to.as_bstr()));
+    }
+    match fact(absent) {
         Some(mode) => patch.push_str(format!("new file mode {}\n--- /dev/null\n+++ {new}\n", mode.as_bstr())),
         None => patch.push_str(format!("--- {old}\n+++ {new}\n")),
     }

@@ -84,6 +84,12 @@ impl Repo {
         Self { git_dir: top.join(".git"), top, env: env.clone() }
     }
 
+    /// The git directory that all worktrees of the repository share.
+    pub fn common_dir(&self) -> PathBuf {
+        let relative = std::fs::read(self.git_dir.join("commondir")).unwrap_or_default();
+        paths::resolve(&self.git_dir.join(OsStr::from_bytes(relative.trim_end())))
+    }
+
     pub fn top_bytes(&self) -> BString {
         self.top.as_os_str().as_bytes().into()
     }

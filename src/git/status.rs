@@ -1,7 +1,7 @@
 //! The status of a worktree, and the diffs of single files.
 
 use anyhow::Result;
-use bstr::{BString, ByteSlice};
+use bstr::{BString, ByteSlice, ByteVec};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Call, Repo, operation};
@@ -20,6 +20,7 @@ pub async fn read(repo: &Repo, expanded: &[Target]) -> Result<Status> {
     let (parsed, stashes, operation) = tokio::join!(porcelain(repo), stashes, operation::describe(repo));
     let (mut status, diverged) = parsed?;
     status.top = repo.top_bytes();
+    status.exclude = Vec::from_path_lossy(&repo.common_dir().join("info/exclude")).into_owned().into();
     status.operation = operation;
     status.rebasing = operation::steps(repo);
     status.stashes = stashes;

@@ -144,6 +144,8 @@ pub struct Diff {
 #[derive(Debug, Default, Serialize)]
 pub struct Status {
     pub top: BString,
+    /// The file of patterns to ignore that no commit has.
+    pub exclude: BString,
     pub head: String,
     pub upstream: Option<String>,
     /// The operation in progress, such as a rebase.

@@ -36,7 +36,7 @@ impl Origin {
 }
 
 /// Goes up whenever a request, a reply or an event changes. `lua/rouse/host/launch.lua` has the same number.
-pub const PROTOCOL: u32 = 2;
+pub const PROTOCOL: u32 = 3;
 
 /// This executable's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

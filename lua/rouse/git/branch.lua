@@ -52,7 +52,7 @@ end
 function M.name(buf)
   local top = places.of(buf).dir
   local linked = (read(top .. "/.git") or ""):match("^gitdir: (.*)")
-  local git_dir = places.file({ dir = top, path = linked or ".git" })
+  local git_dir = places.file({ dir = top, path = vim.env.GIT_DIR or linked or ".git" })
   local head = read(git_dir .. "/HEAD") or ""
   if head == PLACEHOLDER then
     return from_reftable(top, git_dir)

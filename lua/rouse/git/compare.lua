@@ -123,19 +123,21 @@ function M.staged_versions(place)
   return staged.is_conflicted and { stage(":2"), stage(":3") } or { staged }
 end
 
---- Opens `new`, with `old` beside it. Without `old`, that is what the index has.
+--- Awaits two versions, and returns the function that opens `new` with `old` beside it. Without `old`, that is what the
+--- index has.
 ---@param old? rouse.Place
 ---@param new rouse.Place
----@param how rouse.Opening
----@param vertical? boolean
-function M.pair(old, new, how, vertical)
+---@return fun(how: rouse.Opening, vertical?: boolean)
+function M.pair(old, new)
   local versions = old and { objects.read(old) } or M.staged_versions(new)
   local version = new.revision and objects.read(new) or new
-  if how == "edit" then
-    M.close()
+  return function(how, vertical)
+    if how == "edit" then
+      M.close()
+    end
+    open.go_to(open.buffer(buffer_of(version), how), new.line)
+    M.beside(versions, { vertical = vertical, keeps_focus = true })
   end
-  open.go_to(open.buffer(buffer_of(version), how), new.line)
-  M.beside(versions, { vertical = vertical, keeps_focus = true })
 end
 
 --- Ends the comparison in this tab page. One of its windows stays, that of the worktree's file if there is one, and so

@@ -15,7 +15,7 @@ local M = {}
 ---@return string?
 function M.top(path)
   if vim.env.GIT_DIR or path == "" then
-    return nil
+    return vim.env.GIT_WORK_TREE and vim.uv.fs_realpath(vim.env.GIT_WORK_TREE)
   end
   for dir in vim.fs.parents(path .. "/.git") do
     local marker = vim.uv.fs_stat(dir .. "/.git")

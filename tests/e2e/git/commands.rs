@@ -198,3 +198,16 @@ fn objects_paths_and_options_complete() {
             .until(&format!("vim.list_contains(vim.fn.getcompletion('{line}', 'cmdline'), [[{word}]])"));
     }
 }
+
+#[test]
+fn a_worktree_that_only_the_environment_names_has_its_status_and_objects() {
+    let mut world = World::bare();
+    world.set("GIT_WORK_TREE", &world.project.display().to_string());
+    world.set("GIT_DIR", &world.root.join("dotfiles").display().to_string());
+    world.write("../home/.gitconfig", SETTINGS);
+    world.sh("git init -q; mkdir d; echo one > d/f; git add .; git commit -qm first; echo two > d/f");
+    let neovim = Neovim::start(&world);
+    neovim.command("edit d/f | AgentGit :write | AgentGit :vsplit HEAD:% | AgentGit");
+    neovim.shows("Staged (1)").has("one");
+    assert_eq!(neovim.text("require('rouse').git_branch()"), "main");
+}

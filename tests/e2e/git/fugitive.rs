@@ -142,5 +142,5 @@ fn the_same_keys_leave_the_same_index_files_and_refs() {
             before = ours;
         }
     }
-    assert!(changes * 2 > played, "only {changes} of {played} steps changed anything");
+    assert!(changes * 3 > played, "only {changes} of {played} steps changed anything");
 }

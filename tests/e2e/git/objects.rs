@@ -167,3 +167,11 @@ fn opening_a_name_writes_nothing() {
     repo.tells("not the name of a git buffer");
     assert_eq!(repo.sh(SHORT), "");
 }
+
+#[test]
+fn bytes_that_are_no_text_are_staged_as_they_were() {
+    let repo = Repo::new(r"printf '\211PNG\r\n\032\n\0\0\377' > f; git add f");
+    let before = repo.hash(":f");
+    repo.neovim.command("Gedit :f | Gwrite copy");
+    repo.until_prints("git rev-parse -q --verify :copy || true", &format!("{before}\n"));
+}

@@ -20,6 +20,12 @@ local function lines_of(command)
   return vim.split(vim.system({ "sh", "-c", command }):wait().stdout or "", "[\n%z]", { trimempty = true })
 end
 
+---@param arguments string Those of `git diff`.
+---@return boolean
+local function has_changes(arguments)
+  return lines_of("git diff --name-only " .. arguments)[1] ~= nil
+end
+
 local function pick(list)
   return list[math.random(math.max(#list, 1))]
 end
@@ -80,10 +86,13 @@ local function on_hunk()
   local step = pick(vim.tbl_filter(function(file)
     return file.status == "M"
   end, files()))
+  -- Fugitive cannot discard a staged hunk of a file that has other changes.
+  local may_discard = step and (step.section ~= "Staged" or not has_changes("-- " .. vim.fn.shellescape(step.item)))
   local cached = step and step.section == "Staged" and "--cached" or ""
   local hunks = step and #lines_of(("git diff %s -- %s | grep ^@@"):format(cached, vim.fn.shellescape(step.item)))
   if step and hunks > 0 then
-    step.hunk, step.keys = math.random(hunks), pick({ "-", step.section == "Staged" and "u" or "s", "X" })
+    step.hunk, step.keys =
+      math.random(hunks), pick({ "-", step.section == "Staged" and "u" or "s", may_discard and "X" or nil })
     step.changes = math.random(2) == 1 and { math.random(3), math.random(3) } or nil
     return step
   end
@@ -99,7 +108,9 @@ end
 ---@return Step?
 local function on_commit()
   local subject = pick(lines_of("git log --no-merges --format=%h @{upstream}.. 2>/dev/null"))
-  local keys = { "cf\r", "cs\r", "cA\r", "cF\r", "crc", "crn", "ri", "rf", "rw", "rd", "rm", "coo" }
+  local keys = { "crc", "crn", "ri", "rf", "rw", "rd", "rm", "coo" }
+  -- With nothing to commit, Fugitive would go on to the rebase, and rouse would not.
+  keys = has_changes("--cached") and { "cf\r", "cs\r", "cA\r", "cF\r", "cS\r", "crn" } or keys
   return subject and { section = "Unpushed", hash = subject, keys = pick(keys) }
 end
 
@@ -119,7 +130,8 @@ local function in_file()
     "execute 'Gread' | write",
     "execute 'Gread HEAD:%' | write",
     "execute 'Gedit HEAD:%' | Gwrite!",
-    ("GMove d/m%d"):format(serial),
+    -- Only rouse would make a missing directory.
+    ("GMove %sm%d"):format(vim.fn.isdirectory("d") == 1 and "d/" or "", serial),
     ("GRename r%d"):format(serial),
     "GDelete",
     "GRemove!",
@@ -142,8 +154,10 @@ function M.choose()
     makers = { on_file }
   elseif not lines_of("git branch --show-current")[1] then
     return { keys = "co main\r" }
-  elseif math.random(15) == 1 then
-    return { keys = pick({ "cm other\r", "r other\r" }) }
+  elseif not has_changes("HEAD") and math.random(2) == 1 then
+    return math.random(2) == 1 and on_commit() or { keys = pick({ "cm other\r", "r other\r" }) }
+  elseif math.random(12) == 1 then
+    return { keys = "c -am all\r" }
   end
   return pick(makers)() or M.choose()
 end

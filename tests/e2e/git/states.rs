@@ -97,10 +97,8 @@ fn each_side_of_a_comparison_has_its_own_name() {
 }
 
 #[test]
-fn a_cherry_pick_under_reftable_is_under_way() {
-    let mut world = World::bare();
-    world.set("GIT_DEFAULT_REF_FORMAT", "reftable");
-    let repo = Repo::in_world(world, &format!("{CONFLICT}; git merge --abort"));
+fn a_cherry_pick_is_under_way_wherever_git_keeps_its_refs() {
+    let repo = Repo::new(&format!("{CONFLICT}; git merge --abort"));
     repo.git("cherry-pick other");
     repo.tells("git cherry-pick stopped at a conflict in 1 file");
     repo.status(&format!("Under way: Cherry-picking {:.10}", repo.hash("other")));

@@ -1,5 +1,5 @@
 --- The one handler that loads every `rouse-git://` buffer.
-local blame = require("rouse.git.buffers.blame")
+local blame = require("rouse.git.blame")
 local index = require("rouse.git.buffers.index")
 local log = require("rouse.git.buffers.log")
 local object = require("rouse.git.buffers.object")

@@ -1,5 +1,5 @@
 --- The buffer of a commit, a tag, a tree or a blob, and the ways from each to the others.
-local annotations = require("rouse.git.annotations")
+local annotations = require("rouse.git.blame.annotations")
 local blob = require("rouse.git.buffers.blob")
 local git_keys = require("rouse.git.keys")
 local motions = require("rouse.git.keys.motions")

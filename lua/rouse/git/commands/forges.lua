@@ -70,8 +70,7 @@ local function site(remote)
     authority, path = remote:match("^([^/:]+):/?(.*)")
   end
   task.need(authority, "the remote is a directory, which has no web page")
-  local host, port = authority:gsub("^.*@", ""):lower():match("^(.-)(:?%d*)$")
-  host, port = port:find("^:") and host or host .. port, port:find("^:") and port or ""
+  local host, port = authority:gsub("^.*@", ""):lower():match("^([^:]*)(.*)")
   local forge = config.get().git_hosts[host] or KNOWN_HOSTS[host]
   task.need(forge, ("%s is not a known host; name its kind in vim.g.rouse.git_hosts"):format(host))
   forge = type(forge) == "table" and forge or { kind = forge }

@@ -1,7 +1,8 @@
 --- A command of git's own. Most run as typed, and a few get a view instead.
-local blame = require("rouse.git.buffers.blame")
+local blame = require("rouse.git.blame")
 local files = require("rouse.git.commands.files")
 local grep = require("rouse.git.commands.grep")
+local labels = require("rouse.git.blame.labels")
 local log = require("rouse.git.buffers.log")
 local names = require("rouse.git.names")
 local objects = require("rouse.git.objects")
@@ -30,7 +31,7 @@ end
 local function open_blame(call)
   local here = places.of()
   local others = vim.tbl_filter(function(word)
-    return not blame.is_search_option(word)
+    return not labels.is_search_option(word)
   end, call.words)
   local names_file = vim.iter(others):any(function(word)
     return word == "--" or vim.uv.fs_lstat(places.file({ dir = here.dir, path = word })) ~= nil
@@ -58,7 +59,7 @@ local function open_blame(call)
     local revision = task.need(names.resolve(names.parse({ text = others[1], quoted = 0 })).revision, "name a revision")
     open.buffer(objects.buffer(objects.in_revision(here, revision)), "edit")
   end
-  blame.open(vim.tbl_filter(blame.is_search_option, call.words), call)
+  blame.open(vim.tbl_filter(labels.is_search_option, call.words), call)
 end
 
 ---@param call rouse.GitCall

@@ -1,4 +1,5 @@
 --- `difftool` and `mergetool`: hunks and conflicts as a list, or with `-y` each file compared in a tab page.
+local attention = require("rouse.ui.attention")
 local compare = require("rouse.git.compare")
 local notify = require("rouse.ui.notify")
 local objects = require("rouse.git.objects")
@@ -125,22 +126,30 @@ local function conflicts(place, words)
   return files
 end
 
+--- Reads every version first, so that the tab pages open together and cannot take the keys of a user who has moved on.
 ---@param files rouse.ToolFile[]
-local function open_tabs(files)
-  if not files[1] then
-    return notify.info("there is nothing to compare")
-  end
+---@param is_awaited fun(): boolean
+---@param call rouse.GitCall
+local function open_tabs(files, is_awaited, call)
   task.need(#files <= MOST_TABS, ("%d files are too many for tab pages; leave out -y"):format(#files))
-  local first
+  local openers = {}
   for _, file in ipairs(files) do
     task.try(function()
-      compare.pair(file.old, file.new, "tab", true)
-      first = first or vim.api.nvim_get_current_tabpage()
+      table.insert(openers, compare.pair(file.old, file.new))
     end)
   end
-  if first and vim.api.nvim_tabpage_is_valid(first) then
-    vim.api.nvim_set_current_tabpage(first)
+  if not openers[1] then
+    return notify.info("there is nothing to compare")
   end
+  local was_awaited = is_awaited()
+  attention.when(is_awaited, function()
+    local origin, first = vim.api.nvim_get_current_win(), vim.fn.tabpagenr() + 1
+    for _, open in ipairs(openers) do
+      open("tab", true)
+    end
+    vim.api.nvim_set_current_win(was_awaited and vim.fn.win_getid(vim.fn.tabpagewinnr(first), first) or origin)
+    call.proceed(was_awaited)
+  end)
 end
 
 ---@param find fun(place: rouse.Place, words: string[]): rouse.ToolFile[]
@@ -150,8 +159,9 @@ local function tool(find)
     local place, words = places.of(), call.words
     local is_by_file = take(words, { "--name-only", "--name-status", "--stat", "--numstat" })
     if take(words, { "-y", "--no-prompt" }) then
+      local is_awaited = attention.mark()
       return task.spawn(function()
-        open_tabs(find(place, words))
+        open_tabs(find(place, words), is_awaited, call)
       end)
     end
     quickfix.fill(call, { title = "git " .. call.line, opens = true }, function()

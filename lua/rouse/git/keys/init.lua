@@ -20,7 +20,7 @@ local M = {}
 function M.open_subject(how)
   local subject = views.subject()
   if subject.old and how ~= "preview" then
-    compare.pair(subject.old, subject, how)
+    compare.pair(subject.old, subject)(how)
   elseif subject.revision or subject.path then
     open.subject(subject, how)
   end

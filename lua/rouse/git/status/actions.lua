@@ -102,8 +102,7 @@ local function open_ignored(view, targets)
     task.need(not target.path:find("\n"), "git has no pattern for a name with a line break")
     return "/" .. target.path:gsub("[*?[\\]", "\\%0"):gsub(" $", "\\ ")
   end, targets)
-  local path = vim.v.count > 0 and ".gitignore"
-    or repo.line(view.place, { "rev-parse", "--path-format=absolute", "--git-path", "info/exclude" })
+  local path = vim.v.count > 0 and ".gitignore" or task.need(view.status, "the status is still being read").exclude
   if vim.v.count == 0 then
     vim.fn.mkdir(vim.fs.dirname(path), "p")
   end
@@ -126,7 +125,7 @@ local function comparing(vertical)
     if row.section == "staged" then
       old.revision, file.revision = "HEAD", ":0"
     end
-    compare.pair(row.section ~= "conflicted" and old or nil, file, "edit", vertical)
+    compare.pair(row.section ~= "conflicted" and old or nil, file)("edit", vertical)
   end
 end
 

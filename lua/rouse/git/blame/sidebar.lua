@@ -1,4 +1,5 @@
---- A window to the left of a file, whose lines stay level with the file's.
+--- The window of a blame, to the left of its file, whose lines stay level with the file's.
+local blame_labels = require("rouse.git.blame.labels")
 local scratch = require("rouse.ui.scratch")
 local split = require("rouse.ui.split")
 local views = require("rouse.git.views")
@@ -88,13 +89,14 @@ local function sync_scrolling(labels, source)
 end
 
 --- The sidebar closes when its file leaves the window.
----@param labels integer
+---@param address rouse.Address
+---@param blame rouse.Blame
 ---@param source integer The file's window.
----@param width integer
 ---@return integer win
-function M.open(labels, source, width)
-  local source_buf, before = vim.api.nvim_win_get_buf(source), {}
-  local win = split.open(labels, { side = "left", win = source, width = width })
+function M.open(address, blame, source)
+  M.close(vim.w[source].rouse_blame)
+  local labels, source_buf, before = views.buffer(address, blame), vim.api.nvim_win_get_buf(source), {}
+  local win = split.open(labels, { side = "left", win = source, width = blame_labels.width(blame, "date") })
   vim.w[source].rouse_blame = labels
   for name, value in pairs(SCROLL_OPTIONS) do
     before[name], vim.wo[source][0][name] = vim.wo[source][name], value
