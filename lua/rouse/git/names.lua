@@ -7,9 +7,6 @@ local words = require("rouse.git.words")
 
 local M = {}
 
----@class rouse.Named: rouse.Place
----@field may_be_revision? boolean The name is a bare word, which is a file only if git has no such revision.
-
 --- A path as typed starts at the top of the worktree, unless it begins as a shell's would.
 ---@param dir string
 ---@param path string
@@ -47,8 +44,8 @@ local function split(name)
 end
 
 --- What a name stands for, without asking git.
----@param word rouse.Word
----@return rouse.Named
+---@param word rouse.GitWord
+---@return rouse.Place
 function M.parse(word)
   local dir, name = places.of().dir, word.text
   local head, path = words.expand(word)
@@ -73,7 +70,7 @@ function M.parse(word)
 end
 
 --- Asks git what is left open about a name.
----@param named rouse.Named
+---@param named rouse.Place
 ---@return rouse.Place
 function M.resolve(named)
   if not named.may_be_revision then

@@ -47,11 +47,11 @@ end
 --- the numbers in the old and the new file that the line has, or that the next one there has.
 ---@param line_at fun(number: integer): string?
 ---@param first integer
----@return fun(): integer?, string, integer, integer
+---@return fun(): ...
 function M.hunk(line_at, first)
   local ats, old, new = assert(line_at(first)):match("^(@@+) %-(%d+).- %+(%d+)")
   local number = first
-  old, new = tonumber(old), tonumber(new)
+  old, new = tonumber(old) or 0, tonumber(new) or 0
   return function()
     number = number + 1
     local marks = ats and (line_at(number) or ""):sub(1, #ats - 1) or ""

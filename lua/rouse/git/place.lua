@@ -9,6 +9,7 @@ local M = {}
 ---@field path? string From the top, or else absolute.
 ---@field revision? string `:0` to `:3` are the stages of the index.
 ---@field line? integer
+---@field may_be_revision? boolean The path is a bare word as typed, which is a file only if git has no such revision.
 
 --- The top of the worktree that holds a path, found without running git.
 ---@param path string

@@ -2,6 +2,7 @@
 --- end.
 local attach = require("rouse.work.attach")
 local attention = require("rouse.ui.attention")
+local chats = require("rouse.chat")
 local connection = require("rouse.host.connection")
 local notify = require("rouse.ui.notify")
 local repo = require("rouse.git.repo")
@@ -52,7 +53,11 @@ local function open_terminal(key)
   connection.request("find", { target = command.job }, function(row)
     if M.running[key] and command.is_awaited() then
       local modifiers = command.modifiers or {}
-      attach.open(row, vim.tbl_extend("force", modifiers, { horizontal = not modifiers.vertical }))
+      -- Answering git is not moving on.
+      command.is_awaited = function()
+        return vim.b.rouse_agent == command.job
+      end
+      attach.open(row, chats.show, vim.tbl_extend("force", modifiers, { horizontal = not modifiers.vertical }))
     else
       command.is_dialogue = false
     end

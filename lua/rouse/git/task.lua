@@ -15,9 +15,10 @@ local tasks = {}
 
 --- Ends the current command, key or task with a message for the user.
 ---@param problem string
+---@return any # Nothing, but `x or task.fail()` may be used as a value.
 function M.fail(problem)
   -- selene: allow(incorrect_standard_library_use)
-  error({ problem = problem }, 0)
+  return error({ problem = problem }, 0)
 end
 
 --- Like `assert`, with a message for the user.

@@ -8,7 +8,7 @@ local M = {}
 local GLOBBING = { "add", "checkout", "clean", "commit", "diff", "grep", "log", "reset", "restore", "rm", "stash" }
 
 --- `quoted` counts the bytes up to the last one that was quoted or escaped. Only what follows can be expanded.
----@alias rouse.Word { text: string, quoted: integer }
+---@alias rouse.GitWord { text: string, quoted: integer }
 
 --- Reads a quoted part or an escaped character at `at`, and returns its text and the position after it.
 ---@param line string
@@ -32,10 +32,10 @@ end
 
 --- Splits as a shell would, up to a `|`. One inside an option, as in `--format=%h|%s`, is only text.
 ---@param line string
----@return rouse.Word[], string before, string? after
+---@return rouse.GitWord[], string before, string? after
 function M.split(line)
   local words, at = {}, 1
-  ---@type rouse.Word?
+  ---@type rouse.GitWord?
   local word
   while at <= #line do
     local char = line:sub(at, at)
@@ -58,7 +58,7 @@ end
 
 --- Reads one name up to a `|`, as `:edit` does: spaces and quotes are part of it, and a backslash escapes.
 ---@param line string
----@return rouse.Word, string? after
+---@return rouse.GitWord, string? after
 function M.name(line)
   local word, at, after = { text = "", quoted = 0 }, line:find("%S") or #line + 1, nil
   while at <= #line and not after do
@@ -87,7 +87,7 @@ end
 
 --- Expands `%`, `#` or `#3`, with modifiers such as `:h`, where that starts the word or follows a colon. Nothing else
 --- may follow a bare one, so that `--format=%h` stays as it is.
----@param word rouse.Word
+---@param word rouse.GitWord
 ---@return string? head What precedes the path, or nil if nothing is to be expanded.
 ---@return string path From the top of the worktree.
 function M.expand(word)
@@ -108,7 +108,7 @@ function M.expand(word)
 end
 
 --- Git's arguments. A file that `%` or `#` stands for is never taken for an option or a pattern.
----@param words rouse.Word[]
+---@param words rouse.GitWord[]
 ---@param command? string The default is the first word.
 ---@return string[]
 function M.for_git(words, command)

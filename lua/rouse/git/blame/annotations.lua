@@ -8,8 +8,10 @@ local M = {}
 --- See `Origin` in `src/rpc/git.rs`.
 ---@alias rouse.Origin { hash?: string, author: string, date: string, path: string, boundary: boolean }
 
---- `origins` and `original_lines` are by line of the file.
----@alias rouse.Annotations { commits: rouse.Origin[], origins: rouse.Origin[], original_lines: integer[] }
+---@class rouse.Annotations
+---@field commits rouse.Origin[]
+---@field origins rouse.Origin[] By line of the file.
+---@field original_lines integer[] Where each line is in its origin.
 
 --- Awaits a blame, in a task.
 ---@param place rouse.Place

@@ -46,10 +46,14 @@ local function follow_edits(view)
       edits = edits + 1
       local edit = edits
       vim.schedule(function()
-        return views.is_open(view) and splice(first, last, new_last)
+        if views.is_open(view) then
+          splice(first, last, new_last)
+        end
       end)
       vim.defer_fn(function()
-        return edit == edits and views.is_open(view) and view.refresh()
+        if edit == edits and views.is_open(view) then
+          view.refresh()
+        end
       end, EDIT_PAUSE_MS)
       return not views.is_open(view)
     end,

@@ -11,7 +11,7 @@ local views = require("rouse.git.views")
 
 local M = {}
 
----@param name rouse.Word
+---@param name rouse.GitWord
 ---@return integer buf, rouse.Subject|rouse.Place
 local function find(name)
   local here = places.of()

@@ -86,12 +86,16 @@ function M.run(call)
   elseif name == "grep" and (has(call.words, "^%-O") or has(call.words, "^%-%-open%-files")) then
     call.line = call.line:gsub("^grep%s*", "")
     return grep.listing(call.range ~= nil)(call)
-  elseif name == "blame" then
-    words, output = open_blame(call), "buffer"
   end
-  if words then
-    local options = { line = call.line, modifiers = call.modifiers, output = output, in_background = call.bang }
-    run.run(place, words, vim.tbl_extend("error", options, { on_success = call.proceed }))
+  local typed = name ~= "blame" and words or open_blame(call)
+  if typed then
+    run.run(place, typed, {
+      line = call.line,
+      modifiers = call.modifiers,
+      output = output or name == "blame" and "buffer" or nil,
+      in_background = call.bang,
+      on_success = call.proceed,
+    })
   end
 end
 

@@ -21,11 +21,10 @@ local MOST_COMMITS = 10000
 local function following(place, range, lines, words)
   local commit = places.commit(place)
   table.insert(words, commit)
-  if range[1] == 0 then
-    local path = objects.in_revision(place, commit or "HEAD").path
-    return vim.list_extend(words, { "--follow", "--name-status", "--", ":(literal)" .. path })
-  end
   local object = objects.in_revision(place, commit or "HEAD")
+  if range[1] == 0 then
+    return vim.list_extend(words, { "--follow", "--name-status", "--", ":(literal)" .. object.path })
+  end
   local committed = objects.lines(object.contents)
   local first, last = objects.follow(lines, committed, range[1]), objects.follow(lines, committed, range[2])
   return vim.list_extend(words, { ("-L%d,%d:%s"):format(first, math.min(last, #committed), object.path) })
@@ -35,7 +34,7 @@ end
 ---@return fun(call: rouse.GitCall)
 function M.listing(is_local)
   return function(call)
-    local place, lines = places.of(), call.range and vim.api.nvim_buf_get_lines(0, 0, -1, false)
+    local place, lines = places.of(), vim.api.nvim_buf_get_lines(0, 0, call.range and -1 or 0, false)
     task.need(place.path or not call.range, "this buffer is not a file")
     local options = { title = vim.trim("git log " .. call.line), is_local = is_local, opens = true }
     quickfix.fill(call, options, function()

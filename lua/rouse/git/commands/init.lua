@@ -16,7 +16,7 @@ local words = require("rouse.git.words")
 local M = {}
 
 ---@class rouse.GitCall
----@field name rouse.Word The argument of a command that takes a name.
+---@field name rouse.GitWord The argument of a command that takes a name.
 ---@field words string[] The arguments of a command that takes git's.
 ---@field line string Those as they were typed.
 ---@field bang boolean
