@@ -66,7 +66,10 @@ local function show(command, result, shown)
   if shown.hand_over then
     local hints = keys.hints({ "git_ask_agent", "hands it to the agent" }, { "git_close", "closes" })
     vim.wo[win][0].winbar = format.bar((" %s failed · %s"):format(command.name, hints), "RouseError")
-    notify.warn(("%s failed: %s"):format(command.name, result.lines[#result.lines]))
+    local cause = vim.iter(result.lines):find(function(line)
+      return line:find("^fatal: ") or line:find("^error: ")
+    end)
+    notify.warn(("%s failed: %s"):format(command.name, cause or result.lines[#result.lines]))
   end
 end
 

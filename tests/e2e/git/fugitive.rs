@@ -11,7 +11,7 @@ use super::*;
 const STEPS: usize = 25;
 /// All that a user's keys can change, apart from reflogs and unreachable objects.
 const SNAPSHOT: &str = "git ls-files --stage; git status --porcelain=v2 --branch -uall; git for-each-ref
-    git stash list --format=%H; cat .git/info/exclude
+    git stash list --format=%H; git rev-parse -q --verify MERGE_HEAD || true; cat .git/info/exclude
     find . -name .git -prune -o -type f -print0 | sort -z | xargs -0r git hash-object";
 const REPOSITORY_SETUP: &str = "git init -q; mkdir d; for f in a b 'c c' d/e; do seq -f \"$f %g\" 30 > \"$f\"; done
     git add .; git commit -qm first; git init -q --bare ../remote; git remote add origin ../remote

@@ -115,18 +115,18 @@ fn the_check_of_a_signature_is_not_a_line_of_the_log() {
 
 #[test]
 fn the_history_of_a_file_and_of_its_lines_crosses_renames() {
-    let repo = Repo::new(RENAMED);
+    let repo = Repo::new(&RENAMED.replace("qam changed", "qam changé"));
     repo.neovim.command("edit dir/new | 0Gclog");
-    repo.has_listed(&["@:dir/new 0 changed", "@:dir/new 0 renamed", "@:old 0 added"]);
+    repo.has_listed(&["@:dir/new 0 changé", "@:dir/new 0 renamed", "@:old 0 added"]);
     repo.is_at("HEAD:dir/new", "top");
     repo.neovim.command("clast");
     repo.is_at("HEAD~2:old", "1");
 
     // The range counts unsaved lines, which git has not seen.
     repo.neovim.command("edit dir/new | call append(0, ['a', 'b']) | 8Gclog!");
-    repo.has_listed(&["@:dir/new 6 changed", "@:old 5 added"]);
+    repo.has_listed(&["@:dir/new 6 changé", "@:old 5 added"]);
     repo.neovim.command("Gclog -2 --oneline | cnext");
-    repo.has_listed(&["@ 0 changed", "@ 0 renamed"]);
+    repo.has_listed(&["@ 0 changé", "@ 0 renamed"]);
     repo.is_at("HEAD~", &format!("commit {}", repo.hash("HEAD~")));
     repo.neovim.command("cclose | Gllog");
     repo.neovim.until("#vim.fn.getloclist(0) == 3 and #vim.fn.getqflist() == 2");

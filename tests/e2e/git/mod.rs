@@ -32,7 +32,7 @@ impl Repo {
     }
 
     fn in_world(mut world: World, setup: &str) -> Self {
-        let mut settings = "[diff]\nnoprefix = true\n[color]\nui = always";
+        let mut settings = "[diff]\nnoprefix = true\n[color]\nui = always\ndiff = always";
         match std::env::var("ROUSE_GIT_SETUP").unwrap_or_default().as_str() {
             "" => {}
             "awkward" => settings = AWKWARD,

@@ -26,6 +26,12 @@ local function has_changes(arguments)
   return lines_of("git diff --name-only " .. arguments)[1] ~= nil
 end
 
+--- Unstaging everything would end a merge under Fugitive, and not under rouse.
+---@return boolean
+local function is_merging()
+  return lines_of("git rev-parse -q --verify MERGE_HEAD || git rev-parse -q --verify REVERT_HEAD")[1] ~= nil
+end
+
 local function pick(list)
   return list[math.random(math.max(#list, 1))]
 end
@@ -65,7 +71,7 @@ local function files()
       table.insert(found, staged ~= " " and { section = "Staged", item = path, status = staged } or nil)
       table.insert(found, unstaged ~= " " and { section = "Unstaged", item = path, status = unstaged } or nil)
     end
-    is_old_name = staged == "R"
+    is_old_name = staged ~= nil and (staged == "R" or unstaged == "R")
   end
   return found
 end
@@ -101,14 +107,18 @@ end
 ---@return Step?
 local function on_heading()
   local file = pick(files())
-  return file and (file.section == "Staged" or file.section == "Unstaged") and { section = file.section, keys = "-" }
-    or nil
+  local fits = file and (file.section == "Unstaged" or (file.section == "Staged" and not is_merging()))
+  return fits and { section = file.section, keys = "-" } or nil
 end
 
 ---@return Step?
 local function on_commit()
   local subject = pick(lines_of("git log --no-merges --format=%h @{upstream}.. 2>/dev/null"))
-  local keys = { "crc", "crn", "ri", "rf", "rw", "rd", "rm", "coo" }
+  local keys = { "crc", "crn", "ri", "rf", "coo" }
+  -- Fugitive changes the todo's first step, which after a merge may be another commit's.
+  if not lines_of("git log --merges @{upstream}..")[1] then
+    vim.list_extend(keys, { "rw", "rd", "rm" })
+  end
   -- With nothing to commit, Fugitive would go on to the rebase, and rouse would not.
   keys = has_changes("--cached") and { "cf\r", "cs\r", "cA\r", "cF\r", "cS\r", "crn" } or keys
   return subject and { section = "Unpushed", hash = subject, keys = pick(keys) }
@@ -116,7 +126,8 @@ end
 
 ---@return Step
 local function anywhere()
-  local keys = { "cc", "cvc", "ca", "ce", "cw", "czz", "1czz", "czw", "czp", "czP", "cza", "czA", "U", "ru" }
+  local keys = { "cc", "cvc", "ca", "ce", "cw", "czz", "1czz", "czw", "czp", "czP", "cza", "czA", "ru" }
+  table.insert(keys, not is_merging() and "U" or nil)
   return { keys = pick(keys) }
 end
 

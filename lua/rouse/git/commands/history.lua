@@ -27,7 +27,10 @@ local function following(place, range, lines, words)
   end
   local committed = objects.lines(object.contents)
   local first, last = objects.follow(lines, committed, range[1]), objects.follow(lines, committed, range[2])
-  return vim.list_extend(words, { ("-L%d,%d:%s"):format(first, math.min(last, #committed), object.path) })
+  return vim.list_extend(
+    words,
+    { "--find-renames", ("-L%d,%d:%s"):format(first, math.min(last, #committed), object.path) }
+  )
 end
 
 ---@param is_local boolean

@@ -10,7 +10,8 @@ local M = {}
 ---@param subject rouse.Subject
 ---@return rouse.Collected
 local function commit_item(subject)
-  local summary = repo.read(subject, { "show", "--format=medium", "--stat", "--stat-count=100", subject.commit, "--" })
+  local show = { "show", "--format=medium", "--no-abbrev-commit", "--date=iso", "--stat", "--stat-count=100" }
+  local summary = repo.read(subject, vim.list_extend(show, { subject.commit, "--" }))
   local text = ("In %s:\n%s"):format(subject.dir, summary)
   return { kind = "text", label = "commit " .. subject.commit:sub(1, 8), text = text }
 end
