@@ -118,7 +118,7 @@ local function finish(command, result)
   if result.code == 0 and command.on_success then
     command.on_success(is_awaited, result)
   end
-  if result.recovery then
+  if result.code == 0 and result.recovery then
     vim.notify(result.recovery)
   end
 end

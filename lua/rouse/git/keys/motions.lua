@@ -3,7 +3,7 @@ local M = {}
 
 local COMMIT, FILE, HUNK = [[^\%(commit \)\=\x\{7,}\>]], "^diff --", "^@@"
 local ITEM = table.concat({ COMMIT, FILE, HUNK }, [[\|]])
-local FILE_END = [[^.*\n\%(diff --\|\%$\)]]
+local FILE_END = [[^.*\%(\ndiff --\|\%$\)]]
 
 ---@param pattern string
 ---@param flags string
