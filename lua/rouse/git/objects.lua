@@ -108,11 +108,11 @@ function M.follow(from, to, line)
   return line + shift, true
 end
 
---- Awaits a file or a directory as it is in another commit, under the name that it has there.
+--- Awaits a file or a directory as it is in another commit, under the name that it has there. It may be empty.
 ---@param place rouse.Place In a commit, or else in the worktree.
 ---@param revision string
 ---@return rouse.Object
-function M.in_revision(place, revision)
+function M.across_renames(place, revision)
   local object = M.read({ dir = place.dir, revision = revision, path = place.path })
   if object.kind then
     return object
@@ -124,7 +124,17 @@ function M.in_revision(place, revision)
       return M.read({ dir = place.dir, revision = object.revision, path = old })
     end
   end
-  return task.fail(("%s is not in %s"):format(place.path, revision:gsub("^(%x%x%x%x%x%x%x%x)%x+", "%1")))
+  return object
+end
+
+--- Like `across_renames`, but the object must exist.
+---@param place rouse.Place
+---@param revision string
+---@return rouse.Object
+function M.in_revision(place, revision)
+  local object = M.across_renames(place, revision)
+  task.need(object.kind, ("%s is not in %s"):format(place.path, revision:gsub("^(%x%x%x%x%x%x%x%x)%x+", "%1")))
+  return object
 end
 
 return M

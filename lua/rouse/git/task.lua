@@ -15,7 +15,7 @@ local tasks = {}
 
 --- Ends the current command, key or task with a message for the user.
 ---@param problem string
----@return any # Nothing, but `x or task.fail()` may be used as a value.
+---@return any
 function M.fail(problem)
   -- selene: allow(incorrect_standard_library_use)
   return error({ problem = problem }, 0)

@@ -270,6 +270,8 @@ end
 ---@param step Step
 local function play(step)
   vim.cmd("silent! tabonly! | silent! only! | enew! | silent! %bwipeout!")
+  -- Fugitive cannot discard a staged hunk while the index has outdated timestamps.
+  lines_of("git update-index -q --refresh")
   if step.shell then
     lines_of(step.shell)
   elseif step.file then

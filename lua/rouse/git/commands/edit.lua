@@ -35,10 +35,10 @@ end
 ---@return fun(call: rouse.GitCall)
 function M.opening(how)
   return function(call)
-    local command, rest = call.name.text:match("^%+(%d+)%s+(.*)")
+    local line, rest = call.name.text:match("^%+(%d+)%s+(.*)")
     local buf, subject =
       find(rest and { text = rest, quoted = call.name.quoted - #call.name.text + #rest } or call.name)
-    open.go_to(open.buffer(buf, how, call.modifiers, call.bang), tonumber(command) or subject.line)
+    open.go_to(open.buffer(buf, how, call.modifiers, call.bang), tonumber(line) or subject.line)
   end
 end
 
@@ -50,8 +50,7 @@ local function parent_versions(place)
   local parents = commit and vim.split(repo.read(place, { "rev-parse", commit .. "^@" }), "\n", { trimempty = true })
   task.need(not parents or parents[1], "this commit has no parent")
   return vim.tbl_map(function(parent)
-    local ok, object = pcall(objects.in_revision, place, parent)
-    return ok and object or objects.read({ dir = place.dir, path = place.path, revision = parent })
+    return objects.across_renames(place, parent)
   end, vim.list_slice(parents or { "HEAD" }, 1, 2))
 end
 
@@ -67,8 +66,7 @@ local function versions(call)
   end
   local other = names.resolve(names.parse(call.name))
   if other.revision and not other.path then
-    local ok, object = pcall(objects.in_revision, here, other.revision)
-    return { ok and object or objects.read({ dir = here.dir, path = here.path, revision = other.revision }) }
+    return { objects.across_renames(here, other.revision) }
   end
   return { other.revision and objects.existing(other) or other }
 end
