@@ -26,6 +26,11 @@ impl Agent {
         });
     }
 
+    /// Lets [`Self::warn`] repeat the current task's warnings.
+    pub fn forget_warnings(&self) {
+        self.core.lock().task.warnings.clear();
+    }
+
     /// Adds a warning to the transcript, unless the conversation has ever had the same warning.
     pub fn warn_once(self: &Arc<Self>, text: String) {
         self.update(|core| core.warn_once(text));
@@ -79,6 +84,10 @@ impl Agent {
             Some(segment) => core.segments.insert(key, segment),
             None => core.segments.remove(&key),
         });
+    }
+
+    pub fn segment_texts(&self) -> Vec<String> {
+        self.core.lock().segments.values().map(|segment| segment.text.clone()).collect()
     }
 
     pub fn clear_segments(self: &Arc<Self>, prefix: &str) {

@@ -90,7 +90,7 @@ struct Suite {
     is_loaded: tokio::sync::Mutex<bool>,
     /// Hooks take this lock under the agent's, so nothing may lock an agent while it holds this one.
     scripts: Mutex<Vec<Arc<Script>>>,
-    /// Held only to keep them running.
+    /// They run for as long as they are held.
     residents: Mutex<Vec<Arc<Resident>>>,
     /// The editor for which the scripts last got an `editor_attached` event.
     editor: Mutex<Weak<Editor>>,
@@ -183,7 +183,7 @@ impl Extensions {
             }
             *is_loaded = true;
         }
-        self.greet_editor(&root, &suite);
+        drop(self.greet_editor(&root, &suite));
     }
 
     /// Notes which project an editor works in, and starts that project's `project` handlers.
@@ -250,12 +250,11 @@ impl Extensions {
         problems
     }
 
-    fn greet_editor(&self, root: &Arc<Agent>, suite: &Suite) {
-        let Some(editor) = self.services.editors.of(root.id()).as_ref().map(Arc::downgrade) else { return };
-        if !std::mem::replace(&mut *suite.editor.lock(), editor.clone()).ptr_eq(&editor) {
-            // The handlers run in the background, and their results are not needed.
-            drop(announce(&self.scripts(root), root, ExtensionEvent::EditorAttached, json!({})));
-        }
+    /// The handlers run whether or not the returned future is awaited.
+    fn greet_editor(&self, root: &Arc<Agent>, suite: &Suite) -> Option<impl Future + Send + use<>> {
+        let editor = Arc::downgrade(&self.services.editors.of(root.id())?);
+        let is_new = !std::mem::replace(&mut *suite.editor.lock(), editor.clone()).ptr_eq(&editor);
+        is_new.then(|| announce(&self.scripts(root), root, ExtensionEvent::EditorAttached, json!({})))
     }
 }
 

@@ -45,6 +45,14 @@ pub struct Project {
     extension: String,
     services: Arc<Services>,
     segments: Mutex<BTreeMap<String, Segment>>,
+    last_warning: Mutex<Option<String>>,
+}
+
+/// What handlers have done that the model is otherwise never told.
+#[derive(Default)]
+pub struct Shown {
+    pub warnings: Vec<String>,
+    pub segments: Vec<String>,
 }
 
 /// How a function came to run. Timers and background functions inherit this from the function that starts them.
@@ -53,7 +61,8 @@ pub struct Lineage {
     pub source: Source,
     /// The background function that it is, if any.
     pub work: Option<Id>,
-    pub is_timer: bool,
+    /// The code of each timer that led to it, as a hash.
+    pub timers: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -123,6 +132,7 @@ impl Owner {
             Self::Agent(agent) => agent.warn(text),
             Self::Project(project) => {
                 tracing::warn!(project = %project.dir.display(), "{text}");
+                *project.last_warning.lock() = Some(text.clone());
                 project.notify("warn", text);
             }
         }
@@ -155,7 +165,19 @@ impl Project {
         extension: String,
         services: Arc<Services>,
     ) -> Arc<Self> {
-        Arc::new(Self { dir, agent_env, extension, services, segments: Mutex::default() })
+        Arc::new(Self {
+            dir,
+            agent_env,
+            extension,
+            services,
+            segments: Mutex::default(),
+            last_warning: Mutex::default(),
+        })
+    }
+
+    pub fn shown(&self) -> Shown {
+        let warnings = Vec::from_iter(self.last_warning.lock().clone());
+        Shown { warnings, segments: self.segments.lock().values().map(|it| it.text.clone()).collect() }
     }
 
     pub fn clear_segments(&self) {

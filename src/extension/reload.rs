@@ -3,24 +3,30 @@
 use std::{
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
+    time::Duration,
 };
 
 use anyhow::Result;
 use async_trait::async_trait;
 use futures::future::join_all;
 use serde_json::{Value, json};
+use tokio::time::{Instant, timeout};
 
-use super::{Extensions, Wanted, loader, script::Script};
+use super::{Extensions, Wanted, loader, owner::Shown, script::Script};
 use crate::{
     agent::{Agent, Agents, Call, CallPlan, Effect, Tool},
     config::{Config, paths::PROJECT_DIR},
-    journal::{ToolKind, ToolOutput},
+    id::EntryId,
+    journal::{Body, ToolKind, ToolOutput},
     library,
     library::{Preset, Skill, Template},
     provider::ToolSpec,
     rpc::{Inventory, Preview, Reloaded},
     sandbox, text,
 };
+
+/// How long a reload waits for the `editor_attached` and `project` handlers, so that it can report their errors.
+const FIRST_EFFECTS: Duration = Duration::from_secs(1);
 
 pub struct ReloadTool(pub Arc<Extensions>);
 
@@ -61,13 +67,36 @@ impl Extensions {
         let mut is_loaded = suite.is_loaded.lock().await;
         self.replace(&root, &suite, &agent_env).await;
         *is_loaded = true;
-        self.greet_editor(&root, &suite);
+        let greeting = self.greet_editor(&root, &suite);
+        drop(is_loaded);
+        if let Some(greeting) = greeting {
+            let _ = timeout(FIRST_EFFECTS, greeting).await;
+        }
 
         let (config, extra) = (&agent_env.config, root.settings().extensions);
         let mut report = self.inventory(config, &root.header.project, &extra).await.report;
         report.problems.splice(..0, problem);
         report.warnings.extend(warnings);
         report
+    }
+
+    /// The present segments of an agent and of its project, and their handlers' errors after the entry `since`.
+    async fn shown(&self, agent: &Agent, since: EntryId) -> Shown {
+        let residents = self.suite(agent).residents.lock().clone();
+        let (mut all, deadline) = (Shown::default(), Instant::now() + FIRST_EFFECTS);
+        for Shown { warnings, segments } in join_all(residents.iter().map(|it| it.shown_by(deadline))).await {
+            all.warnings.extend(warnings);
+            all.segments.extend(segments);
+        }
+        for entry in agent.entries().iter().filter(|entry| entry.id > since) {
+            if let Body::Warning { text } = &entry.body
+                && text.starts_with("extension ")
+            {
+                all.warnings.push(text.clone());
+            }
+        }
+        all.segments.extend(agent.segment_texts());
+        all
     }
 
     /// What a conversation with `config` and the `extra` extension files has.
@@ -162,7 +191,17 @@ impl Tool for ReloadTool {
         let guarded = [own_sources(agent), vec![config.dir.clone()]].concat();
         let is_below = |path: &PathBuf, dirs: &[PathBuf]| dirs.iter().any(|dir| path.starts_with(dir));
         let is_safe = |source: &PathBuf| is_below(source, &guarded) || !is_below(source, &writable);
-        let reloaded = self.0.reload_from(agent, &|_, sources| sources.iter().all(is_safe)).await;
-        Ok(ToolOutput { is_error: !reloaded.problems.is_empty(), ..ToolOutput::text(reloaded.to_string()) })
+        let since = agent.leaf();
+        // A transcript has each warning once in a task, and a mistake that is still there must be reported again.
+        agent.forget_warnings();
+        let mut reloaded = self.0.reload_from(agent, &|_, sources| sources.iter().all(is_safe)).await;
+
+        let Shown { warnings, segments } = self.0.shown(agent, since).await;
+        reloaded.problems.extend(warnings.into_iter().map(|warning| format!("A handler failed: {warning}")));
+        let mut text = reloaded.to_string();
+        if !segments.is_empty() {
+            text += &format!("\nThe statusline shows: {}", segments.join(" · "));
+        }
+        Ok(ToolOutput { is_error: !reloaded.problems.is_empty(), ..ToolOutput::text(text) })
     }
 }

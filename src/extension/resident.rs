@@ -9,13 +9,17 @@ use std::{
 };
 
 use serde_json::json;
-use tokio::sync::Mutex;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, timeout_at},
+};
+use tokio_util::task::TaskTracker;
 
 use super::{
     Wanted,
     event::ExtensionEvent,
     loader::{self, Loader},
-    owner::{Lineage, Owner, Project},
+    owner::{Lineage, Owner, Project, Shown},
     script::Script,
 };
 use crate::{
@@ -38,6 +42,7 @@ pub struct Resident(Mutex<Running>);
 struct Running {
     script: Arc<Script>,
     project: Arc<Project>,
+    handlers: TaskTracker,
 }
 
 /// A Neovim that works in a project.
@@ -140,21 +145,32 @@ impl Residents {
     }
 }
 
+impl Resident {
+    /// What the handlers have shown once they have returned, or else at the deadline.
+    pub async fn shown_by(&self, deadline: Instant) -> Shown {
+        let running = self.0.lock().await;
+        let _ = timeout_at(deadline, running.handlers.wait()).await;
+        running.project.shown()
+    }
+}
+
 impl Running {
     fn new(script: Arc<Script>, dir: PathBuf, agent_env: Arc<AgentEnv>) -> Self {
-        Self { project: Project::new(dir, agent_env, script.name.clone(), script.services.clone()), script }
+        let project = Project::new(dir, agent_env, script.name.clone(), script.services.clone());
+        Self { script, project, handlers: TaskTracker::new() }
     }
 
     fn start(&self) {
         for callback in self.script.handlers_of(ExtensionEvent::Project) {
             let owner = Owner::Project(self.project.clone());
             let handling = self.script.call_for(&owner, Lineage::default(), callback, Some(json!({})));
-            tokio::spawn(self.script.retired.clone().run_until_cancelled_owned(async move {
+            self.handlers.spawn(self.script.retired.clone().run_until_cancelled_owned(async move {
                 if let Err(error) = handling.await {
                     owner.warn(format!("{error:#}"));
                 }
             }));
         }
+        self.handlers.close();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     path::{Path, PathBuf},
     sync::{Arc, Weak},
 };
@@ -68,7 +69,11 @@ pub type CtxFunctions = fn(&Lua) -> mlua::Result<Table>;
 
 /// One of a script's Lua functions.
 #[derive(Clone)]
-pub struct Callback(Arc<RegistryKey>);
+pub struct Callback {
+    function: Arc<RegistryKey>,
+    /// A hash of the function's code, which is the same for all the closures that are made of that code.
+    pub code: u64,
+}
 
 /// What `rouse.tool`, `rouse.command` or `rouse.on` was given.
 struct Registration {
@@ -83,7 +88,8 @@ struct Registration {
 
 impl Callback {
     pub fn new(lua: &Lua, function: Function) -> mlua::Result<Self> {
-        Ok(Self(Arc::new(lua.create_registry_value(function)?)))
+        let code = BuildHasherDefault::<DefaultHasher>::new().hash_one(function.dump(false));
+        Ok(Self { function: Arc::new(lua.create_registry_value(function)?), code })
     }
 }
 
@@ -169,7 +175,7 @@ impl Script {
             let context: mlua::Value = make_context.call((scope, values::to_lua(&lua, &facts)?))?;
             let argument = argument.map(|argument| values::to_lua(&lua, &argument)).transpose()?;
             let arguments: mlua::MultiValue = argument.into_iter().chain([context]).collect();
-            let function: Function = lua.registry_value(&callback.0)?;
+            let function: Function = lua.registry_value(&callback.function)?;
             values::from_lua(&lua, LINEAGE.scope(lineage, function.call_async(arguments)).await?)
         });
         // The future keeps the script alive, so that a reload does not end a call in progress.

@@ -28,8 +28,11 @@ pub fn start(action: &Action, fires: Fires) -> Result<()> {
     let (HumanDuration(interval), callback) = (action.argument(0, "duration")?, action.callback()?.clone());
     ensure!(fires == Fires::Once || interval >= SHORTEST_INTERVAL, "the interval must be at least 0.1s");
     let (script, owner, source) = (action.script.clone(), action.owner.downgrade(), action.lineage.source);
-    // A timer that sets a timer would otherwise keep replaced code running for ever.
-    let is_loop = fires == Fires::Repeatedly || action.lineage.is_timer;
+    let mut lineage = Lineage { work: None, ..action.lineage.clone() };
+    // A timer that sets itself again would otherwise keep replaced code running for ever.
+    let is_set_again = lineage.timers.contains(&callback.code);
+    lineage.timers.extend((!is_set_again).then_some(callback.code));
+    let is_loop = fires == Fires::Repeatedly || is_set_again;
     let pending = match &action.owner {
         Owner::Agent(agent) if !is_loop || source != Source::Event => Some(agent.set_timer(Timer {
             extension: script.name.clone(),
@@ -48,8 +51,7 @@ pub fn start(action: &Action, fires: Fires) -> Result<()> {
         loop {
             tokio::time::sleep(interval).await;
             let Some(owner) = owner.upgrade() else { return };
-            let lineage = Lineage { source, work: None, is_timer: true };
-            match script.call_for(&owner, lineage, &callback, None).await {
+            match script.call_for(&owner, lineage.clone(), &callback, None).await {
                 Ok(result) if fires == Fires::Once || result == Value::Bool(false) => return,
                 Ok(_) => {}
                 Err(error) => return owner.warn(format!("{error:#}")),

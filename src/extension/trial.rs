@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Extensions, loader::Description, owner::Source, tool, values};
 use crate::{
     agent::{Agent, Sender},
-    journal::Body,
+    journal::{Body, State, Work},
     rpc::Called,
 };
 
@@ -34,6 +34,9 @@ impl Extensions {
             while let Some(work) = agent.work().into_iter().find(|work| agent.is_running(&work.id)) {
                 agent.work_ended(&work.id).await;
             }
+            let has_failed =
+                |work: &Work| agent.outcome(&work.id).is_some_and(|it| it.state == State::Failed);
+            ensure!(!agent.work().iter().any(has_failed), "a background function failed");
             Ok(result)
         };
         let result: Result<_> =
@@ -92,6 +95,5 @@ fn effects(agent: &Agent) -> Vec<String> {
         Body::WorkUpdate { update, .. } => Some(format!("wake: {}", update.text())),
         _ => None,
     });
-    let segments = agent.row().agent().map(|detail| detail.segments.clone()).unwrap_or_default();
-    told.chain(segments.into_values().map(|segment| format!("status: {}", segment.text))).collect()
+    told.chain(agent.segment_texts().into_iter().map(|text| format!("status: {text}"))).collect()
 }

@@ -14,9 +14,20 @@ pub fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<mlua::Value> {
 
 /// Keys are sorted, so that a tool's schema is the same in every request.
 pub fn from_lua(lua: &Lua, value: mlua::Value) -> mlua::Result<Value> {
+    lua.from_value_with(value, de::Options::new().sort_keys(true)).map(to_json)
+}
+
+/// The conversion goes through msgpack's values, which can hold a string that is not UTF-8. `string.sub` makes one
+/// whenever it cuts a character in two, and that must cost only the character.
+fn to_json(value: rmpv::Value) -> Value {
     match value {
-        mlua::Value::String(text) => Ok(text.to_string_lossy().into()),
-        value => lua.from_value_with(value, de::Options::new().sort_keys(true)),
+        rmpv::Value::Binary(bytes) => String::from_utf8_lossy(&bytes).into(),
+        rmpv::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        rmpv::Value::Map(fields) => {
+            let field = |(key, value)| (text(to_json(key)).unwrap_or_default(), to_json(value));
+            fields.into_iter().map(field).collect()
+        }
+        scalar => serde_json::to_value(scalar).unwrap_or_default(),
     }
 }
 

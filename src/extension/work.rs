@@ -45,7 +45,7 @@ pub fn background(action: &Action) -> Result<Id> {
     let (script, callback) = (&action.script, action.callback()?);
     let name = action.options::<Naming>(0)?.name.unwrap_or_else(|| script.name.clone());
     own(script, action.agent()?, &name, |id| {
-        script.call_for(&action.owner, Lineage { work: Some(id), ..action.lineage }, callback, None)
+        script.call_for(&action.owner, Lineage { work: Some(id), ..action.lineage.clone() }, callback, None)
     })
 }
 

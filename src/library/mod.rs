@@ -18,7 +18,7 @@ mod walk;
 pub use collection::check_link;
 pub use package::Contents;
 pub use preset::Preset;
-pub use search::{extensions, packages, packages_dir, searched, untrusted_note};
+pub use search::{extensions, packages, packages_dir, searched, sources_of_code, untrusted_note};
 pub use skill::Skill;
 pub use template::Template;
 

@@ -130,6 +130,13 @@ pub fn extensions(config: &Config) -> Vec<PathBuf> {
     all
 }
 
+/// The extensions, and each directory in which a new file would become one. Any of them may be a link into a project.
+pub fn sources_of_code(config: &Config) -> Vec<PathBuf> {
+    let packages = packages(config).into_iter().flat_map(|package| [package.join("extensions"), package]);
+    let dirs = own_dirs(config, "extensions").into_iter().chain([config.dir.clone(), packages_dir(config)]);
+    dirs.chain(packages).chain(extensions(config)).collect()
+}
+
 fn extensions_in(dir: &Path) -> Vec<PathBuf> {
     entries(dir)
         .into_iter()

@@ -52,8 +52,7 @@ pub struct Places<'a> {
 impl<'a> Places<'a> {
     pub fn of(agent: &'a Arc<Agent>, agent_env: &'a AgentEnv) -> Self {
         let (config, header) = (&agent_env.config, &agent.header);
-        let loaded =
-            [library::extensions(config), agent.root().settings().extensions, vec![config.dir.clone()]];
+        let loaded = [library::sources_of_code(config), agent.root().settings().extensions];
         let is_reference = |file: &Path| {
             let origin = header
                 .worktree()

@@ -160,12 +160,12 @@ function renderers.tool_call(block, style)
     summary = (outcome and format.duration(outcome.seconds) .. " " or "") .. "in the background"
     -- The output comes with the notice of the work's end.
     output = ""
+  elseif result.summary and not result.is_error then
+    summary = result.summary
   elseif call.kind == "other" and #output <= LONGEST_SHOWN_RESULT and lines.count(output) == 1 then
     return { call_heading(call, state, { " · " .. vim.trim(output), result.is_error and "RouseError" or "RouseDim" }) }
   else
-    summary = result.is_error and output:match("[^\r\n]+")
-      or result.summary
-      or format.count(lines.count(output), "line")
+    summary = result.is_error and output:match("[^\r\n]+") or format.count(lines.count(output), "line")
   end
   local outcome = { " · " .. summary, result.is_error and "RouseError" or "RouseDim" }
   local heading = call_heading(call, state, outcome)

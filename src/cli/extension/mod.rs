@@ -46,6 +46,7 @@ pub enum Command {
     Remove { name: String },
     /// Run an extension's tool or /command with no model; exits 1 if it fails
     Call {
+        /// A tool's name, or a command's with or without its slash
         name: String,
         /// A tool's arguments, or a command's text
         #[arg(

@@ -99,10 +99,17 @@ fn a_call_needs_no_model_reports_its_effects_and_leaves_nothing() {
     call(&["double"]).fails(1).has("mine.lua:3: attempt to perform arithmetic");
     call(&["double", "{"]).fails(1).has("the arguments are not JSON");
     call(&["triple"]).fails(1).has("they have double, /echo");
+    call_in(&world, "ctx.background(function() error('late') end)").fails(1).has("subject.lua:1: late");
     for needs_model in ["ctx.complete('a')", "ctx.spawn({ task = 'a' })", "ctx.new_conversation('a')"] {
         call_in(&world, needs_model).fails(1).has("there is no model");
     }
     assert_eq!((world.rows().len(), fs::read_dir(world.state().join("agents")).unwrap().count()), (0, 0));
+}
+
+#[test]
+fn text_that_is_cut_inside_a_character_loses_only_that_character() {
+    let body = "local cut = ('né'):sub(1, 2) return { cut, { [cut] = ctx.exec('cat', { stdin = cut }).output }, 1.5, -2 }";
+    assert_eq!(call_in(&World::bare(), body).ok(), "[\"n\u{fffd}\",{\"n\u{fffd}\":\"n\u{fffd}\"},1.5,-2]");
 }
 
 #[test]

@@ -188,4 +188,7 @@ fn a_title_or_a_summary_that_fails_costs_only_itself() {
     world.extension("odd", source);
     world.rouse(&["run", "go"]).err.has("odd.lua:2: no title").has("odd plain").has("a result");
     assert_eq!(model.request(1).last(), "result");
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent");
+    neovim.shows("odd plain · a result");
 }

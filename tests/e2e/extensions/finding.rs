@@ -65,6 +65,28 @@ fn a_broken_skill_is_a_warning_and_a_reload_says_where_it_looked() {
 }
 
 #[test]
+fn the_reload_tool_shows_the_model_its_segments_and_what_its_handlers_got_wrong() {
+    let model = Model::plays([call("reload", json!({})), call("reload", json!({}))]);
+    let world = World::new(&model);
+    let events = ["start", "editor_attached", "project"];
+    let handler = |event| {
+        format!(
+            "rouse.on('{event}', function(_, ctx) ctx.status('{event}', ctx.exec('echo on {event}').output) error('in {event}') end)\n"
+        )
+    };
+    world.extension("faulty", &events.map(handler).concat());
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent go");
+    for request in [model.request(1), model.request(2)] {
+        let (errors, segments) = request.last().split_once("The statusline shows: ").unwrap();
+        for event in events {
+            errors.has(&format!(": in {event}"));
+            segments.has(&format!("on {event}"));
+        }
+    }
+}
+
+#[test]
 fn completing_in_a_new_chat_loads_an_extension_only_when_it_has_changed() {
     let model = Model::plays([]);
     let world = World::new(&model);

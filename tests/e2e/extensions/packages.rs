@@ -116,3 +116,15 @@ fn an_agents_job_adds_and_calls_nothing() {
     world.run("add --yes ../tools").has("code 1");
     assert!(!world.exists(INSTALLED) && !world.exists("ran"));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_confined_job_adds_no_extension_through_a_link_into_its_project() {
+    let model = Model::plays([bash("touch mine/new.lua linked/init.lua other/new.lua")]);
+    let world = World::new(&model);
+    world.sh("mkdir mine linked other; cd ~/.config/rouse; mkdir packages
+        ln -s \"$OLDPWD/mine\" extensions; ln -s \"$OLDPWD/linked\" packages/linked");
+    world.run("go");
+    let made = ["mine/new.lua", "linked/init.lua", "other/new.lua"].map(|file| world.exists(file));
+    assert_eq!(made, [false, false, true]);
+}

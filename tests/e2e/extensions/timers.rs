@@ -28,6 +28,19 @@ fn a_timer_outlasts_unloading_and_a_reload_from_another_project() {
 }
 
 #[test]
+fn a_timer_that_another_sets_fires_too() {
+    let model = Model::plays([]);
+    let world = World::with(&model, UNLOAD_AT_ONCE);
+    let wake = "ctx.after(1, function() ctx.send('second step', { wake = true }) end)";
+    world.extension(
+        "steps",
+        &format!("rouse.on('start', function(_, ctx) ctx.after(0, function() {wake} end) end)"),
+    );
+    world.run("go");
+    model.request(1).last().has("second step");
+}
+
+#[test]
 fn a_timer_that_is_lost_with_the_host_is_told_once() {
     for stop in [World::kill_host, |world: &World| drop(world.rouse(&["host", "stop"]).ok())] {
         let model = Model::casts([("by tool", vec![call("remind", json!({}))])]);
@@ -77,7 +90,8 @@ fn a_reload_ends_loops_and_tells_only_of_one_that_was_asked_for() {
 fn a_handlers_loop_keeps_no_agent_in_memory_and_a_kill_ends_any_other() {
     let model = Model::plays([]);
     let world = World::with(&model, UNLOAD_AT_ONCE);
-    let start = "rouse.on('start', function(_, ctx) ctx.every(0.1, function() ctx.after(0.1, function() end) end) end)";
+    let start = "rouse.on('start', function(_, ctx) ctx.every(0.1, print)
+        local function again() ctx.after(0.05, function() again() end) end again() end)";
     world.extension("loops", &(command("poll", "ctx.every('1h', print)") + start));
     let id = world.detach("go");
     until_unloaded(&world, &id);
