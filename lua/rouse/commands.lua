@@ -6,8 +6,6 @@ local chats = require("rouse.chat")
 local config = require("rouse.config")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
-local git = require("rouse.git")
-local git_complete = require("rouse.git.complete")
 local install = require("rouse.host.install")
 local launch = require("rouse.host.launch")
 local models = require("rouse.chat.models")
@@ -80,7 +78,15 @@ local COMMANDS = {
   },
   AgentStop = { run = chats.stop },
   AgentReload = { run = chats.reload },
-  AgentGit = { run = git.command, complete = git_complete.complete },
+  -- Git's many modules are loaded on demand, so that the first `:Agent` does not wait for them.
+  AgentGit = {
+    run = function(arguments)
+      require("rouse.git").command(arguments)
+    end,
+    complete = function(lead, line)
+      return require("rouse.git.complete").complete(lead, line)
+    end,
+  },
   AgentReview = { run = review.command, complete = picker.complete_agents },
   AgentUndo = { run = review.undo },
   AgentRedo = { run = review.redo },
