@@ -29,6 +29,18 @@ impl Agent {
         })
     }
 
+    /// Whether this is a top-level agent in the user's checkout that has had no message and run no command.
+    pub fn is_blank(&self) -> bool {
+        let is_shared = self.header.child.is_none() && self.header.worktree().is_none();
+        let has_title = self.core.lock().title.is_some();
+        is_shared && !has_title && self.state().is_over() && self.work().is_empty()
+    }
+
+    /// `None` while the agent has only its project's name.
+    pub fn given_name(&self) -> Option<String> {
+        self.core.lock().name.clone()
+    }
+
     /// The first lines of the agent's first task and of its latest.
     pub fn task_titles(&self) -> [String; 2] {
         let core = self.core.lock();

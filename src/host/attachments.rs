@@ -30,6 +30,8 @@ static MENTION: LazyLock<Regex> =
 /// Where mentions are looked up.
 pub struct Sources<'a> {
     pub cwd: &'a Path,
+    /// The project, if the agent is about to get a copy of it in a worktree.
+    pub copied: Option<&'a Path>,
     pub env: &'a Environment,
     pub files: &'a Files,
     pub agent: Option<&'a Id>,
@@ -39,6 +41,25 @@ pub struct Sources<'a> {
 }
 
 impl Sources<'_> {
+    /// How the model is to know a file. One that will be copied gets a relative path, which leads to the copy.
+    fn name(&self, path: &Path) -> String {
+        let is_copied = |dir: &Path| self.copied.is_some_and(|project| dir.starts_with(project));
+        let mut dirs = self.cwd.ancestors().take_while(|dir| is_copied(dir)).enumerate();
+        match dirs.find_map(|(up, dir)| Some((up, path.strip_prefix(dir).ok()?))) {
+            Some((0, below)) => Path::new(".").join(below).display().to_string(),
+            Some((up, below)) => format!("{}{}", "../".repeat(up), below.display()),
+            None => path.display().to_string(),
+        }
+    }
+
+    /// The text of a mention such as `@buffer`, which begins with the name of its file.
+    fn supplied(&self, Supplied { text, file, .. }: &Supplied) -> String {
+        match file.as_ref().and_then(|file| Some((&file.path, text.strip_prefix(file.path.as_slice())?))) {
+            Some((path, rest)) => self.name(&path.to_path_lossy()) + &rest.to_str_lossy(),
+            None => text.to_string(),
+        }
+    }
+
     pub async fn collected(&self, all: &[Collected]) -> Result<Vec<Attachment>> {
         let short = |path: &Path| path.strip_prefix(self.cwd).unwrap_or(path).display().to_string();
         let plain = |label, text| Attachment { label, text, image: None, seen: None };
@@ -47,7 +68,10 @@ impl Sources<'_> {
             attachments.push(match collected {
                 Collected::Selection { path, first, last, text } => plain(
                     format!("{}:{first}-{last}", short(&path.to_path_lossy())),
-                    format!("<selection path=\"{path}\" lines=\"{first}-{last}\">\n{text}\n</selection>"),
+                    format!(
+                        "<selection path=\"{}\" lines=\"{first}-{last}\">\n{text}\n</selection>",
+                        self.name(&path.to_path_lossy())
+                    ),
                 ),
                 Collected::Text { label, text } => {
                     plain(label.to_string(), format!("<context label={label:?}>\n{text}\n</context>"))
@@ -94,7 +118,7 @@ impl Sources<'_> {
             seen,
         };
         found.push(match self.context.iter().find(|supplied| supplied.name == label) {
-            Some(supplied) => special(&supplied.text.to_str_lossy(), shown_by(supplied)),
+            Some(supplied) => special(&self.supplied(supplied), shown_by(supplied)),
             None if label == "diff" => special(&self.diff().await?, None),
             None if path.exists() => self.path(label, &path).await?,
             None => {
@@ -117,7 +141,7 @@ impl Sources<'_> {
                 Contents::Image(image) => ("(the image that follows)".to_owned(), Some(image), seen),
             }
         };
-        let text = format!("<file path=\"{}\">\n{}\n</file>", path.display(), body.trim_end_matches('\n'));
+        let text = format!("<file path=\"{}\">\n{}\n</file>", self.name(path), body.trim_end_matches('\n'));
         Ok(Attachment { label: label.to_owned(), text, image, seen })
     }
 

@@ -1,13 +1,13 @@
 //! Finding or starting the agent that a request is for, and applying the request's environment and settings.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Result, bail, ensure};
 
 use super::{client::Client, names};
 use crate::{
     agent::Agent,
-    config::{Approval, paths, repository::is_repository},
+    config::{Approval, ThinkingChoice, paths, repository::is_repository},
     id::Id,
     job::caller::Caller,
     journal::{Body, Settings, State},
@@ -76,15 +76,40 @@ impl Conversation {
         Ok(Self { existing, origin, env, change })
     }
 
+    pub fn project(&self) -> PathBuf {
+        match &self.existing {
+            Some(agent) => agent.header.project.clone(),
+            None => paths::project_of(&self.origin.cwd, self.origin.env.home().as_deref()),
+        }
+    }
+
+    /// An agent's directory never changes. So if a worktree is chosen for one that has only been named or
+    /// configured, a new agent with its name and settings takes its place. Returns the one that is replaced.
+    pub fn move_to_worktree(&mut self) -> Option<Arc<Agent>> {
+        let change = &mut self.change;
+        let agent =
+            self.existing.take_if(|it| change.checkout == Some(Checkout::Worktree) && it.is_blank())?;
+        let Settings { model, thinking, approval, trust, extensions, .. } = agent.settings();
+        change.model.get_or_insert(model);
+        change.thinking.get_or_insert(ThinkingChoice(thinking));
+        change.approval.get_or_insert(approval);
+        change.trust.get_or_insert(trust);
+        change.extensions.extend(extensions);
+        change.name = change.name.take().or_else(|| agent.given_name());
+        self.origin.cwd = agent.header.cwd.clone();
+        Some(agent)
+    }
+
     /// Says which agent is editing the checkout that a new agent is about to share, unless the user has already
     /// chosen where the new one works.
     pub fn rival(&self, client: &Client) -> Option<String> {
         let is_open = matches!(self.change.checkout, None | Some(Checkout::UnlessEdited));
-        let is_planning = self.change.approval.unwrap_or(self.env.config.approval) == Approval::Plan;
-        if self.existing.is_some() || !is_open || is_planning {
+        let approval = self.change.approval.or(self.existing.as_ref().map(|agent| agent.approval()));
+        let is_planning = approval.unwrap_or(self.env.config.approval) == Approval::Plan;
+        if self.existing.as_ref().is_some_and(|agent| !agent.is_blank()) || !is_open || is_planning {
             return None;
         }
-        let project = paths::project_of(&self.origin.cwd, self.origin.env.home().as_deref());
+        let project = self.project();
         let is_editing = |agent: &Arc<Agent>| {
             agent.header.checkout() == project
                 && !agent.state().is_over()
@@ -111,7 +136,7 @@ impl Conversation {
             Some(agent) => agent.clone(),
             None => host.agents.create(
                 paths::resolve(&self.origin.cwd),
-                paths::project_of(&self.origin.cwd, self.origin.env.home().as_deref()),
+                self.project(),
                 client.editor().is_some(),
                 self.change.checkout == Some(Checkout::Worktree),
                 settings.clone(),

@@ -14,7 +14,7 @@ use crate::{
     config::{Config, paths},
     journal::{Attachment, Message, check_message_size},
     library::{Skill, Template},
-    rpc::{Draft, ErrorCode, request::Callers},
+    rpc::{Checkout, Draft, ErrorCode, request::Callers},
     text,
 };
 
@@ -75,17 +75,14 @@ pub async fn interpret(client: &Client, conversation: &Conversation, draft: &Dra
     attach(client, conversation, draft, stored.unwrap_or_else(|| Message::plain(text))).await
 }
 
-fn servers<'a>(
-    client: &'a Client,
-    Conversation { existing, origin, env, change }: &'a Conversation,
-) -> Reach<'a> {
+fn servers<'a>(client: &'a Client, conversation: &'a Conversation) -> Reach<'a> {
+    let Conversation { existing, env, change, .. } = conversation;
     let agent = existing.as_ref();
-    let new_project = || paths::project_of(&origin.cwd, origin.env.home().as_deref());
     Reach {
         host: &client.host,
         agent,
         env,
-        project: agent.map_or_else(new_project, |agent| agent.header.project.clone()),
+        project: conversation.project(),
         approval: change.approval.or(agent.map(|agent| agent.approval())).unwrap_or(env.config.approval),
     }
 }
@@ -127,14 +124,19 @@ async fn attach(
     mut message: Message,
 ) -> Result<Intent> {
     // A path means the same file as it does to the agent's tools, wherever the client has gone since.
-    let cwd = match conversation.existing.as_ref().map(|agent| &agent.header) {
-        Some(header) if header.cwd.exists() => header.cwd.clone(),
+    let (cwd, is_copied) = match conversation.existing.as_ref().map(|agent| &agent.header) {
+        Some(header) if header.cwd.exists() => (header.cwd.clone(), false),
         // A worktree that is missing will be copied from the project.
-        Some(header) => header.cwd_in_project(),
-        None => conversation.origin.cwd.clone(),
+        Some(header) => (header.cwd_in_project(), header.worktree().is_some()),
+        None if conversation.change.checkout == Some(Checkout::Worktree) => {
+            (paths::resolve(&conversation.origin.cwd), true)
+        }
+        None => (conversation.origin.cwd.clone(), false),
     };
+    let project = is_copied.then(|| conversation.project());
     let sources = Sources {
         cwd: &cwd,
+        copied: project.as_deref(),
         env: &conversation.env.variables,
         files: &client.host.services.files,
         agent: conversation.existing.as_ref().map(|agent| agent.id()),

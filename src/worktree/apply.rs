@@ -38,6 +38,7 @@ impl Worktrees {
         let changes = Changes::of(&worktree).await?;
         let pending = Pending::among(&worktree, &changes).await?;
         check(&pending)?;
+        conflict::check_resolved(&pending.edits)?;
         let conflicts = self.conflicts(&worktree, &pending).await?;
         let files = if conflicts.is_empty() {
             self.write(&worktree, AppliedBy::Agent, pending).await?
@@ -63,6 +64,7 @@ impl Worktrees {
             Some(path) => pending = select(&worktree, pending.only(path)?, &selection).await?,
             None => {
                 worktree.check_at_rest()?;
+                conflict::check_resolved(&pending.edits)?;
                 applied.left_out = changes.left_out_names();
             }
         }

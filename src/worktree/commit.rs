@@ -9,6 +9,7 @@ use super::{
     changes::Changes,
     hide, history,
     place::{Worktree, is_under_way, quietly, resolve},
+    start::Tip,
     tree::{self, Tree, Version},
 };
 use crate::{
@@ -95,7 +96,22 @@ pub async fn update_branch(worktree: &Worktree, changes: &mut Changes) -> Result
             quietly(own, ["update-ref", "-m", "commit: the agent's changes", &worktree.branch_ref(), &tip]);
         moving.args([old_tip.unwrap_or_default()]).run().await?;
     }
+    if is_on_branch {
+        record_tip(worktree, changes, tip, &lacking)?;
+    }
     Ok(lacking)
+}
+
+/// Records what the project will have of the changes if it ever gets this commit.
+fn record_tip(worktree: &Worktree, changes: &mut Changes, commit: String, lacking: &[String]) -> Result<()> {
+    let Changes { start, files, .. } = changes;
+    if commit == start.base || start.tips.iter().any(|tip| tip.commit == commit) {
+        return Ok(());
+    }
+    let held = files.iter().filter(|change| !lacking.contains(&change.path));
+    start.tips.retain(|tip| !start.replaced.contains_key(&tip.commit));
+    start.tips.push(Tip { commit, files: held.map(|it| (it.path.clone(), it.after.clone())).collect() });
+    start.save(worktree)
 }
 
 async fn has_tree(repo: &Repo, commit: &str, tree: &str) -> bool {

@@ -1,6 +1,7 @@
 //! Merging a change into a file that has changed in the same place, with markers for somebody to resolve.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use bstr::ByteSlice;
 
 use super::{pending::bytes, tree};
 use crate::{
@@ -8,7 +9,11 @@ use crate::{
     git::Repo,
     journal::Mode,
     review::{Contents, FileEdit},
+    text,
 };
+
+/// The labels on the markers that an agent is asked to resolve.
+pub const FOR_AGENT: [&str; 2] = ["user", "agent"];
 
 pub enum Merged {
     Clean(Option<Contents>),
@@ -47,4 +52,16 @@ pub async fn merge(
         Some(1..=127) => Merged::Marked(contents),
         _ => Merged::Impossible,
     })
+}
+
+/// Fails if an edit brings markers that the agent has yet to resolve, as when it was stopped after a rebase.
+pub fn check_resolved(edits: &[FileEdit]) -> Result<()> {
+    let markers = [format!("<<<<<<< {}", FOR_AGENT[0]), format!(">>>>>>> {}", FOR_AGENT[1])];
+    let count = |side: &Option<Contents>| {
+        bytes(side).lines().filter(|line| markers.iter().any(|marker| marker.as_bytes() == *line)).count()
+    };
+    let marked: Vec<_> = edits.iter().filter(|edit| count(&edit.after) > count(&edit.before)).collect();
+    let names = text::list(marked.iter().map(|edit| edit.path.display()));
+    ensure!(marked.is_empty(), "first resolve the conflict markers in the worktree's {names}");
+    Ok(())
 }

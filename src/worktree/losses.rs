@@ -13,7 +13,7 @@ use super::{
     changes::Changes,
     commit,
     history::{self, Commit, History},
-    pending,
+    pending::Pending,
     place::{Worktree, resolve},
     replay, start,
 };
@@ -58,7 +58,7 @@ fn deletion_of(path: &str) -> String {
 
 pub async fn all(worktree: &Worktree, changes: &Changes) -> Result<Vec<Loss>> {
     let mut losses = Vec::new();
-    for change in pending::lacking(worktree, changes).await? {
+    for change in Pending::among(worktree, changes).await?.files {
         let mark = change.after.map_or(String::new(), |after| after.id);
         let name = if mark.is_empty() { deletion_of(&change.path) } else { change.path };
         losses.push(Loss { name, mark });

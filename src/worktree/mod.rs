@@ -39,9 +39,10 @@ pub use remove::Branch;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use self::{changes::Changes, place::Worktree, stashes::Stashes};
+use self::{changes::Changes, place::Worktree, stashes::Stashes, undo::Save};
 use crate::{
     agent::{Agent, Call, Hook, HookEvent, Tool},
+    config::paths,
     editor::Editors,
     id::Id,
     journal::ToolOutput,
@@ -63,6 +64,8 @@ pub struct Worktrees {
     unfinished: Mutex<HashSet<Id>>,
     /// What each running call that may drop a stash found, by its agent and its id.
     stashes: Mutex<HashMap<(Id, String), Stashes>>,
+    /// What the user has saved in each worktree that has an open turn, by its real path.
+    saves: Mutex<HashMap<PathBuf, Vec<Save>>>,
 }
 
 #[async_trait]
@@ -71,8 +74,12 @@ impl Hook for Worktrees {
         self.enter(agent, stop).await.context("cannot make its worktree")?;
         let Some(owner) = agent.worktree_owner() else { return Ok(()) };
         self.set_up(agent, &owner, stop).await?;
+        // What the user has taken with git can be recognised only until the agent changes it again.
+        if Arc::ptr_eq(agent, &owner) && owner.worktree_state().unapplied {
+            warn_of(agent, async { pending::publish(&self.hold(&owner).await?.1).await }.await);
+        }
         if owner.header.child.is_none() {
-            warn_of(agent, async { undo::begin_turn(&self.hold(&owner).await?.1).await }.await);
+            warn_of(agent, async { self.begin_turn(&self.hold(&owner).await?.1).await }.await);
         }
         Ok(())
     }
@@ -125,7 +132,7 @@ impl Hook for Worktrees {
 
 impl Worktrees {
     pub fn new(reviews: Arc<Reviews>, editors: Arc<Editors>) -> Arc<Self> {
-        let (owners, repositories, unfinished, stashes) = Default::default();
+        let (owners, repositories, unfinished, stashes, saves) = Default::default();
         Arc::new_cyclic(|itself| Self {
             itself: itself.clone(),
             reviews,
@@ -134,6 +141,7 @@ impl Worktrees {
             repositories,
             unfinished,
             stashes,
+            saves,
         })
     }
 
@@ -195,7 +203,8 @@ impl Worktrees {
 
     async fn wind_up(&self, worktree: &Worktree, is_busy: bool) -> Result<Option<String>> {
         let (agent, mut changes) = (&worktree.agent, Changes::of(worktree).await?);
-        let has_changed = undo::end_turn(worktree, &changes).await?;
+        let saves = self.saves.lock().remove(&paths::resolve(worktree.dir())).unwrap_or_default();
+        let has_changed = undo::end_turn(worktree, &changes, saves).await?;
         // A chat goes on after a question that changed nothing, and would have to set up a worktree again.
         let is_finished = agent.settings().task_bound && !is_busy && self.unsaved(worktree).is_empty();
         let is_empty = changes.files.is_empty() && changes.start.applied.is_empty();
@@ -205,8 +214,7 @@ impl Worktrees {
                 return Ok(Some(report::REMOVED.to_owned()));
             }
         }
-        let unapplied = pending::lacking(worktree, &changes).await?;
-        worktree.publish(!unapplied.is_empty())?;
+        let unapplied = Pending::publish(worktree, &mut changes).await?.files;
         let uncommitted = commit::update_branch(worktree, &mut changes).await?;
         if agent.header.child.is_none() {
             return Ok(report::for_user(worktree, &unapplied, &uncommitted).filter(|_| has_changed));

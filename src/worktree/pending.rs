@@ -1,13 +1,20 @@
 //! Which of a worktree's changes the project lacks, and the edits that would bring them there.
 
-use std::{collections::BTreeMap, slice, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    slice,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use tokio::task::block_in_place;
 
 use super::{
     changes::{self, Changes},
+    history,
     place::{Disk, Worktree},
+    replay,
+    start::Tip,
     tree::Change,
 };
 use crate::{
@@ -45,8 +52,7 @@ impl Pending {
 
     /// The changes that the project's files lack at present.
     ///
-    /// The files are looked at, and no record is trusted, because the user may have undone an apply, or merged the
-    /// branch with git.
+    /// The files are looked at, because the user may have undone an apply, or taken the changes with git.
     pub(super) async fn among(worktree: &Worktree, changes: &Changes) -> Result<Self> {
         let files = since_last_apply(worktree, changes).await?;
         let edits = changes::edits(&changes.store, &files).await?;
@@ -58,6 +64,27 @@ impl Pending {
         Ok(Self { edits, files, is_resolved: false })
     }
 
+    /// As [`Self::among`], but also brings the agent's row up to date, and records as applied what the user has
+    /// taken by other means, such as a squashed merge.
+    pub(super) async fn publish(worktree: &Worktree, changes: &mut Changes) -> Result<Self> {
+        let pending = Self::among(worktree, changes).await?;
+        let lacking: BTreeSet<String> = pending.files.iter().map(|change| change.path.clone()).collect();
+        let Changes { start, files, .. } = changes;
+        if start.lacking != lacking {
+            for Change { path, after, .. } in files.iter() {
+                let has_arrived = start.lacking.contains(path) && !lacking.contains(path);
+                if has_arrived && start.applied.get(path) != Some(after) {
+                    start.applied.insert(path.clone(), after.clone());
+                    start.merges.remove(path);
+                }
+            }
+            start.lacking = lacking;
+            start.save(worktree)?;
+        }
+        worktree.publish(!pending.files.is_empty())?;
+        Ok(pending)
+    }
+
     /// The change to one file.
     pub(super) fn only(self, path: &str) -> Result<(FileEdit, Change)> {
         let found = self.edits.into_iter().zip(self.files).find(|(_, change)| change.path == path);
@@ -65,13 +92,21 @@ impl Pending {
     }
 }
 
-pub async fn lacking(worktree: &Worktree, changes: &Changes) -> Result<Vec<Change>> {
-    Ok(Pending::among(worktree, changes).await?.files)
-}
-
 /// Brings the agent's row up to date with what the project lacks.
 pub async fn publish(worktree: &Worktree) -> Result<()> {
-    worktree.publish(!lacking(worktree, &Changes::of(worktree).await?).await?.is_empty())
+    Pending::publish(worktree, &mut Changes::of(worktree).await?).await.map(drop)
+}
+
+/// The latest state of the branch that the project's HEAD holds, be it merged or applied with its commits.
+async fn merged_tip<'a>(worktree: &Worktree, Changes { start, .. }: &'a Changes) -> Option<&'a Tip> {
+    for tip in start.tips.iter().rev() {
+        if history::is_ancestor(&worktree.project, &tip.commit, "HEAD").await
+            || replay::is_landed(&worktree.project, start, &tip.commit, "HEAD").await
+        {
+            return Some(tip);
+        }
+    }
+    None
 }
 
 /// The changes, each from the version that was last applied if the project still has that. An agent that is
@@ -79,11 +114,20 @@ pub async fn publish(worktree: &Worktree) -> Result<()> {
 async fn since_last_apply(worktree: &Worktree, changes: &Changes) -> Result<Vec<Change>> {
     let mut files: BTreeMap<String, Change> =
         changes.files.iter().map(|it| (it.path.clone(), it.clone())).collect();
+    let is_taken_back = |path: &String| {
+        changes.now.get(path) == changes.then.get(path) && !changes.left_out.contains_key(path)
+    };
+    // As with git, a change that was merged stays so whatever the user has done to it since.
+    for (path, merged) in merged_tip(worktree, changes).await.into_iter().flat_map(|tip| &tip.files) {
+        if files.contains_key(path) || is_taken_back(path) {
+            let (before, after) = (merged.clone(), changes.now.get(path).cloned());
+            files.insert(path.clone(), Change { path: path.clone(), before, after });
+        }
+    }
     let mut earlier = Vec::new();
     for (path, applied) in &changes.start.applied {
         let before = files.get(path).map_or(changes.then.get(path), |change| change.before.as_ref());
-        let is_taken_back = changes.now.get(path) == changes.then.get(path);
-        if files.contains_key(path) || is_taken_back && !changes.left_out.contains_key(path) {
+        if files.contains_key(path) || is_taken_back(path) {
             earlier.push(Change { path: path.clone(), before: before.cloned(), after: applied.clone() });
         }
     }

@@ -64,7 +64,7 @@ impl Worktrees {
         move_branch(&worktree, &mut changes, &head).await?;
         let mut start = changes.start;
         (start.base, start.tree) = (head, snapshot.tree);
-        (start.applied, start.merges) = Default::default();
+        (start.applied, start.merges, start.lacking, start.tips) = Default::default();
         start.hidden = hide::changed_by_user(&worktree, &start, &worktree.project).await?;
         start.hidden.retain(|path| !start.unstored.contains_key(path));
         start.pack(&worktree).await?;
@@ -122,7 +122,7 @@ impl Conflicts {
         onto: &Option<Contents>,
     ) -> Result<Option<Contents>> {
         let path = edit.path.display().to_string();
-        Ok(match conflict::merge(store, edit, onto, ["user", "agent"]).await? {
+        Ok(match conflict::merge(store, edit, onto, conflict::FOR_AGENT).await? {
             Merged::Clean(contents) => contents,
             Merged::Marked(contents) => {
                 self.marked.push(path);

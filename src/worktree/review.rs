@@ -31,9 +31,8 @@ impl Worktrees {
             agent.set_worktree_state(WorktreeState { unapplied: false, ..agent.worktree_state() })?;
             return Ok(None);
         }
-        let changes = Changes::of(&worktree).await?;
-        let Pending { edits, .. } = Pending::among(&worktree, &changes).await?;
-        worktree.publish(!edits.is_empty())?;
+        let mut changes = Changes::of(&worktree).await?;
+        let Pending { edits, .. } = Pending::publish(&worktree, &mut changes).await?;
         let (project, origin) = (agent.header.project.clone(), worktree.project.top.clone());
         let commits = match resolve(&worktree.project, "HEAD").await.filter(|_| origin == project) {
             Some(head) => replay::unlanded(&worktree, &changes, &head).await?.len(),

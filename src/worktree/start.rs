@@ -36,6 +36,12 @@ pub struct Start {
     pub unstored: BTreeMap<String, Unstored>,
     /// What each file was when it was last applied to the project.
     pub applied: BTreeMap<String, Option<Version>>,
+    /// The changed files that the project lacked when it was last looked at.
+    #[serde(default)]
+    pub lacking: BTreeSet<String>,
+    /// What the branch was after each task, oldest first.
+    #[serde(default)]
+    pub tips: Vec<Tip>,
     /// Each commit that rouse made on the branch, with the worktree's HEAD just afterwards.
     pub commits: BTreeMap<String, String>,
     /// The subject for rouse's next commit, if a rebase has had to drop the commit that bore it.
@@ -59,6 +65,13 @@ pub struct Start {
     /// What the included files and the setup command left in the worktree: each loss's mark, by its name.
     #[serde(default)]
     pub provided: BTreeMap<String, String>,
+}
+
+/// A commit of the branch, with the worktree's version of each file whose changes it holds.
+#[derive(Serialize, Deserialize)]
+pub struct Tip {
+    pub commit: String,
+    pub files: BTreeMap<String, Option<Version>>,
 }
 
 /// A file that is neither stored nor applied. Its stamp tells whether it has changed.

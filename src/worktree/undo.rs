@@ -1,9 +1,14 @@
 //! Undo and redo where a worktree is involved.
 //!
 //! The project's checkpoints hold only what was applied. Inside a worktree the steps are kept with its starting
-//! point: each revert, and for a top-level agent whatever differs between the start of a turn and its end.
+//! point: each revert, and for a top-level agent whatever differs between the start of a turn and its end, less what
+//! the user saved meanwhile.
 
-use std::{mem, sync::Arc};
+use std::{
+    mem,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
@@ -12,13 +17,16 @@ use serde::{Deserialize, Serialize};
 use super::{
     Worktrees,
     changes::{self, Changes},
-    commit, pending,
+    commit,
+    pending::{self, Pending},
     place::Worktree,
     start,
-    tree::{self, Change},
+    tree::{self, Change, Tree},
 };
 use crate::{
     agent::Agent,
+    config::paths,
+    files::merge::{self, Bytes},
     id::{EntryId, Kind},
     review::{AppliedBy, Direction, Reviews, UndoOptions, warn_of},
     rpc::UndoOutcome,
@@ -44,6 +52,13 @@ struct Step {
     changes: Vec<Change>,
 }
 
+/// A file that the user wrote from an editor during a turn. `path` is relative to the top of the worktree.
+pub struct Save {
+    path: PathBuf,
+    before: Bytes,
+    after: Bytes,
+}
+
 impl Steps {
     fn load(worktree: &Worktree) -> Result<Self> {
         Ok(Self { version: VERSION, ..storage::load_versioned(&worktree.private.steps(), VERSION)? })
@@ -62,21 +77,12 @@ impl Steps {
     }
 }
 
-/// Does nothing if a turn is still open, as it is while the agent's jobs run.
-pub async fn begin_turn(worktree: &Worktree) -> Result<()> {
-    let mut steps = Steps::load(worktree)?;
-    if steps.turn.is_none() {
-        steps.turn = Some(Changes::of(worktree).await?.snapshot);
-        steps.save(worktree)?;
-    }
-    Ok(())
-}
-
 /// Returns whether a turn was open, and has changed anything.
-pub async fn end_turn(worktree: &Worktree, changes: &Changes) -> Result<bool> {
+pub async fn end_turn(worktree: &Worktree, changes: &Changes, saves: Vec<Save>) -> Result<bool> {
     let mut steps = Steps::load(worktree)?;
     let Some(began) = steps.turn.take() else { return Ok(false) };
-    let mut files = changes::between(&tree::read(&changes.store, &began).await?, &changes.now);
+    let began = tree::read(&changes.store, &began).await?;
+    let mut files = changes::between(&began, &without_saves(changes, saves).await?);
     files.retain(|change| !changes.left_out.contains_key(&change.path));
     let has_changed = !files.is_empty();
     if has_changed {
@@ -87,6 +93,20 @@ pub async fn end_turn(worktree: &Worktree, changes: &Changes) -> Result<bool> {
         });
     }
     steps.save(worktree).map(|()| has_changed)
+}
+
+/// The worktree's files as they would be had the user not saved any. Lines that the agent has changed since stay.
+async fn without_saves(Changes { store, now, .. }: &Changes, saves: Vec<Save>) -> Result<Tree> {
+    let mut files = now.clone();
+    for Save { path, before, after } in saves.into_iter().rev() {
+        let Some((path, version)) = path.to_str().and_then(|path| files.remove_entry(path)) else { continue };
+        let present = tree::blobs(store, [version.id.as_str()].into()).await?.remove(&version.id);
+        let (Ok(unsaved) | Err(unsaved)) = merge::carry(&after, &before, &present);
+        if let Some(bytes) = unsaved {
+            files.insert(path, version.with_id(start::put(store, bytes).await?));
+        }
+    }
+    Ok(files)
 }
 
 pub async fn record_revert(worktree: &Worktree, change: Change) -> Result<()> {
@@ -103,7 +123,7 @@ async fn follow_files(worktree: &Worktree) -> Result<()> {
     if worktree.is_at_rest() {
         commit::update_branch(worktree, &mut changes).await?;
     }
-    worktree.publish(!pending::lacking(worktree, &changes).await?.is_empty())
+    Pending::publish(worktree, &mut changes).await.map(drop)
 }
 
 /// The agent whose history holds what was applied from this one's worktree.
@@ -112,6 +132,26 @@ fn in_project(agent: &Arc<Agent>) -> Arc<Agent> {
 }
 
 impl Worktrees {
+    /// A turn that is still open, as it is while the agent's jobs run, goes on.
+    pub(super) async fn begin_turn(&self, worktree: &Worktree) -> Result<()> {
+        self.saves.lock().entry(paths::resolve(worktree.dir())).or_default();
+        let mut steps = Steps::load(worktree)?;
+        if steps.turn.is_none() {
+            steps.turn = Some(Changes::of(worktree).await?.snapshot);
+            steps.save(worktree)?;
+        }
+        Ok(())
+    }
+
+    /// Notes that the user has written a file, so that undoing the turn that is open there leaves their change.
+    pub fn saved(&self, file: &Path, before: &Bytes, after: &Bytes) {
+        for (dir, saves) in self.saves.lock().iter_mut() {
+            if let Ok(path) = file.strip_prefix(dir) {
+                saves.push(Save { path: path.to_owned(), before: before.clone(), after: after.clone() });
+            }
+        }
+    }
+
     pub async fn undo(&self, agent: &Arc<Agent>, options: UndoOptions) -> Result<UndoOutcome> {
         if let Some(outcome) = self.step(agent, Direction::Undo, &options).await? {
             return Ok(outcome);
@@ -162,7 +202,7 @@ impl Worktrees {
             return Ok(None);
         }
         ensure!(worktree.is_at_rest(), "the agent is at work; stop it first");
-        // Nothing tells the agent's changes from those that the user made in the worktree during its turn.
+        // Nothing tells the agent's changes from those that another program made in the worktree during its turn.
         if options.asks {
             let plan = paths.iter().map(|path| format!("restore {path} in the worktree")).collect();
             return Ok(Some(UndoOutcome { plan, ..UndoOutcome::default() }));

@@ -89,8 +89,7 @@ fn keys_of_a_review() {
     let world = World::auto(&model);
     let neovim = Neovim::start(&world);
     let tags = tags(&world, &neovim);
-    neovim.command("Agent go");
-    world.row("project", "done");
+    changes::say_to(&neovim, "go");
     neovim.command("AgentReview");
     neovim.until("vim.wo.diff");
     neovim.command("wincmd t");

@@ -195,7 +195,7 @@ function Chat:send(text, delivery, verbatim)
       context = mentioned,
       delivery = delivery,
     }
-    local settings = { task_bound = false, checkout = not self.agent and (self.checkout or "unless_edited") or nil }
+    local settings = { task_bound = false, checkout = self.checkout or "unless_edited" }
     local params = { target = self.agent, message = message, origin = origin, settings = settings }
     connection.call("send", params, function(sent, problem, code)
       release()
@@ -252,6 +252,7 @@ end
 ---@private
 ---@param sent rouse.Sent
 function Chat:on_sent(sent)
+  self.checkout = nil
   self:set_agent(sent.id)
   self.footer_message = sent.output and status.output(sent.output)
   self:return_to_prompt({ sent.draft })

@@ -10,7 +10,8 @@ local M = {}
 ---@return boolean
 local function has_live_work(path)
   return vim.iter(store.rows):any(function(_, row)
-    return not row.ended and vim.startswith(path, row.project .. "/")
+    local is_in_worktree = row.worktree and vim.startswith(path, vim.fn.resolve(row.worktree) .. "/")
+    return not row.ended and (is_in_worktree or vim.startswith(path, row.project .. "/"))
   end)
 end
 

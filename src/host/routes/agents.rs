@@ -9,7 +9,7 @@ use crate::{
     library,
     provider::AgentEnv,
     rpc::{
-        Answer, Checkout, Command, ErrorCode, Point, Sent,
+        Answer, Checkout, Command, ErrorCode, Point, Sent, Standing,
         request::{
             AnswerQuestion, CompletePath, Configure, Fail, Fork, GoBack, Handle, ListCommands, SendMessage,
             Stop, Tree,
@@ -26,6 +26,7 @@ impl Handle<SendMessage> for Client {
         let (host, may_be_empty) = (&self.host, target.is_some() && origin.is_some());
         let mut conversation =
             Conversation::find(self, target.as_deref(), origin, settings.unwrap_or_default())?;
+        let replaced = conversation.move_to_worktree();
         let intent = message::interpret(self, &conversation, &draft).await?;
         match &intent {
             Intent::Builtin(command, _) if command.starts_anew => {
@@ -45,6 +46,9 @@ impl Handle<SendMessage> for Client {
         }
         let is_new = conversation.existing.is_none();
         let (agent, mut sent) = conversation.open(self).await?;
+        if let Some(replaced) = replaced {
+            host.board.set_standing(replaced.id(), |_| Standing::Dismissed);
+        }
         // An agent must not gain a new budget by running `rouse send`.
         let sender = self.sender();
         let may_spend = match &intent {

@@ -42,7 +42,9 @@ impl Handle<Wrote> for Client {
     async fn handle(&self, Wrote { path, before, after }: Wrote) -> Result<()> {
         let (host, path) = (&self.host, paths::resolve(path.to_path()?));
         host.services.gate.saved(&path);
-        host.services.reviews.saved(&path, before.map(Vec::from), after.map(Vec::from));
+        let (before, after) = (before.map(Vec::from), after.map(Vec::from));
+        host.worktrees.saved(&path, &before, &after);
+        host.services.reviews.saved(&path, before, after);
         host.board.publish(Event::FilesChanged);
         Ok(())
     }

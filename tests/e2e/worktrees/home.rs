@@ -143,3 +143,54 @@ fn the_branch_can_outlive_the_worktree_and_the_agent_goes_on_from_it() {
     send(&world, &id, "more");
     world.sh(&format!("git diff main {}", branch(&world))).has("-1\n+uno");
 }
+
+#[test]
+fn an_agent_builds_on_or_takes_back_what_the_user_has_merged_with_git() {
+    for merge in ["git merge -q", "git merge -q --squash"] {
+        for (script, first) in [("sed -i s/one/uno/ a; rm new", "uno"), ("sed -i s/one/1/ a; rm new", "1")] {
+            let model = Model::plays([bash("sed -i s/1/one/ a; echo x > new"), say("done"), bash(script)]);
+            let world = repository(World::new(&model), "");
+            let id = run_apart(&world, "go");
+            world.sh(&format!("{merge} {}", branch(&world)));
+            send(&world, &id, "think again");
+            send(&world, &id, "/apply").has("Applied 2 files");
+            assert_eq!(
+                (flat(&world, "a"), world.exists("new")),
+                (format!("{first} 2 3 4 5 6 7 8 9 "), false)
+            );
+        }
+    }
+}
+
+#[test]
+fn what_the_user_has_changed_since_its_commits_came_home_is_not_applied_again() {
+    for is_merged in [true, false] {
+        let model =
+            Model::plays([bash("sed -i s/1/one/ a; echo x > new"), say("done"), edit("b", "1", "one")]);
+        let world = repository(World::new(&model), "");
+        let id = run_apart(&world, "go");
+        world.sh("git commit -q --allow-empty -m meanwhile");
+        if is_merged {
+            world.sh(&format!("git merge -q --no-edit {}", branch(&world)));
+        } else {
+            send(&world, &id, "/apply commits");
+        }
+        world.sh("git rm -q new; sed -i s/one/mine/ a; git commit -qam mine");
+        send(&world, &id, "and b");
+        send(&world, &id, "/apply commits").has("Applied 1 file: b");
+        assert_eq!(world.sh("git status --short; ls; head -1 a"), "a\nb\nmine\n");
+    }
+}
+
+#[test]
+fn markers_that_the_agent_has_not_resolved_do_not_come_home() {
+    let model = Model::plays([edit("a", "1", "one")]);
+    let world = repository(World::new(&model), "");
+    let id = run_apart(&world, "go");
+    world.sh("sed -i s/1/mine/ a; git commit -qam mine");
+    send(&world, &id, "/apply rebase");
+    for command in ["/apply", "/apply commits"] {
+        world.rouse(&["send", &id, command]).fails(1).has("conflict markers in the worktree's a");
+    }
+    assert_eq!(world.sh("git status --short; git log --format=%s"), "mine\nfirst\n");
+}

@@ -306,3 +306,56 @@ fn a_host_that_is_killed_while_it_makes_or_removes_a_worktree_loses_nothing() {
         assert_eq!(world.sh("git worktree list").lines().count(), 2);
     }
 }
+
+#[test]
+fn undoing_a_turn_leaves_what_the_user_saved_in_the_worktree_during_it() {
+    let model = Model::plays([edit("a", "1", "one"), monitor("slow", held("job"))]);
+    let world = repository(World::new(&model), "");
+    world.gates(&["job"]);
+    let id = world.rouse(&["run", "--worktree", "--detach", "go"]).ok();
+    world.row(&id, "waiting");
+    let (neovim, dir) = (Neovim::start(&world), worktree(&world));
+    neovim.command(&format!("AgentReview {id}"));
+    neovim.until(&format!("vim.wo.diff and require('rouse.host.store').rows['{id}']"));
+    neovim.command(&format!("tabedit {0}/a | call setline(9, 'mine') | write", dir.display()));
+    neovim.command(&format!("edit {0}/notes | call setline(1, 'mine') | write", dir.display()));
+    neovim.command("tabprevious");
+    crate::support::changes::lists(&neovim, "M a  +2 -2\nA notes  +1 -0");
+    world.release("job");
+    world.row(&id, "done");
+    send(&world, &id, "/undo").has("in the worktree: a.");
+    assert_eq!(
+        [flat(&world, dir.join("a")), flat(&world, dir.join("notes"))],
+        ["1 2 3 4 5 6 7 8 mine ", "mine "]
+    );
+}
+
+#[test]
+fn a_conversation_that_was_only_named_and_configured_is_offered_a_worktree_too() {
+    let first = vec![edit("a", "1", "one"), monitor("slow", held("job"))];
+    let model = Model::casts([("first", first), ("second", vec![edit("b", "1", "one")])]);
+    let world = repository(World::new(&model), "");
+    world.gates(&["job"]);
+    world.row(&world.detach("first"), "waiting");
+    let neovim = Neovim::start(&world);
+    neovim.choose(&["of its own"]);
+    for command in ["AgentNew /new apart", "Agent /approval auto", "Agent second"] {
+        neovim.command(command);
+    }
+    neovim.shows("1 changed file on rouse/apart");
+    assert_eq!((world.read("b").as_str(), &owner(&world)["approval"]), (LINES, &json!("auto")));
+    world.release("job");
+}
+
+#[test]
+fn what_the_first_message_attaches_is_named_as_the_worktrees_copy() {
+    let model = Model::plays([]);
+    let world = repository(World::new(&model), "mkdir sub; echo x > sub/x");
+    let neovim = Neovim::start(&world);
+    neovim.command("edit a | cd sub");
+    neovim.command("1,2AgentNew ++worktree see @x and @buffer");
+    let request = model.request(0);
+    let told = request.told();
+    told.has("<selection path=\"../a\"").has("<file path=\"./x\">").has("<buffer>\n../a, with");
+    told.lacks(world.project.to_str().unwrap());
+}

@@ -27,7 +27,7 @@ local writing
 
 ---@class rouse.ReportTarget
 ---@field tell fun(method: string, params: table) Sends the host a notification.
----@field has_live_work fun(path: string): boolean Whether an agent or a job has not ended in the project of a file.
+---@field has_live_work fun(path: string): boolean Whether an agent or a job has not ended in the checkout of a file.
 
 --- Reports are dropped until `M.start` supplies a real host.
 ---@type rouse.ReportTarget
