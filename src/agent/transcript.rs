@@ -271,7 +271,7 @@ fn search_item(entry: EntryId, WebSearch { id, query, found, error }: &WebSearch
     let result = ResultItem {
         entry,
         text,
-        summary: None,
+        summary: (!found.is_empty()).then(|| text::count(found.len(), "page")),
         is_error: error.is_some(),
         diffs: Vec::new(),
         details: Vec::new(),

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::support::*;
 
 const PAGE: &str = r#"<!doctype html><title>T</title><script>alert(1)</script><nav><a href="/">Home</a></nav>
-<h1>Guide</h1><p>See <a href="more">this</a>.<img alt="dot" src="data:image/png;base64,AAAA"></p>
+<h1>Guide</h1><p>See <a href="more">this</a> or <a href='#end'>that</a>.<img alt="dot" src="data:image/png;base64,AAAA"></p>
 <pre><code class="language-rust">let a = 1 &lt; 2;</code></pre><table><tr><th>Key</th></tr><tr><td>value</td></tr></table>"#;
 
 struct Site {
@@ -89,7 +89,7 @@ fn a_page_comes_as_markdown_and_other_types_as_they_are() {
     let results = request.results();
     results[0]
         .has("# Guide")
-        .has(&format!("[this](http://{}/a/more)", site.host))
+        .has(&format!("[this](http://{}/a/more) or [that](#end)", site.host))
         .has("```rust\nlet a = 1 < 2;\n```");
     results[0].has("| value |").lacks("alert").lacks("base64");
     assert_eq!([results[1], results[2], results[5]], ["café", r#"{"a": "<b>"}"#, "# As <written>"]);

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use html_to_markdown_rs::{ConversionOptions, HiddenContent, InlineDataMedia, WarningKind};
 use regex::bytes::Regex;
-use url::Url;
+use url::{Position, Url};
 
 use crate::mcp::{Blob, Contents};
 
@@ -50,7 +50,9 @@ fn markdown(html: &str, url: &Url) -> Result<String> {
         ..ConversionOptions::default()
     };
     let converted = html_to_markdown_rs::convert(html, options).context("The page cannot be converted")?;
-    let mut text = converted.content.unwrap_or_default().trim().to_owned();
+    // A table of contents would otherwise repeat the page's own address in each line.
+    let own_anchor = format!("]({}#", &url[..Position::AfterQuery]);
+    let mut text = converted.content.unwrap_or_default().trim().replace(&own_anchor, "](#");
     if converted.warnings.iter().any(|warning| warning.kind == WarningKind::DepthLimitExceeded) {
         text += &format!("\n[Whatever is nested more than {DEEPEST} levels deep is left out.]");
     } else if text.is_empty() {
