@@ -4,10 +4,19 @@ PLUGIN_LUA := $(wildcard build.lua lua plugin bench demo tests/e2e/git)
 HOST_LUA := examples src/extension doc
 LUALS := .tools/bin/lua-language-server --checklevel Warning --logpath .tools/luals/log --metapath .tools/luals/meta
 
-.PHONY: build run demo test soak test-sandbox test-fugitive test-mcp test-live bench catalog lint format
+.PHONY: build dist check-macos run demo test soak test-sandbox test-fugitive test-mcp test-live bench catalog lint format
 
 build:
 	cargo build --release --locked
+
+dist:
+	scripts/dist
+
+# rustup's own standard library for macOS would do as well, but this needs no rustup.
+check-macos: .tools/zigbuild/bin/cargo-zigbuild
+	@scripts/need rust-for-macos
+	PATH="$(CURDIR)/.tools/rust-for-macos/bin:$(CURDIR)/.tools/zigbuild/bin:$$PATH" CARGO_TARGET_DIR=target/macos \
+		RUSTFLAGS="--deny warnings" cargo-zigbuild check --locked --all-targets --target aarch64-apple-darwin
 
 # The prompt reaches rouse through the environment, unexpanded, so that any text is safe.
 unexport PROMPT
@@ -69,6 +78,12 @@ bench: build
 	.tools/bin/npm install --silent --ignore-scripts --prefix .tools/mcp @modelcontextprotocol/conformance@0.2.0-alpha.12 \
 	  @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
 
+# zig compiles and links C for an old glibc, and for macOS.
+.tools/zigbuild/bin/cargo-zigbuild:
+	@scripts/need python3
+	.tools/bin/python3 -m venv .tools/zigbuild
+	.tools/zigbuild/bin/pip install --quiet cargo-zigbuild==0.24.1 ziglang==0.15.2
+
 .tools/litellm/bin/litellm:
 	@scripts/need python3
 	.tools/bin/python3 -m venv .tools/litellm
@@ -81,13 +96,14 @@ catalog:
 	awk '{ gsub(/\}\},"/, "}},\n\""); print }' .tools/catalog/rouse/catalog.json >src/provider/catalog.json
 
 lint:
-	@scripts/need nvim stylua selene lua-language-server shellcheck ruff
+	@scripts/need nvim stylua selene lua-language-server shellcheck ruff actionlint
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- --deny warnings
 	.tools/bin/stylua --check $(PLUGIN_LUA) $(HOST_LUA)
 	.tools/bin/selene --quiet $(PLUGIN_LUA)
 	.tools/bin/selene --quiet --config examples/selene.toml $(HOST_LUA)
-	.tools/bin/shellcheck scripts/need scripts/fugitive .ci/run
+	.tools/bin/shellcheck scripts/* .ci/run
+	.tools/bin/actionlint
 	.tools/bin/ruff check --quiet --no-cache .
 	VIMRUNTIME="$$(.tools/bin/nvim --clean --headless -c 'lua io.write(vim.env.VIMRUNTIME)' -c q)" $(LUALS) --check .
 	$(LUALS) --check examples

@@ -26,3 +26,15 @@ jobs:
       # scripts/need fetches Neovim and the linters with it.
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
+
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 60
+    env:
+      RUSTUP_TOOLCHAIN: "1.95"
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - uses: Swatinem/rust-cache@v2
+      - uses: mamba-org/setup-micromamba@v2
+      - run: make test

@@ -3,6 +3,7 @@ local M = {}
 
 ---@class rouse.Options
 ---@field binary? string
+---@field releases? string
 ---@field clock? 12|24
 ---@field width? number
 ---@field prompt_height? integer
@@ -13,6 +14,7 @@ local M = {}
 
 local defaults = {
   binary = "",
+  releases = "",
   clock = 12,
   width = 0.4,
   prompt_height = 5,
@@ -206,7 +208,7 @@ local function is_keys(value)
 end
 
 --- Returns the options in force, and a message for each option that was ignored as invalid.
----@return { binary: string, clock: integer, width: number, prompt_height: integer, terminal_notifications: boolean, fugitive_commands: boolean, git_hosts: table, keys: table<string, string|string[]|false> }
+---@return { binary: string, releases: string, clock: integer, width: number, prompt_height: integer, terminal_notifications: boolean, fugitive_commands: boolean, git_hosts: table, keys: table<string, string|string[]|false> }
 ---@return string[]
 function M.get()
   local options, problems = vim.deepcopy(defaults), {}

@@ -4,21 +4,29 @@ local M = {}
 
 local HOST_TIMEOUT_MS = 20000
 
---- Blocks until the host answers, because a health check cannot be asynchronous.
+--- Blocks until `start` calls back, because a health check cannot be asynchronous.
+---@param start fun(callback: fun(...))
+---@param if_late any[] What to return after the timeout.
+---@return any, any
+local function wait_for(start, if_late)
+  local answer
+  start(function(...)
+    answer = { ... }
+  end)
+  vim.wait(HOST_TIMEOUT_MS, function()
+    return answer ~= nil
+  end, 10)
+  return unpack(answer or if_late, 1, 2)
+end
+
 ---@param method string
 ---@param params table
 ---@return any result
 ---@return string? problem
 local function call_and_wait(method, params)
-  local answer
-  require("rouse.host.connection").call(method, params, function(result, problem)
-    answer = { result, problem }
-  end)
-  vim.wait(HOST_TIMEOUT_MS, function()
-    return answer ~= nil
-  end, 10)
-  answer = answer or { nil, "the host does not answer" }
-  return answer[1], answer[2]
+  return wait_for(function(callback)
+    require("rouse.host.connection").call(method, params, callback)
+  end, { nil, "the host does not answer" })
 end
 
 local function check_options()
@@ -34,11 +42,11 @@ end
 ---@return boolean
 local function check_binary()
   local install = require("rouse.host.install")
-  local path, problem = install.find(), install.problem()
+  local problem = wait_for(install.check, { "the executable does not answer" })
   if problem then
-    vim.health.error(problem, "Run :AgentBuild (it needs cargo), or set vim.g.rouse.binary.")
+    vim.health.error(problem, "Restart Neovim and run :Agent, which downloads it. Or see :help rouse-install.")
   else
-    vim.health.ok("Executable: " .. path)
+    vim.health.ok("Executable: " .. install.find())
   end
   return problem == nil
 end

@@ -66,6 +66,9 @@ enum Command {
         #[arg(last = true)]
         command: Vec<OsString>,
     },
+    /// Print the checksum of the source, as scripts/stamp does; the plugin compares the two
+    #[command(hide = true)]
+    BuiltFrom,
     /// Be the host; clients start this
     #[command(hide = true)]
     Serve,
@@ -169,6 +172,9 @@ impl Arguments {
             Command::Worker { dir } => worker::run(dir).map(|()| ExitCode::SUCCESS),
             Command::SandboxProbe { dir } => sandbox::try_out(&dir).map(|()| ExitCode::SUCCESS),
             Command::KeepServer { command } => keeper::run(&command).map(|()| ExitCode::SUCCESS),
+            Command::BuiltFrom => {
+                writeln!(io::stdout(), env!("ROUSE_STAMP")).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+            }
             Command::Serve => host::run().map(|()| ExitCode::SUCCESS),
             Command::Client(command) => command.run(),
         };

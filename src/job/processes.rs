@@ -28,6 +28,9 @@ pub struct Processes {
     mark: Option<OsString>,
     /// The worker's pid, if this process is the worker. Every descendant of the worker belongs to the job.
     ancestor: Option<Pid>,
+    /// The sessions that the job's shell may be in. macOS has no subreaper, and hides the environment of its own
+    /// programs, so there nothing else leads to an orphan.
+    sessions: Vec<Pid>,
 }
 
 /// Lets the worker of the job in `dir` run again, if a signal has stopped it.
@@ -55,15 +58,16 @@ impl Processes {
     pub fn orphaned(dir: &JobDir) -> Self {
         let mut mark = OsString::from(format!("{JOB_VARIABLE}="));
         mark.push(&dir.0);
-        Self { mark: Some(mark), ancestor: None }
+        Self { mark: Some(mark), ancestor: None, sessions: Vec::new() }
     }
 
     pub fn of_this_keeper() -> Self {
-        Self { mark: None, ancestor: Some(Pid::from_u32(std::process::id())) }
+        Self { mark: None, ancestor: Some(Pid::from_u32(std::process::id())), sessions: Vec::new() }
     }
 
-    pub fn of_this_worker(dir: &JobDir) -> Self {
-        Self { ancestor: Some(Pid::from_u32(std::process::id())), ..Self::orphaned(dir) }
+    pub fn of_this_worker(dir: &JobDir, shell: u32) -> Self {
+        let [worker, shell] = [std::process::id(), shell].map(Pid::from_u32);
+        Self { ancestor: Some(worker), sessions: vec![worker, shell], ..Self::orphaned(dir) }
     }
 
     /// Sends SIGTERM, then SIGKILL after `grace`. Waits until the processes are gone, and returns how many
@@ -102,7 +106,7 @@ impl Processes {
         others.sort_by_key(|process| process.pid());
         let mut members = Vec::new();
         let mut parents: HashSet<Pid> = self.ancestor.into_iter().collect();
-        let mut sessions = HashSet::new();
+        let mut sessions: HashSet<Pid> = self.sessions.iter().copied().collect();
         loop {
             let belongs = |process: &mut &Process| {
                 self.mark.as_ref().is_some_and(|mark| process.environ().contains(mark))

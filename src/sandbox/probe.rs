@@ -5,13 +5,16 @@ use std::{
     net::{Ipv4Addr, TcpListener},
     path::{Path, PathBuf},
     process::Stdio,
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tokio::{runtime::Handle, sync::watch};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, watch},
+};
 
 use super::{Access, Launch, Place, Policy, Scope, TMP};
 use crate::{
@@ -19,6 +22,8 @@ use crate::{
     text,
 };
 
+/// Unless something waits for the trial, the first request has the processor to itself for this long.
+const HEAD_START: Duration = Duration::from_millis(50);
 const PATIENCE: Duration = Duration::from_secs(20);
 /// Succeeds if the scratch directory is writable, the rest is not, and a connection goes through.
 const TRIAL: &str = r#"echo > "$TMPDIR/inside" && ! echo > "$0/outside" && exec 3<> "/dev/tcp/127.0.0.1/$1""#;
@@ -37,6 +42,7 @@ pub struct Probe {
     dir: PathBuf,
     runtime: Handle,
     outcome: OnceLock<watch::Receiver<Option<Result<(), Unavailable>>>>,
+    awaited: Arc<Notify>,
 }
 
 impl Probe {
@@ -46,6 +52,7 @@ impl Probe {
             dir: state.sandboxes().join("probe"),
             runtime: Handle::current(),
             outcome: OnceLock::new(),
+            awaited: Arc::default(),
         }
     }
 
@@ -53,7 +60,9 @@ impl Probe {
         self.outcome.get_or_init(|| {
             let ((sender, outcome), executable, dir) =
                 (watch::channel(None), self.executable.clone(), self.dir.clone());
+            let awaited = self.awaited.clone();
             self.runtime.spawn(async move {
+                let _ = tokio::time::timeout(HEAD_START, awaited.notified()).await;
                 let outcome = run_trial(&executable, &dir).await.map_err(|error| {
                     let reason = format!("{error:#}");
                     tracing::warn!("jobs cannot be confined: {reason}");
@@ -71,6 +80,7 @@ impl Probe {
     }
 
     pub async fn outcome(&self) -> Result<(), Unavailable> {
+        self.awaited.notify_one();
         let outcome =
             self.started().clone().wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
         match outcome {

@@ -65,11 +65,14 @@ const TIMED_SERVER: &str = r#"
       end
       function _G.report(file, message)
         local start = { line = 0, character = 0 }
-        publish(vim.uri_from_fname(vim.fs.abspath(file)), { { range = { start = start, ["end"] = start }, message = message } })
+        publish(vim.uri_from_fname(vim.fs.abspath(file)), { { range = { start = start, ["end"] = start }, message = message, code = vim.NIL } })
       end
       return {
-        request = function(_, _, callback)
-          vim.schedule(function() callback(nil, { capabilities = { textDocumentSync = 1 } }) end)
+        request = function(method, _, callback)
+          local start, capabilities = { line = 0, character = 0 }, { textDocumentSync = 1, documentSymbolProvider = true }
+          local range = { start = start, ["end"] = start }
+          local symbol = { name = "finale", kind = 13, range = range, selectionRange = range, children = vim.NIL, location = vim.NIL }
+          vim.schedule(function() callback(nil, method == "initialize" and { capabilities = capabilities } or { symbol }) end)
           return true, 1
         end,
         notify = function(_, params)
@@ -192,4 +195,15 @@ fn a_swap_file_is_asked_about_only_when_the_user_opens_the_file() {
     assert_eq!(neovim.lua("return vim.g.asked"), 0);
     neovim.command("edit main.lua");
     neovim.until("vim.g.asked == 1");
+}
+
+#[test]
+fn a_null_in_a_servers_reply_counts_as_missing() {
+    let model = Model::plays([call("lsp", json!({ "action": "symbols", "path": "0.txt" }))]);
+    let (_world, neovim) = with_timed_server(&model, "");
+    neovim.lua("report('0.txt', 'a flaw')");
+    neovim.until("#vim.diagnostic.get(0) > 0");
+    neovim.command("Agent see @diagnostics");
+    model.request(0).told().has("a flaw").lacks("NIL");
+    model.request(1).last().has("finale");
 }

@@ -44,10 +44,12 @@ end
 ---@param line string
 ---@return string[]
 function M.complete(lead, line)
-  if not known and install.ready() then
-    known = { offers = {}, problems = {}, thinking_levels = {} }
-    list_models(function() end)
-  end
+  install.if_ready(function()
+    if not known then
+      known = { offers = {}, problems = {}, thinking_levels = {} }
+      list_models(function() end)
+    end
+  end)
   local words = known and line:find("Model%s+%S+%s") and known.thinking_levels
     or vim.tbl_map(function(offer)
       return offer.model

@@ -37,11 +37,12 @@ end
 function M.prepare(line)
   local _, command = parse(line)
   local key = cache_key(command)
-  if install.ready() then
-    repo.call(places.of(), { op = "words", command = command }, function(found)
+  local place = places.of()
+  install.if_ready(function()
+    repo.call(place, { op = "words", command = command }, function(found)
       known[key] = found
     end)
-  end
+  end)
 end
 
 --- The entries of the directory that a name has reached, in the worktree or in a revision.

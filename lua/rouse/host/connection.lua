@@ -110,7 +110,7 @@ local function on_lost(uptime_ms)
     give_up("the host was stopped")
   elseif RETRY_DELAYS[retries] then
     vim.defer_fn(function()
-      connect(install.find(), "rouse is not built")
+      connect(install.find(), "rouse is not installed")
     end, RETRY_DELAYS[retries])
   else
     retries = 0
@@ -240,17 +240,19 @@ function M.request(method, params, on_result)
 end
 
 --- Connects in the background after start-up, at most once, for features that the user did not invoke, such as the
---- statusline. Never offers a build, and never restarts a host that the user stopped.
+--- statusline. Never downloads or builds, and never restarts a host that the user stopped.
 function M.connect_soon()
   if asked_to_connect then
     return
   end
   asked_to_connect = true
   vim.defer_fn(function()
-    if phase == "idle" and not stopped and install.ready() then
-      phase = "connecting"
-      connect(install.find())
-    end
+    install.if_ready(function()
+      if phase == "idle" and not stopped then
+        phase = "connecting"
+        connect(install.find())
+      end
+    end)
   end, 0)
 end
 

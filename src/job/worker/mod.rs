@@ -116,7 +116,7 @@ pub fn run(dir: PathBuf) -> Result<()> {
         pids: Pids { shell, worker: std::process::id() },
         terminal,
         empty_input: record.empty_input,
-        processes: Processes::of_this_worker(&dir),
+        processes: Processes::of_this_worker(&dir, shell),
         state: Mutex::new(State {
             log,
             emulator: Emulator::new(SCREEN, record.pty),

@@ -74,7 +74,7 @@ function M.describe(diagnostics, cwd)
       diagnostic.col + 1,
       diagnostic.severity == vim.diagnostic.severity.ERROR and "error" or "warning",
       vim.fn.strcharpart((diagnostic.message:gsub("[%s%z]+", " ")), 0, 400),
-      diagnostic.code and (" [%s]"):format(diagnostic.code) or ""
+      diagnostic.code and diagnostic.code ~= vim.NIL and (" [%s]"):format(diagnostic.code) or ""
     )
   end, vim.list_slice(diagnostics, 1, MAX_SHOWN))
   if #diagnostics > MAX_SHOWN then

@@ -65,6 +65,16 @@ local function outline(symbols, query, indent, lines)
   return lines
 end
 
+--- Since Neovim 0.12, a null inside a reply is `vim.NIL`, which is true.
+---@param value any
+---@return any
+local function without_nulls(value)
+  if type(value) ~= "table" then
+    return value ~= vim.NIL and value or nil
+  end
+  return vim.tbl_map(without_nulls, value)
+end
+
 ---@type table<string, fun(result: any, client: vim.lsp.Client, query: rouse.Query): string[]>
 local FORMATS = {
   definition = locations,
@@ -113,7 +123,7 @@ function M.ask(query, buf, done)
     params.context = query.action == "references" and { includeDeclaration = true } or nil
     client:request(method, params, function(problem, result)
       unanswered, problems[#problems + 1] = unanswered - 1, problem and problem.message
-      vim.list_extend(lines, result and FORMATS[query.action](result, client, query) or {})
+      vim.list_extend(lines, result and FORMATS[query.action](without_nulls(result), client, query) or {})
     end, buf)
   end
   servers.await(query.limit, function()
