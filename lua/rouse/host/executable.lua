@@ -3,6 +3,7 @@
 local M = {}
 
 local KEPT_LINES = 20
+local DOWNLOADING = "Downloading rouse: %s%%"
 
 ---@alias rouse.OnProgress fun(line: string)
 ---@alias rouse.OnFinish fun(problem?: string)
@@ -23,7 +24,7 @@ local function run(command, root, on_progress, on_finish)
       -- curl draws its progress as a bar with a percentage, or as a moving figure while the size is unknown.
       local is_bar, percent = line:find("^[#=O %-]*[%d.,]*%%?$"), line:match("(%d+)[.,]%d%%$")
       lines[#lines + 1] = not is_bar and line or nil
-      on_progress(is_bar and ("Downloading rouse: %s%%"):format(percent or 0) or vim.trim(line))
+      on_progress(is_bar and DOWNLOADING:format(percent or 0) or vim.trim(line))
     end
   end
   local is_started, failure = pcall(vim.system, command, { cwd = root, stderr = read }, function(result)
@@ -56,6 +57,7 @@ end
 ---@param on_progress rouse.OnProgress
 ---@param on_finish rouse.OnFinish
 function M.download(root, releases, on_progress, on_finish)
+  on_progress(DOWNLOADING:format(0))
   run({ "bash", "scripts/download", releases }, root, on_progress, function(complaints)
     on_finish(complaints and table.concat(complaints, "; "))
   end)
