@@ -66,6 +66,7 @@ impl Policy {
     }
 
     /// Whether a directory above the path is writable, even if a nearer one is not.
+    #[cfg(target_os = "linux")]
     pub fn is_in_writable_tree(&self, path: &Path) -> bool {
         path.ancestors().skip(1).any(|dir| self.files.get(dir) == Some(&Access::Write))
     }

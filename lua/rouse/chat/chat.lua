@@ -100,7 +100,7 @@ function Chat:remove_collected()
   end)
 end
 
----@private
+--- Keeps the collected items for the project's next chat.
 function Chat:save_collected()
   collected.save(self.dir, self.collected)
   self.collected = {}
