@@ -32,6 +32,5 @@ mod worktree;
 use clap::Parser;
 
 fn main() -> std::process::ExitCode {
-    rustls::crypto::ring::default_provider().install_default().expect("nothing else installs one");
     cli::Arguments::parse().run()
 }
