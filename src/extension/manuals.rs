@@ -18,6 +18,7 @@ const FILES: &[(&str, &str)] = embedded![
     "doc/rouse-extensions.lua",
     "doc/rouse-extensions.txt",
     "doc/rouse-git.txt",
+    "doc/rouse-guide.txt",
     "doc/rouse-mcp.txt",
     "doc/rouse-review.txt",
     "doc/rouse-sandbox.txt",
