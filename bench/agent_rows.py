@@ -6,12 +6,13 @@ import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import processes
 import tools
 from arena import QUICK, Arena, Readings
 from checks import PATIENCE, require, require_count, wait_until
-from contestants import PROMPT, Contestant
+from contestants import PROMPT, Babysit, Contestant
 from model import DONE, Call, Record, Reply, Script, in_turn
 from report import Figure
 
@@ -28,7 +29,7 @@ def start(arena: Arena) -> Iterator[Figure]:
         return {"time": contestant.play(in_turn([])).first_request()}
 
     ours, codex, pi = arena.medians(trial, arena.rouse(), arena.codex(), arena.pi(), times=QUICK)
-    yield Figure("Start to first request", "ms", ours["time"], ("Codex", codex["time"]), ratio=0.2)
+    yield Figure("Start to first request", "ms", ours["time"], ("Codex", codex["time"]), ratio=0.06)
     yield Figure("Start to first request", "ms", ours["time"], ("Pi", pi["time"]))
 
 
@@ -42,7 +43,7 @@ def memory(arena: Arena) -> Iterator[Figure]:
         return {"memory": peak}
 
     ours, pi = arena.medians(trial, arena.rouse(), arena.pi())
-    yield Figure("Peak memory of a one-shot run", "MiB", ours["memory"], ("Pi", pi["memory"]), ratio=0.2)
+    yield Figure("Peak memory of a one-shot run", "MiB", ours["memory"], ("Pi", pi["memory"]), ratio=0.19)
 
 
 def read(arena: Arena) -> Iterator[Figure]:
@@ -59,7 +60,7 @@ def bash(arena: Arena) -> Iterator[Figure]:
     """The median gap from a reply that runs `true` to the request that tells how it ended."""
     ours, pi, codex = arena.medians(run_true, arena.rouse(), arena.pi(), arena.codex())
     measure = f"Reply to next request, {CALLS} runs of `true`"
-    yield Figure(measure, "ms", ours["gap"], ("Pi", pi["gap"]), ratio=0.7)
+    yield Figure(measure, "ms", ours["gap"], ("Pi", pi["gap"]), ratio=0.4)
     yield Figure(measure, "ms", ours["gap"], ("Codex", codex["gap"]))
 
 
@@ -68,10 +69,10 @@ def wake(arena: Arena) -> Iterator[Figure]:
 
     The agent has ended its turn by then, and the shell's own exit is counted.
     """
-    rouse = arena.rouse()
-    gate = rouse.project / "gate"
+    rouse, babysit = arena.rouse(), arena.babysit()
+    gate = arena.scratch / "gate"
     os.mkfifo(gate)
-    launch = Reply(calls=[Call("background_monitor", {"command": "read -r line <gate"})])
+    launch = Reply(calls=[Call("background_monitor", {"command": f"read -r line <{gate}"})])
 
     def trial(_: None) -> Readings:
         opened = []
@@ -79,15 +80,34 @@ def wake(arena: Arena) -> Iterator[Figure]:
             for number in range(1, WAKINGS + 1):
                 wait_until(lambda wanted=2 * number: len(record.exchanges) == wanted, "the job to start")
                 wait_until(lambda: any(row["state"] == "waiting" for row in rouse.ls()), "the turn to end")
-                with gate.open("wb", buffering=0) as pipe:
-                    opened.append(time.perf_counter())
-                    pipe.write(b"\n")
+                opened.append(open_gate(gate))
         require_count(record.last_body.count(rouse.success.encode()), WAKINGS, "notices")
         delays = [woken.arrived - at for at, woken in zip(opened, record.exchanges[2::2], strict=True)]
-        return {"wake": statistics.median(delays), **run_true(rouse)}
+        readings = {"wake": statistics.median(delays), **run_true(rouse)}
+        processes.end_all()
+        return readings | {"babysit": wake_babysit(babysit, gate)}
 
     (ours,) = arena.medians(trial, None)
-    yield Figure("Job exit to the waking request", "ms", ours["wake"], ("`true`", ours["gap"]), ratio=2)
+    measure = "Job exit to the waking request"
+    yield Figure(measure, "ms", ours["wake"], ("`true`", ours["gap"]), ratio=2)
+    yield Figure(measure, "ms", ours["wake"], (babysit.name, ours["babysit"]))
+
+
+def wake_babysit(babysit: Babysit, gate: Path) -> float:
+    """One waking, since each takes seconds."""
+    with babysit.session(in_turn([Reply(calls=[babysit.shell(f"read -r line <{gate}")])])) as (record, events):
+        wait_until(lambda: '"agent_end"' in events.read_text(), "Pi's turn to end")
+        before, opened = len(record.exchanges), open_gate(gate)
+        wait_until(lambda: babysit.success.encode() in record.last_body, "Pi to wake")
+    return record.exchanges[before].arrived - opened
+
+
+def open_gate(gate: Path) -> float:
+    """Lets the job go on that reads this pipe, and returns when that was."""
+    with gate.open("wb", buffering=0) as pipe:
+        opened = time.perf_counter()
+        pipe.write(b"\n")
+    return opened
 
 
 def children(arena: Arena) -> Iterator[Figure]:
@@ -138,14 +158,15 @@ def flood(arena: Arena) -> Iterator[Figure]:
     Memory is the peak anonymous PSS of all processes, in runs of their own.
     """
     rouse = arena.rouse(f'jobs.inline = "{PATIENCE}s"')
+    babysit = arena.babysit()
     for size in (FLOOD, FLOOD // 10):
         rouse.write(f"project/{size}", FLOOD_LINE * (size // len(FLOOD_LINE)))
 
-    def cat(size: int) -> Script:
-        return in_turn([Reply(calls=[rouse.shell(f"cat {size}")])])
+    def cat(size: int, contestant: Contestant = rouse) -> Script:
+        return in_turn([Reply(calls=[contestant.shell(f"cat {rouse.project}/{size}")])])
 
-    def discard_log(pattern: str, size: int) -> None:
-        (log,) = rouse.root.glob(pattern)
+    def discard_log(pattern: str, size: int, contestant: Contestant = rouse) -> None:
+        (log,) = contestant.root.glob(pattern)
         # A terminal adds a carriage return to each line.
         require(log.stat().st_size >= size + size // len(FLOOD_LINE), f"{log} lacks some of the output")
         log.unlink()
@@ -153,6 +174,8 @@ def flood(arena: Arena) -> Iterator[Figure]:
     def trial(_: None) -> Readings:
         readings = {"script": rouse.time("script", "-qec", f"cat {FLOOD}", "typescript")}
         discard_log("project/typescript", FLOOD)
+        (readings["babysit"],) = babysit.play(cat(FLOOD, babysit)).gaps()
+        discard_log(".pi-babysit/**/output.log", FLOOD, babysit)
         (readings["time"],) = rouse.play(cat(FLOOD)).gaps()
         discard_log("state/rouse/jobs/*/output.log", FLOOD)
         for name, size in (("large", FLOOD), ("small", FLOOD // 10)):
@@ -163,6 +186,7 @@ def flood(arena: Arena) -> Iterator[Figure]:
 
     (ours,) = arena.medians(trial, None)
     yield Figure("200 MB through a job's PTY, time", "s", ours["time"], ("`script`", ours["script"]), ratio=1.25)
+    yield Figure("200 MB through a job's PTY, time", "s", ours["time"], (babysit.name, ours["babysit"]))
     yield Figure("200 MB through a job's PTY, peak heap", "MiB", ours["large"], ("20 MB", ours["small"]), ratio=1.25)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import processes
-from contestants import Codex, Contestant, Pi, Rouse
+from contestants import Babysit, Codex, Contestant, Pi, Rouse
 from model import Model
 
 Entrant = TypeVar("Entrant")
@@ -31,6 +31,9 @@ class Arena:
 
     def pi(self, *extensions: Path) -> Pi:
         return warm(Pi(self.scratch, self.model, *extensions))
+
+    def babysit(self) -> Babysit:
+        return warm(Babysit(self.scratch, self.model))
 
     def codex(self, sandbox: str = "danger-full-access") -> Codex:
         return warm(Codex(self.scratch, self.model, sandbox))

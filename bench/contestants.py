@@ -132,6 +132,32 @@ class Pi(Contestant):
         self.write(".pi/agent/settings.json", json.dumps(settings | {"extensions": list(map(str, extensions))}))
 
 
+class Babysit(Pi):
+    name, success = "Pi with pi-babysit", "completed successfully"
+
+    def __init__(self, scratch: Path, model: Model) -> None:
+        extension, supervisor = tools.babysit()
+        super().__init__(scratch, model, extension)
+        self.env["PI_BABYSIT_CLI"] = str(supervisor)
+
+    def shell(self, command: str) -> Call:
+        return Call("babysit_run", {"command": command})
+
+    @contextlib.contextmanager
+    def session(self, script: Script) -> Iterator[tuple[Record, Path]]:
+        """Pi in RPC mode, since nothing wakes it in print mode. Also gives the file of its events."""
+        record, events = self.model.follow(script), self.root / "events"
+        command = [*self.command[:-1], "--mode", "rpc"]
+        with (
+            events.open("w") as log,
+            subprocess.Popen(command, cwd=self.project, env=self.env, stdin=subprocess.PIPE, stdout=log) as pi,
+        ):
+            assert pi.stdin
+            pi.stdin.write(json.dumps({"type": "prompt", "message": PROMPT}).encode() + b"\n")
+            pi.stdin.flush()
+            yield record, events
+
+
 class Codex(Contestant):
     """Without npm's launcher, and without its sandbox unless a row compares sandboxes."""
 

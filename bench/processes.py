@@ -68,6 +68,15 @@ def private() -> int:
     return total("smaps_rollup", "Pss_Anon:")
 
 
+def host_cpu() -> float:
+    """The seconds of CPU that rouse's host has used, in all its threads."""
+    (host,) = (pid for pid in descendants() if read(pid, "cmdline").endswith("\0serve\0"))
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(host, ctypes.byref(clock)):
+        raise OSError(error, "cannot find the host's clock")
+    return time.clock_gettime(clock.value)
+
+
 class Peak:
     """The most that `gauge` reads during a `with` block. Sampling takes CPU, so nothing is timed meanwhile."""
 

@@ -4,29 +4,58 @@ Histories are made by running rouse, so they are in whatever format it writes. E
 Memory is the peak resident size of the host, or in `transcript` and `reopen` of Neovim's server.
 """
 
+import http.client
 import statistics
+import time
 from collections.abc import Iterator
 
 import processes
 import terminal
-from agent_rows import FILE_END, read_call, round_trips
+from agent_rows import FILE_END, read_call
 from arena import QUICK, Arena, Readings
 from checks import require, require_count
 from contestants import PROMPT, Rouse
 from editor_rows import SECTION, SELDOM_MS, markdown
-from model import Reply, in_turn
+from model import Model, Reply, in_turn
 from report import Figure
 
 
 def calls(arena: Arena) -> Iterator[Figure]:
-    """The mean gap from a reply to the next request, over reads of 2 KB. Each request carries all the reads so far."""
+    """The mean gap from a reply to the next request, over reads of 2 KB. Each request carries all the reads so far.
+
+    The host's CPU is the mean of the last 100 calls, beside that of a thread which only sends the last request again.
+    """
+    last = 100
 
     def trial(count: int) -> Readings:
-        rouse = arena.rouse()
-        gaps = round_trips(rouse, read_call(rouse, 2000), FILE_END, count)
-        return {"time per call": statistics.mean(gaps), "memory": processes.peak_rss()}
+        rouse, spent = arena.rouse(), []
+        replies = in_turn([Reply(calls=[read_call(rouse, 2000)])] * count)
 
-    return growth("2,000 tool calls", "200 calls", *arena.medians(trial, 2000, 200))
+        def script(body: bytes) -> Reply:
+            if len(arena.model.record.exchanges) in (count - last, count):
+                spent.append(processes.host_cpu())
+            return replies(body)
+
+        record = rouse.play(script)
+        require_count(record.results(FILE_END), count, "results")
+        readings = {"time per call": statistics.mean(record.gaps()), "memory": processes.peak_rss()}
+        return readings | {"cpu": (spent[1] - spent[0]) / last, "bare": resend(arena.model, record.last_body, last)}
+
+    large, usual = arena.medians(trial, 2000, 200)
+    yield from growth("2,000 tool calls", "200 calls", {name: large[name] for name in ("time per call", "memory")}, usual)
+    yield Figure("Host CPU for one call, 2,000 calls in", "ms", large["cpu"], ("a ready buffer", large["bare"]), ratio=2)
+
+
+def resend(model: Model, body: bytes, times: int) -> float:
+    """This thread's CPU for sending `body` and reading the reply."""
+    model.follow(in_turn([]))
+    connection = http.client.HTTPConnection("127.0.0.1", model.server_address[1])
+    began = time.thread_time()
+    for _ in range(times):
+        connection.request("POST", "/v1/chat/completions", body)
+        connection.getresponse().read()
+    connection.close()
+    return (time.thread_time() - began) / times
 
 
 def transcript(arena: Arena) -> Iterator[Figure]:
@@ -70,11 +99,14 @@ def journal(arena: Arena) -> Iterator[Figure]:
     """From just before `rouse run --continue` is spawned to its request, which holds the whole conversation."""
     file_size, batch = 40_000, 125
 
+    sizes = []
+
     def prepare(size: int) -> tuple[Rouse, int]:
         rouse, reads = arena.rouse(), size // file_size
         rouse.play(in_turn([Reply(calls=[read_call(rouse, file_size)] * batch)] * (reads // batch)))
         written = max(file.stat().st_size for file in rouse.root.glob("state/rouse/**/*.jsonl"))
         require(written >= size, f"the journal has {written} bytes, not {size}")
+        sizes.append(written)
         return rouse, reads
 
     def trial(entrant: tuple[Rouse, int]) -> Readings:
@@ -83,7 +115,9 @@ def journal(arena: Arena) -> Iterator[Figure]:
         require_count(record.results(FILE_END), reads, "earlier results")
         return {"time": record.first_request(), "memory": processes.peak_rss()}
 
-    return growth("Resuming a 100 MB journal", "10 MB", *arena.medians(trial, prepare(10**8), prepare(10**7)))
+    large, usual = arena.medians(trial, prepare(10**8), prepare(10**7))
+    yield from growth("Resuming a 100 MB journal", "10 MB", large, usual)
+    yield Figure("Resuming a 100 MB journal, memory", "MiB", large["memory"], ("its size", sizes[0]), ratio=1.5)
 
 
 def saved(arena: Arena) -> Iterator[Figure]:

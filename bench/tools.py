@@ -17,6 +17,7 @@ TOOLS = CHECKOUT / ".tools"
 
 PI, SUBAGENTS, CODEX = "@earendil-works/pi-coding-agent", "@pi-spice/minimal-subagents", "@openai/codex"
 PINNED = {PI: "1.10.0", SUBAGENTS: "0.2.0", CODEX: "0.177.3"}
+BABYSIT = "babysit@0.14.7"
 
 versions: dict[str, str] = {}
 """Of the programs used so far."""
@@ -69,6 +70,18 @@ def codecompanion() -> tuple[Path, Path]:
     require(companion.is_dir() and plenary.is_dir(), f"put codecompanion.nvim and plenary.nvim in {TOOLS}")
     versions["CodeCompanion"] = (companion / "version.txt").read_text().strip()
     return companion, plenary
+
+
+@cache
+def babysit() -> tuple[Path, Path]:
+    """pi-babysit, and the supervisor that it runs, which is built from its crate."""
+    extension, supervisor = TOOLS / "pi-babysit", TOOLS / "babysit/bin/babysit"
+    require(extension.is_dir(), f"put pi-babysit in {TOOLS}")
+    if not supervisor.exists():
+        output("cargo", "install", "--locked", "--no-default-features", "--root", TOOLS / "babysit", BABYSIT)
+    versions["pi-babysit"] = json.loads((extension / "package.json").read_text())["version"]
+    versions["babysit"] = output(supervisor, "--version").split()[-1]
+    return extension, supervisor
 
 
 @cache

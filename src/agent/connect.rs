@@ -61,7 +61,14 @@ impl Agents {
             // There is no journal to put these in, and the sentence quotes the server, so it is not logged.
             Report::Adapted(_) | Report::Discarded(_) => {}
         };
-        let reply = provider::stream(&endpoint, &prompt, &mut |_, _| (), &on_report).await?;
+        let reply = provider::stream(
+            &endpoint,
+            &prompt,
+            &mut provider::Encoding::default(),
+            &mut |_, _| (),
+            &on_report,
+        )
+        .await?;
         ensure!(
             reply.stop == Stop::Finished && !reply.text().is_empty(),
             "the model gave no complete answer"

@@ -51,10 +51,12 @@ impl Context {
             let entering = match &entry.body {
                 Body::Delivered { queued } => std::slice::from_ref(queued),
                 Body::Notice { told } => told,
-                Body::ToolResult { .. } => std::slice::from_ref(&entry.id),
-                Body::Reply(_) => {
-                    context.last_reply = entry.id;
-                    std::slice::from_ref(&entry.id)
+                Body::Reply(_) | Body::ToolResult { .. } => {
+                    if matches!(entry.body, Body::Reply(_)) {
+                        context.last_reply = entry.id;
+                    }
+                    context.entries.push((entry.id, entry.clone()));
+                    continue;
                 }
                 Body::Dropped { part } => {
                     context.leave_out(*part, entry.id);
@@ -88,6 +90,19 @@ impl Context {
             Part::OldImages => self.images_from = self.images_from.max(self.last_reply),
             Part::Images => self.images_from = end,
         }
+    }
+
+    /// How many replies there are before the first point at which a model would see the two differ.
+    pub fn replies_shared_with(&self, other: &Self) -> usize {
+        let frame = |context: &Self| {
+            (context.reasoning_from, context.images_from, context.compacted.as_ref().map(Arc::as_ptr))
+        };
+        if frame(self) != frame(other) {
+            return 0;
+        }
+        let pairs = self.entries.iter().zip(&other.entries);
+        let shared = pairs.take_while(|(own, theirs)| own.0 == theirs.0 && Arc::ptr_eq(&own.1, &theirs.1));
+        shared.filter(|((_, entry), _)| matches!(entry.body, Body::Reply(_))).count()
     }
 
     /// The provider's last token count, plus an estimate for the entries added since.

@@ -11,7 +11,7 @@ use crate::{
     config::Thinking,
     journal::{Body, Part, Reply, Stop},
     provider,
-    provider::{Content, Exchange, Failure, Prompt, Remedy, Report},
+    provider::{Content, Encoding, Exchange, Failure, Prompt, Remedy, Report},
     rpc::{Event, Retry},
 };
 
@@ -45,6 +45,9 @@ pub struct ModelRequest<'a> {
     token: Option<String>,
     /// The token that the provider refused. A second refusal fails the request.
     rejected: Option<String>,
+    /// The conversation as it was last sent, and its bytes.
+    sent: Context,
+    encoding: Encoding,
 }
 
 /// A model, and how hard it thinks.
@@ -104,7 +107,15 @@ impl<'a> ModelRequest<'a> {
             omitted_for: None,
             token: None,
             rejected: None,
+            sent: Context::default(),
+            encoding: Encoding::default(),
         }
+    }
+
+    /// Becomes the conversation's next request, which need not encode again what this one has sent.
+    pub fn begin_next(&mut self) {
+        let (sent, encoding) = (mem::take(&mut self.sent), mem::take(&mut self.encoding));
+        *self = Self { sent, encoding, ..Self::new(self.agent) };
     }
 
     /// Makes one attempt, once the budget allows it. An attempt that the provider turns away is free.
@@ -143,12 +154,13 @@ impl<'a> ModelRequest<'a> {
         self.token =
             endpoint.key.clone().filter(|_| endpoint.model.provider.access == provider::Access::SignIn);
 
-        let reduced;
         let (system, tools, exchanges) = match subject {
             Subject::Conversation(context, _) => {
                 let system = agent.core.lock().system_prompt();
-                reduced = context.without(&self.omitted);
-                (system, agent.declared_tools(), reduced.exchanges(&settings.model))
+                let reduced = context.without(&self.omitted);
+                self.encoding.keep(reduced.replies_shared_with(&self.sent));
+                self.sent = reduced;
+                (system, agent.declared_tools(), self.sent.exchanges(&settings.model))
             }
             Subject::Aside { system, question } => {
                 (system.into(), Vec::new(), vec![Exchange::User(vec![Content::Text(question.into())])])
@@ -181,7 +193,8 @@ impl<'a> ModelRequest<'a> {
             Report::Adapted(sentence) => agent.warn(sentence),
             Report::Discarded(usage) => agent.charge_discarded(usage),
         };
-        let reply = provider::stream(&endpoint, &prompt, &mut on_delta, &on_report).await?;
+        let reply =
+            provider::stream(&endpoint, &prompt, &mut self.encoding, &mut on_delta, &on_report).await?;
         self.drop_omitted()?;
         Ok(reply)
     }

@@ -85,6 +85,7 @@ async fn run(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
 /// One turn: until the model answers without calling a tool.
 async fn run_turn(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
     let suspending = &agent.agents.suspending;
+    let mut request = ModelRequest::new(agent);
     while !suspending.is_cancelled() {
         let agent_env = agent.await_env().await;
         if agent.core.lock().instructions.is_none() {
@@ -118,7 +119,7 @@ async fn run_turn(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         }
 
         let reply = tokio::select! {
-            reply = next_reply(agent, stop) => reply?,
+            reply = next_reply(agent, &mut request, stop) => reply?,
             () = stop.cancelled() => break,
             () = suspending.cancelled() => break,
         };
@@ -139,8 +140,12 @@ async fn run_turn(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
 }
 
 /// Gets the model's next reply. A conversation that the provider finds too long is compacted, once.
-async fn next_reply(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<Reply> {
-    let mut request = ModelRequest::new(agent);
+async fn next_reply(
+    agent: &Arc<Agent>,
+    request: &mut ModelRequest<'_>,
+    stop: &CancellationToken,
+) -> Result<Reply> {
+    request.begin_next();
     let mut may_compact = true;
     loop {
         let mut context = compaction::fitting_context(agent).await;

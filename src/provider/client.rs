@@ -2,23 +2,28 @@
 
 use std::time::Instant;
 
-use reqwest::{Method, RequestBuilder};
+use futures::{FutureExt, future::pending};
+use reqwest::{
+    Method,
+    header::{CONTENT_LENGTH, CONTENT_TYPE},
+};
 
 use super::{
     Endpoint, Failure, OnDelta, OnReport, Prompt, Remedy, Report,
     quirks::Negotiation,
-    response,
-    wire::{Decoded, Encoded},
+    response, wire,
+    wire::{Body, Decoded, Draft, Encoding},
 };
 use crate::{config::Environment, http, journal::Reply};
 
 /// Asks the model for a reply, which is returned only if the whole of it arrived.
 ///
 /// A request that is refused for something that it can do without is sent again without that. Any other failure
-/// is left to the caller.
+/// is left to the caller. `encoding` is what earlier requests have encoded of this conversation, and may be empty.
 pub async fn stream(
     endpoint: &Endpoint,
     prompt: &Prompt<'_>,
+    encoding: &mut Encoding,
     on_delta: OnDelta<'_>,
     on_report: OnReport<'_>,
 ) -> Result<Reply, Failure> {
@@ -37,7 +42,7 @@ pub async fn stream(
             has_begun |= !piece.is_empty();
             on_delta(channel, piece);
         };
-        match attempt(endpoint, negotiation.request(), &mut on_delta, on_report).await {
+        match attempt(endpoint, &negotiation.request(), encoding, &mut on_delta, on_report).await {
             Ok(decoded) => break decoded,
             Err(failure) if has_begun || !negotiation.concede(&failure) => return Err(failure),
             Err(_) => {}
@@ -51,14 +56,34 @@ pub async fn stream(
 
 async fn attempt(
     endpoint: &Endpoint,
-    encoded: Encoded,
+    draft: &Draft<'_>,
+    encoding: &mut Encoding,
     on_delta: OnDelta<'_>,
     on_report: OnReport<'_>,
 ) -> Result<Decoded, Failure> {
-    let (model, started, is_streamed) = (&endpoint.model, Instant::now(), encoded.is_streamed());
-    let (status, decoded) = match response::send(endpoint, post(endpoint, encoded), is_streamed).await {
-        Ok(head) => (Some(head.status().as_u16()), response::read(endpoint, head, on_delta, on_report).await),
-        Err(failure) => (None, Err(failure)),
+    let (model, started, encoded) = (&endpoint.model, Instant::now(), wire::encode(draft));
+    let (Body { length, pieces }, feed) = encoding.body(draft, &encoded);
+    let mut request = (endpoint.request(Method::POST, &encoded.path))
+        .header(CONTENT_LENGTH, length)
+        .body(reqwest::Body::wrap_stream(pieces));
+    if !model.provider.headers.contains_key(CONTENT_TYPE) {
+        request = request.header(CONTENT_TYPE, "application/json");
+    }
+    if let Some(beta) = encoded.beta {
+        request = request.header("anthropic-beta", beta);
+    }
+    let exchange = async {
+        match response::send(endpoint, request, encoded.is_streamed()).await {
+            Ok(head) => {
+                (Some(head.status().as_u16()), response::read(endpoint, head, on_delta, on_report).await)
+            }
+            Err(failure) => (None, Err(failure)),
+        }
+    };
+    // A server may answer before it has read the whole request.
+    let (status, decoded) = tokio::select! {
+        ended = exchange => ended,
+        never = feed.then(|()| pending()) => never,
     };
     let elapsed = started.elapsed();
     match decoded {
@@ -75,14 +100,6 @@ async fn attempt(
             }
             Err(Failure { message: endpoint.redact(failure.message), ..failure })
         }
-    }
-}
-
-fn post(endpoint: &Endpoint, Encoded { path, beta, body }: Encoded) -> RequestBuilder {
-    let request = endpoint.request(Method::POST, &path).json(&body);
-    match beta {
-        Some(beta) => request.header("anthropic-beta", beta),
-        None => request,
     }
 }
 

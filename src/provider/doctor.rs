@@ -128,7 +128,8 @@ impl Examination<'_> {
             Report::Limits(_) | Report::Discarded(_) => {}
         };
         let started = Instant::now();
-        let reply = stream(self.endpoint, &prompt, &mut |_, _| (), &on_report).await;
+        let reply =
+            stream(self.endpoint, &prompt, &mut super::Encoding::default(), &mut |_, _| (), &on_report).await;
         let reply = reply.map_err(|failure| fault_of(failure, !tools.is_empty()));
         match reply.and_then(|reply| check_ending(&reply).and_then(|()| check(&reply)).map(|()| reply)) {
             Ok(reply) => {

@@ -33,6 +33,7 @@ pub use refresh::refresh_catalog;
 pub use registry::{CHATGPT, Providers, SERVER};
 pub use resolve::Provider;
 use serde_json::Value;
+pub use wire::Encoding;
 
 pub use crate::config::Access;
 use crate::{
@@ -42,6 +43,7 @@ use crate::{
 };
 
 /// Everything a model is shown.
+#[derive(Clone, Copy)]
 pub struct Prompt<'a> {
     pub system: &'a str,
     pub tools: &'a [&'a ToolSpec],

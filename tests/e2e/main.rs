@@ -44,6 +44,7 @@ mod listing;
 #[cfg(feature = "live")]
 mod live;
 mod logging;
+mod long_turns;
 mod lost_work;
 mod manual;
 mod mcp;

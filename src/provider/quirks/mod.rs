@@ -16,10 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::rules::{Change, Fix};
-use super::{
-    Access, Failure, Model, Prompt, wire,
-    wire::{Draft, Encoded},
-};
+use super::{Access, Failure, Model, Prompt, wire, wire::Draft};
 use crate::{
     config::{Feature, Thinking, paths::StateDir},
     storage::{fingerprint, load_existing, save_json},
@@ -69,8 +66,8 @@ impl<'a> Negotiation<'a> {
     }
 
     /// The request in the form to try next.
-    pub fn request(&self) -> Encoded {
-        self.quirks(|_| true).encode(self.model, self.prompt)
+    pub fn request(&self) -> Draft<'a> {
+        self.quirks(|_| true).draft(self.model, self.prompt)
     }
 
     /// Changes the request in answer to `failure`. Returns false if no change is left that could help.
@@ -79,12 +76,13 @@ impl<'a> Negotiation<'a> {
         // A fix that left the error as it was is a wrong guess, and must not be stored along with a right one.
         self.fixes.pop_if(|(_, answered)| *answered == failure.message);
         let refused = self.request();
-        for fix in rules::fixes(objection, failure.remedy, self.prompt.thinking, refused.output_limit()) {
+        let output_limit = wire::encode(&refused).output_limit();
+        for fix in rules::fixes(objection, failure.remedy, self.prompt.thinking, output_limit) {
             if self.tried.len() == MOST_TRIES || self.tried.contains(&fix.change) {
                 continue;
             }
             self.fixes.push((fix, failure.message.clone()));
-            if self.request() != refused {
+            if !wire::is_same(&self.request(), &refused) {
                 self.tried.push(fix.change);
                 return true;
             }
@@ -130,14 +128,13 @@ impl<'a> Negotiation<'a> {
 }
 
 impl Quirks {
-    fn encode(&self, model: &Model, prompt: &Prompt) -> Encoded {
+    fn draft<'a>(&self, model: &'a Model, prompt: &Prompt<'a>) -> Draft<'a> {
         let thinking = prompt.thinking.filter(|level| !self.refused_levels.contains(level));
-        let prompt = Prompt { thinking, ..*prompt };
-        let mut draft = Draft::new(model, &prompt);
+        let mut draft = Draft::new(model, Prompt { thinking, ..*prompt });
         draft.output_cap = self.output_cap;
         for (feature, is_on) in &self.features {
             draft.dialect.set(*feature, *is_on);
         }
-        wire::encode(&draft)
+        draft
     }
 }

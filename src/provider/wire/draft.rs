@@ -1,6 +1,6 @@
 //! A request before it is encoded, and the choices that all three encoders make alike.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use serde_json::Value;
 
@@ -20,35 +20,39 @@ const LONGEST_NAME: usize = 64;
 #[derive(Clone)]
 pub struct Draft<'a> {
     pub model: &'a Model,
-    pub prompt: &'a Prompt<'a>,
+    pub prompt: Prompt<'a>,
     pub dialect: Dialect,
     /// An output limit that the provider has insisted on. It lowers the model's own.
     pub output_cap: Option<u64>,
 }
 
+/// A request without its conversation.
 #[derive(PartialEq)]
 pub struct Encoded {
     /// Relative to the provider's base URL.
     pub path: String,
     /// The value of `anthropic-beta`.
     pub beta: Option<&'static str>,
-    pub body: Value,
+    pub fields: Value,
+    /// The name of the list that holds the conversation, and the items that come before it there.
+    pub list: &'static str,
+    pub opening: Vec<Value>,
 }
 
 impl Encoded {
     pub fn output_limit(&self) -> Option<u64> {
         ["max_tokens", "max_completion_tokens", "max_output_tokens"]
             .iter()
-            .find_map(|name| self.body[name].as_u64())
+            .find_map(|name| self.fields[name].as_u64())
     }
 
     pub fn is_streamed(&self) -> bool {
-        self.body["stream"] == true
+        self.fields["stream"] == true
     }
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(model: &'a Model, prompt: &'a Prompt<'a>) -> Self {
+    pub fn new(model: &'a Model, prompt: Prompt<'a>) -> Self {
         Self { model, prompt, dialect: model.provider.dialect.for_model(&model.id), output_cap: None }
     }
 
@@ -60,10 +64,10 @@ impl<'a> Draft<'a> {
         self.prompt.may_search && self.has(Feature::WebSearch)
     }
 
-    /// The conversation, without what this model cannot be sent.
-    pub(super) fn exchanges(&self) -> Vec<Exchange<'a>> {
+    /// Part of the conversation, without what this model cannot be sent.
+    pub(super) fn exchanges(&self, range: Range<usize>) -> Vec<Exchange<'a>> {
         let is_blind = !self.has(Feature::Images);
-        let mut exchanges = self.prompt.exchanges.to_vec();
+        let mut exchanges = self.prompt.exchanges[range].to_vec();
         for exchange in &mut exchanges {
             match exchange {
                 Exchange::User(contents) => {

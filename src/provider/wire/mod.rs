@@ -1,5 +1,6 @@
 //! The three wire formats, and what their encoders and decoders share.
 
+mod body;
 mod chat;
 mod draft;
 mod ending;
@@ -10,8 +11,9 @@ mod search;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
+pub use body::{Body, Encoding};
 pub use draft::{Draft, Encoded};
 pub use reader::Reader;
 use serde_json::{Map, Value, json};
@@ -79,14 +81,32 @@ impl From<Usage> for Spent {
     }
 }
 
+/// Everything in a request but its conversation.
 pub fn encode(draft: &Draft) -> Encoded {
     let mut encoded = match draft.model.provider.api {
         Api::Chat => chat::encode(draft),
         Api::Responses => responses::encode(draft),
         Api::Messages => messages::encode(draft),
     };
-    merge(&mut encoded.body, &draft.dialect.extra_body);
+    merge(&mut encoded.fields, &draft.dialect.extra_body);
     encoded
+}
+
+/// What these exchanges add to the list that holds a request's conversation.
+fn items(draft: &Draft, exchanges: Range<usize>) -> Vec<Value> {
+    let is_end = exchanges.end == draft.prompt.exchanges.len();
+    let exchanges = draft.exchanges(exchanges);
+    match draft.model.provider.api {
+        Api::Chat => chat::items(draft, exchanges),
+        Api::Responses => responses::items(draft, exchanges),
+        Api::Messages => messages::items(draft, exchanges, is_end),
+    }
+}
+
+/// Whether two drafts amount to the same request.
+pub fn is_same(one: &Draft, other: &Draft) -> bool {
+    let conversation = |draft: &Draft| items(draft, 0..draft.prompt.exchanges.len());
+    encode(one) == encode(other) && conversation(one) == conversation(other)
 }
 
 /// Merges objects key by key, and replaces any other value.

@@ -21,7 +21,7 @@ pub use neovim::Neovim;
 pub use serde_json::{Value, json};
 pub use terminal::Terminal;
 pub use vendors::Vendor;
-pub use wire::{Api, Role};
+pub use wire::{Api, Role, list};
 pub use world::*;
 
 /// Shorter than rouse's own 30 s timeouts, so that none of them can end a hang unnoticed. A real model needs

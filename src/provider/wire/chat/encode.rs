@@ -47,8 +47,8 @@ pub fn encode(draft: &Draft) -> Encoded {
     if let Some(level) = prompt.thinking {
         set_thinking(&mut body, draft, level);
     }
-    body["messages"] = messages(draft).into();
-    Encoded { path: "chat/completions".into(), beta: None, body }
+    let opening = vec![json!({ "role": draft.system_role(), "content": prompt.system })];
+    Encoded { path: "chat/completions".into(), beta: None, fields: body, list: "messages", opening }
 }
 
 fn set_thinking(body: &mut Value, draft: &Draft, level: Thinking) {
@@ -75,11 +75,11 @@ fn set_thinking(body: &mut Value, draft: &Draft, level: Thinking) {
     }
 }
 
-fn messages(draft: &Draft) -> Vec<Value> {
-    let mut messages = vec![json!({ "role": draft.system_role(), "content": draft.prompt.system })];
+pub fn items(draft: &Draft, exchanges: Vec<Exchange>) -> Vec<Value> {
+    let mut messages = Vec::new();
     // The user messages since the model's last, which some servers need as one.
     let mut said: Vec<Vec<Content>> = Vec::new();
-    for exchange in draft.exchanges() {
+    for exchange in exchanges {
         match exchange {
             Exchange::User(contents) => said.push(contents),
             Exchange::Model { reply, native, results } => {

@@ -23,14 +23,8 @@ pub fn encode(draft: &Draft) -> Encoded {
         .map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters }))
         .collect();
     tools.extend(draft.offers_search().then(search::tool));
-    let mut messages = search::settle(messages(draft));
     if let Some(mark) = draft.cache_mark() {
-        // The last two user messages are marked. The API looks back only a limited number of blocks from a mark
-        // for a cached prefix, so after a long batch of calls the newest mark would miss the previous request's
-        // entry. The older mark sits exactly where that request ended.
-        let said = messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2);
-        let marked = said.map(|(_, content)| content.last_mut()).chain([system.last_mut(), tools.last_mut()]);
-        for block in marked.flatten() {
+        for block in [system.last_mut(), tools.last_mut()].into_iter().flatten() {
             block["cache_control"] = mark.clone();
         }
     }
@@ -52,9 +46,26 @@ pub fn encode(draft: &Draft) -> Encoded {
     if let Some(level) = prompt.thinking {
         set_thinking(&mut body, draft, level, max_tokens);
     }
-    body["messages"] =
-        messages.into_iter().map(|(role, content)| json!({ "role": role, "content": content })).collect();
-    Encoded { path, beta: body["thinking"].get("block_binding").map(|_| BINDING_BETA), body }
+    let beta = body["thinking"].get("block_binding").map(|_| BINDING_BETA);
+    Encoded { path, beta, fields: body, list: "messages", opening: Vec::new() }
+}
+
+/// `is_end` is true if the conversation ends with these exchanges.
+pub fn items(draft: &Draft, exchanges: Vec<Exchange>, is_end: bool) -> Vec<Value> {
+    let mut messages = search::settle(messages(draft, exchanges), is_end);
+    if is_end && let Some(mark) = draft.cache_mark() {
+        // The last two user messages are marked. The API looks back only a limited number of blocks from a mark
+        // for a cached prefix, so after a long batch of calls the newest mark would miss the previous request's
+        // entry. The older mark sits exactly where that request ended.
+        let said = messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2);
+        for block in said.filter_map(|(_, content)| content.last_mut()) {
+            block["cache_control"] = mark.clone();
+        }
+    }
+    let message = |(role, content): search::Message| {
+        Value::from_iter([("role", Value::from(role)), ("content", content.into())])
+    };
+    messages.into_iter().map(message).collect()
 }
 
 fn set_thinking(body: &mut Value, draft: &Draft, level: Thinking, max_tokens: u64) {
@@ -104,9 +115,9 @@ fn set_thinking(body: &mut Value, draft: &Draft, level: Thinking, max_tokens: u6
 ///
 /// Adjacent messages of the same role are not merged. Merging would change a message that an earlier request
 /// has sent, and so miss the prompt cache.
-fn messages(draft: &Draft) -> Vec<search::Message> {
+fn messages(draft: &Draft, exchanges: Vec<Exchange>) -> Vec<search::Message> {
     let mut messages = Vec::new();
-    for exchange in draft.exchanges() {
+    for exchange in exchanges {
         match exchange {
             Exchange::User(contents) => messages.push(("user", contents.iter().map(content_block).collect())),
             Exchange::Model { reply, native, results } => {

@@ -5,4 +5,4 @@ mod encode;
 mod search;
 
 pub use decode::Stream;
-pub use encode::encode;
+pub use encode::{encode, items};

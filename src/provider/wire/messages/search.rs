@@ -35,7 +35,9 @@ pub fn ended_by(result: &Value, earlier: &[Value]) -> WebSearch {
 /// Brings the history into a form that the API accepts. Between an open search and its result only tool results
 /// may come, so whatever else was said meanwhile moves into the last of those. A half of a search whose other
 /// half is lost, as after a compaction or an interruption, is left out.
-pub fn settle(messages: Vec<Message>) -> Vec<Message> {
+///
+/// `is_end` is true if the conversation ends with these messages, so that a search may still be open.
+pub fn settle(messages: Vec<Message>, is_end: bool) -> Vec<Message> {
     let ids = |kind: &str, field: &str| -> HashSet<String> {
         let blocks = messages.iter().flat_map(|(_, content)| content).filter(|block| block["type"] == kind);
         blocks.map(|block| text_of(&block[field]).to_owned()).collect()
@@ -46,7 +48,7 @@ pub fn settle(messages: Vec<Message>) -> Vec<Message> {
     for (index, (role, mut content)) in messages.into_iter().enumerate() {
         if role == "assistant" {
             let has_call = content.iter().any(|block| block["type"] == "tool_use");
-            let may_go_on = Some(index) == last_reply && (has_call || index + 1 == count);
+            let may_go_on = is_end && Some(index) == last_reply && (has_call || index + 1 == count);
             content.retain(|block| match text_of(&block["type"]) {
                 USE => may_go_on || ended.contains(text_of(&block["id"])),
                 RESULT => begun.contains(text_of(&block["tool_use_id"])),

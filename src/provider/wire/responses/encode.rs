@@ -50,7 +50,12 @@ pub fn encode(draft: &Draft) -> Encoded {
 
     // Top-level `instructions` would defeat the prompt cache.
     input.push(json!({ "role": draft.system_role(), "content": prompt.system }));
-    for exchange in draft.exchanges() {
+    Encoded { path: "responses".into(), beta: None, fields: body, list: "input", opening: input }
+}
+
+pub fn items(draft: &Draft, exchanges: Vec<Exchange>) -> Vec<Value> {
+    let mut input = Vec::new();
+    for exchange in exchanges {
         match exchange {
             Exchange::User(contents) => {
                 input.push(json!({ "role": "user", "content": Value::from_iter(contents.iter().map(part)) }));
@@ -65,8 +70,7 @@ pub fn encode(draft: &Draft) -> Encoded {
             }
         }
     }
-    body["input"] = input.into();
-    Encoded { path: "responses".into(), beta: None, body }
+    input
 }
 
 /// The grammar of the tool's input, if this request declares the tool as a custom one.

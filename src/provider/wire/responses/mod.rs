@@ -4,4 +4,4 @@ mod decode;
 mod encode;
 
 pub use decode::Stream;
-pub use encode::encode;
+pub use encode::{encode, items};
