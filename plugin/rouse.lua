@@ -4,11 +4,12 @@ if vim.g.loaded_rouse then
 end
 vim.g.loaded_rouse = true
 
---- Declares a command. `rouse.commands` holds its behaviour and its completion, under the same name.
+--- Declares a command. By default `rouse.commands` holds its behaviour and its completion, under the same name.
 ---@param name string
 ---@param options vim.api.keyset.user_command
-local function command(name, options)
-  if options.nargs then
+---@param run? fun(arguments: rouse.Arguments)
+local function command(name, options, run)
+  if options.nargs and not options.complete then
     options.complete = function(lead, line)
       return require("rouse.commands").complete(name, lead, line)
     end
@@ -16,6 +17,8 @@ local function command(name, options)
   vim.api.nvim_create_user_command(name, function(arguments)
     if vim.fn.has("nvim-0.11") == 0 then
       return vim.notify("rouse needs Neovim 0.11 or newer", vim.log.levels.ERROR)
+    elseif run then
+      return run(arguments)
     end
     require("rouse.commands").run(name, arguments)
   end, options)
@@ -33,7 +36,18 @@ command("AgentBoard", { desc = "Show all agents, live" })
 command("AgentList", { desc = "Pick among agents and jobs" })
 command("AgentAttach", { nargs = "?", desc = "Open an agent or job in a terminal" })
 command("AgentPanel", { desc = "Follow the children of this tab's agent" })
-command("AgentGit", { nargs = "*", bang = true, range = -1, desc = "Run git, or show the status" })
+-- Git and the agents' views each have many modules, and neither waits for the other's.
+command("AgentGit", {
+  nargs = "*",
+  bang = true,
+  range = -1,
+  desc = "Run git, or show the status",
+  complete = function(lead, line)
+    return require("rouse.git.complete").complete(lead, line)
+  end,
+}, function(arguments)
+  require("rouse.git").command(arguments)
+end)
 command("AgentReview", {
   nargs = "?",
   bang = true,

@@ -1,9 +1,8 @@
---- What each `:Agent…` command does, and how its arguments complete. `plugin/rouse.lua` declares the commands.
+--- What each `:Agent…` command but `:AgentGit` does, and how its arguments complete. `plugin/rouse.lua` declares them.
 --- A view that must open a view of a higher layer gets a callback from here.
 local attach = require("rouse.work.attach")
 local board = require("rouse.work.board")
 local chats = require("rouse.chat")
-local config = require("rouse.config")
 local connection = require("rouse.host.connection")
 local context = require("rouse.chat.context")
 local install = require("rouse.host.install")
@@ -78,15 +77,6 @@ local COMMANDS = {
   },
   AgentStop = { run = chats.stop },
   AgentReload = { run = chats.reload },
-  -- Git's many modules are loaded on demand, so that the first `:Agent` does not wait for them.
-  AgentGit = {
-    run = function(arguments)
-      require("rouse.git").command(arguments)
-    end,
-    complete = function(lead, line)
-      return require("rouse.git.complete").complete(lead, line)
-    end,
-  },
   AgentReview = { run = review.command, complete = picker.complete_agents },
   AgentUndo = { run = review.undo },
   AgentRedo = { run = review.redo },
@@ -150,24 +140,10 @@ local COMMANDS = {
   },
 }
 
---- The mistakes in `vim.g.rouse` that the user has been warned about.
----@type table<string, true>
-local reported = {}
-
-local function report_config_problems()
-  local _, problems = config.get()
-  for _, problem in ipairs(problems) do
-    if not reported[problem] then
-      reported[problem] = true
-      notify.warn(problem)
-    end
-  end
-end
-
 ---@param name string
 ---@param arguments rouse.Arguments
 function M.run(name, arguments)
-  report_config_problems()
+  notify.config_problems()
   COMMANDS[name].run(arguments)
 end
 

@@ -12,9 +12,6 @@ local IMMEDIATE = {
   Gdiffsplit = "diffsplit",
   Gvdiffsplit = "vdiffsplit",
   Ghdiffsplit = "hdiffsplit",
-  Gwrite = "write",
-  Gw = "write",
-  Gwq = "wq",
   Gcd = "cd",
   Glcd = "lcd",
 }
@@ -23,6 +20,9 @@ local DEFERRED = {
   G = "git",
   Git = "git",
   Gread = "read",
+  Gwrite = "write",
+  Gw = "write",
+  Gwq = "wq",
   Gclog = "clog",
   Gllog = "llog",
   Ggrep = "grep",
@@ -52,7 +52,7 @@ local function define(name, form)
   vim.api.nvim_create_user_command(name, function(arguments)
     -- Vim has taken the backslash off each `|` that was not the end.
     arguments.args = (":%s %s"):format(form, is_immediate and arguments.args:gsub("|", "\\|") or arguments.args)
-    require("rouse.commands").run("AgentGit", arguments)
+    require("rouse.git").command(arguments)
   end, {
     nargs = "*",
     bang = true,

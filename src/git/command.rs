@@ -51,10 +51,12 @@ pub struct Command {
     pub words: Vec<BString>,
     /// The subcommand, with an alias resolved, and its arguments.
     meaning: Vec<String>,
+    /// The standard output is wanted by itself, byte for byte.
+    pub captures: bool,
 }
 
 impl Command {
-    pub async fn parse(repo: &Repo, words: Vec<BString>) -> Self {
+    pub async fn parse(repo: &Repo, words: Vec<BString>, captures: bool) -> Self {
         let mut meaning: Vec<String> = words.iter().map(ToString::to_string).collect();
         while let Some(option) = meaning.first().filter(|word| word.starts_with('-')) {
             let length = if ["-c", "-C"].contains(&option.as_str()) { 2 } else { 1 };
@@ -65,7 +67,7 @@ impl Command {
         {
             meaning.splice(..1, alias.split_whitespace().map(str::to_owned));
         }
-        Self { words, meaning }
+        Self { words, meaning, captures }
     }
 
     pub fn name(&self) -> &str {
@@ -87,12 +89,23 @@ impl Command {
         let needs_revision =
             self.meaning.iter().skip(1).all(|word| word.starts_with('-')) && self.name() == "shortlog";
         let output = repo.as_typed(&self.words).args(needs_revision.then_some("HEAD")).output().await?;
-        let lines = lines(&[output.stdout, output.stderr].concat());
+        self.ran(repo, output.status.code(), output.stdout, &output.stderr)
+    }
+
+    /// How the command ended. `remarks` is what it printed besides `stdout`.
+    pub fn ran(&self, repo: &Repo, code: Option<i32>, stdout: Vec<u8>, remarks: &[u8]) -> Result<Ran> {
+        let (stdout, shown) = if self.captures && code == Some(0) {
+            (Some(for_editor(stdout)?), remarks.to_vec())
+        } else {
+            (None, [stdout.as_slice(), remarks].concat())
+        };
+        let lines = cut(shown.lines());
         Ok(Ran {
             top: repo.top_bytes(),
-            code: output.status.code(),
+            code,
             filetype: self.filetype(&lines),
             lines,
+            stdout,
             job: None,
             log: None,
             conflicts: None,
@@ -100,7 +113,7 @@ impl Command {
         })
     }
 
-    pub fn filetype(&self, lines: &[BString]) -> Option<&'static str> {
+    fn filetype(&self, lines: &[BString]) -> Option<&'static str> {
         match lines.first() {
             Some(first) if first.starts_with(b"diff ") => Some("diff"),
             _ if ["log", "show", "reflog", "range-diff", "whatchanged"].contains(&self.name()) => Some("git"),
@@ -111,12 +124,21 @@ impl Command {
 
 pub async fn output(repo: &Repo, words: &[BString]) -> Result<Output> {
     let output = repo.parsable(words).output().await?;
-    ensure!(output.stdout.len() <= LARGEST_OUTPUT, "git's answer is over {} MiB", LARGEST_OUTPUT >> 20);
-    Ok(Output { code: output.status.code(), stdout: output.stdout.into(), stderr: output.stderr.into() })
+    Ok(Output {
+        code: output.status.code(),
+        stdout: for_editor(output.stdout)?,
+        stderr: output.stderr.into(),
+    })
 }
 
-pub fn lines(output: &[u8]) -> Vec<BString> {
-    let mut lines: Vec<BString> = output.lines().take(MOST_LINES + 1).map(BString::from).collect();
+fn for_editor(stdout: Vec<u8>) -> Result<BString> {
+    ensure!(stdout.len() <= LARGEST_OUTPUT, "git's answer is over {} MiB", LARGEST_OUTPUT >> 20);
+    Ok(stdout.into())
+}
+
+/// As many of the lines as a buffer shows.
+pub fn cut<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Vec<BString> {
+    let mut lines: Vec<BString> = lines.take(MOST_LINES + 1).map(BString::from).collect();
     if let Some(last) = lines.get_mut(MOST_LINES) {
         *last = format!("[Cut at {MOST_LINES} lines.]").into();
     }

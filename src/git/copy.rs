@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
-use super::{Repo, quoting::quote, repo::PATHS_AT_ONCE};
+use super::{Repo, index::LINK, quoting::quote, repo::PATHS_AT_ONCE};
 
 /// Copies those of the files that no commit has, and returns the command that restores them.
 pub async fn keep_uncommitted(repo: &Repo, files: &[BString]) -> Result<Option<String>> {
@@ -66,7 +66,7 @@ async fn store(repo: &Repo, files: &[u8]) -> Result<BString> {
         match fs::symlink_metadata(&file) {
             Ok(found) if found.is_symlink() => {
                 let target = fs::read_link(&file)?.into_os_string().into_vec();
-                list("120000", &repo.git(["hash-object", "-w", "--stdin"]).input(target).run().await?, path);
+                list(LINK, &repo.git(["hash-object", "-w", "--stdin"]).input(target).run().await?, path);
             }
             Ok(found) if found.is_file() => plain.push((path, mode_of(&found))),
             _ => {}

@@ -1,12 +1,15 @@
-//! One file's entries in the index: reading them, and staging a buffer's text.
+//! One file's entries in the index: reading them, and staging the file or a buffer's text.
 
 use std::fs;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 
 use super::{Repo, copy};
 use crate::rpc::git::{Write, Written};
+
+pub const LINK: &str = "120000";
+pub const SUBMODULE: &str = "160000";
 
 pub struct Entry {
     pub mode: String,
@@ -25,19 +28,27 @@ pub async fn entries(repo: &Repo, path: &BString) -> Result<Vec<Entry>> {
     Ok(listed.split_str("\0").filter_map(entry).collect())
 }
 
+pub async fn add(repo: &Repo, files: &[BString], force: bool) -> Result<()> {
+    let paths = files.iter().map(|file| repo.relative(file)).collect::<Result<Vec<_>>>()?;
+    repo.write(|| repo.git(["add"]).args(force.then_some("--force")).args(["--"]).args(&paths)).await?;
+    Ok(())
+}
+
 pub async fn write(repo: &Repo, write: Write) -> Result<Written> {
     let path = repo.relative(&write.path)?;
-    let Some(contents) = write.contents else {
-        repo.write(|| repo.git(["add"]).args(write.force.then_some("--force")).paths(&[&path])).await?;
-        return Ok(Written::default());
-    };
     let entries = entries(repo, &path).await?;
     let staged = entries.iter().find(|entry| entry.stage == "0").map_or("", |entry| &entry.hash);
     ensure!(
         write.base.is_none_or(|base| base == staged),
         "the index has another version of {path} by now; :write! replaces it"
     );
-    let (mut recovery, mut mode) = (None, entries.last().map_or("100644", |entry| &entry.mode));
+    ensure!(entries.iter().all(|entry| entry.mode != SUBMODULE), "{path} is a submodule");
+    if entries.is_empty() && !write.force && is_ignored(repo, &path).await? {
+        bail!("{path} is ignored (add ! to override)");
+    }
+    // Text that takes a link's place makes a plain file.
+    let plain = entries.iter().rfind(|entry| entry.mode != LINK);
+    let (mut recovery, mut mode) = (None, plain.map_or("100644", |entry| &entry.mode));
     if write.checkout {
         if let Some(why) = copy::in_the_way(repo, &path) {
             bail!("{path} {why}");
@@ -45,13 +56,28 @@ pub async fn write(repo: &Repo, write: Write) -> Result<Written> {
         recovery = copy::keep_uncommitted(repo, std::slice::from_ref(&path)).await?;
         mode = mode_on_disk(repo, &path).await.unwrap_or(mode);
     }
-    let blob =
-        repo.git(["hash-object", "-w", "--stdin", "--path"]).args([&path]).input(contents).text().await?;
+    let store = repo.git(["hash-object", "-w", "--stdin"]).input(write.contents.clone());
+    let (mode, store) =
+        if write.is_link { (LINK, store) } else { (mode, store.args(["--path"]).args([&path])) };
+    let blob = store.text().await?;
     repo.write(|| repo.git(["update-index", "--add", "--cacheinfo", mode, &blob]).args([&path])).await?;
     if write.checkout {
         repo.write(|| repo.git(["checkout-index", "--force", "--index", "--"]).args([&path])).await?;
+        // The text has been through git's filters, which may have dropped a part of it.
+        let file = repo.top.join(path.to_path()?);
+        if !write.is_link && fs::read(&file)? != *write.contents {
+            fs::write(&file, &write.contents).with_context(|| format!("cannot write {path}"))?;
+            repo.write(|| repo.git(["update-index", "--"]).args([&path])).await?;
+        }
     }
-    Ok(Written { blob: Some(blob), recovery })
+    Ok(Written { blob, recovery })
+}
+
+async fn is_ignored(repo: &Repo, path: &BString) -> Result<bool> {
+    // `check-ignore` refuses `--literal-pathspecs`, but finds no magic in a path that starts with a dot.
+    let check =
+        repo.parsable(["check-ignore", "--quiet", "--no-index"]).args([[b"./", path.as_slice()].concat()]);
+    Ok(check.output().await?.status.success())
 }
 
 /// The mode that `git add` would give a plain file, unless git is told to distrust the file system's.

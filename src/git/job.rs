@@ -5,9 +5,9 @@ use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc, time::Dura
 use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tempfile::NamedTempFile;
 
-use super::{Git, Repo, command, command::Command, kept, kept::Kept};
+use super::{Git, Repo, command::Command, kept, kept::Kept, repo::FOR_BUFFERS, turns::JobTurn};
 use crate::{
     config,
     config::Config,
@@ -39,7 +39,7 @@ impl Git {
         &self,
         repo: Repo,
         command: Command,
-        turn: OwnedMutexGuard<()>,
+        turn: JobTurn<'_>,
         editor: Option<Arc<Editor>>,
         key: u32,
     ) -> Result<Ran> {
@@ -51,8 +51,14 @@ impl Git {
         // Git's "waiting for your editor" advice would fill the statusline while the user writes a message.
         let git = config::paths::program_for(&repo.top, "git", &repo.env);
         let git = shlex::try_quote(&git.to_string_lossy())?.into_owned();
+        // A terminal would mix the output with git's remarks, and change its line endings.
+        let capture = command.captures.then(NamedTempFile::new).transpose()?;
+        let capturing = capture.as_ref().map_or_else(String::new, |file| {
+            let file = quote(&file.path().as_os_str().as_encoded_bytes().into());
+            format!(">{file} -c {} ", FOR_BUFFERS.join(" -c "))
+        });
         let line = format!(
-            "GPG_TTY=$(command -p tty) exec {git} -c advice.waitingForEditor=false {}",
+            "GPG_TTY=$(command -p tty) exec {git} -c advice.waitingForEditor=false {capturing}{}",
             words.join(" ")
         );
         let record = Record::new(line, repo.top.clone(), &settings);
@@ -96,21 +102,18 @@ impl Git {
 
         let output =
             log::tail(&job.log()).map_or_else(|_| crate::job::report::status(&job), |tail| tail.text);
-        let mut lines = command::lines(output.trim_end().as_bytes());
-        lines.retain(|line| !is_progress(line));
+        let remarks = output.trim_end().as_bytes().lines_with_terminator().filter(|line| !is_progress(line));
+        let remarks = bstr::concat(remarks);
+        let stdout = capture.map(fs::read).transpose()?.unwrap_or_default();
         let unmerged = if exit.succeeded() { Vec::new() } else { unmerged(&running.repo).await };
         let mut paths: Vec<_> =
             unmerged.iter().filter_map(|entry| Some(entry.split_once_str("\t")?.1)).collect();
         paths.dedup();
         Ok(Ran {
             conflicts: (!paths.is_empty() && unmerged != unmerged_before).then_some(paths.len()),
-            recovery: None,
-            top: running.repo.top_bytes(),
-            code: exit.code,
-            filetype: command.filetype(&lines),
-            lines,
             job: Some(id),
             log: Some(job.log()),
+            ..command.ran(&running.repo, exit.code, stdout, &remarks)?
         })
     }
 

@@ -16,15 +16,16 @@ mod patch;
 mod quoting;
 mod repo;
 mod status;
+mod turns;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
 pub use repo::{Call, Repo};
 use rmpv::Value;
-use tokio::sync::Mutex as Queue;
+use turns::{Arrival, Turns};
 
 use crate::{
     agent::Agents,
@@ -32,7 +33,6 @@ use crate::{
     editor::Editor,
     id::Id,
     job::Supervisor,
-    locks::{Guard, KeyedLocks},
     rpc::{
         git::{Action, GitOp, Ran},
         wire::encode,
@@ -43,24 +43,13 @@ pub struct Git {
     state: StateDir,
     jobs: Arc<Supervisor>,
     agents: Arc<Agents>,
-    /// Keeps writes in the order of their requests. A write's queue is known only after a git process has
-    /// found its repository, and those processes could finish in any order.
-    arrivals: Queue<()>,
-    /// The queue of writes for each worktree.
-    queues: KeyedLocks<PathBuf>,
+    turns: Turns,
     running: Mutex<HashMap<Id, Arc<job::Running>>>,
 }
 
 impl Git {
     pub fn new(state: StateDir, jobs: Arc<Supervisor>, agents: Arc<Agents>) -> Self {
-        Self {
-            state,
-            jobs,
-            agents,
-            arrivals: Queue::default(),
-            queues: KeyedLocks::default(),
-            running: Mutex::default(),
-        }
+        Self { state, jobs, agents, turns: Turns::default(), running: Mutex::default() }
     }
 
     /// `dir` is any path in the repository, whether or not it exists.
@@ -68,29 +57,35 @@ impl Git {
         &self,
         dir: &BString,
         op: GitOp,
+        mut arrival: Arrival<'_>,
         env: &Environment,
         editor: Option<Arc<Editor>>,
     ) -> Result<Value> {
         let dir = dir.to_path()?;
-        let arrival = if op.may_write() { Some(self.arrivals.lock().await) } else { None };
         let found = Repo::discover(dir, env).await;
+        if let Ok(repo) = &found
+            && op.is_ordered()
+            && !op.may_write()
+        {
+            self.turns.read(repo, arrival.take()).await;
+        }
         match op {
-            GitOp::Run { words, key, keep } => {
+            GitOp::Run { words, key, keep, captures } => {
                 // `init`, `clone` and `config` need no repository, and other commands report the lack of one
                 // themselves.
                 let repo = found.unwrap_or_else(|_| Repo::outside(dir, env));
-                let command = command::Command::parse(&repo, words).await;
+                let command = command::Command::parse(&repo, words, captures).await;
                 if command.only_reads() {
-                    drop(arrival);
+                    self.turns.read(&repo, arrival).await;
                     return encode(&command.read(&repo).await?);
                 }
-                let turn = self.take_turn(&repo, arrival).await;
+                let turn = self.turns.job(&repo, arrival).await;
                 let recovery = copy::keep_uncommitted(&repo, &keep).await?;
                 encode(&Ran { recovery, ..self.run_job(repo, command, turn, editor, key).await? })
             }
             GitOp::Change { action, targets } => {
                 let repo = found?;
-                let _turn = self.take_turn(&repo, arrival).await;
+                let _turn = self.turns.write(&repo, arrival).await;
                 encode(&match action {
                     Action::Stage => change::stage(&repo, &targets).await?,
                     Action::Unstage => change::unstage(&repo, &targets).await?,
@@ -99,9 +94,14 @@ impl Git {
                     }
                 })
             }
+            GitOp::Add { paths, force } => {
+                let repo = found?;
+                let _turn = self.turns.write(&repo, arrival).await;
+                encode(&index::add(&repo, &paths, force).await?)
+            }
             GitOp::Write(write) => {
                 let repo = found?;
-                let _turn = self.take_turn(&repo, arrival).await;
+                let _turn = self.turns.write(&repo, arrival).await;
                 encode(&index::write(&repo, write).await?)
             }
             GitOp::Status { expanded } => encode(&status::read(&found?, &expanded).await?),
@@ -119,19 +119,5 @@ impl Git {
             }
             GitOp::Draft => encode(&draft::message(&found?, &self.agents).await?),
         }
-    }
-
-    /// Waits for this write's turn in the worktree. `arrival` is released as soon as the write has its place
-    /// in the queue, so that waiting here does not block writes to other worktrees.
-    async fn take_turn(&self, repo: &Repo, arrival: Option<impl Sized>) -> Guard {
-        let mut turn = std::pin::pin!(self.queues.lock(repo.top.clone()));
-        let joined = futures::poll!(&mut turn);
-        drop(arrival);
-        let turn = match joined {
-            std::task::Poll::Ready(turn) => turn,
-            std::task::Poll::Pending => turn.await,
-        };
-        repo.await_index().await;
-        turn
     }
 }

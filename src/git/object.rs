@@ -3,10 +3,14 @@
 use anyhow::{Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 
-use super::{Repo, command, index, repo::LARGEST_OUTPUT, status::PLAIN_DIFF};
+use super::{
+    Repo, command,
+    index::{self, LINK, SUBMODULE},
+    repo::LARGEST_OUTPUT,
+    status::PLAIN_DIFF,
+};
 use crate::rpc::git::Object;
 
-const SUBMODULE: &str = "160000";
 /// The message is indented, so that none of its lines can be taken for a header or a part of the patch.
 const COMMIT_FORMAT: &str = "--format=commit %H%ntree %T%nparent %P%nauthor %aN <%aE> %ai%n\
     committer %cN <%cE> %ci%n%n%w(0,4,4)%B";
@@ -15,6 +19,7 @@ struct Found {
     hash: String,
     kind: String,
     size: usize,
+    is_link: bool,
 }
 
 pub async fn read(
@@ -32,7 +37,10 @@ pub async fn read(
             is_conflicted = entries.iter().any(|entry| entry.stage != "0");
             let found = match entries.iter().find(|entry| entry.stage.as_bytes() == [*stage]) {
                 Some(entry) if entry.mode == SUBMODULE => bail!("{path} is a submodule"),
-                Some(entry) => find(repo, entry.hash.as_bytes()).await?,
+                Some(entry) => {
+                    let found = find(repo, entry.hash.as_bytes()).await?;
+                    found.map(|found| Found { is_link: entry.mode == LINK, ..found })
+                }
                 None => None,
             };
             (revision.to_string(), found)
@@ -50,9 +58,20 @@ pub async fn read(
         Some(found) if !is_brief => contents(repo, found, path.as_ref()).await?,
         _ => BString::default(),
     };
+    let is_link = found.as_ref().is_some_and(|found| found.is_link);
     let (hash, kind) = found.map(|found| (found.hash, found.kind)).unzip();
     let is_utf8 = contents.is_utf8();
-    Ok(Some(Object { top: repo.top_bytes(), revision, path, kind, hash, contents, is_utf8, is_conflicted }))
+    Ok(Some(Object {
+        top: repo.top_bytes(),
+        revision,
+        path,
+        kind,
+        hash,
+        contents,
+        is_utf8,
+        is_link,
+        is_conflicted,
+    }))
 }
 
 async fn find(repo: &Repo, name: &[u8]) -> Result<Option<Found>> {
@@ -61,7 +80,7 @@ async fn find(repo: &Repo, name: &[u8]) -> Result<Option<Found>> {
     let line = repo.git(["cat-file", "--batch-check"]).input([name, b"\n"].concat()).text().await?;
     Ok(match line.split(' ').collect::<Vec<_>>()[..] {
         [hash, kind, size] => {
-            size.parse().ok().map(|size| Found { hash: hash.into(), kind: kind.into(), size })
+            size.parse().ok().map(|size| Found { hash: hash.into(), kind: kind.into(), size, is_link: false })
         }
         _ => None,
     })
@@ -98,30 +117,34 @@ async fn below(repo: &Repo, root: Found, path: &BString) -> Result<Option<Found>
     let entry = repo.git(["ls-tree", "-z", "--long", &root.hash, "--"]).args([path]).text().await?;
     Ok(match entry.split_whitespace().collect::<Vec<_>>()[..] {
         [SUBMODULE, ..] => bail!("{path} is a submodule"),
-        [_, kind, hash, size, ..] => {
-            Some(Found { hash: hash.into(), kind: kind.into(), size: size.parse().unwrap_or(0) })
-        }
+        [mode, kind, hash, size, ..] => Some(Found {
+            hash: hash.into(),
+            kind: kind.into(),
+            size: size.parse().unwrap_or(0),
+            is_link: mode == LINK,
+        }),
         _ => None,
     })
 }
 
 async fn contents(repo: &Repo, found: &Found, path: Option<&BString>) -> Result<BString> {
-    let Found { hash, kind, size } = found;
+    let Found { hash, kind, size, is_link } = found;
     ensure!(*size <= LARGEST_OUTPUT, "this {kind} is over {} MiB", LARGEST_OUTPUT >> 20);
     match (kind.as_str(), path) {
         ("commit", _) => commit(repo, hash).await,
         ("tree", _) => repo.git(["ls-tree", "-z", hash]).run().await,
-        (_, Some(path)) => {
+        (_, Some(path)) if !is_link => {
             repo.git(["cat-file", "--filters", "--path"]).args([path]).args([hash]).run().await
         }
-        (_, None) => repo.git(["cat-file", kind, hash]).run().await,
+        _ => repo.git(["cat-file", kind, hash]).run().await,
     }
 }
 
 /// The commit with its changes since its first parent. Each parent has a line of its own.
 async fn commit(repo: &Repo, hash: &str) -> Result<BString> {
     let options = [COMMIT_FORMAT, "--root", "--find-renames", "--diff-merges=first-parent", hash, "--"];
-    let mut lines = command::lines(&repo.git(["show"]).args(PLAIN_DIFF).args(options).run().await?);
+    let shown = repo.git(["show"]).args(PLAIN_DIFF).args(options).run().await?;
+    let mut lines = command::cut(shown.split_str("\n"));
     if let Some(parents) = lines.get(2).cloned() {
         lines.splice(2..3, parents.fields().skip(1).map(|parent| [b"parent ", parent].concat().into()));
     }

@@ -52,12 +52,29 @@ pub async fn describe(repo: &Repo) -> Option<String> {
 }
 
 /// The steps of a rebase, in the order of a log. Those behind it are `done`, and the last of them is `stop`.
-pub fn steps(repo: &Repo) -> Vec<Commit> {
-    let [todo, done] = ["git-rebase-todo", "done"]
-        .map(|name| read(repo, &format!("rebase-merge/{name}")).unwrap_or_default());
+pub async fn steps(repo: &Repo) -> Vec<Commit> {
+    let [todo, done] = todo_of_patches(repo).await.unwrap_or_else(|| {
+        ["git-rebase-todo", "done"]
+            .map(|name| read(repo, &format!("rebase-merge/{name}")).unwrap_or_default())
+    });
     let todo = todo.lines().rev().filter_map(|line| step(line, None));
     let states = ["stop"].into_iter().chain(std::iter::repeat("done"));
     todo.chain(done.lines().rev().zip(states).filter_map(|(line, state)| step(line, Some(state)))).collect()
+}
+
+/// What is to do and what is done under `rebase --apply`, which keeps a numbered patch for each commit instead.
+async fn todo_of_patches(repo: &Repo) -> Option<[String; 2]> {
+    let read = |name: &str| read(repo, &format!("rebase-apply/{name}"));
+    read("head-name")?;
+    let (next, last): (usize, usize) = (read("next")?.parse().ok()?, read("last")?.parse().ok()?);
+    // A patch begins with `From` and its commit's hash.
+    let hash = |number| Some(read(&format!("{number:04}"))?.split(' ').nth(1)?.to_owned() + "\n");
+    let hashes: String = (1..=last).map(hash).collect::<Option<_>>()?;
+    let log = repo.git(["log", "--no-walk=unsorted", "--format=pick %H %s", "--stdin"]).input(hashes);
+    let picks = log.text().await.ok()?;
+    let picks: Vec<&str> = picks.lines().collect();
+    let (done, todo) = picks.split_at_checked(next)?;
+    Some([todo.join("\n"), done.join("\n")])
 }
 
 fn step(line: &str, state: Option<&str>) -> Option<Commit> {

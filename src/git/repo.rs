@@ -28,7 +28,7 @@ pub const LARGEST_OUTPUT: usize = 64 << 20;
 
 /// Settings for all output that is not a terminal's. `color.ui` is only the default of the other colours, and
 /// the prefixes are how the editor finds the file of a hunk.
-const FOR_BUFFERS: [&str; 11] = [
+pub const FOR_BUFFERS: [&str; 11] = [
     "color.ui=never",
     "color.branch=never",
     "color.diff=never",
@@ -94,12 +94,17 @@ impl Repo {
         self.top.as_os_str().as_bytes().into()
     }
 
-    /// A file's path from the top, which is where a relative path is taken to start already.
+    /// A file's path from the top, which is where a relative path is taken to start already. A symbolic link
+    /// is a file of its own to git, so only those among the directories are followed.
     pub fn relative(&self, file: &BString) -> Result<BString> {
         if !file.starts_with(b"/") {
             return Ok(file.clone());
         }
-        let file = paths::resolve(file.to_path()?);
+        let file = file.to_path()?;
+        let file = match file.parent().zip(file.file_name()) {
+            Some((parent, name)) => paths::resolve(parent).join(name),
+            None => paths::resolve(file),
+        };
         let relative = file
             .strip_prefix(&self.top)
             .with_context(|| format!("{} is outside the repository", file.display()))?;

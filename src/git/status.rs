@@ -22,7 +22,7 @@ pub async fn read(repo: &Repo, expanded: &[Target]) -> Result<Status> {
     status.top = repo.top_bytes();
     status.exclude = Vec::from_path_lossy(&repo.common_dir().join("info/exclude")).into_owned().into();
     status.operation = operation;
-    status.rebasing = operation::steps(repo);
+    status.rebasing = operation::steps(repo).await;
     status.stashes = stashes;
     if diverged {
         let log = |range| commits(repo.git(["log", "--format=%H %h %s", MOST_COMMITS, range, "--"]));

@@ -54,6 +54,8 @@ pub struct Client {
     pub paths: PathCache,
     /// The sign-in that the client has begun, and the token that cancels it.
     pub sign_in: Mutex<Option<(Arc<BrowserSignIn>, CancellationToken)>>,
+    /// Keeps the client's git requests in order until each has found its worktree's queue.
+    pub git_arrivals: tokio::sync::Mutex<()>,
     /// Cancelled when the connection closes.
     pub gone: CancellationToken,
 }
@@ -74,6 +76,7 @@ pub async fn serve(host: Arc<Host>, stream: UnixStream) {
         attending: Mutex::default(),
         paths: PathCache::default(),
         sign_in: Mutex::default(),
+        git_arrivals: tokio::sync::Mutex::default(),
         gone: CancellationToken::new(),
     });
     let (peer, reading) = Peer::new(stream, client.clone());

@@ -4,7 +4,6 @@ use std::{
     path::Path,
     pin::pin,
     sync::{Arc, atomic::Ordering},
-    task::Poll,
     time::Duration,
 };
 
@@ -127,14 +126,8 @@ impl Reviews {
                 end(tracker, move |other| *other == activity).await;
             });
         }
-        // The command takes its place in git's queue before the next one can, so that they stay in order.
-        let mut command = pin!(command);
-        let begun = futures::poll!(&mut command);
         drop(holds);
-        match begun {
-            Poll::Ready(output) => output,
-            Poll::Pending => command.await,
-        }
+        command.await
     }
 
     /// Watches work that a watched call started, or that runs such work again.

@@ -16,6 +16,8 @@ pub enum GitOp {
     Diffs { files: Vec<Target> },
     /// Answers with [`Changed`].
     Change { action: Action, targets: Vec<Target> },
+    /// Stages files as they are on disk, with `force` even if they are ignored. Answers with nothing.
+    Add { paths: Vec<BString>, force: bool },
     /// Answers with [`Written`].
     Write(Write),
     /// A command of the user's. Answers with [`Ran`] when it is over.
@@ -25,6 +27,9 @@ pub enum GitOp {
         /// Files that the command would destroy. Those that no commit has are copied first.
         #[serde(default)]
         keep: Vec<BString>,
+        /// Asks for the standard output by itself, byte for byte.
+        #[serde(default)]
+        captures: bool,
     },
     /// A command that only reads, run under settings that keep its output parsable. Answers with its
     /// [`Output`].
@@ -50,7 +55,13 @@ pub enum GitOp {
 
 impl GitOp {
     pub fn may_write(&self) -> bool {
-        matches!(self, Self::Change { .. } | Self::Write(_) | Self::Run { .. })
+        matches!(self, Self::Change { .. } | Self::Add { .. } | Self::Write(_) | Self::Run { .. })
+    }
+
+    /// Whether the operation comes after the writes that were asked for before it. The status need not, because
+    /// it is read again after each write.
+    pub fn is_ordered(&self) -> bool {
+        !matches!(self, Self::Status { .. } | Self::Diffs { .. } | Self::Words { .. })
     }
 }
 
@@ -104,11 +115,14 @@ pub struct Changed {
     pub skipped: Vec<String>,
 }
 
-/// Stages the file at `path`, or `contents` under that path.
+/// Stages `contents` under `path`.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Write {
     pub path: BString,
-    pub contents: Option<BString>,
+    pub contents: BString,
+    /// `contents` is where a symbolic link points.
+    #[serde(default)]
+    pub is_link: bool,
     /// Stages the file even if it is ignored.
     #[serde(default)]
     pub force: bool,
@@ -119,9 +133,9 @@ pub struct Write {
     pub checkout: bool,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Serialize)]
 pub struct Written {
-    pub blob: Option<String>,
+    pub blob: String,
     /// How to get back what was overwritten.
     pub recovery: Option<String>,
 }
@@ -182,6 +196,8 @@ pub struct Ran {
     pub top: BString,
     pub code: Option<i32>,
     pub lines: Vec<BString>,
+    /// The captured output of a command that has succeeded. `lines` then has only git's remarks.
+    pub stdout: Option<BString>,
     pub filetype: Option<&'static str>,
     /// Set if the command ran as a job, which means that it may have changed the repository.
     pub job: Option<Id>,
@@ -268,6 +284,8 @@ pub struct Object {
     /// A blob as it would be checked out, the output of `ls-tree -z`, a commit with its patch, or a tag.
     pub contents: BString,
     pub is_utf8: bool,
+    /// The blob is where a symbolic link points.
+    pub is_link: bool,
     /// The index has no stage 0 for the path, but the stages of a conflict.
     pub is_conflicted: bool,
 }

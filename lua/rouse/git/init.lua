@@ -1,8 +1,11 @@
 --- `:AgentGit`, and the buffers that it opens.
+---
+--- The chat is required only where something is handed to it, so that the first status does not wait for its modules.
 local buffers = require("rouse.git.buffers")
 local commands = require("rouse.git.commands")
 local disk = require("rouse.editor.buffers.disk")
 local handlers = require("rouse.host.handlers")
+local notify = require("rouse.ui.notify")
 local prompts = require("rouse.git.prompts")
 local run = require("rouse.git.run")
 local task = require("rouse.git.task")
@@ -15,6 +18,7 @@ M.load = buffers.load
 
 ---@param arguments rouse.Arguments
 function M.command(arguments)
+  notify.config_problems()
   unsaved.remind()
   task.try_command(function()
     commands.run(arguments)

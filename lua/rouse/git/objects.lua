@@ -16,15 +16,13 @@ local M = {}
 ---@field hash? string
 ---@field contents string
 ---@field is_utf8 boolean
+---@field is_link boolean
 ---@field is_conflicted boolean
 
 --- Awaits an object. One whose revision lacks the path is empty, and has no kind.
 ---@param place rouse.Place
 ---@return rouse.Object
 function M.read(place)
-  if not places.commit(place) then
-    repo.settle()
-  end
   local object = repo.ask(place, { op = "object", revision = place.revision, path = place.path })
   return task.need(object, ("there is no revision `%s`"):format(place.revision))
 end
@@ -62,10 +60,12 @@ function M.file_buffer(place)
   return buf
 end
 
+--- The lines that a buffer would have. As for Vim, a carriage return is text unless every line ends in one.
 ---@param contents string
 ---@return string[]
 function M.lines(contents)
-  return vim.split((contents:gsub("\r\n", "\n"):gsub("\n$", "")), "\n", { plain = true })
+  local ending = text.is_dos(contents) and "\r\n" or "\n"
+  return vim.split(contents:sub(1, vim.endswith(contents, ending) and -#ending - 1 or -1), ending, { plain = true })
 end
 
 --- The bytes of a file on disk, or nil if there is none.

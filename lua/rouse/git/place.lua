@@ -8,6 +8,7 @@ local M = {}
 ---@field dir string The top of the worktree, or any path if only git can tell where the top is.
 ---@field path? string From the top, or else absolute.
 ---@field revision? string `:0` to `:3` are the stages of the index.
+---@field link? string The symbolic link through which a buffer has opened the file at `path`, named in the same way.
 ---@field line? integer
 ---@field may_be_revision? boolean The path is a bare word as typed, which is a file only if git has no such revision.
 
@@ -34,6 +35,31 @@ function M.relative(dir, file)
   return (file == dir and M.top(dir) == dir and "") or (vim.startswith(file, dir .. "/") and file:sub(#dir + 2)) or file
 end
 
+--- A file's name as git sees it: links among its directories are followed, and the file itself may be one.
+---@param file string Absolute.
+---@return string
+function M.in_real_directory(file)
+  return vim.fs.joinpath(vim.fn.resolve(vim.fs.dirname(file)), vim.fs.basename(file))
+end
+
+--- A link belongs to the worktree that it is in. Outside any, as with dotfiles, it belongs to that of its target.
+---@param name string Absolute.
+---@return rouse.Place
+local function of_file(name)
+  name = name:gsub("(.)/$", "%1")
+  local file, own = vim.fn.resolve(name), M.in_real_directory(name)
+  local link = own ~= file and own or nil
+  local dir = link and M.top(vim.fs.dirname(link)) or M.top(file) or file
+  return { dir = dir, path = M.relative(dir, file), link = link and M.relative(dir, link) }
+end
+
+--- The link of a place, if that is in its worktree.
+---@param place rouse.Place
+---@return string?
+function M.inner_link(place)
+  return place.link and not vim.startswith(place.link, "/") and place.link or nil
+end
+
 --- The place of a buffer. A commit message has its repository in `b:rouse_git`.
 ---@param buf? integer
 ---@return rouse.Place
@@ -44,9 +70,7 @@ function M.of(buf)
   if address or vim.b[buf].rouse_git then
     return address and { dir = address.dir, revision = address.revision, path = address.path } or vim.b[buf].rouse_git
   elseif vim.startswith(name, "/") and vim.bo[buf].buftype == "" then
-    local file = vim.fn.resolve(name):gsub("(.)/$", "%1")
-    local dir = M.top(file) or file
-    return { dir = dir, path = M.relative(dir, file) }
+    return of_file(name)
   end
   local cwd = vim.fn.getcwd()
   return { dir = M.top(cwd) or cwd }
@@ -66,7 +90,7 @@ end
 function M.loaded(place)
   local file = M.file(place)
   for _, info in ipairs(vim.fn.getbufinfo({ bufloaded = 1 })) do
-    if vim.startswith(info.name, "/") and vim.fn.resolve(info.name) == file then
+    if vim.startswith(info.name, "/") and (info.name == file or vim.fn.resolve(info.name) == file) then
       return info.bufnr
     end
   end

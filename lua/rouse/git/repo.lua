@@ -1,15 +1,9 @@
 --- Calls to the host about a repository.
 local connection = require("rouse.host.connection")
 local disk = require("rouse.editor.buffers.disk")
-local notify = require("rouse.ui.notify")
 local task = require("rouse.git.task")
 
 local M = {}
-
---- A write can be queued behind an open commit message, so it is not awaited for long.
-local WRITE_WAIT_MS = 1000
-
-local pending_writes = 0
 
 ---@param place rouse.Place
 ---@param op table
@@ -60,33 +54,18 @@ end
 --- it waits a moment, and then calls `keep`.
 ---@param place rouse.Place
 ---@param op table
----@param callback? rouse.Callback Without one, a failure is shown.
+---@param callback rouse.Callback
 ---@param keep? fun()
 function M.write(place, op, callback, keep)
   local release = connection.hold(keep or function() end)
-  pending_writes = pending_writes + 1
   M.call(place, op, function(result, problem)
-    pending_writes = pending_writes - 1
     release()
-    if callback then
-      callback(result, problem)
-    elseif problem then
-      notify.error(problem)
-    end
+    callback(result, problem)
     M.changed()
     if result and result.recovery then
       vim.notify(result.recovery)
     end
   end)
-end
-
---- Gives the writes that are on their way a moment to arrive, so that a chain reads what it has just staged.
-function M.settle()
-  if pending_writes > 0 and not task.is_inside() then
-    task.hold(WRITE_WAIT_MS, function()
-      return pending_writes == 0
-    end)
-  end
 end
 
 return M

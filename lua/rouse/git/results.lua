@@ -1,6 +1,5 @@
 --- Tells the user how a git command ended: in a message, or in a buffer with its output.
 local attention = require("rouse.ui.attention")
-local chats = require("rouse.chat")
 local format = require("rouse.ui.format")
 local keys = require("rouse.ui.keys")
 local notify = require("rouse.ui.notify")
@@ -18,6 +17,7 @@ local FAILURE_TAIL_LINES = 150
 ---@field top string
 ---@field code? integer
 ---@field lines string[]
+---@field stdout? string
 ---@field filetype? string
 ---@field job? string
 ---@field log? string
@@ -33,7 +33,7 @@ M.failures = {}
 local function send_failure_to_agent(line, result)
   local tail = table.concat(result.lines, "\n", math.max(#result.lines - FAILURE_TAIL_LINES, 1))
   local failure = ("`git %s` failed in %s.\n\n````\n%s\n````\nLog: %s"):format(line, result.top, tail, result.log)
-  chats.send_task("Find the cause of this, and fix it.", failure)
+  require("rouse.chat").send_task("Find the cause of this, and fix it.", failure)
 end
 
 --- The message that says it all, or nil if the output needs a buffer. A read-only command is run for its output, so

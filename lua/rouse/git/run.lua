@@ -2,7 +2,6 @@
 --- end.
 local attach = require("rouse.work.attach")
 local attention = require("rouse.ui.attention")
-local chats = require("rouse.chat")
 local connection = require("rouse.host.connection")
 local notify = require("rouse.ui.notify")
 local repo = require("rouse.git.repo")
@@ -28,6 +27,7 @@ local DIALOGUES = {
 ---@field modifiers? rouse.Modifiers Where the command's output, or its message to edit, opens.
 ---@field keep? string[] Files that the command destroys, of which a copy is kept.
 ---@field output? "buffer"|"window"|"failure" Always a buffer; one in the current window; or only a failure's output.
+---@field captures? boolean The result has the standard output by itself, byte for byte.
 ---@field in_background? boolean The output never takes the focus.
 ---@field edit_todo? fun(buf: integer) Prepares the todo of a rebase for the user.
 ---@field accepts_todo? boolean Leaves the todo of a rebase as git has written it.
@@ -57,7 +57,8 @@ local function open_terminal(key)
       command.is_awaited = function()
         return vim.b.rouse_agent == command.job
       end
-      attach.open(row, chats.show, vim.tbl_extend("force", modifiers, { horizontal = not modifiers.vertical }))
+      modifiers = vim.tbl_extend("force", modifiers, { horizontal = not modifiers.vertical })
+      attach.open(row, require("rouse.chat").show, modifiers)
     else
       command.is_dialogue = false
     end
@@ -141,7 +142,8 @@ function M.run(place, words, options)
   })
   M.running[key] = command
   statusline.set("git" .. key, command.name .. "…")
-  repo.call(place, { op = "run", words = words, key = key, keep = command.keep }, function(result, problem)
+  local op = { op = "run", words = words, key = key, keep = command.keep, captures = command.captures }
+  repo.call(place, op, function(result, problem)
     M.running[key] = nil
     command.release()
     statusline.set("git" .. key, nil)

@@ -67,18 +67,12 @@ function M.spawn(action)
   tasks[thread](action)
 end
 
----@return boolean
-function M.is_inside()
-  return tasks[coroutine.running() or false] ~= nil
-end
-
 --- Holds the editor until a condition holds, and says whether it does.
----@param ms integer
 ---@param condition fun(): boolean
 ---@return boolean
-function M.hold(ms, condition)
+local function hold(condition)
   local win = vim.api.nvim_get_current_win()
-  local holds = vim.wait(ms, condition, 1)
+  local holds = vim.wait(LONGEST_WAIT_MS, condition, 1)
   -- The answer to an earlier command may have opened a window meanwhile.
   if win ~= vim.api.nvim_get_current_win() and vim.api.nvim_win_is_valid(win) then
     vim.api.nvim_set_current_win(win)
@@ -90,15 +84,15 @@ end
 ---@param start fun(callback: rouse.Callback)
 ---@return any
 function M.await(start)
-  local answer
-  if M.is_inside() then
-    start(vim.schedule_wrap(tasks[coroutine.running()]))
+  local resume, answer = tasks[coroutine.running() or false], nil
+  if resume then
+    start(vim.schedule_wrap(resume))
     answer = { coroutine.yield() }
   else
     start(function(...)
       answer = { ... }
     end)
-    local has_come = M.hold(LONGEST_WAIT_MS, function()
+    local has_come = hold(function()
       return answer ~= nil
     end)
     M.need(has_come, "git has not answered yet; try again")

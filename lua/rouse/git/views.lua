@@ -23,6 +23,7 @@ local M = {}
 ---@field follows_commands? boolean Refresh after each of the user's commands that may have made a commit.
 ---@field restore? fun() Fills the buffer after `:edit`. By default its lines are put back.
 ---@field hand_over? fun(): boolean? Hands the agent something else than the subject, and says whether it has.
+---@field is_link? boolean The text is where a symbolic link points.
 ---@field unloaded_lines? string[]
 
 ---@type table<integer, rouse.GitView>

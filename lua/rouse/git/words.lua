@@ -86,7 +86,8 @@ function M.place_of(token)
 end
 
 --- Expands `%`, `#` or `#3`, with modifiers such as `:h`, where that starts the word or follows a colon. Nothing else
---- may follow a bare one, so that `--format=%h` stays as it is.
+--- may follow a bare one, so that `--format=%h` stays as it is. For a buffer that was opened through a link, it is the
+--- link, and after a revision the file that has the text.
 ---@param word rouse.GitWord
 ---@return string? head What precedes the path, or nil if nothing is to be expanded.
 ---@return string path From the top of the worktree.
@@ -99,8 +100,9 @@ function M.expand(word)
     local is_file = not token:find("^%%%d") and (rest == "" or modifiers ~= "")
     if is_file and at > word.quoted and (head == "" or vim.endswith(head, ":")) then
       local place = M.place_of(token)
-      local path = task.need(place.path, token .. " needs a file in its buffer")
-      path = vim.startswith(modifiers, ":p") and places.file(place) or path
+      local path = head == "" and places.inner_link(place)
+        or task.need(place.path, token .. " needs a file in its buffer")
+      path = vim.startswith(modifiers, ":p") and places.file({ dir = place.dir, path = path }) or path
       return head, vim.fn.fnamemodify(path, modifiers) .. rest
     end
   end

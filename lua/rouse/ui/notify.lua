@@ -1,7 +1,12 @@
 --- Messages to the user.
+local config = require("rouse.config")
 local format = require("rouse.ui.format")
 
 local M = {}
+
+--- The mistakes in `vim.g.rouse` that the user has been warned about.
+---@type table<string, true>
+local reported = {}
 
 --- Truncates a message to the command line. A message that wraps causes a hit-enter prompt, which takes the next key.
 ---@param text string
@@ -43,6 +48,17 @@ end
 ---@param text string
 function M.progress(text)
   vim.api.nvim_echo({ { one_line(text) } }, false, {})
+end
+
+--- Warns about each mistake in `vim.g.rouse`, once.
+function M.config_problems()
+  local _, problems = config.get()
+  for _, problem in ipairs(problems) do
+    if not reported[problem] then
+      reported[problem] = true
+      M.warn(problem)
+    end
+  end
 end
 
 return M

@@ -110,7 +110,8 @@ impl Handle<Reverted> for Client {
 impl Handle<RunGit> for Client {
     async fn handle(&self, RunGit { dir, op }: RunGit) -> Result<Value> {
         let (origin, changes_files) = (self.origin()?, op.may_write());
-        let running = self.host.git.handle(&dir, op, &origin.env, self.editor());
+        let arrival = if op.is_ordered() { Some(self.git_arrivals.lock().await) } else { None };
+        let running = self.host.git.handle(&dir, op, arrival, &origin.env, self.editor());
         match changes_files {
             true => self.host.services.reviews.as_user(&paths::resolve(dir.to_path()?), running).await,
             false => running.await,

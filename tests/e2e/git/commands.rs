@@ -71,6 +71,7 @@ fn writing_an_old_version_loses_neither_unsaved_nor_uncommitted_text() {
     repo.refuses("Gwrite a").has("a exists");
     repo.neovim.command("Gwrite! | wincmd p");
     repo.until_prints("cat b; git status --short", "b\n");
+    repo.neovim.until("vim.fn.bufname() == 'b'");
     repo.restore();
     assert_eq!(repo.world.read("b"), "uncommitted\n");
     repo.neovim.command("undo 1");
@@ -155,6 +156,9 @@ fn a_link_is_permanent_and_has_the_lines_as_they_were_pushed() {
         repo.neovim.command("3,5GBrowse");
         repo.tells(&format!("opened {}\n", link.replace('@', &pushed)));
     }
+    repo.sh("echo cell > n.IPYNB; git add .; git commit -qm notebook");
+    repo.neovim.command("1GBrowse HEAD:n.IPYNB");
+    repo.tells("/n.IPYNB?plain=1#L1\n");
     repo.sh("git remote add fork git@github.com:you/it; git remote add odd git@unknown.example:it");
     repo.neovim.command("GBrowse! HEAD@fork");
     repo.tells("/commit/").has("fork may not have this commit yet").lacks("opened");

@@ -4,6 +4,7 @@
 //! format of refs. `make test-fugitive` does both.
 
 mod commands;
+mod files;
 mod fugitive;
 mod history;
 mod objects;

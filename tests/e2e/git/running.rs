@@ -82,7 +82,7 @@ fn a_push_survives_the_editor_and_a_rejected_one_shows_gits_words() {
 fn a_rebase_is_edited_meets_a_conflict_and_goes_on() {
     let repo = Repo::pushed("echo two > b; git commit -qam two; echo three > b; git commit -qam three");
     repo.status("Unpushed (2)");
-    repo.on(" two$", "ri");
+    repo.on(" two$", "u");
     repo.neovim.until("vim.bo.filetype == 'gitrebase'");
     repo.neovim.keys("dd:wq<CR>");
     repo.lists("Conflicted (1)\nUU b").has("Under way: Rebasing main, step 1 of 1");

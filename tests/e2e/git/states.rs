@@ -35,6 +35,7 @@ fn what_cannot_be_done_is_said_and_nothing_is_claimed() {
         ("mkdir d; touch d/file", "? d/", "dv", "is a directory"),
         ("rm b; mkdir b; touch b/precious", "D b", "X", "b is in the way"),
         ("rm b; ln -s a b", "T b", "dv", "is a symbolic link"),
+        ("ln -s a n", "? n", "dv", "is a symbolic link"),
         (&format!("{SUBMODULE}; echo x >> sub/b"), "M sub", "s", "must be committed in that submodule"),
         (&format!("{SUBMODULE}; git -C sub commit -qm next --allow-empty"), "M sub", "X", "is a submodule"),
         (CONFLICT, "UU f", "X", "a count of 2 takes our side"),
@@ -102,6 +103,21 @@ fn a_cherry_pick_is_under_way_wherever_git_keeps_its_refs() {
     repo.git("cherry-pick other");
     repo.tells("git cherry-pick stopped at a conflict in 1 file");
     repo.status(&format!("Under way: Cherry-picking {:.10}", repo.hash("other")));
+}
+
+#[test]
+fn a_rebase_lists_its_steps_with_either_backend() {
+    for backend in ["merge", "apply"] {
+        let repo = Repo::new(&format!(
+            "{CONFLICT}; git merge --abort; touch g; git add g; git commit -qm later; git config rebase.backend {backend}"
+        ));
+        let (next, stop) = (repo.hash("HEAD"), repo.hash("HEAD~"));
+        repo.git("rebase other");
+        repo.tells("stopped at a conflict in 1 file");
+        repo.status(&format!(
+            "step 1 of 2\nHelp: g?\n\nRebasing (2)\npick {next:.7} later\nstop {stop:.7} ours"
+        ));
+    }
 }
 
 #[test]

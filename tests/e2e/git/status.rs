@@ -71,6 +71,25 @@ fn showing_a_diff_runs_git_for_that_file_only() {
 }
 
 #[test]
+fn staging_a_file_reads_the_status_once_and_loads_no_chat() {
+    let mut world = World::bare();
+    let trace = world.write("../trace", "");
+    world.set("GIT_TRACE", trace.to_str().unwrap());
+    let repo = Repo::in_world(world, &format!("{PUSHED}; echo changed >> b"));
+    // Connecting to the host refreshes every view shortly afterwards, so let that happen first.
+    repo.neovim.lua("require('rouse.editor.buffers.disk').observe(function() _G.refreshed = true end)");
+    repo.git("version");
+    repo.neovim.until("_G.refreshed == true");
+    repo.world.write("../trace", "");
+    repo.status("M b");
+    repo.neovim.keys("gUs");
+    repo.lists("Staged (1)");
+    let runs = |command: &str| repo.world.read(&trace).matches(&format!("built-in: git {command}")).count();
+    assert_eq!((runs("status"), runs("update-index"), runs("")), (2, 1, 10));
+    assert_eq!(repo.neovim.text("package.loaded['rouse.chat']"), "nil");
+}
+
+#[test]
 fn any_path_can_be_listed_staged_by_line_and_opened() {
     let repo = Repo::new("");
     let names: [&[u8]; 5] = [b"-dash", b"a space", b"caf\xe9", b"line\nbreak", b"star*"];

@@ -85,14 +85,20 @@ local function set_lines(buf, new)
   end
 end
 
+--- Whether a text has line breaks, and each is CRLF.
+---@param text string
+---@return boolean
+function M.is_dos(text)
+  return text:find("\r\n") ~= nil and not text:find("^\n") and not text:find("[^\r]\n")
+end
+
 --- Replaces the buffer's text as one undo step, touching only the lines that differ. `contents` is in the buffer's
 --- 'fileencoding'.
 ---@param buf integer
 ---@param contents string
 function M.fill(buf, contents)
   local options, text = vim.bo[buf], vim.iconv(contents, encoding_of(buf), "utf-8") or contents
-  local is_dos = text:find("\r\n") ~= nil and not text:find("[^\r]\n")
-  local format = is_dos and "dos" or text:find("\n") and "unix" or options.fileformat
+  local format = M.is_dos(text) and "dos" or text:find("\n") and "unix" or options.fileformat
   local ending, modifiable, readonly = ENDINGS[format], options.modifiable, options.readonly
   local wanted =
     { fileformat = format, bomb = vim.startswith(text, BOM), endofline = text == "" or vim.endswith(text, ending) }

@@ -43,7 +43,7 @@ end
 
 --- Stages the buffer's text, unless the index has changed since the buffer was read.
 ---@param view rouse.IndexView
----@param options { force: boolean, checkout?: boolean }
+---@param options { force: boolean, checkout?: boolean, on_success?: fun() }
 function M.stage(view, options)
   local contents = text.contents(view.buf)
   local write = vim.tbl_extend("force", view.staged, { contents = contents, kind = "blob" })
@@ -55,10 +55,21 @@ function M.stage(view, options)
       notify.error("edits to the index may not be staged, and are kept in " .. path)
     end
   end
-  local op = { op = "write", path = view.place.path, contents = contents, base = base, checkout = options.checkout }
+  local op = {
+    op = "write",
+    path = view.place.path,
+    contents = contents,
+    is_link = view.is_link,
+    force = options.force,
+    base = base,
+    checkout = options.checkout,
+  }
   repo.write(view.place, op, function(written, problem)
     if not problem then
       view.staged, write.hash = write, written.blob
+      if options.on_success then
+        options.on_success()
+      end
     elseif view.pending ~= write then
       -- A later write has the user's latest text, and will tell how it went.
       return
@@ -86,7 +97,7 @@ end
 local function follow_index(view)
   function view.show(object)
     if object.hash ~= view.staged.hash and not view.pending and not vim.bo[view.buf].modified then
-      view.staged = object
+      view.staged, view.is_link = object, object.is_link
       text.fill(view.buf, object.contents)
       vim.bo[view.buf].modified = false
     end
@@ -109,6 +120,7 @@ end
 function M.load(view, address, object)
   local buf, kept = view.buf, unsaved.for_index(places.file(view.place))
   view.staged = object or objects.read(address)
+  view.is_link = view.staged.is_link
   vim.bo[buf].modifiable, vim.bo[buf].undolevels = true, vim.go.undolevels
   function view.restore()
     blob.fill(buf, view.pending or view.staged)

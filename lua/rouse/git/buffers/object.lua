@@ -122,6 +122,7 @@ function M.load(view, address, object)
   object = object or objects.read(address)
   if object.kind == "blob" or not object.kind then
     blob.fill(view.buf, object)
+    view.is_link = object.is_link
     function view.subject()
       return { dir = view.place.dir, commit = places.commit(view.place) }
     end

@@ -59,7 +59,7 @@ local KINDS = {
     source = "?view-source",
   },
 }
-local RENDERED = { "md", "markdown", "rst", "adoc", "org" }
+local RENDERED = vim.split("adoc asciidoc csv ipynb markdown md mdx org pod rdoc rst svg textile tsv", " ")
 
 --- The site's address for a remote, and its kind. A name and password in the remote are left out.
 ---@param remote string

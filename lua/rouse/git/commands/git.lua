@@ -1,6 +1,5 @@
 --- A command of git's own. Most run as typed, and a few get a view instead.
 local blame = require("rouse.git.blame")
-local files = require("rouse.git.commands.files")
 local grep = require("rouse.git.commands.grep")
 local labels = require("rouse.git.blame.labels")
 local log = require("rouse.git.buffers.log")
@@ -8,6 +7,7 @@ local names = require("rouse.git.names")
 local objects = require("rouse.git.objects")
 local open = require("rouse.git.open")
 local places = require("rouse.git.place")
+local read = require("rouse.git.commands.read")
 local run = require("rouse.git.run")
 local status = require("rouse.git.status")
 local task = require("rouse.git.task")
@@ -78,7 +78,7 @@ function M.run(call)
     end
     return call.proceed(true)
   elseif output and call.range and call.bang then
-    return files.read_output(words, call)
+    return read.output(words, call)
   elseif name == "log" and output ~= "window" and log.is_plain(call.words) then
     return log.open(place, call.words, call)
   elseif (name == "difftool" or name == "mergetool") and not has(call.words, "^%-%-?[tx]") then

@@ -9,9 +9,11 @@ local grep = require("rouse.git.commands.grep")
 local history = require("rouse.git.commands.history")
 local notify = require("rouse.ui.notify")
 local places = require("rouse.git.place")
+local read = require("rouse.git.commands.read")
 local repo = require("rouse.git.repo")
 local task = require("rouse.git.task")
 local words = require("rouse.git.words")
+local write = require("rouse.git.commands.write")
 
 local M = {}
 
@@ -29,6 +31,7 @@ local M = {}
 ---@field takes "object"|"path"|"git" A name, completed in one of two ways, or git's arguments.
 ---@field command? string The git command that gets the arguments.
 ---@field ends_later? boolean
+---@field quits? boolean Its chain begins with `:quit`.
 
 ---@type table<string, rouse.GitForm>
 M.FORMS = {
@@ -43,9 +46,9 @@ M.FORMS = {
   hdiffsplit = { run = edit.comparing(false), takes = "object" },
   cd = { run = edit.changing_directory("cd"), takes = "path" },
   lcd = { run = edit.changing_directory("lcd"), takes = "path" },
-  read = { run = files.read, takes = "object" },
-  write = { run = files.write, takes = "path" },
-  wq = { run = files.write_and_quit, takes = "path" },
+  read = { run = read.object, takes = "object" },
+  write = { run = write.write, takes = "path", ends_later = true },
+  wq = { run = write.write, takes = "path", ends_later = true, quits = true },
   move = { run = files.moving(false), takes = "path", ends_later = true },
   rename = { run = files.moving(true), takes = "path", ends_later = true },
   delete = { run = files.deleting(false), takes = "path", ends_later = true },
@@ -60,7 +63,7 @@ M.FORMS = {
 ---@type rouse.GitForm
 local READ_OUTPUT = {
   run = function(call)
-    files.read_output(call.words, call)
+    read.output(call.words, call)
   end,
   takes = "git",
   ends_later = true,
@@ -120,6 +123,9 @@ function M.run(arguments)
     call.words = words.for_git(typed, form.command)
   else
     call.name, chain = words.name(rest)
+  end
+  if form.quits then
+    chain = (call.bang and "quit!" or "quit") .. (chain and " |" .. chain or "")
   end
   call.proceed = continuation(chain)
   form.run(call)

@@ -62,6 +62,8 @@ local function rebasing(options)
   end
 end
 
+M.rebase = rebasing({})
+
 --- Opens the todo of a rebase, with another command than `pick` for the commit under the cursor.
 ---@param command string
 ---@return rouse.GitAct
@@ -145,7 +147,7 @@ M.ACTIONS = {
   { "git_stash_pop", "Pop a stash, and its index", unstashing("pop", "--index") },
   { "git_stash_pop_files", "Pop a stash to the files only", unstashing("pop") },
   { "git_stash_cmdline", "Start a stash command", starting("stash") },
-  { "git_rebase", "Rebase from this commit, or the upstream", rebasing({}) },
+  { "git_rebase", "Rebase from this commit, or the upstream", M.rebase },
   { "git_rebase_autosquash", "Fold in the fixups from this commit on", rebasing({ accepts_todo = true }) },
   { "git_rebase_upstream", "Rebase on the upstream", running("rebase", "--interactive", "@{upstream}") },
   { "git_rebase_push", "Rebase on where a push goes", running("rebase", "--interactive", "@{push}") },

@@ -1,5 +1,4 @@
 --- `ga`: hands the agent a hunk, a commit, a line of a blame or a failure.
-local chats = require("rouse.chat")
 local repo = require("rouse.git.repo")
 local task = require("rouse.git.task")
 local views = require("rouse.git.views")
@@ -27,7 +26,7 @@ function M.attach(subject, more)
   end
   table.insert(items, subject.commit and commit_item(subject))
   task.need(items[1], "there is no commit, hunk or failure here")
-  chats.compose(items)
+  require("rouse.chat").compose(items)
 end
 
 ---@param view rouse.GitView

@@ -1,5 +1,5 @@
 --- The keys of the status that act on files: staging, discarding, ignoring and comparing.
-local chats = require("rouse.chat")
+local commits = require("rouse.git.keys.commits")
 local compare = require("rouse.git.compare")
 local git_keys = require("rouse.git.keys")
 local listing = require("rouse.git.status.listing")
@@ -7,6 +7,7 @@ local motions = require("rouse.git.status.motions")
 local notify = require("rouse.ui.notify")
 local objects = require("rouse.git.objects")
 local open = require("rouse.git.open")
+local places = require("rouse.git.place")
 local repo = require("rouse.git.repo")
 local results = require("rouse.git.results")
 local run = require("rouse.git.run")
@@ -67,6 +68,13 @@ local function staging(action)
 end
 
 ---@type rouse.StatusAct
+local function unstage_or_rebase(view)
+  local is_unpushed = (view.rows[vim.fn.line(".")] or {}).section == "unpushed"
+  local act = is_unpushed and vim.fn.mode() == "n" and commits.rebase or staging("unstage")
+  act(view)
+end
+
+---@type rouse.StatusAct
 local function unstage_all(view)
   local files = vim.tbl_filter(function(row)
     return not row.number
@@ -120,7 +128,10 @@ local function comparing(vertical)
   return function(view)
     local row, file = view.rows[vim.fn.line(".")] or {}, views.subject()
     local item = task.need(file.path and row.item, "the cursor is not on a file")
-    task.need(not item.kind, (INCOMPARABLE[item.kind] or ""):format(item.path))
+    -- Git tells no mode of an untracked file.
+    local is_new_link = row.section == "untracked" and vim.uv.fs_readlink(places.file(file))
+    local kind = is_new_link and "symlink" or item.kind
+    task.need(not kind, (INCOMPARABLE[kind] or ""):format(item.path))
     local old = { dir = file.dir, path = item.old_path or item.path, revision = ":0" }
     if row.section == "staged" then
       old.revision, file.revision = "HEAD", ":0"
@@ -143,7 +154,8 @@ function M.hand_over(view)
     local paths = vim.tbl_map(function(target)
       return "- " .. target.path
     end, motions.selected(view))
-    chats.send_task("Resolve these conflicts.", ("In %s:\n%s"):format(view.place.dir, table.concat(paths, "\n")))
+    local where = ("In %s:\n%s"):format(view.place.dir, table.concat(paths, "\n"))
+    require("rouse.chat").send_task("Resolve these conflicts.", where)
   end
   return failure ~= nil or is_conflict
 end
@@ -151,7 +163,7 @@ end
 ---@type rouse.GitAction[]
 M.ACTIONS = {
   { "git_stage", "Stage", staging("stage"), true },
-  { "git_unstage", "Unstage", staging("unstage"), true },
+  { "git_unstage", "Unstage, or rebase from an unpushed commit", unstage_or_rebase, true },
   { "git_toggle_stage", "Stage or unstage", staging(), true },
   { "git_unstage_all", "Unstage everything", unstage_all },
   { "git_discard", "Discard; of a conflict, 2 takes ours and 3 theirs", discard, true },
