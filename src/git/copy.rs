@@ -9,7 +9,11 @@ use std::{
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 
-use super::{Repo, index::LINK, quoting::quote, repo::PATHS_AT_ONCE};
+use super::{
+    Repo,
+    quoting::quote,
+    repo::{LINK, PATHS_AT_ONCE},
+};
 
 /// Copies those of the files that no commit has, and returns the command that restores them.
 pub async fn keep_uncommitted(repo: &Repo, files: &[BString]) -> Result<Option<String>> {

@@ -5,11 +5,11 @@ use std::fs;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 
-use super::{Repo, copy};
+use super::{
+    Repo, copy,
+    repo::{LINK, SUBMODULE},
+};
 use crate::rpc::git::{Write, Written};
-
-pub const LINK: &str = "120000";
-pub const SUBMODULE: &str = "160000";
 
 pub struct Entry {
     pub mode: String,

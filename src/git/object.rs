@@ -4,9 +4,8 @@ use anyhow::{Result, bail, ensure};
 use bstr::{BString, ByteSlice};
 
 use super::{
-    Repo, command,
-    index::{self, LINK, SUBMODULE},
-    repo::LARGEST_OUTPUT,
+    Repo, command, index,
+    repo::{LARGEST_OUTPUT, LINK, SUBMODULE},
     status::PLAIN_DIFF,
 };
 use crate::rpc::git::Object;

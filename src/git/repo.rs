@@ -25,6 +25,9 @@ const LOCK_RETRY: Duration = Duration::from_millis(40);
 pub const PATHS_AT_ONCE: usize = 500;
 /// The most that is sent to the editor in one piece.
 pub const LARGEST_OUTPUT: usize = 64 << 20;
+/// Git's modes for a symbolic link and for a submodule.
+pub const LINK: &str = "120000";
+pub const SUBMODULE: &str = "160000";
 
 /// Settings for all output that is not a terminal's. `color.ui` is only the default of the other colours, and
 /// the prefixes are how the editor finds the file of a hunk.

@@ -4,7 +4,10 @@ use anyhow::Result;
 use bstr::{BString, ByteSlice, ByteVec};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Call, Repo, operation};
+use super::{
+    Call, Repo, operation,
+    repo::{LINK, SUBMODULE},
+};
 use crate::{
     rpc::git::{Commit, Diff, File, Kind, Section, Status, Target},
     text,
@@ -140,8 +143,10 @@ fn parse(porcelain: &[u8]) -> (Status, bool) {
 
 /// The kind that any of a record's modes gives, which are in these `fields`.
 fn kind(record: &[u8], fields: std::ops::Range<usize>) -> Option<Kind> {
-    let has = |mode: &[u8]| record.split_str(" ").take(fields.end).skip(fields.start).any(|it| it == mode);
-    has(b"160000").then_some(Kind::Submodule).or_else(|| has(b"120000").then_some(Kind::Symlink))
+    let has = |mode: &str| {
+        record.split_str(" ").take(fields.end).skip(fields.start).any(|it| it == mode.as_bytes())
+    };
+    has(SUBMODULE).then_some(Kind::Submodule).or_else(|| has(LINK).then_some(Kind::Symlink))
 }
 
 async fn diff(repo: &Repo, section: Section, path: &BString, old_path: Option<&BString>) -> Result<Diff> {

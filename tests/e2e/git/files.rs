@@ -144,7 +144,7 @@ fn a_read_waits_for_the_writes_before_it_but_not_for_an_open_message() {
 
     for (write, text) in [("Gwrite", "one"), ("Git add %", "two")] {
         repo.neovim
-            .command(&format!("edit b | call setline(1, '{text}') | write | execute '{write}' | Gread"));
+            .command(&format!("edit! b | call setline(1, '{text}') | write | execute '{write}' | Gread"));
         assert_eq!(repo.neovim.text("vim.fn.getline(1)"), text);
     }
     repo.neovim.command("Git commit");

@@ -85,7 +85,8 @@ fn a_rebase_is_edited_meets_a_conflict_and_goes_on() {
     repo.on(" two$", "u");
     repo.neovim.until("vim.bo.filetype == 'gitrebase'");
     repo.neovim.keys("dd:wq<CR>");
-    repo.lists("Conflicted (1)\nUU b").has("Under way: Rebasing main, step 1 of 1");
+    repo.lists("Conflicted (1)\nUU b");
+    repo.lists("Under way: Rebasing main, step 1 of 1");
     repo.lists("Rebasing (1)\nstop ");
     repo.tells("git rebase stopped at a conflict in 1 file").lacks("fatal").lacks("failed");
     repo.neovim.until("ended == 1 and vim.fn.winnr('$') == 2");
