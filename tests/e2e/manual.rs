@@ -170,4 +170,16 @@ fn every_link_leads_somewhere() {
     let mut tags = tags(&world, &neovim);
     tags.extend(captures(r"(?m)^(\S+)\t", &world.read(neovim.text("vim.env.VIMRUNTIME") + "/doc/tags")));
     assert_tagged(&tags, "", captures(r"\|([^\s|]+)\|", &sources("doc/*.txt")));
+    // The guide's examples are not links, and must name real commands too.
+    assert_tagged(&tags, "", captures(r"(:Agent\w*)", &sources("doc/rouse-guide.txt")));
+}
+
+#[test]
+fn every_source_file_that_the_architecture_names_exists() {
+    let find = |dir| glob::glob(&format!("{}/{dir}/**/*", glob::Pattern::escape(REPOSITORY))).unwrap();
+    let files: Vec<_> = ["src", "lua", "plugin", "tests/e2e"].into_iter().flat_map(find).flatten().collect();
+    let mut named = captures(r"`([\w/]+\.(?:rs|lua))`", &sources("doc/architecture.md"));
+    assert!(!named.is_empty());
+    named.retain(|name| !files.iter().any(|file| file.ends_with(name)));
+    assert!(named.is_empty(), "doc/architecture.md names {named:?}");
 }
