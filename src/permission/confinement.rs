@@ -105,7 +105,7 @@ impl Confinement<'_> {
         let project = &self.places.project;
         top == project
             || (top.starts_with(project)
-                && !Made::by(self.agent, self.users_files).gave_birth_to(&top.join(".git")))
+                && !Made::by(self.agent, self.users_files, self.secrets).gave_birth_to(&top.join(".git")))
     }
 
     /// Also makes the secret files read-only, since no checkpoint holds them.
@@ -132,11 +132,11 @@ impl Confinement<'_> {
         if self.agent.header.worktree().is_some() {
             return;
         }
-        let Survey { repositories, secrets } = self.secrets.survey(top, &self.agent.header.cwd);
+        let Survey { repositories, secrets, .. } = self.secrets.survey(top, &self.agent.header.cwd);
         if repositories.is_empty() && secrets.is_empty() {
             return;
         }
-        let made = Made::by(self.agent, self.users_files);
+        let made = Made::by(self.agent, self.users_files, self.secrets);
         // A build must be able to replace the clones that it has made.
         let is_built = |path: &Path| path.ancestors().take_while(|dir| dir != top).any(is_build_output);
         for dot_git in

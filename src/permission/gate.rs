@@ -162,14 +162,13 @@ impl Gate {
         let (root, targets) = (call.agent.root(), std::mem::take(&mut verdict.targets));
         let left_out = call.stop.run_until_cancelled(self.reviews.left_out(&root)).await;
         let left_out = left_out.context("Not run: the user stopped the turn.")??;
-        let (users_files, policy) =
-            (self.users_files.clone(), verdict.policy.iter().flat_map(|it| &it.files));
+        let (gate, policy) = (self.clone(), verdict.policy.iter().flat_map(|it| &it.files));
         let is_protected = |(file, access): &(&PathBuf, &Access)| {
             **access == Access::Read && file.starts_with(&root.header.project) && is_secret(file, None)
         };
         let protected: Vec<PathBuf> = policy.filter(is_protected).map(|(file, _)| file.clone()).collect();
         let finding = spawn_blocking(move || {
-            let (project, made) = (&root.header.project, &Made::by(&root, &users_files));
+            let (project, made) = (&root.header.project, &Made::by(&root, &gate.users_files, &gate.secrets));
             let precious = Precious { project, left_out: &left_out, made, protected: &protected };
             targets.iter().flat_map(|target| precious.within(target)).collect::<Vec<_>>()
         });

@@ -1,6 +1,7 @@
 //! Tells the files that a conversation's agents made from the user's, where checkpoints keep no record of it.
 //!
-//! The evidence is in a file's times: when it was born and last changed, an agent must have been at work on it.
+//! The evidence is in a file's times: when its path appeared, when it was born and when it last changed, an agent
+//! must have been at work on it.
 
 use std::{
     collections::HashSet,
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 use crate::{
     agent::Agent,
     journal::{Body, Cause},
+    secrets::{Arrivals, KnownSecrets},
 };
 
 /// File times come from a coarse clock, which lags by up to this much.
@@ -26,6 +28,7 @@ const JOURNAL_DELAY: SignedDuration = SignedDuration::from_secs(2);
 pub struct Made<'a> {
     times: Vec<(RangeInclusive<Timestamp>, Files)>,
     users: &'a UsersFiles,
+    arrivals: Arc<Arrivals>,
 }
 
 /// Files that are the user's whatever their times say. An editor's save gives a file a new time of birth.
@@ -49,7 +52,7 @@ enum Files {
 }
 
 impl<'a> Made<'a> {
-    pub fn by(agent: &Agent, users: &'a UsersFiles) -> Self {
+    pub fn by(agent: &Agent, users: &'a UsersFiles, walks: &KnownSecrets) -> Self {
         let root = agent.root();
         let mut family = root.agents().loaded();
         family.retain(|member| Arc::ptr_eq(&member.root(), &root));
@@ -72,7 +75,7 @@ impl<'a> Made<'a> {
                 }
             }
         }
-        Self { times, users }
+        Self { times, users, arrivals: walks.arrivals(&root.header.project) }
     }
 
     /// False wherever the file system keeps no time of birth.
@@ -86,16 +89,31 @@ impl<'a> Made<'a> {
         let born = file.symlink_metadata().and_then(|found| found.created()).ok();
         !self.users.0.lock().contains(file)
             && self.was_at_work(file, born.and_then(|born| born.try_into().ok()))
+            && self.may_have_added(file)
+    }
+
+    /// False if the path was there without the agent, so that a birth during its command is only an editor's save.
+    fn may_have_added(&self, file: &Path) -> bool {
+        self.arrivals.period_of(file).is_none_or(|period| {
+            // The walks' clock is exact, so the allowance for the files' coarse clock is taken back.
+            self.times_at(file)
+                .any(|work| *work.start() + CLOCK_TICK <= *period.end() && work.end() >= period.start())
+        })
     }
 
     fn was_at_work(&self, file: &Path, time: Option<Timestamp>) -> bool {
-        let Some(time) = time else { return false };
-        self.times.iter().filter(|(during, _)| during.contains(&time)).any(|(_, files)| match files {
+        time.is_some_and(|time| self.times_at(file).any(|work| work.contains(&time)))
+    }
+
+    /// The times during which a change to the file counts as the agent's.
+    fn times_at(&self, file: &Path) -> impl Iterator<Item = &RangeInclusive<Timestamp>> {
+        let includes = move |files: &Files| match files {
             Files::All => true,
             Files::NamedIn(command) => {
                 file.file_name().is_some_and(|name| command.contains(&*name.to_string_lossy()))
             }
             Files::One(written) => written == file,
-        })
+        };
+        self.times.iter().filter(move |(_, files)| includes(files)).map(|(during, _)| during)
     }
 }

@@ -1,7 +1,7 @@
 //! Finds and remembers the secret values of each project.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -12,46 +12,22 @@ use std::{
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
-use super::{Mask, is_secret, values};
+use super::{
+    Mask, is_secret,
+    survey::{Arrivals, MOST_FILES, Survey, entries},
+    values,
+};
 use crate::{config::Environment, text};
 
 /// A walk's result is used for this many times as long as the walk took. So a new file is found at once in a
 /// small project, and walking never takes more than 1% of the time in a large one.
 const WALK_LIFETIME: u32 = 100;
-/// A walk goes level by level, and stops after this many entries or secret files.
-const MOST_ENTRIES: usize = 50_000;
-const MOST_FILES: usize = 200;
 const LARGEST_FILE: u64 = 64 << 10;
-/// Large folders that tools fill. Other ignored folders are walked, since people keep secrets in them.
-const NOT_WALKED: &[&str] = &[
-    ".build",
-    ".next",
-    ".nox",
-    ".nuxt",
-    ".svelte-kit",
-    ".tox",
-    "_build",
-    "_deps",
-    ".venv",
-    "__pycache__",
-    "node_modules",
-    "target",
-    "vendor",
-    "venv",
-];
 
 /// The values are kept in memory only.
 #[derive(Default)]
 pub struct KnownSecrets {
     projects: Mutex<HashMap<PathBuf, Arc<Mutex<Project>>>>,
-}
-
-/// What a walk of a project finds.
-#[derive(Clone, Default)]
-pub struct Survey {
-    pub secrets: Vec<PathBuf>,
-    /// The `.git` of each nested repository.
-    pub repositories: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -87,6 +63,11 @@ impl KnownSecrets {
     /// This may walk the project, so it belongs on a blocking thread.
     pub fn survey(&self, project: &Path, cwd: &Path) -> Survey {
         self.project(project).lock().survey(project, cwd, None)
+    }
+
+    /// When each of the project's paths appeared, as of the last walk. This waits for a walk that is under way.
+    pub fn arrivals(&self, project: &Path) -> Arc<Arrivals> {
+        self.project(project).lock().walked.arrivals.clone()
     }
 
     /// Learns the values in a project's committed secret files, which `read` gives by name. That is done once,
@@ -132,7 +113,7 @@ impl Project {
         let started = Instant::now();
         if self.next_walk.is_none_or(|due| due <= started) && !home.is_some_and(|home| home.starts_with(top))
         {
-            self.walked = walk(top);
+            self.walked = Survey::of(top, &self.walked.arrivals);
             self.next_walk = Some(Instant::now() + started.elapsed() * WALK_LIFETIME);
         }
         let near: BTreeSet<&Path> = cwd.ancestors().filter(|dir| dir.starts_with(top)).chain([top]).collect();
@@ -168,34 +149,6 @@ impl Project {
             self.learn(&content, &file);
         }
     }
-}
-
-fn walk(top: &Path) -> Survey {
-    let (mut pending, mut found, mut left) =
-        (VecDeque::from([top.to_owned()]), Survey::default(), MOST_ENTRIES);
-    while let Some(dir) = pending.pop_front().filter(|_| left > 0 && found.secrets.len() < MOST_FILES) {
-        for entry in entries(&dir).take(left) {
-            left -= 1;
-            let name = entry.file_name();
-            if name == ".git" {
-                found.repositories.extend((dir != top).then(|| entry.path()));
-            } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                pending.extend(NOT_WALKED.iter().all(|skipped| name != *skipped).then(|| entry.path()));
-                // People keep clones of their dependencies there.
-                let clones = (name == "vendor").then(|| entries(&entry.path())).into_iter().flatten();
-                found.repositories.extend(clones.map(|dir| dir.path().join(".git")).filter(|it| it.exists()));
-            } else if is_secret(name.as_ref(), None) {
-                found.secrets.push(entry.path());
-            }
-        }
-    }
-    found.secrets.truncate(MOST_FILES);
-    found.repositories.truncate(MOST_FILES);
-    found
-}
-
-fn entries(dir: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
-    fs::read_dir(dir).into_iter().flatten().flatten()
 }
 
 #[cfg(test)]

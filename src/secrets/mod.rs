@@ -3,10 +3,12 @@
 mod known;
 mod mask;
 mod scrub;
+mod survey;
 mod table;
 mod values;
 
-pub use known::{KnownSecrets, Survey};
+pub use known::KnownSecrets;
 pub use mask::Mask;
 pub use scrub::scrub;
+pub use survey::{Arrivals, Survey};
 pub use table::{IN_HOME, is_dot_path, is_secret, meets_credentials, pathspecs};

@@ -80,3 +80,18 @@ fn a_file_that_the_user_saves_while_a_command_runs_stays_theirs() {
     neovim.shows("wants to run rm src/run.log");
     assert_eq!(world.read(".env"), "ours\n");
 }
+
+#[test]
+fn a_file_that_another_editor_replaces_while_a_command_runs_stays_the_users() {
+    let stage = with_data();
+    let world = &stage.world;
+    let command = format!("touch started; {}", held("command"));
+    let first = stage.queue([bash(command), bash("rm src/run.log"), bash("rm data/rows.csv")]);
+    let run = world.start(&["run", "go"]);
+    until("the command has started", || world.exists("started"));
+    world.sh("sed -i s/mine/ours/ src/run.log data/rows.csv");
+    world.release("command");
+    run.finish().ok();
+    assert_eq!(stage.results_after(first).iter().filter(|result| result.contains(ASKED)).count(), 2);
+    assert_eq!(world.sh("cat src/run.log data/rows.csv"), "ours\nours\n");
+}

@@ -230,3 +230,12 @@ fn what_is_hidden_in_the_project_is_hidden_from_a_child_in_a_worktree() {
     stage.world.run("go");
     stage.model.request(first + 2).last().has("Permission denied");
 }
+
+#[test]
+fn a_secret_behind_many_files_and_test_certificates_is_read_only_and_masked() {
+    let stage = Stage::in_repository();
+    stage.world.sh("mkdir -p data certificates deploy/eu; seq 51000 | (cd data; xargs touch)
+        seq -f %g.pem 210 | (cd certificates; xargs touch); echo TOKEN=deep-hunter2 > deploy/eu/.env");
+    let result = stage.confined("cat deploy/eu/.env; echo x >> deploy/eu/.env");
+    result.has("TOKEN=[masked: TOKEN in deploy/eu/.env]").has(READ_ONLY);
+}
