@@ -7,7 +7,7 @@ pub mod writes;
 
 use std::{
     ffi::OsStr,
-    io::Read,
+    io::{Read, Write},
     path::Path,
     process::{Command, Stdio},
     sync::mpsc,
@@ -35,6 +35,16 @@ impl Git<'_> {
     /// What git prints in `dir`, with the job's variables. A git that fails or is not installed prints nothing, and
     /// then the command that is being judged fails too.
     fn ask(&self, dir: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, String> {
+        self.ask_about(dir, arguments, String::new())
+    }
+
+    /// Like [`Self::ask`], with this standard input.
+    fn ask_about(
+        &self,
+        dir: &Path,
+        arguments: &[impl AsRef<OsStr>],
+        input: String,
+    ) -> Result<Vec<u8>, String> {
         let mut programs = environment::candidates("git", dir, self.env);
         let program = programs.find(|program| !(self.is_in_project)(&resolve(program)));
         let Some(program) = program.filter(|_| dir.is_dir()) else { return Ok(Vec::new()) };
@@ -47,11 +57,14 @@ impl Git<'_> {
             .current_dir(dir)
             .env_clear()
             .envs(env.iter())
-            .stdin(Stdio::null())
+            .stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() })
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()
             .map_err(|error| format!("git could not be asked what it would touch ({error})"))?;
+        if let Some(mut stdin) = git.stdin.take() {
+            thread::spawn(move || stdin.write_all(input.as_bytes()));
+        }
         let stdout = git.stdout.take().expect("the output is piped");
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || {
