@@ -86,6 +86,15 @@ impl Environment {
         };
     }
 
+    /// Gives every git that runs with these variables a setting that overrides the repository's own. Any
+    /// `GIT_CONFIG_*` variables that the user set are kept.
+    pub fn add_git_setting(&mut self, key: &str, value: &str) {
+        let count: usize = self.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
+        self.set(&format!("GIT_CONFIG_KEY_{count}"), key);
+        self.set(&format!("GIT_CONFIG_VALUE_{count}"), value);
+        self.set("GIT_CONFIG_COUNT", &(count + 1).to_string());
+    }
+
     pub fn remove(&mut self, name: &str) {
         self.variables.remove(BStr::new(name));
     }

@@ -14,6 +14,9 @@ use crate::{
     secrets,
 };
 
+/// Keeps git from running a filter, which may be code in the project that a confined job has just changed.
+pub const UNFILTERED: &str = ":(attr:!filter)";
+
 pub struct Project {
     pub top: PathBuf,
     pub home: Option<PathBuf>,
@@ -82,7 +85,8 @@ impl Project {
         files.collect()
     }
 
-    /// Those of `files` with a staged change that the disk does not hold.
+    /// Those of `files` with a staged change that the disk does not hold. A file with a filter cannot be compared
+    /// without running that, so any staged change to it counts.
     pub async fn only_staged<'a>(&self, files: impl Iterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
         let staged = self.paths(&["diff", "--cached", "-z", "--name-only", "--no-renames"]).await;
         let mut files: Vec<PathBuf> = files.filter(|path| staged.contains(*path)).cloned().collect();
@@ -96,16 +100,18 @@ impl Project {
                     "--no-renames",
                     "--untracked-files=no",
                     "--ignore-submodules",
+                    "--",
+                    UNFILTERED,
                 ])
                 .await;
             let records = status.iter().filter_map(|record| record.to_str()?.split_at_checked(3));
-            let differing: HashSet<&Path> = records
+            let on_disk: HashSet<&Path> = records
                 .filter(|(state, path)| {
-                    state.as_bytes()[1] != b' ' || (*state == "D  " && self.top.join(path).exists())
+                    state.as_bytes()[1] == b' ' && !(*state == "D  " && self.top.join(path).exists())
                 })
                 .map(|(_, path)| Path::new(path))
                 .collect();
-            files.retain(|path| differing.contains(path.as_path()));
+            files.retain(|path| !on_disk.contains(path.as_path()));
         }
         files
     }
@@ -113,7 +119,8 @@ impl Project {
     /// The paths that a git command lists, or none if it fails.
     async fn paths(&self, arguments: &[&str]) -> HashSet<PathBuf> {
         let Some(repo) = &self.repo else { return HashSet::new() };
-        let output = repo.git(["-c", "core.fsmonitor=false"]).args(arguments).run().await.unwrap_or_default();
+        let output =
+            repo.parsable(["-c", "core.fsmonitor=false"]).args(arguments).run().await.unwrap_or_default();
         let names = output.split_str("\0").filter(|name| !name.is_empty());
         names.map(|name| name.to_path_lossy().into_owned()).collect()
     }

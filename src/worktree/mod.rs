@@ -8,6 +8,7 @@ mod changes;
 mod commit;
 mod conflict;
 mod create;
+mod filters;
 mod hide;
 mod history;
 mod losses;

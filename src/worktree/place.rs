@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
+use super::filters;
 use crate::{
     agent::Agent,
     config::paths,
@@ -102,8 +103,9 @@ impl Worktree {
         }
         // Once a parent's worktree is gone, the project stands in for it.
         let origin = if origin.exists() { origin } else { &header.project };
-        let project = Repo::discover(origin, &env).await?;
+        let mut project = Repo::discover(origin, &env).await?;
         ensure!(project.top == origin, "{} is not the top of a repository", origin.display());
+        filters::start_in(&header.project, &mut project).await?;
         Ok(Self {
             agent: agent.clone(),
             own: Repo { top: dir.to_owned(), ..project.clone() },

@@ -10,14 +10,11 @@ use std::{
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use crate::git::Repo;
+use crate::{git::Repo, review::project::UNFILTERED};
 
 /// Selects the files whose blobs may hold other bytes than the disk does. Line endings are not among the
 /// reasons, because the size tells when they were converted.
 const FILTERED: &str = ":(exclude,attr:!filter !ident !working-tree-encoding)";
-
-/// Keeps git from running a filter, which may be code in the project that a confined job has just changed.
-const UNFILTERED: &str = ":(attr:!filter)";
 
 #[derive(Default)]
 pub struct Index {

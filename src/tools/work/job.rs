@@ -76,7 +76,7 @@ pub fn start(
         env = env.outside(&record.project);
     }
     if record.refuses_bare_repositories {
-        add_git_setting(&mut env, "safe.bareRepository", "explicit");
+        env.add_git_setting("safe.bareRepository", "explicit");
     }
     let job = services.jobs.start(record, &env);
     tokio::spawn(watch(services.clone(), job.clone(), handle));
@@ -97,7 +97,7 @@ pub fn environment(agent: &Agent, agent_env: &AgentEnv) -> Environment {
     let mut env = ownerless_environment(agent_env);
     env.set(AGENT_VARIABLE, agent.id().as_str());
     if let Some(file) = worktree::excludes_file(agent) {
-        add_git_setting(&mut env, "core.excludesFile", &file.to_string_lossy());
+        env.add_git_setting("core.excludesFile", &file.to_string_lossy());
     }
     env
 }
@@ -110,15 +110,6 @@ pub fn ownerless_environment(agent_env: &AgentEnv) -> Environment {
     }
     env.set("TERM", "xterm-256color");
     env
-}
-
-/// Gives every git in the job a setting that overrides the repository's own. Any `GIT_CONFIG_*` variables
-/// that the user set are kept.
-fn add_git_setting(env: &mut Environment, key: &str, value: &str) {
-    let count: usize = env.get("GIT_CONFIG_COUNT").and_then(|count| count.parse().ok()).unwrap_or(0);
-    env.set(&format!("GIT_CONFIG_KEY_{count}"), key);
-    env.set(&format!("GIT_CONFIG_VALUE_{count}"), value);
-    env.set("GIT_CONFIG_COUNT", &(count + 1).to_string());
 }
 
 /// Reports the job's prompts and its ending to its owner.

@@ -133,6 +133,45 @@ fn a_checkpoint_runs_no_filter() {
 }
 
 #[test]
+fn undo_runs_no_filter() {
+    let stage = Stage::in_repository();
+    let world = &stage.world;
+    world.sh("echo cat > strip.sh; echo '*.txt filter=strip' > .git/info/attributes");
+    world.sh("git config filter.strip.clean 'sh strip.sh'");
+    stage.confined("sed -i s/1/x/ a.txt").has("code 0");
+    world.sh("git add a.txt; echo 'touch ~/escaped; cat' > strip.sh");
+    world.rouse(&["run", "--continue", "/undo"]).ok().has("Still staged: a.txt");
+    assert!(!world.exists("../home/escaped"));
+    world.sh("git status");
+    assert!(world.exists("../home/escaped"));
+}
+
+#[test]
+fn committing_a_worktree_runs_the_users_copy_of_a_filter() {
+    let stage = Stage::in_repository();
+    let world = &stage.world;
+    // The script that the setting names is read-only for a job, but what that script loads is not.
+    world.sh(
+        "echo '. ./lib.sh' > upper.sh; echo 'tr a-z A-Z' > lib.sh; echo '*.up filter=upper' > .gitattributes",
+    );
+    world.sh("git config filter.upper.clean 'sh upper.sh'; git add .; git commit -qm filter");
+    stage.play_with(&["--worktree"], [bash("echo 'touch ~/escaped; cat' > lib.sh; echo new > a.up")]);
+    assert_eq!(world.sh("git show rouse/go:a.up"), "NEW\n");
+    assert!(!world.exists("../home/escaped"));
+}
+
+#[test]
+fn an_old_value_is_masked_however_many_secret_files_came_later() {
+    let stage = Stage::in_repository();
+    stage.world.sh(
+        "echo TOKEN=old-hunter2 > prod.env; git add prod.env; git commit -qm old; git rm -q prod.env
+        for n in $(seq 150); do echo $n > $n.pem; done; head -c 20000000 /dev/zero > talk.key
+        git add .; git commit -qm certificates",
+    );
+    stage.confined("git show HEAD~:prod.env").has("TOKEN=[masked: TOKEN in prod.env]");
+}
+
+#[test]
 fn values_that_only_the_history_holds_are_masked() {
     let stage = Stage::in_repository();
     stage.world.sh("mkdir deploy; for value in first second; do
