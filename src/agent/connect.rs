@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::{Agents, Lease, OnProgress};
 use crate::{
-    config::Thinking,
-    journal::Stop,
+    config::{Thinking, paths},
+    journal::{Stop, consulted},
     provider,
     provider::{AgentEnv, Content, Endpoint, Exchange, Prompt, Report},
     rpc::Event,
@@ -34,7 +34,7 @@ impl Agents {
         Ok((endpoint, Some(lease)))
     }
 
-    /// Puts one question to a model, outside any conversation.
+    /// Puts one question to a model, outside any conversation. What that uses is counted for the project of `cwd`.
     pub async fn consult(
         &self,
         agent_env: &AgentEnv,
@@ -56,10 +56,17 @@ impl Agents {
             may_pause: false,
             may_search: false,
         };
+        let project = paths::project_of(cwd, agent_env.variables.home().as_deref());
+        let count = |usage| {
+            if let Err(error) = consulted::record(&self.state, &project, usage) {
+                tracing::warn!("cannot count a request: {error:#}");
+            }
+        };
         let on_report = |report| match report {
             Report::Limits(limits) => self.observer.publish(Event::Limits { limits }),
-            // There is no journal to put these in, and the sentence quotes the server, so it is not logged.
-            Report::Adapted(_) | Report::Discarded(_) => {}
+            Report::Discarded(usage) => count(usage),
+            // There is no journal to put this in, and the sentence quotes the server, so it is not logged.
+            Report::Adapted(_) => {}
         };
         let reply = provider::stream(
             &endpoint,
@@ -69,6 +76,7 @@ impl Agents {
             &on_report,
         )
         .await?;
+        count(reply.usage);
         ensure!(
             reply.stop == Stop::Finished && !reply.text().is_empty(),
             "the model gave no complete answer"

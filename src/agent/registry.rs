@@ -36,7 +36,7 @@ pub trait ToolProvider: Send + Sync {
 }
 
 pub struct Agents {
-    state: StateDir,
+    pub(super) state: StateDir,
     pub(super) observer: Arc<dyn Observer>,
     pub(super) tool_provider: Arc<dyn ToolProvider>,
     pub(super) local: Arc<dyn LocalModels>,

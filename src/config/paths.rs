@@ -143,6 +143,11 @@ impl StateDir {
         self.root.join("history").join(fingerprint(project.as_os_str().as_bytes()))
     }
 
+    /// What the requests outside any conversation have used.
+    pub fn consulted(&self) -> PathBuf {
+        self.root.join("consulted.json")
+    }
+
     pub fn accounts(&self) -> PathBuf {
         self.root.join("auth.json")
     }

@@ -2,6 +2,7 @@
 
 mod call;
 mod change;
+pub mod consulted;
 mod entry;
 mod limit;
 mod message;

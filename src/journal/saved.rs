@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Entry, Header, Usage, read_header};
+use super::{Body, Entry, Header, Usage, consulted, read_header};
 use crate::{config::paths::StateDir, id::Id, text};
 
 /// An entry's type comes within this many bytes of the start of its line, after its ids and its time.
@@ -41,15 +41,20 @@ pub fn list(state: &StateDir, wanted: impl Fn(&Header) -> bool) -> impl Iterator
 
 /// Calls `count` with the project, time and usage of every model request that was made at `since` or later.
 pub fn spending(state: &StateDir, since: Timestamp, mut count: impl FnMut(&Path, Timestamp, Usage)) {
+    for request in consulted::all(state).unwrap_or_default().iter().filter(|request| request.at >= since) {
+        count(&request.project, request.at, request.usage);
+    }
     let is_recent = |modified: SystemTime| Timestamp::try_from(modified).is_ok_and(|time| time >= since);
     for (_, path) in journals(state).into_iter().take_while(|(modified, _)| is_recent(*modified)) {
         let Ok(header) = header(&path) else { continue };
         // What is older than its journal was copied by a fork, and is counted where it was spent.
         let since = since.max(header.created);
-        for entry in entries(&path, &["reply", "compacted", "discarded"]).filter(|entry| entry.at >= since) {
+        for entry in
+            entries(&path, &["reply", "compacted", "discarded", "aside"]).filter(|entry| entry.at >= since)
+        {
             match entry.body {
                 Body::Reply(reply) => count(&header.project, entry.at, reply.usage),
-                Body::Compacted { usage, .. } | Body::Discarded { usage } => {
+                Body::Compacted { usage, .. } | Body::Discarded { usage } | Body::Aside { usage } => {
                     count(&header.project, entry.at, usage);
                 }
                 _ => {}
