@@ -80,6 +80,8 @@ pub struct Core {
     pub progress: Option<String>,
     pub questions: Vec<(Question, oneshot::Sender<Answer>)>,
     pub held: bool,
+    /// True while a new agent's first message is on its way. Its row would say `done`, so it has none yet.
+    pub is_unlisted: bool,
     /// The last steering message from a person.
     pub last_person_steer: EntryId,
     /// The handle through which a child reports its current task to its parent.
@@ -146,6 +148,7 @@ impl Core {
             progress: None,
             questions: Vec::new(),
             held: false,
+            is_unlisted: false,
             last_person_steer: 0,
             assignment: None,
             published: None,

@@ -264,6 +264,15 @@ impl Agent {
         self.update(|core| core.commit(Body::Named { name, is_default: false })).map(drop)
     }
 
+    /// Keeps a new agent out of the lists until it has something to do or to ask, or until [`Self::list`].
+    pub fn await_first_message(&self) {
+        self.core.lock().is_unlisted = true;
+    }
+
+    pub fn list(self: &Arc<Self>) {
+        self.update(|core| core.is_unlisted = false);
+    }
+
     /// Gives a top-level agent that has no name the one that `make` finds for its title, if it has one yet.
     pub fn name_by_default(self: &Arc<Self>, make: impl FnOnce(Option<&str>) -> String) {
         let mut core = self.core.lock();
@@ -402,7 +411,10 @@ impl Agent {
         if !state.is_over() && !core.is_between_tasks() {
             self.take_assignment(&mut core);
         }
-        if core.published.as_ref() != Some(&row) {
+        if !state.is_over() || !core.questions.is_empty() {
+            core.is_unlisted = false;
+        }
+        if !core.is_unlisted && core.published.as_ref() != Some(&row) {
             if let Some(before) = core.published.replace(row.clone()) {
                 notify::on_change(self, &before, &row);
             }

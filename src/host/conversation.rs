@@ -23,6 +23,8 @@ pub struct Conversation {
     /// The environment that the agent will have, with the configuration read afresh.
     pub env: Arc<AgentEnv>,
     pub change: SettingsChange,
+    /// True if a message follows at once, so that a new agent must not be listed as done before it.
+    pub has_message: bool,
 }
 
 impl Client {
@@ -50,10 +52,11 @@ impl Conversation {
         ensure!(origin.cwd.is_dir(), "the directory {} does not exist", origin.cwd.display());
         check_loads_no_code(client, &change)?;
         let project = paths::project_of(&origin.cwd, origin.env.home().as_deref());
+        let source = existing.as_ref().map_or(&project, |agent| &agent.header.project);
         ensure!(
-            change.checkout != Some(Checkout::Worktree) || is_repository(&project),
+            change.checkout != Some(Checkout::Worktree) || is_repository(source),
             ErrorCode::BadRequest
-                .error(format!("a worktree needs a git repository, and {} is none", project.display()))
+                .error(format!("a worktree needs a git repository, and {} is none", source.display()))
         );
         let env = match &existing {
             None => AgentEnv::for_project(origin.env.clone(), &project, change.trust == Some(true))?,
@@ -73,7 +76,7 @@ impl Conversation {
                 }
             }
         };
-        Ok(Self { existing, origin, env, change })
+        Ok(Self { existing, origin, env, change, has_message: false })
     }
 
     pub fn project(&self) -> PathBuf {
@@ -142,6 +145,9 @@ impl Conversation {
                 settings.clone(),
             )?,
         };
+        if self.existing.is_none() && self.has_message {
+            agent.await_first_message();
+        }
         if let Some(name) = name {
             agent.rename(name)?;
         }

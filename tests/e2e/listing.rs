@@ -115,3 +115,44 @@ fn stopping_the_host_names_what_it_suspends_and_what_runs_on() {
     let stopped = world.rouse(&["host", "stop"]).fails(0);
     stopped.has(&format!("project:\n  serve ({agent}) in project\nStill running:\n  server ("));
 }
+
+#[test]
+fn requests_outside_a_turn_count_in_the_totals() {
+    let model = Model::plays([say("new"), say("aside")]);
+    let world = World::new(&model);
+    let output = || {
+        let report: Value = serde_json::from_str(&world.rouse(&["usage", "--json"]).ok()).unwrap();
+        assert_eq!(report["totals"][0]["project"], json!(world.project));
+        report["totals"][0]["usage"]["output"].clone()
+    };
+    world.write("a", "old\n");
+    let neovim = Neovim::start(&world);
+    neovim.command("edit a | AgentEdit renew it");
+    neovim.shows("gy keep");
+    neovim.quit("qa!");
+    world.kill_host();
+    assert_eq!(output(), 10);
+
+    let asker = "rouse.command({ name = 'aside', run = function(_, ctx) ctx.complete('well?') end })";
+    world.extension("asker", asker);
+    world.run("/aside");
+    assert_eq!(output(), 20);
+}
+
+#[test]
+fn a_new_agent_is_not_listed_as_done_before_its_first_message() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    let neovim = Neovim::start(&world);
+    neovim.lua(
+        "_G.states = {}
+        require('rouse.host.store').observe(function(changes)
+          for _, change in ipairs(changes) do table.insert(states, change.row.state) end
+        end)",
+    );
+    neovim.command("AgentBoard");
+    neovim.shows("No agents");
+    world.rouse(&["run", "--name", "mine", "go"]).ok();
+    neovim.until("states[#states] == 'done' and vim.list_contains(states, 'working')");
+    assert_eq!(neovim.text("states[1]"), "working");
+}

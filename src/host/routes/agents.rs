@@ -40,7 +40,8 @@ impl Handle<SendMessage> for Client {
         if let (Some(agent), Intent::Say(_)) = (&conversation.existing, &intent) {
             agent.check_project()?;
         }
-        let rival = matches!(intent, Intent::Say(_)).then(|| conversation.rival(self)).flatten();
+        conversation.has_message = matches!(intent, Intent::Say(_));
+        let rival = conversation.has_message.then(|| conversation.rival(self)).flatten();
         if let (Some(rival), Some(Checkout::UnlessEdited)) = (&rival, conversation.change.checkout) {
             bail!(ErrorCode::Edited.error(rival));
         }
@@ -70,6 +71,8 @@ impl Handle<SendMessage> for Client {
                     host.name_after_task(&agent, &text::decode(&draft.text), || {
                         agent.send(Message { text, attachments }, draft.delivery, sender)
                     })?;
+                } else {
+                    agent.list();
                 }
                 if is_new
                     && let Some(note) =
