@@ -90,7 +90,12 @@ enum ClientCommand {
         json: bool,
     },
     /// Watch and steer an agent, or use a job's terminal; Ctrl-\ Ctrl-\ detaches
-    Attach { id: String },
+    Attach {
+        id: String,
+        /// Where the plugin reads the agent's id and the unsent text afterwards
+        #[arg(long, hide = true)]
+        parting_file: Option<std::path::PathBuf>,
+    },
     /// Send a message to an agent, or type a line into a job
     Send {
         id: String,
@@ -200,7 +205,7 @@ impl ClientCommand {
             match self {
                 Self::Run(options) => run::run(options).await,
                 Self::Ls { all, json } => list::show(all, json).await,
-                Self::Attach { id } => attach::attach(id).await,
+                Self::Attach { id, parting_file } => attach::attach(id, parting_file).await,
                 Self::Send { id, text } => manage::send(id, text.join(" ")).await,
                 Self::Wait { ids } => manage::wait(ids).await,
                 Self::Kill { id } => manage::kill(id).await,

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, slice};
 
 use crate::{
     id::Id,
-    rpc::{ALLOW_ALWAYS, ALLOW_ONCE, Answer, Event, Question, Row, Topic, request::AnswerQuestion},
+    rpc::{
+        ALLOW_ALWAYS, ALLOW_ONCE, Answer, Event, Question, QuestionOption, RENEW_BUDGET, Row, Topic,
+        request::AnswerQuestion,
+    },
 };
 
 pub struct Questions {
@@ -64,6 +67,7 @@ pub fn hint(question: &Question) -> String {
             let always = always.map(|option| format!(" · a: {}", option.label)).unwrap_or_default();
             format!("y: once · n [reason]: no{always}")
         }
+        Topic::Choice { .. } if consent(question).is_some() => "y · n · a number".to_owned(),
         Topic::Choice { .. } => "a number · n: none of them".to_owned(),
         Topic::Open { .. } if question.options.is_empty() => "your answer".to_owned(),
         Topic::Open { .. } => "a number, or your own answer".to_owned(),
@@ -93,11 +97,24 @@ pub fn parse_answer(question: &Question, line: &str) -> Option<Answer> {
             Some(Answer::Decline { reason: reason.map(|reason| reason.trim().to_owned()) })
         }
         (Topic::Approval { .. }, ..) => None,
-        (Topic::Choice { .. }, ..) => {
+        (Topic::Choice { .. }, word, reason) => {
             let named = || question.options.iter().find(|option| option.label.eq_ignore_ascii_case(line));
-            option(&numbered.or_else(named)?.id)
+            match (numbered.or_else(named), word, reason) {
+                (Some(picked), ..) => option(&picked.id),
+                (None, "y" | "yes", None) => option(&consent(question)?.id),
+                (None, "no", None) => Some(Answer::Decline { reason: None }),
+                _ => None,
+            }
         }
     }
+}
+
+/// The option that `y` stands for, if the question is one of yes or no.
+fn consent(question: &Question) -> Option<&QuestionOption> {
+    question
+        .options
+        .iter()
+        .find(|option| option.label.eq_ignore_ascii_case("yes") || option.id == RENEW_BUDGET)
 }
 
 /// The rows that an event carries.

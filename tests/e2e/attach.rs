@@ -120,8 +120,8 @@ fn the_live_line_markdown_diffs_and_output_are_drawn_and_survive_a_resize() {
     terminal.keys("a draft");
     terminal.resize(12, 36);
     gate.open();
-    let screen = terminal.shows("── done");
-    screen.has("unfinished line").has("❯ a draft").lacks("working");
+    terminal.shows("── done");
+    terminal.shows("❯ a draft").has("unfinished line").lacks("working");
     until("the answer is unread", || world.row("go", "done")["unread"] == false);
 }
 
@@ -197,9 +197,10 @@ fn one_key_opens_the_attached_agent_as_a_chat_and_wqa_is_not_held_up() {
         neovim.command("edit file | call setline(1, 'kept')");
         neovim.command("AgentAttach go");
         neovim.shows("── done").has("<C-t> opens it as a chat");
-        neovim.keys("<C-t>");
+        neovim.keys("half 日本<M-CR>typed<C-t>");
         neovim.until("vim.bo.filetype == 'rouse-prompt' and vim.fn.tabpagenr('$') == 1");
         neovim.shows("an answer");
+        assert_eq!(neovim.buffer("rouse-prompt"), "half 日本\ntyped");
         neovim.command("vertical AgentAttach go");
         neovim.shows("── done");
         neovim.quit("wqa");

@@ -75,6 +75,19 @@ fn rouse_attach_answers() {
 }
 
 #[test]
+fn an_attached_terminal_tells_a_command_from_a_path_and_takes_y_for_yes() {
+    let gate = Gate::default();
+    let (model, world) = ordering(&gate);
+    let mut terminal = attach(&world, &world.detach("go"), "❯ go");
+    gate.open();
+    for (prompt, line) in [("asks: Drink?", "no"), ("asks: Size?", "/name\r/tmp"), ("asks: Sure?", "Y")] {
+        answer(&mut terminal, prompt, line);
+    }
+    assert_eq!(model.request(1).last(), "nil /tmp true");
+    terminal.shows("Name: go");
+}
+
+#[test]
 fn neovim_answers_in_a_popup() {
     let (model, world) = ordering(&open_gate());
     let neovim = Neovim::start(&world);

@@ -159,8 +159,9 @@ end
 --- Shows an agent in a chat of the current tab page.
 ---@param agent string An id.
 ---@param modifiers? rouse.Modifiers
+---@param unsent? string Text for the prompt.
 ---@return rouse.Chat
-function M.show(agent, modifiers)
+function M.show(agent, modifiers, unsent)
   is_first = false
   local showing = vim.iter(split.wants_tab(modifiers) and {} or tabs.visible()):find(function(chat)
     return chat.agent == agent
@@ -168,6 +169,7 @@ function M.show(agent, modifiers)
   local chat = showing or chat_for_another(modifiers)
   chat:open(modifiers)
   chat:switch(agent)
+  chat:return_to_prompt({ unsent })
   chat:focus()
   return chat
 end

@@ -7,7 +7,7 @@ local M = {}
 
 --- The ways into the views of higher layers.
 ---@class rouse.Views
----@field show_chat fun(agent: string, modifiers?: rouse.Modifiers)
+---@field show_chat rouse.ShowChat
 ---@field send fun(text: string, options: rouse.SendOptions)
 ---@field give_back fun(agent: string, messages: string[]) Puts undelivered messages in the agent's prompt.
 ---@field start fun(task: string, dir: string, checkout?: "worktree")

@@ -9,8 +9,19 @@ local store = require("rouse.host.store")
 local M = {}
 
 local EXIT_WAIT_MS = 1000
---- What `rouse attach` takes for expanding cut output.
-local CTRL_O = "\15"
+--- What `rouse attach` takes for expanding cut output, and for detaching.
+local EXPAND, DETACH = "\15", "\28\28"
+
+---@alias rouse.ShowChat fun(agent: string, modifiers?: rouse.Modifiers, unsent?: string)
+
+--- What `rouse attach` left in a file as it exited. The file is deleted.
+---@param file string
+---@return { agent: string, unsent: string }?
+local function take_parting(file)
+  local lines = vim.uv.fs_stat(file) and vim.fn.readfile(file)
+  os.remove(file)
+  return lines and vim.json.decode(lines[1])
+end
 
 --- `:wqall` refuses to exit while a terminal's job runs, though this one is only a view. If the exit is called off,
 --- the view is gone, and its unsent text is in its history.
@@ -34,7 +45,7 @@ local function give_way_to_exit(buf, job, before_stopping)
 end
 
 ---@param row rouse.Row
----@param show_chat fun(agent: string)
+---@param show_chat rouse.ShowChat
 ---@param modifiers? rouse.Modifiers
 function M.open(row, show_chat, modifiers)
   if vim.fn.getcmdwintype() ~= "" then
@@ -63,15 +74,25 @@ function M.open(row, show_chat, modifiers)
       end)
     end,
   })
-  local is_exiting = false
-  local job = vim.fn.jobstart({ install.find(), "attach", row.id }, {
+  local is_exiting, has_exited, wants_chat = false, false, false
+  local parting_file, parting = vim.fn.tempname(), { agent = row.id, unsent = "" }
+  local function hand_over()
+    detach()
+    vim.cmd.stopinsert()
+    -- Scheduled, so that it follows the return to the window that the user came from.
+    vim.schedule_wrap(show_chat)(parting.agent, nil, parting.unsent)
+  end
+  local job = vim.fn.jobstart({ install.find(), "attach", "--parting-file", parting_file, row.id }, {
     term = true,
     on_exit = function(_, code)
+      has_exited, parting = true, take_parting(parting_file) or parting
       -- Keep the buffer after an error or the end of the job, so that the user can read the last output.
       local job_ended = row.kind == "job" and (store.rows[row.id] or row).ended
       if is_exiting then
         -- Closing a window now would call the exit off.
         vim.api.nvim_create_autocmd("SafeState", { once = true, callback = vim.schedule_wrap(detach) })
+      elseif wants_chat then
+        hand_over()
       elseif code == 0 and not job_ended then
         detach()
       end
@@ -86,15 +107,15 @@ function M.open(row, show_chat, modifiers)
   local hints = { { "attach_detach", "detaches" } }
   if row.kind == "agent" then
     local function open_as_chat()
-      -- The title names the agent, which `/new` and `/fork` change.
-      local agent = vim.b[buf].term_title:match(" %((%w+)%)$") or row.id
-      detach()
-      vim.cmd.stopinsert()
-      -- Scheduled, so that it follows the return to the window that the user came from.
-      vim.schedule_wrap(show_chat)(agent)
+      if has_exited then
+        return hand_over()
+      end
+      -- The keys reach the program after all that was typed, so none of that is lost.
+      wants_chat = true
+      vim.api.nvim_chan_send(job, DETACH)
     end
     local function expand()
-      vim.api.nvim_chan_send(job, CTRL_O)
+      vim.api.nvim_chan_send(job, EXPAND)
     end
     table.insert(bindings, keys.action("attach_chat", "Open as a chat", open_as_chat, { "t", "n" }))
     table.insert(bindings, keys.action("attach_expand", "Expand or cut output", expand, { "t" }))

@@ -9,7 +9,7 @@ mod session;
 mod status;
 mod viewer;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use viewer::Parting;
@@ -24,11 +24,11 @@ use crate::{
     text,
 };
 
-pub async fn attach(target: String) -> Result<ExitCode> {
+pub async fn attach(target: String, parting_file: Option<PathBuf>) -> Result<ExitCode> {
     let connection = launch::connect(ClientKind::Terminal).await?;
     let row = connection.call(Find { target }).await?;
     if row.agent().is_some() {
-        return session::run(connection, row).await.map(|()| ExitCode::SUCCESS);
+        return session::run(connection, row, parting_file).await.map(|()| ExitCode::SUCCESS);
     }
     let socket = connection.call(JobSocket { job: row.id.clone() }).await?;
     if let Parting::Detached = viewer::view(&socket).await? {

@@ -1,8 +1,9 @@
 //! `rouse attach` on an agent: its transcript goes into the scrollback, above a live line and a prompt.
 
-use std::{io, mem, ops::ControlFlow, time::Duration};
+use std::{io, mem, ops::ControlFlow, path::PathBuf, time::Duration};
 
 use anyhow::Result;
+use serde_json::json;
 use tokio::{
     signal::unix::{SignalKind, signal},
     time::{Instant, sleep_until},
@@ -24,16 +25,17 @@ use crate::{
         printer::Printer,
         questions,
         questions::Questions,
-        styled::{DIM, Line},
+        styled::{ATTENTION, DIM, Line},
         terminal,
         timeline::Timeline,
     },
     config::{Environment, paths::StateDir},
     id::Id,
     rpc::{
-        ClientKind, Draft, Event, Row, Standing,
-        request::{Find, SendMessage, Stop, Tails, Unwatch},
+        Answer, Checkout, ClientKind, Draft, ErrorCode, Event, Question, Row, SettingsChange, Standing,
+        request::{Find, ListCommands, SendMessage, Stop, Tails, Unwatch},
     },
+    storage,
 };
 
 /// Events that come faster than this are drawn together.
@@ -64,12 +66,14 @@ struct Session {
     prompt: Prompt,
     menu: Option<Menu>,
     history: History,
+    /// Why the message in the prompt is offered a worktree. The next key answers.
+    offer: Option<String>,
     /// True if the last key was the first of the two that detach.
     is_quitting: bool,
     has_focus: bool,
 }
 
-pub async fn run(connection: Connection, row: Row) -> Result<()> {
+pub async fn run(connection: Connection, row: Row, parting_file: Option<PathBuf>) -> Result<()> {
     let mut session = Session {
         connection,
         history: History::new(StateDir::locate(&Environment::current())?.history(&row.project)),
@@ -81,13 +85,18 @@ pub async fn run(connection: Connection, row: Row) -> Result<()> {
         reprint: None,
         prompt: Prompt::default(),
         menu: None,
+        offer: None,
         is_quitting: false,
         has_focus: true,
     };
     let result = session.serve().await;
     session.screen.print(session.printer.flush());
     // What was typed and not sent can be recalled after attaching again.
-    result.and(session.history.add(session.prompt.text()).map_err(Into::into))
+    let kept = session.history.add(session.prompt.text());
+    // The chat that takes over gets that text too, and the agent, which a command such as `/new` changes.
+    let parting = json!({ "agent": session.agent(), "unsent": session.prompt.text() });
+    let handed = parting_file.map_or(Ok(()), |file| storage::save_json(&file, &parting));
+    result.and(kept.and(handed).map_err(Into::into))
 }
 
 impl Session {
@@ -143,7 +152,6 @@ impl Session {
         }
     }
 
-    /// Neovim reads the agent's id from the title, since a command such as `/new` changes it.
     fn title(&self) -> String {
         format!("{} ({})", self.status.row.name, self.status.row.id)
     }
@@ -224,7 +232,10 @@ impl Session {
             prompt[0].push(DIM, &self.questions.shown().map_or(HINT.to_owned(), questions::hint));
         }
         let menu = self.menu.iter().flat_map(|menu| menu.draw(MENU_ROWS.min(rows / 4)));
-        let below: Vec<Line> = prompt.into_iter().chain(menu).collect();
+        let offer = self.offer.iter().flat_map(|reason| {
+            [Line::of(ATTENTION, &format!("? {reason}")), Line::of(DIM, "  Work in a worktree? y · n")]
+        });
+        let below: Vec<Line> = prompt.into_iter().chain(menu).chain(offer).collect();
 
         let mut above = self.printer.preview(columns);
         above.extend(self.status.work_lines());
@@ -237,7 +248,15 @@ impl Session {
 
     async fn press(&mut self, key: Key) -> Result<ControlFlow<()>> {
         let (menu, was_quitting) = (self.menu.take(), mem::replace(&mut self.is_quitting, key == Key::Quit));
+        let is_offered = self.offer.take_if(|_| !matches!(key, Key::Focus(_))).is_some();
         match key {
+            Key::Enter if is_offered => self.submit(Checkout::Worktree).await?,
+            Key::Text(text) if is_offered && text.eq_ignore_ascii_case("y") => {
+                self.submit(Checkout::Worktree).await?
+            }
+            Key::Text(text) if is_offered && text.eq_ignore_ascii_case("n") => {
+                self.submit(Checkout::Shared).await?
+            }
             Key::Quit if was_quitting => return Ok(ControlFlow::Break(())),
             Key::Quit => {}
             Key::EndOfInput if self.prompt.text().is_empty() => return Ok(ControlFlow::Break(())),
@@ -254,10 +273,7 @@ impl Session {
                 };
                 self.menu = menu.step(key == Key::Complete, &mut self.prompt).then_some(menu);
             }
-            Key::Enter => {
-                let line = self.prompt.set(String::new());
-                self.submit(&line).await.inspect_err(|_| self.prompt.give_back([line]))?;
-            }
+            Key::Enter => self.submit(Checkout::UnlessEdited).await?,
             Key::Pause => {
                 let undelivered = self.connection.call(Stop { agent: self.agent(), work: false }).await?;
                 self.prompt.give_back(undelivered);
@@ -283,19 +299,46 @@ impl Session {
         }
     }
 
-    async fn submit(&mut self, line: &str) -> Result<()> {
+    /// Sends what is in the prompt, which keeps it if that fails. `checkout` is where a new conversation works.
+    async fn submit(&mut self, checkout: Checkout) -> Result<()> {
+        let line = self.prompt.set(String::new());
+        let Err(error) = self.send(&line, checkout).await else { return Ok(()) };
+        self.prompt.give_back([line]);
+        if ErrorCode::of(&error) != ErrorCode::Edited {
+            return Err(error);
+        }
+        self.offer = Some(error.to_string());
+        Ok(())
+    }
+
+    /// Whether a line that would do as a question's text is rather a message or a command. As in the chat, a message
+    /// answers the model's own question, so its mentions are attached.
+    async fn is_message(&self, line: &str) -> Result<bool> {
+        if self.questions.shown().is_some_and(Question::is_open) {
+            return Ok(true);
+        }
+        let Some(name) = line.strip_prefix('/').and_then(|rest| rest.split_whitespace().next()) else {
+            return Ok(false);
+        };
+        let listing = ListCommands { agent: Some(self.agent()), cwd: self.status.row.project.clone() };
+        Ok(self.connection.call(listing).await?.iter().any(|command| command.name == name))
+    }
+
+    async fn send(&mut self, line: &str, checkout: Checkout) -> Result<()> {
         let echo = self.printer.note(&format!("❯ {line}"));
-        if let Some(answer) = self.questions.answer(line) {
+        if let Some(request) = self.questions.answer(line)
+            && !(matches!(request.answer, Answer::Text { .. }) && self.is_message(line).await?)
+        {
             self.screen.print([echo]);
-            return self.connection.call(answer).await;
+            return self.connection.call(request).await;
         }
         if line.trim().is_empty() {
             return Ok(());
         }
         let message = Draft { text: line.into(), typed: true, ..Draft::default() };
         let target = Some(self.agent().to_string());
-        let sent =
-            self.connection.call(SendMessage { target, message, origin: None, settings: None }).await?;
+        let settings = Some(SettingsChange { checkout: Some(checkout), ..SettingsChange::default() });
+        let sent = self.connection.call(SendMessage { target, message, origin: None, settings }).await?;
         // The message is on its way, so a history that cannot be written is not worth an error.
         let _ = self.history.add(line);
         // A message is printed once the model has it.
