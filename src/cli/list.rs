@@ -13,14 +13,21 @@ use jiff::Timestamp;
 use super::{json, launch, output, print_stderr, styled, terminal};
 use crate::{
     id::Id,
-    rpc::{ClientKind, Row, Standing, request::List},
+    rpc::{
+        ClientKind, Row, Standing,
+        request::{List, RecheckWorktrees},
+    },
     text,
 };
 
 const WIDEST_NAME: usize = 28;
 
 pub async fn show(all: bool, json: bool) -> Result<ExitCode> {
-    let mut rows = launch::connect(ClientKind::Script).await?.call(List {}).await?;
+    let connection = launch::connect(ClientKind::Script).await?;
+    if json {
+        connection.call(RecheckWorktrees {}).await?;
+    }
+    let mut rows = connection.call(List {}).await?;
     if json {
         json::print(&rows.iter().map(json::Row::of).collect::<Vec<_>>())?;
         return Ok(ExitCode::SUCCESS);

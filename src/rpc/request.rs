@@ -103,6 +103,8 @@ requests! {
     /// Says that a person at this client can answer the agent's questions, as watching it does.
     "attend" => Attend { agent: Id } -> (), User;
     "list" => List {} -> Vec<Row>, Anyone;
+    /// Brings `unapplied` up to date in the rows of finished agents, whose work the user may have merged with git.
+    "recheck_worktrees" => RecheckWorktrees {} -> (), Anyone;
     "find" => Find { target: String } -> Row, Anyone;
     /// The stored conversations of a directory's project, newest first. With `words`, those that hold them all.
     "saved" => ListSaved { cwd: PathBuf, limit: Option<usize>, words: Option<String> } -> Vec<Saved>, Anyone;

@@ -38,7 +38,7 @@ pub enum Added {
 /// The first step, which needs the repository to itself: git cannot add two worktrees at once.
 pub async fn add(worktree: &mut Worktree) -> Result<Added> {
     let (earlier_base, earlier) =
-        (Start::earlier_base(worktree), Start::stored(worktree).unwrap_or_default());
+        (Start::earlier_base(worktree), Start::stored(&worktree.private).unwrap_or_default());
     remove::delete_files(worktree).await?;
     fs::create_dir_all(&worktree.private.0)?;
     fs::write(worktree.private.unfinished(), "")?;

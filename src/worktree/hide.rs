@@ -4,17 +4,32 @@ use std::{
     collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use anyhow::Result;
 use bstr::ByteSlice;
+use regex::Regex;
 
 use super::{
+    changes::Changes,
     place::{Worktree, quietly},
     start::{self, Start},
     tree,
 };
-use crate::{git::Repo, text};
+use crate::{
+    agent::{Call, Effect},
+    git::Repo,
+    text,
+};
+
+const LARGEST_DIFF: usize = 16 << 10;
+
+/// Git commands whose result lacks the agent's edits to the hidden files.
+static PASSES_OVER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\bgit(?:\s+(?:-[Cc]\s+\S+|-\S+))*\s+(add|commit|diff|status)\b")
+        .expect("the pattern is valid")
+});
 
 /// The committed files that the starting point has changed or lacks. `checkout` has its files on disk.
 pub async fn changed_by_user(
@@ -41,6 +56,43 @@ pub async fn tracked(worktree: &Worktree, paths: &BTreeSet<String>) -> Result<()
         skipping.input(bstr::join("\0", hidden)).run().await?;
     }
     Ok(())
+}
+
+/// What a call's git commands have left out because they pass over those files: the agent's edits to them since the
+/// last commit, and none of the user's.
+pub async fn passed_over(call: &Call) -> Result<Option<String>> {
+    let lines = call.plan.effects.iter().filter_map(|effect| match effect {
+        Effect::Command { line, .. } => Some(line),
+        _ => None,
+    });
+    let verbs: Vec<String> =
+        lines.flat_map(|line| PASSES_OVER.captures_iter(line)).map(|found| found[1].to_owned()).collect();
+    let Some(owner) = call.agent.worktree_owner().filter(|_| !verbs.is_empty()) else { return Ok(None) };
+    let worktree = Worktree::of(&owner).await?;
+    if Start::load(&worktree).await?.hidden.is_empty() {
+        return Ok(None);
+    }
+    let mut changes = Changes::of(&worktree).await?;
+    let Changes { start, files, .. } = &mut changes;
+    files.retain_mut(|change| {
+        if let Some(committed) = start.tips.last().and_then(|tip| tip.files.get(&change.path)) {
+            change.before.clone_from(committed);
+        }
+        start.hidden.contains(&change.path) && change.before != change.after
+    });
+    if files.is_empty() {
+        return Ok(None);
+    }
+    let mut told = format!(
+        "\n[Git passes over your edits to {}, where the user has uncommitted work. rouse commits them after your turn.]",
+        text::list(files.iter().map(|change| &change.path))
+    );
+    if verbs.iter().any(|verb| verb == "diff") {
+        let diff = changes.diff(&["--patch"]).await?;
+        let cut = if diff.len() > LARGEST_DIFF { "\n[The rest is cut.]" } else { "" };
+        told += &format!("\n{}{cut}", text::head(&diff, LARGEST_DIFF));
+    }
+    Ok(Some(told))
 }
 
 /// Writes the patterns that keep `git add --all` from taking in the untracked files, other than the agent's `own`,

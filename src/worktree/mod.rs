@@ -15,6 +15,7 @@ mod losses;
 mod pending;
 mod place;
 mod rebase;
+mod recheck;
 mod remove;
 mod replay;
 mod report;
@@ -22,7 +23,9 @@ mod review;
 mod setup;
 mod start;
 mod stashes;
+mod steps;
 mod tree;
+mod turn;
 mod undo;
 
 use std::{
@@ -40,10 +43,14 @@ pub use remove::Branch;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use self::{changes::Changes, place::Worktree, stashes::Stashes, undo::Save};
+use self::{
+    changes::Changes,
+    place::Worktree,
+    stashes::Stashes,
+    turn::{Save, Watched},
+};
 use crate::{
     agent::{Agent, Call, Hook, HookEvent, Tool},
-    config::paths,
     editor::Editors,
     id::Id,
     journal::ToolOutput,
@@ -65,8 +72,12 @@ pub struct Worktrees {
     unfinished: Mutex<HashSet<Id>>,
     /// What each running call that may drop a stash found, by its agent and its id.
     stashes: Mutex<HashMap<(Id, String), Stashes>>,
-    /// What the user has saved in each worktree that has an open turn, by its real path.
+    /// The running calls whose changes belong to a turn, by their agents and their ids.
+    watched: Mutex<HashMap<(Id, String), Watched>>,
+    /// What the user has saved in each worktree that has an open turn.
     saves: Mutex<HashMap<PathBuf, Vec<Save>>>,
+    /// For each agent, a mark of the files as they were when [`Self::recheck`] last looked.
+    checked: Mutex<HashMap<Id, String>>,
 }
 
 #[async_trait]
@@ -86,16 +97,25 @@ impl Hook for Worktrees {
     }
 
     async fn before_call(&self, _: &dyn Tool, _: &Value, call: &Call) -> Result<()> {
+        let key = (call.agent.id().clone(), call.id.clone());
         if let Some(stashes) = Stashes::before(call).await? {
-            self.stashes.lock().insert((call.agent.id().clone(), call.id.clone()), stashes);
+            self.stashes.lock().insert(key.clone(), stashes);
         }
-        calls::note(call)
+        calls::note(call)?;
+        // Without a record, undo takes the call's changes for somebody else's, which loses nothing.
+        let watching = self.watch(call).await;
+        warn_of(&call.agent, watching.map(|watched| self.watched.lock().extend(watched.map(|it| (key, it)))));
+        Ok(())
     }
 
     async fn after_call(&self, _: &dyn Tool, _: &Value, output: &mut ToolOutput, call: &Call) {
-        let Some(stashes) = self.stashes.lock().remove(&(call.agent.id().clone(), call.id.clone())) else {
-            return;
-        };
+        let key = (call.agent.id().clone(), call.id.clone());
+        let watched = self.watched.lock().remove(&key);
+        if let Some(watched) = watched {
+            warn_of(&call.agent, self.record_call(watched).await);
+        }
+        warn_of(&call.agent, hide::passed_over(call).await.map(|told| output.text.extend(told)));
+        let Some(stashes) = self.stashes.lock().remove(&key) else { return };
         match stashes.restore().await {
             Ok(told) => output.text.extend(told),
             Err(error) => {
@@ -107,6 +127,7 @@ impl Hook for Worktrees {
     async fn after_turn(&self, agent: &Arc<Agent>, _: &CancellationToken) {
         // A call that is stopped after `before_call` gets no `after_call`.
         self.stashes.lock().retain(|(owner, _), _| owner != agent.id());
+        self.watched.lock().retain(|(owner, _), _| owner != agent.id());
         if agent.header.own_worktree().is_some() {
             let _alone = self.owners.lock(agent.id().clone()).await;
             warn_of(agent, self.leave(agent).await);
@@ -133,7 +154,7 @@ impl Hook for Worktrees {
 
 impl Worktrees {
     pub fn new(reviews: Arc<Reviews>, editors: Arc<Editors>) -> Arc<Self> {
-        let (owners, repositories, unfinished, stashes, saves) = Default::default();
+        let (owners, repositories, unfinished, stashes, watched, saves, checked) = Default::default();
         Arc::new_cyclic(|itself| Self {
             itself: itself.clone(),
             reviews,
@@ -142,7 +163,9 @@ impl Worktrees {
             repositories,
             unfinished,
             stashes,
+            watched,
             saves,
+            checked,
         })
     }
 
@@ -204,12 +227,12 @@ impl Worktrees {
 
     async fn wind_up(&self, worktree: &Worktree, is_busy: bool) -> Result<Option<String>> {
         let (agent, mut changes) = (&worktree.agent, Changes::of(worktree).await?);
-        let saves = self.saves.lock().remove(&paths::resolve(worktree.dir())).unwrap_or_default();
-        let has_changed = undo::end_turn(worktree, &changes, saves).await?;
+        let has_changed = self.end_turn(worktree, &changes).await?;
         // A chat goes on after a question that changed nothing, and would have to set up a worktree again.
         let is_finished = agent.settings().task_bound && !is_busy && self.unsaved(worktree).is_empty();
         let is_empty = changes.files.is_empty() && changes.start.applied.is_empty();
-        if is_finished && is_empty && remove::dependants(worktree).is_empty() {
+        let is_needed = !remove::dependants(worktree).is_empty() || remove::guest(worktree).is_some();
+        if is_finished && is_empty && !is_needed {
             let _alone = self.repositories.lock(agent.header.project.clone()).await;
             if remove::unless_lossy(worktree, &mut changes, Branch::Deleted, &[]).await?.is_empty() {
                 return Ok(Some(report::REMOVED.to_owned()));

@@ -17,6 +17,7 @@ use crate::{
     files::disk,
     git::{Call, Repo},
     journal::{Mode, WorktreeState},
+    provider::AgentEnv,
     review::Contents,
     secrets,
 };
@@ -93,9 +94,13 @@ impl Private {
 
 impl Worktree {
     pub async fn of(agent: &Arc<Agent>) -> Result<Self> {
+        let agent_env = agent.env().context("open Neovim in the agent's project first")?;
+        Self::with(agent, &agent_env).await
+    }
+
+    pub async fn with(agent: &Arc<Agent>, agent_env: &AgentEnv) -> Result<Self> {
         let (header, origin) = (&agent.header, agent.header.origin());
         let dir = header.own_worktree().with_context(|| format!("{} has no worktree", agent.row().name))?;
-        let agent_env = agent.env().context("open Neovim in the agent's project first")?;
         let mut env = agent_env.variables.clone();
         // A git hook that starts rouse exports these, and they would aim every command at the user's index.
         for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, io, path::Path, sync::Arc};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::task::block_in_place;
 
 use super::{
@@ -72,9 +72,18 @@ impl Worktrees {
         let worktree = Worktree::of(agent).await?;
         ensure!(!agent.is_in_turn(), "{} is still at work", worktree.name());
         ensure!(!has_running_work(agent), "{} still has work running in its worktree", worktree.name());
+        if let Some(guest) = guest(&worktree) {
+            bail!("{} is at work in the worktree of {}", guest.row().name, worktree.name());
+        }
         self.check_saved(&worktree, None)?;
         Ok(worktree)
     }
+}
+
+/// An unfinished agent that the user has started inside the worktree, which is that agent's project.
+pub fn guest(worktree: &Worktree) -> Option<Arc<Agent>> {
+    let mut agents = worktree.agent.agents().loaded().into_iter();
+    agents.find(|agent| agent.header.project.starts_with(worktree.dir()) && !agent.state().is_over())
 }
 
 /// The children whose worktrees were made from this one, and still exist.

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use tokio::task::block_in_place;
 
 use super::{
-    place::{Disk, Worktree},
+    place::{Disk, Private, Worktree},
     tree::{self, Change, Tree, Version},
 };
 use crate::{config::Environment, files::disk::LARGEST_FILE, git::Repo, review::Contents, storage};
@@ -98,19 +98,19 @@ impl Start {
         // Without this file, git would take a repository above the state directory for the worktree's.
         ensure!(worktree.dir().join(".git").exists(), "{} has lost its .git", worktree.dir().display());
         if worktree.private.record().exists() {
-            return Self::stored(worktree);
+            return Self::stored(&worktree.private);
         }
         let base = Self::earlier_base(worktree).context("it is not known where the worktree began")?;
         Self::of_checkout(worktree, base).await
     }
 
-    pub fn stored(worktree: &Worktree) -> Result<Self> {
-        Ok(storage::load_existing(&worktree.private.record(), VERSION)?)
+    pub fn stored(private: &Private) -> Result<Self> {
+        Ok(storage::load_existing(&private.record(), VERSION)?)
     }
 
     /// The commit that the agent's branch began at, as far as that is on record.
     pub fn earlier_base(worktree: &Worktree) -> Option<String> {
-        match Self::stored(worktree) {
+        match Self::stored(&worktree.private) {
             Ok(start) => Some(start.base),
             Err(_) => Some(worktree.agent.recall(&worktree.dir().display().to_string()).as_str()?.to_owned()),
         }
@@ -267,6 +267,17 @@ pub async fn put(store: &Repo, bytes: Vec<u8>) -> Result<String> {
 pub async fn put_contents(store: &Repo, contents: Option<Contents>) -> Result<Option<Version>> {
     let Some(Contents { bytes, mode }) = contents else { return Ok(None) };
     Ok(Some(Version::new(mode, put(store, bytes).await?)))
+}
+
+/// Stores a few of the worktree's files, without the index that a [`Snapshot`] needs.
+pub async fn put_files(worktree: &Worktree, paths: &BTreeSet<BString>) -> Result<Tree> {
+    let (store, mut disk, mut files) = (store(worktree), Disk::at(worktree.dir()), Tree::new());
+    for path in sort_files(worktree, worktree.dir(), paths).0 {
+        let path = path.to_str()?;
+        let version = put_contents(&store, disk.read(path.as_ref())?).await?;
+        files.extend(version.map(|version| (path.to_owned(), version)));
+    }
+    Ok(files)
 }
 
 async fn create_store(worktree: &Worktree) -> Result<()> {

@@ -1,18 +1,12 @@
 //! Undo and redo where a worktree is involved.
 //!
-//! The project's checkpoints hold only what was applied. Inside a worktree the steps are kept with its starting
-//! point: each revert, and for a top-level agent whatever differs between the start of a turn and its end, less what
-//! the user saved meanwhile.
+//! The project's checkpoints hold only what was applied. Inside a worktree the steps are each revert, and each turn
+//! of a top-level agent.
 
-use std::{
-    mem,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, mem, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::{
     Worktrees,
@@ -21,97 +15,21 @@ use super::{
     pending::{self, Pending},
     place::Worktree,
     start,
-    tree::{self, Change, Tree},
+    steps::{Step, Steps},
+    tree::Change,
 };
 use crate::{
     agent::Agent,
-    config::paths,
-    files::merge::{self, Bytes},
-    id::{EntryId, Kind},
+    id::Kind,
     review::{AppliedBy, Direction, Reviews, UndoOptions, warn_of},
     rpc::UndoOutcome,
-    storage, text,
+    text,
 };
-
-const VERSION: u32 = 1;
-
-#[derive(Default, Serialize, Deserialize)]
-struct Steps {
-    version: u32,
-    /// The store's tree of the files that the present turn began with.
-    turn: Option<String>,
-    done: Vec<Step>,
-    undone: Vec<Step>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Step {
-    /// The journal's entry as of which the step counts.
-    entry: EntryId,
-    at: Timestamp,
-    changes: Vec<Change>,
-}
-
-/// A file that the user wrote from an editor during a turn. `path` is relative to the top of the worktree.
-pub struct Save {
-    path: PathBuf,
-    before: Bytes,
-    after: Bytes,
-}
-
-impl Steps {
-    fn load(worktree: &Worktree) -> Result<Self> {
-        Ok(Self { version: VERSION, ..storage::load_versioned(&worktree.private.steps(), VERSION)? })
-    }
-
-    fn save(&self, worktree: &Worktree) -> Result<()> {
-        Ok(storage::save_json(&worktree.private.steps(), self)?)
-    }
-
-    /// The stack that a move in this direction takes from, and the one that it adds to.
-    fn stacks(&mut self, direction: Direction) -> (&mut Vec<Step>, &mut Vec<Step>) {
-        match direction {
-            Direction::Undo => (&mut self.done, &mut self.undone),
-            Direction::Redo => (&mut self.undone, &mut self.done),
-        }
-    }
-}
-
-/// Returns whether a turn was open, and has changed anything.
-pub async fn end_turn(worktree: &Worktree, changes: &Changes, saves: Vec<Save>) -> Result<bool> {
-    let mut steps = Steps::load(worktree)?;
-    let Some(began) = steps.turn.take() else { return Ok(false) };
-    let began = tree::read(&changes.store, &began).await?;
-    let mut files = changes::between(&began, &without_saves(changes, saves).await?);
-    files.retain(|change| !changes.left_out.contains_key(&change.path));
-    let has_changed = !files.is_empty();
-    if has_changed {
-        steps.done.push(Step {
-            entry: worktree.agent.turn_start().unwrap_or_default(),
-            at: Timestamp::now(),
-            changes: files,
-        });
-    }
-    steps.save(worktree).map(|()| has_changed)
-}
-
-/// The worktree's files as they would be had the user not saved any. Lines that the agent has changed since stay.
-async fn without_saves(Changes { store, now, .. }: &Changes, saves: Vec<Save>) -> Result<Tree> {
-    let mut files = now.clone();
-    for Save { path, before, after } in saves.into_iter().rev() {
-        let Some((path, version)) = path.to_str().and_then(|path| files.remove_entry(path)) else { continue };
-        let present = tree::blobs(store, [version.id.as_str()].into()).await?.remove(&version.id);
-        let (Ok(unsaved) | Err(unsaved)) = merge::carry(&after, &before, &present);
-        if let Some(bytes) = unsaved {
-            files.insert(path, version.with_id(start::put(store, bytes).await?));
-        }
-    }
-    Ok(files)
-}
 
 pub async fn record_revert(worktree: &Worktree, change: Change) -> Result<()> {
     let mut steps = Steps::load(worktree)?;
-    steps.done.push(Step { entry: worktree.agent.leaf(), at: Timestamp::now(), changes: vec![change] });
+    steps.done.push(Step::new(worktree.agent.leaf(), vec![change]));
+    steps.left.clear();
     steps.save(worktree)?;
     follow_files(worktree).await
 }
@@ -132,26 +50,6 @@ fn in_project(agent: &Arc<Agent>) -> Arc<Agent> {
 }
 
 impl Worktrees {
-    /// A turn that is still open, as it is while the agent's jobs run, goes on.
-    pub(super) async fn begin_turn(&self, worktree: &Worktree) -> Result<()> {
-        self.saves.lock().entry(paths::resolve(worktree.dir())).or_default();
-        let mut steps = Steps::load(worktree)?;
-        if steps.turn.is_none() {
-            steps.turn = Some(Changes::of(worktree).await?.snapshot);
-            steps.save(worktree)?;
-        }
-        Ok(())
-    }
-
-    /// Notes that the user has written a file, so that undoing the turn that is open there leaves their change.
-    pub fn saved(&self, file: &Path, before: &Bytes, after: &Bytes) {
-        for (dir, saves) in self.saves.lock().iter_mut() {
-            if let Ok(path) = file.strip_prefix(dir) {
-                saves.push(Save { path: path.to_owned(), before: before.clone(), after: after.clone() });
-            }
-        }
-    }
-
     pub async fn undo(&self, agent: &Arc<Agent>, options: UndoOptions) -> Result<UndoOutcome> {
         if let Some(outcome) = self.step(agent, Direction::Undo, &options).await? {
             return Ok(outcome);
@@ -185,44 +83,70 @@ impl Worktrees {
         }
         let Ok((_alone, worktree)) = self.hold(agent).await else { return Ok(None) };
         let mut steps = Steps::load(&worktree)?;
+        let mut left = mem::take(&mut steps.left);
+        let mut latest = 1;
+        if options.all && !left.is_empty() {
+            latest = left.len();
+            steps.done.append(&mut left);
+        }
         let (from, _) = steps.stacks(direction);
         let count = match options.point.map(|point| agent.landing(point)).transpose()? {
             Some(landing) => from.iter().rev().take_while(|step| step.entry > landing.entry).count(),
             None => {
                 let in_project =
                     Reviews::next_undo_time(&agent.root()).filter(|_| direction == Direction::Undo);
-                usize::from(from.last().map(|step| step.at) > in_project)
+                if from.last().map(|step| step.at) > in_project { latest } else { 0 }
             }
         };
-        let mut paths: Vec<String> =
-            from.iter().rev().take(count).flat_map(|step| &step.changes).map(|it| it.path.clone()).collect();
-        paths.sort_unstable();
-        paths.dedup();
-        if paths.is_empty() {
+        if count == 0 {
             return Ok(None);
         }
         ensure!(worktree.is_at_rest(), "the agent is at work; stop it first");
-        // Nothing tells the agent's changes from those that another program made in the worktree during its turn.
-        if options.asks {
+        let first = from.len() - count;
+        if options.all {
+            from[first..].iter_mut().for_each(Step::include_unknown);
+        }
+        let paths = paths_of(&from[first..]);
+        // Nothing tells a command's changes from those that another program made while it ran.
+        if options.asks && !paths.is_empty() {
             let plan = paths.iter().map(|path| format!("restore {path} in the worktree")).collect();
             return Ok(Some(UndoOutcome { plan, ..UndoOutcome::default() }));
         }
+        let (mut restored, mut blocked) = (BTreeSet::new(), BTreeSet::new());
         for _ in 0..count {
             let (from, to) = steps.stacks(direction);
             let Some(mut step) = from.pop() else { break };
-            step.changes.iter_mut().for_each(|change| mem::swap(&mut change.before, &mut change.after));
-            let edits = changes::edits(&start::store(&worktree), &step.changes).await?;
-            self.reviews.apply(&agent.root(), worktree.dir(), AppliedBy::User, &edits).await?;
-            to.push(Step { at: Timestamp::now(), ..step });
+            let unknown = Step::new(step.entry, step.unknown.clone());
+            blocked.extend(self.reverse(&worktree, &mut step).await?);
+            if !step.changes.is_empty() {
+                restored.extend(step.changes.iter().map(|change| change.path.clone()));
+                to.push(Step { at: Timestamp::now(), ..step });
+            }
+            if direction == Direction::Undo && !unknown.changes.is_empty() {
+                steps.left.insert(0, unknown);
+            }
             steps.save(&worktree)?;
         }
-        let names = text::list(paths.iter());
-        agent.notify_model(format!("The user restored these files to an earlier state: {names}."));
-        follow_files(&worktree).await?;
-        Ok(Some(UndoOutcome {
-            report: format!("Restored in the worktree: {names}."),
-            ..UndoOutcome::default()
-        }))
+        if !restored.is_empty() {
+            let names = text::list(restored.iter());
+            agent.notify_model(format!("The user restored these files to an earlier state: {names}."));
+            follow_files(&worktree).await?;
+        }
+        Ok(Some(outcome(restored, blocked, paths_of(&steps.left))))
+    }
+
+    /// Takes a step's changes out of the files, and makes it the step that would bring them back. Returns the files
+    /// that stay as they are, because the same lines have been changed since.
+    async fn reverse(&self, worktree: &Worktree, Step { changes, .. }: &mut Step) -> Result<Vec<String>> {
+        changes.iter_mut().for_each(|change| mem::swap(&mut change.before, &mut change.after));
+        let (root, dir) = (worktree.agent.root(), worktree.dir());
+        let mut edits = changes::edits(&start::store(worktree), changes).await?;
+        let conflicts = self.reviews.conflicts(&root, dir, &edits).await?;
+        edits.retain(|edit| !conflicts.contains(&edit.path));
+        self.reviews.apply(&root, dir, AppliedBy::User, &edits).await?;
+        let blocked =
+            changes.extract_if(.., |change| conflicts.iter().any(|path| *path == Path::new(&change.path)));
+        Ok(blocked.map(|change| change.path).collect())
     }
 
     /// After an undo or a redo in the project, it may lack changes that it had, or have them again.
@@ -234,4 +158,25 @@ impl Worktrees {
             warn_of(root, publishing.await);
         }
     }
+}
+
+fn paths_of(steps: &[Step]) -> Vec<String> {
+    let paths: BTreeSet<&String> = steps.iter().flat_map(|step| &step.changes).map(|it| &it.path).collect();
+    paths.into_iter().cloned().collect()
+}
+
+fn outcome(restored: BTreeSet<String>, blocked: BTreeSet<String>, unknown: Vec<String>) -> UndoOutcome {
+    let mut lines =
+        Vec::from_iter(restored.is_empty().then(|| "Nothing was restored in the worktree.".to_owned()));
+    for (label, paths) in [
+        ("Restored in the worktree", Vec::from_iter(restored)),
+        ("Not restored, because the same lines have changed since", Vec::from_iter(blocked)),
+        ("Left alone, because somebody else may have changed them", unknown.clone()),
+    ] {
+        lines.extend((!paths.is_empty()).then(|| format!("{label}: {}.", paths.join(", "))));
+    }
+    if !unknown.is_empty() {
+        lines.push("The same undo with `all`, as in `/undo all`, takes those back too.".into());
+    }
+    UndoOutcome { report: lines.join("\n"), plan: Vec::new(), unknown }
 }

@@ -202,6 +202,8 @@ function M.offer(worktree, on_chosen)
       if on_chosen then
         on_chosen()
       end
+      -- The user has dealt with the work, so the agent needs them no longer.
+      connection.tell("mark_read", { agent = worktree.agent })
       run(worktree, unpack(arguments))
     end
     table.insert(choices, { label, pick })

@@ -12,8 +12,8 @@ use crate::{
     rpc::{
         Applied, Conflict, Loss, WorktreeReview,
         request::{
-            ApplyWorktree, DiscardWorktree, Handle, ReadConflict, RebaseWorktree, RevertInWorktree,
-            RevertedInWorktree, ReviewWorktree, WorktreeBase, WorktreeLosses,
+            ApplyWorktree, DiscardWorktree, Handle, ReadConflict, RebaseWorktree, RecheckWorktrees,
+            RevertInWorktree, RevertedInWorktree, ReviewWorktree, WorktreeBase, WorktreeLosses,
         },
     },
     worktree::Branch,
@@ -34,6 +34,19 @@ fn fate(keeps_branch: bool) -> Branch {
 impl Handle<ReviewWorktree> for Client {
     async fn handle(&self, ReviewWorktree { agent }: ReviewWorktree) -> Result<Option<WorktreeReview>> {
         self.host.worktrees.review(&self.with_env(&agent).await?).await
+    }
+}
+
+impl Handle<RecheckWorktrees> for Client {
+    async fn handle(&self, _: RecheckWorktrees) -> Result<()> {
+        let (host, env) = (&self.host, &self.origin()?.env);
+        // The host runs git in no environment that an agent's job has chosen.
+        for row in host.board.rows().iter().filter(|_| self.is_user()) {
+            if let Err(error) = host.worktrees.recheck(&host.agents, row, env).await {
+                tracing::warn!(agent = %row.id, "cannot look at its worktree: {error:#}");
+            }
+        }
+        Ok(())
     }
 }
 

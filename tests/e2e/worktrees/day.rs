@@ -89,6 +89,7 @@ fn five_agents_in_two_projects_are_answered_steered_and_brought_home_across_a_re
     neovim.shows("<<<<<<< yours");
     neovim.keys("d3oggccone, uno<Esc>:wq<CR>");
     until_back();
+    assert_eq!(world.row("translate-numbers", "done")["unread"], false);
     bring_home_from_board("restyle-pages", &["with 1 commit, and remove"]);
     until_back();
 

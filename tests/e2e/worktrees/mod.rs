@@ -4,6 +4,7 @@ mod children;
 mod conflicts;
 mod day;
 mod home;
+mod meanwhile;
 mod top_level;
 
 use std::path::PathBuf;
