@@ -108,6 +108,28 @@ fn a_terminal_answers_the_model_and_with_nobody_to_ask_it_is_told_so() {
 }
 
 #[test]
+fn commands_and_mentions_work_in_an_attached_terminal_while_the_model_asks() {
+    let gate = Gate::default();
+    let question = json!({ "question": "Which database?" });
+    let model = Model::plays([say("hm").pause(&gate, "").and("ask_user", question), ask()]);
+    let world = World::new(&model);
+    world.write("notes", "use the small one");
+    let id = world.detach("go");
+    let mut terminal = Terminal::start(&world, &["attach", &id]);
+    terminal.shows("hm");
+    gate.open();
+    terminal.shows("asks: Which database?");
+    terminal.keys("/name chooser\r/name\r");
+    terminal.shows("Name: chooser");
+    world.row(&id, "asking");
+    terminal.keys("see @notes\r");
+    model.request(1).told().has("use the small one").lacks("chooser");
+    terminal.shows("2. Postgres");
+    terminal.keys("2\r");
+    assert_eq!(model.request(2).last(), "The user answered: Postgres");
+}
+
+#[test]
 fn an_extensions_own_todo_is_called_as_before() {
     let model = Model::plays([call("todo", json!({ "action": "list" }))]);
     let world = World::new(&model);
@@ -155,7 +177,7 @@ fn the_terminal_is_notified_only_while_neovim_has_no_focus() {
     ));
     outer.shows("✓ done");
     outer.lua(r"vim.fn.chansend(inner, '\27[O:Agent unseen\r')");
-    until_shown("]9;rouse: done", || outer.text("sequences"));
+    until_shown("]9;rouse: seen done", || outer.text("sequences"));
     outer.shows("two");
     assert_eq!(outer.text("sequences").matches("]9;").count(), 1);
     outer.lua(r"vim.fn.chansend(inner, ':qa!\r') vim.fn.jobwait({ inner }, 10000)");

@@ -87,6 +87,28 @@ fn the_board_follows_every_project_and_its_keys_act_on_the_agent_under_the_curso
 }
 
 #[test]
+fn the_board_grows_with_its_rows_until_the_user_resizes_it_and_an_ending_names_its_agent() {
+    let gate = Gate::default();
+    let agents: Vec<_> = (0..8).map(|_| json!({ "task": "help" })).collect();
+    let lead = say("").pause(&gate, "").and("spawn_agents", json!({ "agents": agents }));
+    let model = Model::casts([("lead", vec![lead])]);
+    let world = World::new(&model);
+    let neovim = Neovim::start(&world);
+    neovim.command("AgentBoard");
+    neovim.shows("No agents");
+    world.rouse(&["run", "--detach", "--name", "chief", "lead"]).ok();
+    neovim.until("vim.fn.getline('.'):find('chief')");
+    gate.open();
+    until_shown("chief done: lead", || neovim.notes());
+    neovim.until("vim.fn.line('$') == 10 and vim.fn.line('w0') == 1 and vim.fn.line('w$') == 10");
+
+    neovim.command("resize 5");
+    world.run("another");
+    neovim.until("vim.fn.line('$') == 11");
+    assert_eq!(neovim.text("vim.api.nvim_win_get_height(0)"), "5");
+}
+
+#[test]
 fn the_boards_keys_move_and_a_kill_asks_first() {
     let model = Model::plays([say("").pause(&Gate::default(), "")]);
     let world = World::new(&model);

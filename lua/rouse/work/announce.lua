@@ -58,7 +58,7 @@ local function announce(change)
   end
 
   if row.kind == "agent" and not row.owner and row.ended and before and not before.ended then
-    local text = ("%s: %s"):format(row.state, row.error or row.title)
+    local text = ("%s %s: %s"):format(row.name, row.state, row.error or row.title)
     if M.opened_here[row.id] then
       desktop.notify(text)
     end

@@ -34,6 +34,7 @@ local HINTS = {
 ---@field branches table<string, string> What each project has checked out.
 ---@field branches_at number
 ---@field width? integer
+---@field height? integer The height that the board gave its window. Any other is the user's choice.
 ---@field drawn_at number
 ---@field attended table<string, rouse.Host> For each agent, the host that knows that the board shows it.
 
@@ -87,10 +88,10 @@ end
 ---@type fun()
 local redraw
 
---- Nothing announces a checkout, so the branches are asked for now and then, and when a project is new.
+--- Nothing announces a checkout or a merge, so the host is asked to look now and then, and when a project is new.
 ---@param shown rouse.Board
 ---@param groups rouse.Group[]
-local function read_branches(shown, groups)
+local function follow_git(shown, groups)
   local dirs, is_due = {}, vim.uv.now() - shown.branches_at > BRANCHES_MS
   for index, group in ipairs(groups) do
     dirs[index], is_due = group.project, is_due or not shown.branches[group.project]
@@ -98,6 +99,7 @@ local function read_branches(shown, groups)
   end
   if is_due and dirs[1] then
     shown.branches_at = vim.uv.now()
+    connection.tell("recheck_worktrees", {})
     connection.call("branches", { dirs = dirs }, function(branches)
       for index, branch in ipairs(branches or {}) do
         shown.branches[dirs[index]] = branch
@@ -128,6 +130,24 @@ local function draw_hints(win)
   vim.wo[win][0].winbar = format.bar(" " .. table.concat(texts, " · "), "RouseDim")
 end
 
+---@param line_count integer
+---@return integer
+local function height_for(line_count)
+  -- The hints take a line.
+  return math.min(math.max(line_count + 1, LOWEST), math.floor(vim.o.lines / 2))
+end
+
+--- Makes room for more rows. The window never shrinks, so that the text below it does not jump as agents go.
+---@param shown rouse.Board
+---@param win integer
+local function grow(shown, win)
+  local height = height_for(#shown.lines)
+  if vim.api.nvim_win_get_height(win) == shown.height and height > shown.height then
+    vim.api.nvim_win_set_height(win, height)
+    shown.height = vim.api.nvim_win_get_height(win)
+  end
+end
+
 ---@param shown rouse.Board
 ---@param win integer
 local function draw(shown, win)
@@ -138,9 +158,14 @@ local function draw(shown, win)
   local groups = order.groups(vim.tbl_filter(is_shown, store.rows))
   local rendered = render.lines(groups, shown.branches, shown.width)
   local nothing = connection.host and ("No agents. %s starts one."):format(keys.name("board_new")) or "Not connected."
+  local was_empty = #shown.lines <= 1
   replace_lines(shown, rendered[1] and rendered or { lines.of({ nothing, "RouseDim" }) })
+  grow(shown, win)
+  if was_empty and rendered[1] and vim.api.nvim_win_get_cursor(win)[1] == 1 then
+    vim.api.nvim_win_set_cursor(win, { 2, 0 })
+  end
   shown.drawn_at = vim.uv.now()
-  read_branches(shown, groups)
+  follow_git(shown, groups)
   attend(shown)
 end
 
@@ -156,7 +181,8 @@ redraw = ticker.register(function()
     frame_timer:start(wait, 0, vim.schedule_wrap(redraw))
   end
   return vim.iter(board.lines):any(function(line)
-    return line.id and not (store.rows[line.id] or {}).ended
+    local row = store.rows[line.id]
+    return row ~= nil and (not row.ended or row.branch ~= nil)
   end)
 end)
 
@@ -192,14 +218,12 @@ local function show(views, modifiers)
   if win ~= -1 then
     return vim.api.nvim_set_current_win(win)
   end
-  local height = math.max(#vim.tbl_filter(is_shown, store.rows) + 5, LOWEST)
-  height = math.min(height, math.floor(vim.o.lines / 2))
-  win = split.open(board.buf, { side = "above", height = height, enter = true }, modifiers)
+  board.height = height_for(0)
+  win = split.open(board.buf, { side = "above", height = board.height, enter = true }, modifiers)
   scratch.set_window_options(win, { wrap = false, cursorline = true, fillchars = "eob: " })
   draw_hints(win)
   vim.cmd.stopinsert()
   draw(board, win)
-  vim.fn.cursor(2, 1)
   vim.bo[board.buf].filetype = "rouse-board"
   redraw()
 end
