@@ -174,9 +174,7 @@ async fn update_one(packages: &Packages, config: &Config, name: &str, pinning: &
         return Ok(false);
     }
     offer(new, config, new.commits_since(&old).await, pinning.yes)?;
-    // The user may have taken a while to answer.
-    old.check_unchanged().await?;
-    fetched.install()?;
+    old.update(new).await?;
     show(&format!("Updated {name}."))?;
     Ok(true)
 }

@@ -16,6 +16,7 @@ use crate::{
 
 const COMMIT_KEY: &str = "rouse.commit";
 const REV_KEY: &str = "rouse.rev";
+const MOST_FILES_NAMED: usize = 5;
 /// A git hook that runs rouse has these set, and they would point every command at the hook's repository.
 const REPOSITORY_VARIABLES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
@@ -37,7 +38,7 @@ pub struct Package {
 pub struct Fetched {
     pub package: Package,
     destination: PathBuf,
-    staging: TempDir,
+    _staging: TempDir,
 }
 
 /// A source as git is given it. A local one is made absolute, so that an update finds it from anywhere.
@@ -105,26 +106,19 @@ impl Packages {
         let commit = find(wanted.to_owned()).await.or(find(format!("origin/{wanted}")).await);
         let commit =
             commit.with_context(|| format!("{} has no commit `{wanted}`", without_credentials(source)))?;
-        repo.git(["checkout", "--quiet", "--detach", &commit]).run().await?;
-        for (key, value) in [(COMMIT_KEY, Some(&commit)), (REV_KEY, rev.as_ref())] {
-            if let Some(value) = value {
-                repo.git(["config", "--", key, value]).run().await?;
-            }
-        }
         let package = Package { dir, source: source.to_owned(), commit, rev, repo };
-        Ok(Fetched { package, destination: self.dir.join(name), staging })
+        package.check_out(&package).await?;
+        Ok(Fetched { package, destination: self.dir.join(name), _staging: staging })
     }
 }
 
 impl Package {
-    /// Fails if the user has edited the clone or committed in it, which replacing or deleting it would lose.
+    /// Fails if the user has edited the clone, or committed or stashed in it.
     pub async fn check_unchanged(&self) -> Result<()> {
         let status = self.repo.git(["status", "--porcelain", "--untracked-files=normal"]).text().await?;
-        let own = self
-            .repo
-            .git(["rev-list", "-1", "--all", "--not", "--remotes", "--tags", &self.commit])
-            .text()
-            .await?;
+        // The source may have tags on commits that none of its branches has.
+        let own = ["rev-list", "-1", "--exclude=refs/tags/*", "--all", "--not", "--remotes", &self.commit];
+        let own = self.repo.git(own).text().await?;
         ensure!(
             status.is_empty() && own.is_empty(),
             "{} has changes of yours, so it is left as it is; undo them, or delete the directory",
@@ -133,8 +127,46 @@ impl Package {
         Ok(())
     }
 
+    /// Moves the clone to the commit of `new`. That is done in place, so that the files which git ignores stay.
+    pub async fn update(&self, new: &Self) -> Result<()> {
+        self.check_unchanged().await?;
+        let source = new.dir.to_str().context("its path is not Unicode")?;
+        let updating = async {
+            self.repo.git(["fetch", "--quiet", "--no-tags", "--", source, "HEAD"]).run().await?;
+            self.check_out(new).await
+        };
+        updating.await.with_context(|| format!("cannot update {}", self.dir.display()))
+    }
+
+    /// Gives the clone the files and the pin of `wanted`.
+    async fn check_out(&self, Self { commit, rev, .. }: &Self) -> Result<()> {
+        self.repo.git(["checkout", "--quiet", "--detach", "--no-overwrite-ignore", commit]).run().await?;
+        for (key, value) in [(COMMIT_KEY, Some(commit)), (REV_KEY, rev.as_ref())] {
+            if let Some(value) = value {
+                self.repo.git(["config", "--", key, value]).run().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The files that `git status` passes over: ignored ones, and those marked as unchanged in the index.
+    async fn unwatched_files(&self) -> Result<Vec<String>> {
+        let ignored = ["ls-files", "--others", "--ignored", "--exclude-standard", "--directory"];
+        let ignored = self.repo.git(ignored).text().await?;
+        let tracked = self.repo.git(["ls-files", "-v"]).text().await?;
+        let marked = tracked.lines().filter(|line| !line.starts_with("H ")).filter_map(|line| line.get(2..));
+        Ok(ignored.lines().chain(marked).map(str::to_owned).collect())
+    }
+
     pub async fn remove(self) -> Result<()> {
         self.check_unchanged().await?;
+        let unwatched = self.unwatched_files().await?;
+        ensure!(
+            unwatched.is_empty(),
+            "{} has files that git ignores, such as {}, so it is left as it is; move them, or delete the directory",
+            self.dir.display(),
+            unwatched[..unwatched.len().min(MOST_FILES_NAMED)].join(", ")
+        );
         fs::remove_dir_all(&self.dir).with_context(|| format!("cannot delete {}", self.dir.display()))
     }
 
@@ -147,15 +179,9 @@ impl Package {
 }
 
 impl Fetched {
-    /// Puts the package in the place of any of the same name.
     pub fn install(self) -> Result<()> {
-        let (old, failed) =
-            (self.staging.path().join(".old"), || format!("cannot write {}", self.destination.display()));
-        if self.destination.exists() {
-            fs::rename(&self.destination, &old).with_context(failed)?;
-        }
         let moved = fs::rename(&self.package.dir, &self.destination);
-        moved.inspect_err(|_| drop(fs::rename(&old, &self.destination))).with_context(failed)
+        moved.with_context(|| format!("cannot write {}", self.destination.display()))
     }
 }
 

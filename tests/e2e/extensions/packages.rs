@@ -86,7 +86,8 @@ fn mistakes_and_the_users_own_changes_lose_nothing() {
 
     publish(&world, "two");
     world.write(format!("{INSTALLED}/prompts/mine.md"), "Mine.");
-    for change in ["true", "git add -A; git -c user.name=a -c user.email=a@example.com commit -qm mine"] {
+    let commit = "git add -A; git -c user.name=a -c user.email=a@example.com commit -qm mine";
+    for change in ["true", commit, "git tag mine"] {
         world.sh(&format!("cd {INSTALLED}; {change}"));
         extension(&world, "update --yes").fails(1).has("has changes of yours");
         extension(&world, "remove tools").fails(1).has("has changes of yours");
@@ -95,6 +96,35 @@ fn mistakes_and_the_users_own_changes_lose_nothing() {
     extension(&world, "remove copied").fails(1).has("yours to manage");
     assert_eq!(extension(&world, "call copied").ok(), "here");
     assert_eq!(world.sh("ls -A ~/.config/rouse/packages"), "copied\ntools\n");
+}
+
+#[test]
+fn files_that_git_passes_over_outlast_an_update_and_hold_up_a_removal() {
+    let world = World::bare();
+    world.write("../tools/.gitignore", "*.key\ncache/\n");
+    publish(&world, "one");
+    extension(&world, "add --yes ../tools").ok();
+    let own = ["api.key", "cache/seen"].map(|file| world.write(format!("{INSTALLED}/{file}"), "mine"));
+    let are_kept = || own.iter().all(|file| world.read(file) == "mine");
+    publish(&world, "two");
+    extension(&world, "update --yes").ok();
+    extension(&world, "remove tools").fails(1).has("git ignores, such as api.key, cache/,");
+    assert!(are_kept());
+
+    world.sh("cd ../tools; echo theirs > api.key; git add -f api.key");
+    publish(&world, "three");
+    extension(&world, "update --yes").fails(1).has("cannot update").has("api.key");
+    assert!(are_kept() && extension(&world, "call word").ok() == "two");
+
+    world.sh(&format!(
+        "cd {INSTALLED}; rm -r api.key cache
+        git update-index --skip-worktree prompts/standup.md; echo mine > prompts/standup.md"
+    ));
+    extension(&world, "update --yes").ok();
+    extension(&world, "remove tools").fails(1).has("such as prompts/standup.md");
+    assert_eq!(world.read(format!("{INSTALLED}/prompts/standup.md")), "mine\n");
+    world.sh(&format!("cd {INSTALLED}; git update-index --no-skip-worktree prompts/*; git checkout -q ."));
+    extension(&world, "remove tools").ok();
 }
 
 #[test]
