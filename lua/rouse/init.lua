@@ -44,18 +44,12 @@ function M.usage()
   return vim.deepcopy(require("rouse.work.usage").limits())
 end
 
---- The agents and jobs known to this Neovim, oldest first.
----@return rouse.Row[]
+--- The agents and jobs known to this Neovim, oldest first, with the fields of `rouse ls --json`.
+---@return table<string, any>[]
 function M.list()
   require("rouse.work.announce")
   require("rouse.host.connection").connect_soon()
-  local rows = vim.deepcopy(require("rouse.host.store").list())
-  for _, row in ipairs(rows) do
-    if row.standing then
-      row.unread, row.dismissed, row.standing = row.standing == "unread", row.standing == "dismissed", nil
-    end
-  end
-  return rows
+  return vim.tbl_map(require("rouse.host.public").row, require("rouse.host.store").list())
 end
 
 ---@class rouse.Addition

@@ -60,8 +60,6 @@
 ---@field segments? table<string, rouse.Segment>
 ---@field loaded? boolean
 ---@field standing? "read"|"unread"|"dismissed" What the user has done about an agent's ending.
----@field unread? boolean Only in the public API, as is `dismissed`. They stand for `standing` there.
----@field dismissed? boolean
 ---@field service? boolean
 ---@field log? string
 ---@field code? integer

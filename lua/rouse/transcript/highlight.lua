@@ -51,10 +51,13 @@ end
 --- A closed fold takes one row, which would cut off how a long command ended.
 ---@param win integer
 ---@param row integer
----@param outcome rouse.Chunk
-local function keep_in_view(win, row, outcome)
-  if vim.api.nvim_win_text_height(win, { start_row = row, end_row = row }).all == 1 then
-    local text = format.fit(outcome[1], math.floor(vim.api.nvim_win_get_width(win) / 2))
+---@param line rouse.Line
+local function keep_in_view(win, row, line)
+  local outcome, room = assert(line.outcome), vim.api.nvim_win_get_width(win)
+  local text = format.fit(outcome[1], math.floor(room / 2))
+  local start = vim.api.nvim_strwidth(line.text) - vim.api.nvim_strwidth(outcome[1])
+  local is_cut_off = start + vim.api.nvim_strwidth(text) > room
+  if is_cut_off and vim.api.nvim_win_text_height(win, { start_row = row, end_row = row }).all == 1 then
     vim.api.nvim_buf_set_extmark(vim.api.nvim_win_get_buf(win), namespace, row, 0, {
       ephemeral = true,
       virt_text = { { "…", "RouseDim" }, { text, outcome[2] } },
@@ -93,7 +96,7 @@ vim.api.nvim_set_decoration_provider(namespace, {
     local is_wide = #line.text > width and vim.api.nvim_strwidth(line.text) > width
     draw(buf, row, line.marks, 0, is_wide)
     if is_wide and line.outcome then
-      keep_in_view(win, row, line.outcome)
+      keep_in_view(win, row, line)
     end
   end,
 })

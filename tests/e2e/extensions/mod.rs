@@ -6,6 +6,7 @@ mod examples;
 mod finding;
 mod packages;
 mod projects;
+mod stopping;
 mod timers;
 mod work;
 
@@ -126,6 +127,16 @@ fn a_failing_hook_blocks_the_call_and_approval_judges_what_a_hook_wrote() {
 }
 
 #[test]
+fn a_long_reason_for_blocking_a_call_shows_once() {
+    let model = Model::plays([call("ls", json!({}))]);
+    let world = World::new(&model);
+    world.extension("guard", "rouse.on('tool_call', function() return { block = ('no '):rep(50) } end)");
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent go");
+    assert_eq!(neovim.shows("✓ done").matches("Blocked").count(), 1);
+}
+
+#[test]
 fn a_tool_that_replaces_a_built_in_keeps_its_approval() {
     let model =
         Model::plays([call("read", json!({ "path": "a" })).and("read", json!({ "path": "../outside" }))]);
@@ -197,6 +208,24 @@ fn a_command_asks_the_user_adds_a_key_and_keeps_state_across_a_restart() {
     neovim.shows("counted 1");
     world.kill_host();
     assert_eq!(world.rouse(&["send", "project", "/count"]).ok(), "counted 2");
+}
+
+#[test]
+fn the_lua_api_lists_what_the_shell_does() {
+    let model = Model::plays([call("shout", json!({ "text": "a" })), bash("ls"), bash("touch made")]);
+    let world = World::asking(&model);
+    world.extension("shout", SHOUT);
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent go");
+    neovim.shows("wants to run");
+    assert_eq!(neovim.text("require('rouse').list()[1].segments['shout/last']"), "50% said a");
+    eventually(|| {
+        let listed = Value::from(world.rows());
+        let shell = format!("vim.json.decode([==[{listed}]==], {{ luanil = {{ object = true }} }})");
+        let [shell, lua] =
+            [&shell, "require('rouse').list()"].map(|it| neovim.text(&format!("vim.inspect({it})")));
+        if shell == lua { Ok(()) } else { Err(format!("{shell}\n{lua}")) }
+    });
 }
 
 #[test]
