@@ -81,6 +81,8 @@
 ---@field title string
 ---@field owner string
 ---@field state "running"|"done"|"failed"|"killed"|"exited"|"timed-out"|"worker-dead"
+---@field step? string What a running child is doing.
+---@field text? string The last thing that a running child has said.
 
 ---@class rouse.ext.EndedWork: rouse.ext.Work
 ---@field succeeded boolean

@@ -21,7 +21,7 @@ use crate::{
         Block, Body, Delivery, Entry, Halt, Journal, Message, Reply, Role, Settings, State, Stop, ToolCall,
         Usage, Work, WorktreeState,
     },
-    rpc::{Answer, Channel, Event, Observer, Question, Retry, Row, Segment},
+    rpc::{Answer, Channel, Event, Handover, Observer, Question, Retry, Row, Segment},
     text,
 };
 
@@ -70,6 +70,11 @@ pub struct Core {
     pub loop_stop: Option<CancellationToken>,
     /// Stops the compaction that is running.
     pub compaction: Option<CancellationToken>,
+    /// Stops the extensions' slash commands that are running.
+    pub commands_stop: CancellationToken,
+    /// The names of those that have run for long enough to be shown.
+    pub slow_commands: Vec<String>,
+    pub handover: Option<Handover>,
     pub segments: BTreeMap<String, Segment>,
     /// What extensions add to the instructions. They are asked again before each turn.
     pub prompt_additions: String,
@@ -140,6 +145,9 @@ impl Core {
             steering: HashSet::new(),
             turn_starts: HashSet::new(),
             compaction: None,
+            commands_stop: CancellationToken::new(),
+            slow_commands: Vec::new(),
+            handover: None,
             segments: BTreeMap::new(),
             hook_events: Vec::new(),
             loop_stop: None,
@@ -415,6 +423,11 @@ impl Core {
     pub fn end_all_work(&mut self) {
         self.ledger.end_quietly(|_| true);
         self.timers.values().for_each(CancellationToken::cancel);
+        self.stop_commands();
+    }
+
+    pub fn stop_commands(&mut self) {
+        mem::take(&mut self.commands_stop).cancel();
     }
 
     /// Halts the agent, journals the text that the model had streamed so far, and tells the running turn to

@@ -9,6 +9,7 @@ mod breakdown;
 mod budget;
 mod changes;
 mod checklist;
+mod command;
 mod compaction;
 mod connect;
 mod context;
@@ -209,6 +210,11 @@ impl Agent {
             Some(agent_env) => paths::expand(written, &self.header.cwd, &agent_env.variables),
             None => self.header.cwd.join(written),
         }
+    }
+
+    /// The name that lists show.
+    pub fn name(&self) -> String {
+        summary::name(self, &self.core.lock()).to_owned()
     }
 
     pub fn leaf(&self) -> EntryId {

@@ -79,6 +79,12 @@ impl Agent {
         self.core.lock().values.get(key).cloned().unwrap_or_default()
     }
 
+    pub fn recall_where(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<(String, Value)> {
+        let values = &self.core.lock().values;
+        let wanted = values.iter().filter(|(key, _)| is_wanted(key));
+        wanted.map(|(key, value)| (key.clone(), value.clone())).collect()
+    }
+
     pub fn set_segment(self: &Arc<Self>, key: String, segment: Option<Segment>) {
         self.update(|core| match segment {
             Some(segment) => core.segments.insert(key, segment),

@@ -202,6 +202,8 @@ impl Agents {
         core.held = assignment.is_some() && core.instructions.is_none();
         agent.accept(&mut core, assignment);
         batch::close_open_calls(&mut core);
+        // The functions that would have read these children's answers ended with the last host.
+        core.ledger.end_quietly(|work| work.is_private);
         let running: Vec<WorkHandle> =
             core.ledger.running().filter_map(|work| agent.claim(&core, &work.id)).collect();
         drop(core);

@@ -55,7 +55,10 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
             step: awaiting_env.clone().or_else(|| step(core, state)),
             activity: awaiting_env.or_else(|| core.task.recent_calls.back().cloned()),
             error: error(core).map(str::to_owned),
-            progress: core.progress.clone().or(core.compaction.as_ref().map(|_| "Compacting".to_owned())),
+            progress: (core.progress.clone())
+                .or_else(|| core.compaction.as_ref().map(|_| "Compacting".to_owned()))
+                .or_else(|| core.slow_commands.last().map(|name| format!("Running /{name}"))),
+            handover: core.handover.clone(),
             segments: core.segments.clone(),
             has_timers: !core.timers.is_empty(),
             retry: core.retry.clone(),
@@ -68,7 +71,7 @@ pub fn row(agent: &Agent, core: &Core) -> Row {
     }
 }
 
-fn name<'a>(agent: &'a Agent, core: &'a Core) -> &'a str {
+pub fn name<'a>(agent: &'a Agent, core: &'a Core) -> &'a str {
     core.name.as_ref().unwrap_or(&agent.header.name)
 }
 

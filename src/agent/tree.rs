@@ -8,7 +8,7 @@ use super::{Agent, Core, summary};
 use crate::{
     id::{EntryId, Kind},
     journal::{Body, Entry, Journal, Spending},
-    rpc::{Event, Point, PointKind},
+    rpc::{Event, Handover, Point, PointKind},
     text,
 };
 
@@ -124,6 +124,19 @@ impl Agent {
             successor.supply(agent_env);
         }
         Ok(successor)
+    }
+
+    /// Tells the clients that the conversation goes on in `successor`.
+    pub fn continue_in(self: &Arc<Self>, successor: &Agent, is_part_of_task: bool) {
+        let text = format!("Continued in {} ({})", successor.name(), successor.id());
+        self.update(|core| {
+            core.record(Body::Note { text });
+            core.handover = Some(Handover { to: successor.id().clone(), is_part_of_task });
+        });
+    }
+
+    pub fn forget_handover(&self) {
+        self.core.lock().handover = None;
     }
 }
 

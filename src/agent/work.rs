@@ -87,7 +87,7 @@ impl Agent {
         self.work_ended(id).await;
     }
 
-    /// Ends all of the agent's work and timers. The endings do not wake the agent.
+    /// Ends all of the agent's work, timers and slash commands. The endings do not wake the agent.
     pub async fn end_all_work(self: &Arc<Self>) {
         self.update(Core::end_all_work);
         self.until(|core| !core.ledger.is_ending_work()).await;

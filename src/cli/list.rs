@@ -42,7 +42,8 @@ pub async fn show(all: bool, json: bool) -> Result<ExitCode> {
         let name = format!("{}{}", "  ".repeat(depth), text::headline(&row.name, WIDEST_NAME));
         let unread = if row.standing() == Standing::Unread { ", unread" } else { "" };
         let project = if depth == 0 { project_name(&row.project) } else { String::new() };
-        let title = text::headline(&row.title, usize::MAX);
+        let task = row.progress().filter(|_| row.state.is_over()).unwrap_or(&row.title);
+        let title = text::headline(task, usize::MAX);
         [row.id.to_string(), name, state(row) + unread, age(row), project, title]
     }));
     output(&styled::table(&table, &[3], terminal::columns(io::stdout())))?;
@@ -56,7 +57,8 @@ pub async fn show(all: bool, json: bool) -> Result<ExitCode> {
 fn live_or_unread(rows: &[Row]) -> HashSet<Id> {
     let owners: HashMap<&Id, &Id> =
         rows.iter().filter_map(|row| Some((&row.id, row.owner.as_ref()?))).collect();
-    let wanted = rows.iter().filter(|row| !row.state.is_over() || row.standing() == Standing::Unread);
+    let is_live = |row: &Row| !row.state.is_over() || row.progress().is_some();
+    let wanted = rows.iter().filter(|row| is_live(row) || row.standing() == Standing::Unread);
     wanted
         .flat_map(|row| std::iter::successors(Some(&row.id), |id| owners.get(id).copied()))
         .cloned()

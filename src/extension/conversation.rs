@@ -6,7 +6,11 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{action::Action, owner::Owner, script::Script};
+use super::{
+    action::Action,
+    owner::{Owner, Source},
+    script::Script,
+};
 use crate::{
     agent::{Agent, Effect, Sender, Tool, Voice},
     config::ThinkingChoice,
@@ -15,6 +19,8 @@ use crate::{
     rpc::{Limits, Window, editor::HandOverChat},
 };
 
+/// Ends the key of each extension's list of active tools.
+const TOOLS_KEY: &str = "#tools";
 /// Some providers refuse a request whose system prompt is empty.
 const PLAIN_ANSWER: &str = "You answer one question for a program. Give only what it asks for.";
 
@@ -121,11 +127,15 @@ pub fn hand_over(action: &Action) -> Result<Id> {
     let (agent, text) = (action.agent_with_model()?, action.text(0, "text")?);
     check_message_size(text.len())?;
     let (successor, editors) = (agent.successor()?, &action.script.services.editors);
+    // Any extension may have limited the tools, and the model must not get round that by handing its task on.
+    for (key, tools) in agent.recall_where(|key| key.ends_with(TOOLS_KEY) && !key.contains('/')) {
+        successor.remember(key, tools)?;
+    }
     successor.name_by_default(|_| action.script.services.dashboard.name_for(&text));
     let (from, to) = (agent.id().clone(), successor.id().clone());
     let editor = editors.of(&from).inspect(|editor| editors.messaged(editor, &to));
     successor.send(Message::from_extension(&action.script.name, text), Delivery::Steer, Sender::Program)?;
-    agent.note(format!("Continued in {} ({to})", successor.row().name));
+    agent.continue_in(&successor, action.lineage.source == Source::Command || !agent.state().is_over());
     if let Some(editor) = editor {
         tokio::spawn(async move { editor.tell(HandOverChat { from, to }).await });
     }
@@ -149,7 +159,7 @@ async fn voice(action: &Action, model: Option<String>, thinking: Option<Thinking
 }
 
 fn tools_key(script: &Script) -> String {
-    format!("{}#tools", script.name)
+    format!("{}{TOOLS_KEY}", script.name)
 }
 
 /// A variant, such as `apply_patch`, goes with the tool that it stands for.

@@ -10,6 +10,7 @@ mod hooks;
 mod loader;
 mod manuals;
 mod owner;
+mod private;
 mod reload;
 mod resident;
 mod runtime;
@@ -162,11 +163,12 @@ impl Extensions {
         name: &str,
         argument: String,
     ) -> Result<Option<String>> {
+        let _keeps_host = self.services.functions.token();
         let running = self.scripts(agent).iter().rev().find_map(|script| {
             let (_, callback) = script.commands.iter().find(|(command, _)| command.name == name)?;
             Some(script.call(Source::Command, callback, agent, argument.as_str().into()))
         });
-        running.with_context(|| format!("/{name} is gone"))?.await.map(values::text)
+        agent.follow_command(name, running.context("it is gone")?).await.map(values::text)
     }
 
     /// Loads the agent's extensions if they are not loaded, and sends `editor_attached` if the editor has

@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::Services;
+use super::{Services, private::PrivateChildren};
 use crate::{
     agent::Agent,
     editor::Editor,
@@ -63,6 +63,7 @@ pub struct Lineage {
     pub work: Option<Id>,
     /// The code of each timer that led to it, as a hash.
     pub timers: Vec<u64>,
+    pub children: PrivateChildren,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -102,14 +103,14 @@ impl Owner {
         }
     }
 
-    /// The fields of `ctx` that are not functions.
-    pub fn facts(&self) -> Value {
+    /// The fields of `ctx` that are not functions. This locks the agent.
+    pub fn into_facts(self) -> Value {
         match self {
             Self::Agent(agent) => {
                 let header = &agent.header;
                 let parent = header.child.as_ref().map(|child| &child.parent);
                 json!({
-                    "agent": { "id": header.id, "name": header.name, "parent": parent },
+                    "agent": { "id": header.id, "name": agent.name(), "parent": parent },
                     "cwd": header.cwd.to_string_lossy(),
                     "project": header.project.to_string_lossy(),
                 })

@@ -169,14 +169,16 @@ impl Script {
         argument: Option<Value>,
     ) -> impl Future<Output = Result<Value>> + use<> {
         let scope = Scope { script: Arc::downgrade(self), owner: owner.downgrade() };
-        let (facts, callback) = (owner.facts(), callback.clone());
+        let (owner, callback) = (owner.clone(), callback.clone());
         let running = self.runtime.run(async move |lua| {
             let make_context: Function = lua.named_registry_value(MAKE_CONTEXT)?;
-            let context: mlua::Value = make_context.call((scope, values::to_lua(&lua, &facts)?))?;
+            let context: mlua::Value =
+                make_context.call((scope, values::to_lua(&lua, &owner.into_facts())?))?;
             let argument = argument.map(|argument| values::to_lua(&lua, &argument)).transpose()?;
             let arguments: mlua::MultiValue = argument.into_iter().chain([context]).collect();
             let function: Function = lua.registry_value(&callback.function)?;
-            values::from_lua(&lua, LINEAGE.scope(lineage, function.call_async(arguments)).await?)
+            let running = lineage.children.clone().guard(function.call_async(arguments));
+            values::from_lua(&lua, LINEAGE.scope(lineage, running).await?)
         });
         // The future keeps the script alive, so that a reload does not end a call in progress.
         let script = self.clone();

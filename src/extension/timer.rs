@@ -28,7 +28,7 @@ pub fn start(action: &Action, fires: Fires) -> Result<()> {
     let (HumanDuration(interval), callback) = (action.argument(0, "duration")?, action.callback()?.clone());
     ensure!(fires == Fires::Once || interval >= SHORTEST_INTERVAL, "the interval must be at least 0.1s");
     let (script, owner, source) = (action.script.clone(), action.owner.downgrade(), action.lineage.source);
-    let mut lineage = Lineage { work: None, ..action.lineage.clone() };
+    let mut lineage = Lineage { source, timers: action.lineage.timers.clone(), ..Lineage::default() };
     // A timer that sets itself again would otherwise keep replaced code running for ever.
     let is_set_again = lineage.timers.contains(&callback.code);
     lineage.timers.extend((!is_set_again).then_some(callback.code));

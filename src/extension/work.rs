@@ -45,7 +45,9 @@ pub fn background(action: &Action) -> Result<Id> {
     let (script, callback) = (&action.script, action.callback()?);
     let name = action.options::<Naming>(0)?.name.unwrap_or_else(|| script.name.clone());
     own(script, action.agent()?, &name, |id| {
-        script.call_for(&action.owner, Lineage { work: Some(id), ..action.lineage.clone() }, callback, None)
+        let children = action.lineage.children.take();
+        let lineage = Lineage { work: Some(id), children, ..action.lineage.clone() };
+        script.call_for(&action.owner, lineage, callback, None)
     })
 }
 
@@ -91,6 +93,9 @@ pub async fn spawn(action: &Action) -> Result<Id> {
     let (spec, Spawning { private }): (ChildSpec, _) = (action.table(0, "spec")?, action.options(1)?);
     action.approve("start a child", spec.effects(agent)?).await?;
     let child = spec.start(agent, &*agent.await_env().await, private)?;
+    if private {
+        action.lineage.children.add(&child);
+    }
     agent.note(format!(
         "The extension {} started {} ({})",
         action.script.name,
@@ -122,7 +127,9 @@ pub async fn send(action: &Action) -> Result<()> {
             let (text, job): (String, _) = (action.argument(0, "text")?, format!("\"{name}\" ({title})"));
             let typing = format!("type into {job}: {text}");
             action.approve(&typing, vec![Effect::Input { id: id.clone(), job, text: text.clone() }]).await?;
-            action.script.services.tools.jobs.find(&id)?.type_in(text, vec!["Enter".into()]).await.map(drop)
+            let job = action.script.services.tools.jobs.find(&id)?;
+            job.give_way_to_user().await?;
+            job.type_in(text, vec!["Enter".into()]).await.map(drop)
         }
         Kind::Function => bail!("a function takes no input"),
     }
@@ -158,5 +165,10 @@ fn find(agent: &Arc<Agent>, id: &str) -> Result<(Arc<Agent>, Work)> {
 fn describe(owner: &Agent, Work { id, name, title, .. }: &Work) -> Value {
     let outcome = (!owner.is_running(id)).then(|| owner.outcome(id)).flatten();
     let state = outcome.map_or(State::Running, |outcome| outcome.state);
-    json!({ "id": id, "kind": id.kind(), "name": name, "title": title, "owner": owner.id(), "state": state })
+    let mut described = json!({ "id": id, "kind": id.kind(), "name": name, "title": title, "owner": owner.id(), "state": state });
+    if let Some(child) = owner.agents().get(id).filter(|_| state == State::Running) {
+        described["step"] = child.row().agent().and_then(|child| child.step.clone()).into();
+        described["text"] = child.answer_so_far().into();
+    }
+    described
 }

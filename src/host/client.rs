@@ -58,6 +58,8 @@ pub struct Client {
     pub git_arrivals: tokio::sync::Mutex<()>,
     /// Cancelled when the connection closes.
     pub gone: CancellationToken,
+    /// Cancelled then too, or before if the client's user interrupts it.
+    pub interrupted: CancellationToken,
 }
 
 /// What the client said in its `hello`.
@@ -67,6 +69,7 @@ pub struct Greeting {
 }
 
 pub async fn serve(host: Arc<Host>, stream: UnixStream) {
+    let gone = CancellationToken::new();
     let client = Arc::new(Client {
         process: identify(&host, &stream).await,
         host: host.clone(),
@@ -77,7 +80,8 @@ pub async fn serve(host: Arc<Host>, stream: UnixStream) {
         paths: PathCache::default(),
         sign_in: Mutex::default(),
         git_arrivals: tokio::sync::Mutex::default(),
-        gone: CancellationToken::new(),
+        interrupted: gone.child_token(),
+        gone,
     });
     let (peer, reading) = Peer::new(stream, client.clone());
     client.peer.get_or_init(|| Editor::new(peer.clone()));

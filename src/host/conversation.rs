@@ -158,6 +158,10 @@ impl Conversation {
             draft: None,
             is_message: false,
         };
+        // A `rouse run` must not follow a handover from before it began.
+        if self.change.task_bound == Some(true) {
+            agent.forget_handover();
+        }
         agent.configure(settings)?;
         agent.supply(self.env.clone());
         if self.existing.is_none() {

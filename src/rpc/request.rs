@@ -139,7 +139,10 @@ requests! {
     } -> Sent, Anyone;
     /// Changes an agent's settings, or with no `target` starts an agent that waits for its first message.
     "configure" => Configure { target: Option<String>, origin: Origin, settings: SettingsChange } -> Sent, Anyone;
-    /// Pauses an agent, and with `work` ends all that it owns. Replies with the messages that were queued.
+    /// Ends the extensions' commands that this client has sent or goes on to send, so that `send` replies at once.
+    "interrupt" => Interrupt {} -> (), Anyone;
+    /// Pauses an agent and ends its extensions' commands, and with `work` ends all that it owns. Replies with the
+    /// messages that were queued.
     "stop" => Stop { agent: Id, work: bool } -> Vec<String>, Anyone;
     /// Ends an agent's task as a failure.
     "fail" => Fail { agent: Id, error: String } -> (), Anyone;

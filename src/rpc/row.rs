@@ -73,8 +73,10 @@ pub struct AgentDetail {
     pub step: Option<String>,
     pub error: Option<String>,
     pub retry: Option<Retry>,
-    /// What delays the agent's next request: a local model that is loading, or a compaction.
+    /// What goes on beside the turn: a local model that is loading, a compaction, or an extension's slash command.
     pub progress: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Handover>,
     pub questions: Vec<Question>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub todo: Vec<TodoItem>,
@@ -90,6 +92,14 @@ pub struct AgentDetail {
     /// Only the host's list knows this, so it is at its default in the row of a transcript or of `find`.
     #[serde(default)]
     pub standing: Standing,
+}
+
+/// The latest conversation that an extension has started in an agent's place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Handover {
+    pub to: Id,
+    /// True if it began during the agent's task or a command, so that whoever waits for that must follow it.
+    pub is_part_of_task: bool,
 }
 
 /// What the user has done about a top-level agent's ending.
@@ -184,6 +194,14 @@ impl Row {
 
     pub fn standing(&self) -> Standing {
         self.agent().map(|agent| agent.standing).unwrap_or_default()
+    }
+
+    pub fn progress(&self) -> Option<&str> {
+        self.agent()?.progress.as_deref()
+    }
+
+    pub fn handover(&self) -> Option<&Handover> {
+        self.agent()?.handover.as_ref()
     }
 
     pub fn has_timers(&self) -> bool {

@@ -21,7 +21,7 @@ local function own_rank(row)
     return ASKS
   elseif row.standing == "unread" then
     return UNREAD
-  elseif row.ended then
+  elseif row.ended and not row.progress then
     return row.unapplied and row.standing ~= "dismissed" and UNAPPLIED or OVER
   end
   return row.state == "paused" and PAUSED or LIVE

@@ -114,7 +114,7 @@ impl Session {
         loop {
             tokio::select! {
                 event = self.connection.event() => match event {
-                    Some(event) => self.show(&event).await,
+                    Some(event) => self.take_in(&event).await?,
                     None => self.reconnect().await?,
                 },
                 keys = keyboard.recv() => {
@@ -171,6 +171,16 @@ impl Session {
     async fn start_reprint(&mut self, reprint: Reprint) -> Result<()> {
         self.reprint = Some(self.reprint.filter(|asked| *asked == Reprint::Whole).unwrap_or(reprint));
         self.connection.follow(&self.agent(), None).await
+    }
+
+    /// Shows the event, and moves to the conversation that an extension has just started in this one's place.
+    async fn take_in(&mut self, event: &Event) -> Result<()> {
+        let before = self.status.row.handover().cloned();
+        self.show(event).await;
+        let handover = self.status.row.handover().filter(|now| Some(*now) != before.as_ref());
+        let Some(successor) = handover.map(|handover| handover.to.clone()) else { return Ok(()) };
+        self.screen.print(self.printer.flush());
+        self.switch_to(successor).await
     }
 
     async fn show(&mut self, event: &Event) {

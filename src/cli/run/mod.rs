@@ -36,7 +36,7 @@ use crate::{
     rpc::{
         Answer, Checkout, ClientKind, Disconnected, Draft, ErrorCode, Event, Origin, Row, Sent,
         SettingsChange, Topic,
-        request::{AnswerQuestion, Fail, Find, Kill, ListSaved, SendMessage},
+        request::{AnswerQuestion, Fail, Find, Interrupt, Kill, ListSaved, SendMessage},
     },
     text,
 };
@@ -131,7 +131,10 @@ async fn drive(
         let mut beginning = pin!(begin(&connection, options, prompt, piped));
         let Some(begun) = interrupts.unless(&mut beginning).await else {
             // The message may be on its way, and only the reply names the agent to kill.
-            let undo = async { kill(&beginning.await?.0.id).await };
+            let undo = async {
+                let (_, begun) = tokio::join!(connection.call(Interrupt {}), beginning);
+                kill(&begun?.0.id).await
+            };
             interrupts.unless(undo).await.transpose()?;
             return Ok(interrupted(report));
         };
@@ -177,9 +180,19 @@ async fn drive(
     Ok(interrupted(run.report))
 }
 
-/// Uses a new connection, because the host may have died meanwhile.
-async fn kill(agent: &Id) -> Result<Row> {
-    launch::connect(ClientKind::Script).await?.call(Kill { target: agent.to_string() }).await
+/// Kills the agent, and those that its task has passed to. Uses a new connection, because the host may have died
+/// meanwhile.
+async fn kill(agent: &Id) -> Result<()> {
+    let (connection, mut next) = (launch::connect(ClientKind::Script).await?, Some(agent.clone()));
+    while let Some(agent) = next {
+        next = successor(&connection.call(Kill { target: agent.to_string() }).await?);
+    }
+    Ok(())
+}
+
+/// The conversation to which an extension has passed the agent's task.
+fn successor(row: &Row) -> Option<Id> {
+    row.handover().filter(|handover| handover.is_part_of_task).map(|handover| handover.to.clone())
 }
 
 fn interrupted(report: &mut Report) -> ExitCode {
@@ -306,8 +319,19 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Returns the agent's row once the agent has finished, reconnecting whenever the host restarts.
+    /// Returns the row of the last agent that the task passes to, once that agent has finished.
     async fn follow(&mut self) -> Result<Row> {
+        loop {
+            let row = self.follow_one_agent().await?;
+            let Some(next) = successor(&row) else { return Ok(row) };
+            self.report.follow_from(None);
+            self.report.started(&next, None, false)?;
+            (self.questions, self.agent, self.since) = (Questions::of(next.clone()), next, None);
+        }
+    }
+
+    /// Returns the agent's row once the agent has finished, reconnecting whenever the host restarts.
+    async fn follow_one_agent(&mut self) -> Result<Row> {
         loop {
             match self.follow_one_host().await {
                 Err(error) if error.is::<Disconnected>() => {}
@@ -320,13 +344,19 @@ impl Run<'_> {
 
     async fn follow_one_host(&mut self) -> Result<Row> {
         self.connection.follow(&self.agent, self.since).await?;
+        let mut has_transcript = false;
         loop {
             tokio::select! {
                 event = self.connection.event() => {
                     let event = event.ok_or(Disconnected)?;
+                    if event.audience().is_some_and(|agent| *agent != self.agent) {
+                        continue;
+                    }
+                    // Rows from before the transcript may tell of an ending whose answer has yet to come.
+                    has_transcript |= matches!(event, Event::Transcript { .. });
                     let row = rows(&event).iter().find(|row| row.id == self.agent);
                     self.report.event(&event, row)?;
-                    if let Some(row) = row.filter(|row| row.state.is_over()) {
+                    if let Some(row) = row.filter(|row| has_transcript && row.state.is_over()) {
                         self.connection.mark_read(&self.agent).await;
                         return Ok(row.clone());
                     }

@@ -1,6 +1,6 @@
 //! Requests that steer one conversation.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use crate::{
     agent::Sender,
@@ -11,8 +11,8 @@ use crate::{
     rpc::{
         Answer, Checkout, Command, ErrorCode, Point, Sent, Standing,
         request::{
-            AnswerQuestion, CompletePath, Configure, Fail, Fork, GoBack, Handle, ListCommands, SendMessage,
-            Stop, Tree,
+            AnswerQuestion, CompletePath, Configure, Fail, Fork, GoBack, Handle, Interrupt, ListCommands,
+            SendMessage, Stop, Tree,
         },
     },
     text, tools,
@@ -101,6 +101,8 @@ impl Handle<SendMessage> for Client {
             // An extension's command may take long, and the prompt's next message must not wait for it.
             Intent::Extension { name, argument } if draft.typed => {
                 let extensions = host.extensions.clone();
+                // The user must see each failure, even if it is the same as the last.
+                agent.forget_warnings();
                 tokio::spawn(async move {
                     match extensions.run_command(&agent, &name, argument).await {
                         Ok(Some(text)) => agent.note(text),
@@ -110,7 +112,9 @@ impl Handle<SendMessage> for Client {
                 });
             }
             Intent::Extension { name, argument } => {
-                sent.output = host.extensions.run_command(&agent, &name, argument).await?;
+                let running = host.extensions.run_command(&agent, &name, argument);
+                let ended = self.interrupted.run_until_cancelled(running).await;
+                sent.output = ended.transpose().with_context(|| format!("/{name}"))?.flatten();
             }
         }
         // If the host dies after this reply, its successor has to find the agent by itself.
@@ -141,10 +145,18 @@ impl Handle<Fork> for Client {
     }
 }
 
+impl Handle<Interrupt> for Client {
+    async fn handle(&self, _: Interrupt) -> Result<()> {
+        self.interrupted.cancel();
+        Ok(())
+    }
+}
+
 impl Handle<Stop> for Client {
     async fn handle(&self, Stop { agent, work }: Stop) -> Result<Vec<String>> {
         let agent = self.agent(agent.as_str())?;
         let undelivered = if self.is_user() { agent.stop_for_user() } else { agent.stop() };
+        agent.stop_commands();
         if work {
             agent.end_all_work().await;
         }

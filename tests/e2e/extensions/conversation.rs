@@ -65,6 +65,39 @@ fn a_new_conversation_from_a_worktree_goes_on_with_its_files_and_apart_from_the_
 }
 
 #[test]
+fn a_run_and_a_terminal_follow_to_a_new_conversation_which_keeps_the_limit_on_tools() {
+    let model = Model::new(|request| say(format!("Answer to {}", request.last().lines().next().unwrap())));
+    let world = World::new(&model);
+    world.extension("narrow", &command("only", "ctx.configure({ tools = { 'read' } })"));
+    world.extension("next", &command("next", "ctx.new_conversation(text)"));
+    world.run("first");
+    let resume = |text| world.rouse(&["run", "--resume", "first", text]).ok();
+    resume("/only");
+    assert_eq!(resume("/next second"), "Answer to second");
+    assert_eq!(model.request(1).tools(), ["read"]);
+    assert_eq!(resume("again"), "Answer to again");
+
+    let mut terminal = Terminal::start(&world, &["attach", "first"]);
+    terminal.shows("Answer to again");
+    terminal.keys("/next third\r");
+    terminal.shows("Answer to third");
+    terminal.keys("more\r");
+    model.request_of("third", 1).last().has("more");
+}
+
+#[test]
+fn the_agents_name_is_the_one_that_lists_show() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    world.extension("who", &command("who", "return ctx.agent.name"));
+    let id = world.detach("fix the parser");
+    let send = |text| world.rouse(&["send", &id, text]).ok();
+    assert_eq!(send("/who"), "fix-parser");
+    send("/name other");
+    assert_eq!(send("/who"), "other");
+}
+
+#[test]
 fn the_tools_that_an_extension_chooses_hold_for_as_long_as_it_is_there() {
     let model = Model::plays([bash("touch made")]);
     let world = World::new(&model);

@@ -205,6 +205,23 @@ fn the_review_runs_two_children_at_once_and_wakes_the_agent_with_one_list() {
 }
 
 #[test]
+fn killing_the_review_kills_both_its_children() {
+    let model = Model::new(|request| match request.first() {
+        task if task.starts_with("Review ") => bash("sleep 900"),
+        _ if request.last() == "never mind" => call("kill", json!({ "id": "review" })),
+        _ => say("done"),
+    });
+    let world = World::new(&model);
+    example(&world, "review");
+    let id = world.detach("/review");
+    let reach = |state| ["bugs", "design"].map(|child| world.row(child, state));
+    reach("working");
+    world.rouse(&["send", &id, "never mind"]).ok();
+    reach("killed");
+    world.row(&id, "done");
+}
+
+#[test]
 fn the_handoff_moves_the_chat_to_a_new_conversation_that_starts_with_a_brief() {
     let model =
         Model::plays([bash("echo built"), say("It builds."), say("The build works."), say("Writing tests.")]);

@@ -31,13 +31,13 @@ fn a_private_child_is_messaged_awaited_and_killed_without_a_word_to_the_model() 
         while #ctx.work() < 2 do ctx.sleep(0.01) end
         seen[3] = tostring(ctx.wait(id, 0.05))
         for _, work in ipairs(ctx.work()) do
-          table.insert(seen, ("%s %s %s"):format(work.kind, work.state, work.owner == id))
+          table.insert(seen, ("%s %s %s"):format(work.kind, work.state, work.step and work.step:match("%a+") or work.owner == id))
         end
         ctx.kill(id)
         table.insert(seen, ctx.wait(id).state)
         return table.concat(seen, ", ")"#;
     world.extension("boss", &command("boss", body));
-    world.run("/boss").has("first, second, nil, job running true, agent running false, killed");
+    world.run("/boss").has("first, second, nil, job running true, agent running bash, killed");
     world.kill_host();
     world.rouse(&["run", "--resume", world.rows()[0]["id"].as_str().unwrap(), "parent"]).ok();
     assert_eq!((model.request(3).told(), model.requests().len()), ("parent".into(), 4));
@@ -66,4 +66,18 @@ fn typing_through_an_extension_is_free_only_where_it_is_for_the_model() {
     terminal.shows("typing into a job can run anything");
     terminal.keys("n\r");
     model.request_of("outside", 2).last().has("the user did not allow it");
+}
+
+#[test]
+fn nothing_is_typed_into_a_job_that_the_user_is_attached_to() {
+    let model = Model::plays([monitor("asker", "echo ready; read -r line; echo got $line")]);
+    let world = World::auto(&model);
+    world.extension("poke", &command("poke", "ctx.send('theirs', { to = ctx.work()[1].id })"));
+    let id = world.detach("go");
+    world.row("asker", "running");
+    let mut terminal = Terminal::start(&world, &["attach", "asker"]);
+    terminal.shows("ready");
+    world.rouse(&["send", &id, "/poke"]).fails(1).has("the user is attached");
+    terminal.keys("mine\r");
+    terminal.shows("got mine");
 }
