@@ -108,16 +108,21 @@ impl Context {
     /// The provider's last token count, plus an estimate for the entries added since.
     pub fn tokens(&self) -> u64 {
         let since = self.compacted.as_ref().map_or(0, |compacted| compacted.id);
-        let mut tokens = 0;
+        let (mut tokens, mut most) = (0, u64::MAX);
         for (place, entry) in self.entries.iter().rev() {
-            match &entry.body {
-                Body::Reply(reply) if *place > since && reply.usage.tokens() > 0 => {
-                    return tokens + reply.usage.tokens();
+            if let Body::Reply(reply) = &entry.body
+                && *place > since
+                && reply.usage.tokens() > 0
+            {
+                most = most.min(tokens + reply.usage.tokens());
+                // The provider reads the conversation again after each search of its own, and counts every pass.
+                if !reply.blocks.iter().any(|block| matches!(block, Block::Search(_))) {
+                    return most;
                 }
-                body => tokens += estimate(body),
             }
+            tokens += estimate(&entry.body);
         }
-        tokens + self.summary_tokens()
+        most.min(tokens + self.summary_tokens())
     }
 
     pub fn summary_tokens(&self) -> u64 {

@@ -120,6 +120,34 @@ fn a_search_whose_result_never_came_is_left_out() {
 }
 
 #[test]
+fn a_citation_is_not_replayed_without_the_result_that_it_cites() {
+    let thought = (json!({ "type": "thinking", "thinking": "Hm.", "signature": "signed" }), Vec::new());
+    let model = Model::plays([messages(&[&[thought], &answer_with_results()[1..]].concat(), "end_turn")]);
+    let world = World::on(Api::Messages, &model, ON);
+    world.run("go");
+    world.rouse(&["run", "--continue", "more"]).ok();
+    model.request(1).body["messages"][1].to_string().has("signed").has("1.99").lacks("citations");
+}
+
+#[test]
+fn tokens_that_a_search_counts_several_times_do_not_fill_the_context() {
+    let searched = [vec![searching()], answer_with_results()].concat();
+    let content: Vec<Value> = searched.into_iter().map(|(block, _)| block).collect();
+    let blocks = content.iter().map(|block| json!({ "type": "content_block_start", "content_block": block }));
+    let usage = json!({ "input_tokens": 99_000 });
+    let end = json!({ "type": "message_delta", "delta": { "stop_reason": "end_turn" }, "usage": usage });
+    let text = json!({ "type": "content_block_delta", "delta": { "type": "text_delta", "text": "1.99" } });
+    let model = Model::plays([events(
+        blocks.chain([text, end, json!({ "type": "message_stop" })]).collect::<Vec<_>>(),
+    )]);
+    let world = World::on(Api::Messages, &model, ON);
+    world.run("go");
+    world.rouse(&["run", "--continue", "more"]).ok();
+    assert_eq!(model.requests().len(), 2);
+    model.request(1).body.to_string().has("sealed");
+}
+
+#[test]
 fn responses_shows_its_sources_and_counts_the_search_in_the_cost() {
     let action = json!({ "type": "search", "query": "latest rust", "sources": [{ "type": "url", "url": "https://example.org/" }] });
     let text = json!({ "type": "output_text", "text": "1.99", "annotations": [{ "type": "url_citation", "url": URL, "title": "Rust news" }] });
@@ -133,7 +161,7 @@ fn responses_shows_its_sources_and_counts_the_search_in_the_cost() {
     world.configure(&format!("model = 'openai/gpt-5'\n{ON}\nproviders.openai.base_url = '{}'", model.url));
     world.set("OPENAI_API_KEY", "key");
     let ran = world.rouse(&["run", "go"]);
-    ran.err.has("web_search latest rust").has("https://example.org/").has(&format!("Rust news {URL}"));
+    ran.err.has("web_search latest rust").has("1 page").has(&format!("Rust news {URL}"));
     assert_eq!(ran.ok(), "1.99");
     world.rouse(&["usage"]).ok().has("$0.01");
     world.rouse(&["run", "--continue", "more"]).ok();

@@ -66,7 +66,20 @@ pub fn settle(messages: Vec<Message>, is_end: bool) -> Vec<Message> {
         settled.push((role, content));
     }
     settled.retain(|(_, content)| !content.is_empty());
+    drop_stray_citations(&mut settled);
     settled
+}
+
+/// The API refuses a citation of a page that none of the request's results holds.
+fn drop_stray_citations(messages: &mut [Message]) {
+    let mut pages = HashSet::new();
+    for block in messages.iter_mut().flat_map(|(_, content)| content) {
+        if block["type"] == RESULT {
+            pages.extend(sources(&block["content"]).map(|page| page.url));
+        } else if sources(&block["citations"]).any(|page| !pages.contains(&page.url)) {
+            block.as_object_mut().map(|fields| fields.shift_remove("citations"));
+        }
+    }
 }
 
 fn add_to_result(result: &mut Value, said: Vec<Value>) {
