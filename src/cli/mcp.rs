@@ -17,6 +17,7 @@ use crate::{
     permission::Consent,
     provider::AgentEnv,
     rpc::{Answer, Question, Topic},
+    secrets::{self, KnownSecrets, Mask},
     text,
 };
 
@@ -49,6 +50,8 @@ enum Action {
 struct Servers {
     env: Arc<AgentEnv>,
     project: PathBuf,
+    /// For errors, which people paste into reports. A result is the user's data, and is printed as it is.
+    mask: Arc<Mask>,
 }
 
 /// Asks on standard error, and reads each answer as a line of standard input.
@@ -58,22 +61,30 @@ pub async fn run(Options { action, trust }: Options) -> Result<ExitCode> {
     ensure!(!launch::is_in_job()?, "an agent's job cannot use `rouse mcp`; the agent has the mcp tool");
     let variables = Environment::current();
     let project = paths::project_of(&env::current_dir()?, variables.home().as_deref());
-    let servers = Servers { env: AgentEnv::for_project(variables, &project, trust)?, project };
-    let succeeded = match action {
-        Action::List { server: None } => servers.list().await?,
-        Action::List { server: Some(name) } => servers.list_tools(&name).await.map(|()| true)?,
-        Action::Call { server, tool, arguments } => servers.call(&server, &tool, arguments).await?,
-        Action::Login { server } => servers.login(&server).await.map(|()| true)?,
-        Action::Logout { server } => {
-            let was_signed_in = mcp::sign_out(&servers.target(&server)?)?;
-            print_stderr(if was_signed_in { "Forgot the tokens." } else { "No tokens were stored." });
-            true
-        }
-    };
+    let env = AgentEnv::for_project(variables.clone(), &project, trust)?;
+    env.config.state.create()?;
+    let keys = secrets::in_servers(&env.config.mcp);
+    let mask = KnownSecrets::default().mask_with(keys, &project, &project, variables).await;
+    let servers = Servers { env, project, mask };
+    let succeeded = servers.carry_out(action).await.map_err(|error| servers.mask.apply_to_error(error))?;
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 impl Servers {
+    async fn carry_out(&self, action: Action) -> Result<bool> {
+        match action {
+            Action::List { server: None } => self.list().await,
+            Action::List { server: Some(name) } => self.list_tools(&name).await.map(|()| true),
+            Action::Call { server, tool, arguments } => self.call(&server, &tool, arguments).await,
+            Action::Login { server } => self.login(&server).await.map(|()| true),
+            Action::Logout { server } => {
+                let was_signed_in = mcp::sign_out(&self.target(&server)?)?;
+                print_stderr(if was_signed_in { "Forgot the tokens." } else { "No tokens were stored." });
+                Ok(true)
+            }
+        }
+    }
+
     async fn list(&self) -> Result<bool> {
         let state = async |name: &String| {
             let target = self.target(name)?;
@@ -89,7 +100,7 @@ impl Servers {
         for (name, state) in config.mcp.names().zip(&states) {
             let state =
                 state.as_ref().map_or_else(|error| format!("{error:#}").replace('\n', "\n  "), String::clone);
-            print(&format!("{name}: {state}"))?;
+            print(&format!("{name}: {}", self.mask.apply(state)))?;
         }
         if states.is_empty() {
             print_stderr("No MCP server is set up; see :help rouse-mcp.");
@@ -118,7 +129,7 @@ impl Servers {
         };
         session.close().await;
         if contents.is_error {
-            print_stderr(&contents.text);
+            print_stderr(&self.mask.apply(contents.text));
             return Ok(false);
         }
         print(contents.text.trim_end_matches('\n'))?;
@@ -137,7 +148,7 @@ impl Servers {
         match start(target.clone()).await {
             Ok(session) => session.close().await,
             Err(error) if error.is::<NeedsSignIn>() => {}
-            Err(error) => print_stderr(&format!("{error:#}")),
+            Err(error) => print_stderr(&self.mask.apply(format!("{error:#}"))),
         }
         let signing_in = async {
             let sign_in = SignIn::begin(&target).await?;
@@ -154,7 +165,7 @@ impl Servers {
     }
 
     fn consent(&self, target: &Target) -> Result<Option<Consent>> {
-        Consent::to_start(&target.server, &self.project, self.env.config.approval, &self.env.config.state)
+        Consent::to_start(target, self.env.config.approval)
     }
 
     /// Fails unless the server may start.
@@ -162,7 +173,7 @@ impl Servers {
         let target = self.target(name)?;
         let Some(consent) = self.consent(&target)? else { return Ok(target) };
         if !io::stdin().is_terminal() {
-            bail!("{name} is the project's server, and needs your approval: run this in a terminal");
+            bail!("{name} needs your approval: run this in a terminal");
         }
         let answer = Terminal.ask(consent.question()).await.unwrap_or(Answer::Decline { reason: None });
         consent.settle(answer, &self.project, &self.env.config.state).map(|()| target)

@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use regex::Regex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -165,15 +166,19 @@ impl fmt::Debug for McpServers {
 
 fn read_entries(file: &Path) -> Result<Map<String, Value>> {
     ensure!(file.metadata()?.len() <= LARGEST_FILE, "it is over 1 MiB");
-    let mut top: Map<String, Value> = serde_json::from_str(&text::read(file)?)?;
+    let mut top: Map<String, Value> = parse(&serde_json::from_str(&text::read(file)?)?)?;
     match top.remove("mcpServers").or_else(|| top.remove("servers")) {
         Some(Value::Object(entries)) => Ok(entries),
         _ => bail!("it has no object named `mcpServers`"),
     }
 }
 
+/// The library's error quotes a value of the wrong type, which may be a key. Only its type is kept.
 fn parse<T: DeserializeOwned>(written: &Value) -> Result<T> {
-    Ok(serde_path_to_error::deserialize(written)?)
+    serde_path_to_error::deserialize(written).map_err(|error| {
+        let quoted = Regex::new(r#"(?s)(invalid (?:type|value): [a-z ]+) ["`].*["`](, expected)"#);
+        anyhow!(quoted.expect("the pattern is valid").replace(&error.to_string(), "$1$2").into_owned())
+    })
 }
 
 fn check_name(name: &str) -> Result<()> {
@@ -232,6 +237,8 @@ impl Table {
         let url = Url::parse(&fill(&url)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let header = |(name, value): (&String, &String)| {
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(fill(value)?.trim()).ok());
+            // A name may be a whole header by mistake, with its key.
+            let name = name.split([':', '=', ' ']).next().unwrap_or_default();
             header.with_context(|| format!("the header `{name}` has a character that HTTP does not allow"))
         };
         Ok(McpTransport::Http {

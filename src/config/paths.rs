@@ -167,6 +167,16 @@ impl StateDir {
         self.root.join("mcp")
     }
 
+    /// Where one of the user's own MCP servers starts, for one project.
+    pub fn mcp_run(&self, project: &Path, server: &str) -> PathBuf {
+        self.mcp().join("run").join(fingerprint(project.join(server).as_os_str().as_bytes()))
+    }
+
+    /// Holds the packages that MCP servers' launchers download.
+    pub fn mcp_cache(&self) -> PathBuf {
+        self.mcp().join("cache")
+    }
+
     pub fn grants(&self) -> PathBuf {
         self.root.join("approvals.json")
     }

@@ -16,7 +16,6 @@ use crate::{
     journal::Attachment,
     library,
     mcp::{Catalog, Contents, Session, Status, Target},
-    permission::Consent,
     provider::AgentEnv,
     rpc::{Command, ServerState},
     text,
@@ -36,22 +35,34 @@ pub struct Reach<'a> {
 
 impl Host {
     /// Starts nothing.
-    pub fn server_states(&self, config: &Config, project: &Path, approval: Approval) -> Vec<ServerState> {
+    pub async fn server_states(
+        &self,
+        env: &AgentEnv,
+        project: &Path,
+        approval: Approval,
+    ) -> Vec<ServerState> {
+        let config = &env.config;
+        if config.mcp.names().next().is_none() {
+            return Vec::new();
+        }
+        let mask = self.services.mcp_mask(project, project, env).await;
         let describe = |server: &McpServer| {
             let stored = Catalog::stored(server, &config.state).map(|it| format!(" · {}", it.summary()));
             Ok(match self.services.mcp.status(server, project) {
                 Status::Running(session) => format!("running · {}", session.catalog().summary()),
                 Status::Starting => "starting".to_owned(),
                 Status::Failed(error) => bail!(error),
-                Status::NotStarted => match Consent::to_start(server, project, approval, &config.state)? {
-                    Some(_) => format!("asks before it starts{}", stored.unwrap_or_default()),
-                    None => format!("starts at first use{}", stored.unwrap_or_default()),
-                },
+                Status::NotStarted => {
+                    match self.services.mcp_consent(&Target::new(server, project, env), approval)? {
+                        Some(_) => format!("asks before it starts{}", stored.unwrap_or_default()),
+                        None => format!("starts at first use{}", stored.unwrap_or_default()),
+                    }
+                }
             })
         };
         let state = |name: &String| match config.mcp.find(name).and_then(describe) {
             Ok(text) => ServerState { text: format!("{name}: {text}"), is_fault: false },
-            Err(error) => ServerState { text: format!("{name}: {error:#}"), is_fault: true },
+            Err(error) => ServerState { text: mask.apply(format!("{name}: {error:#}")), is_fault: true },
         };
         config.mcp.names().map(state).collect()
     }
@@ -69,7 +80,11 @@ impl Host {
                         Ok(session) => {
                             agent.note(format!("{}: running · {}", server.name, session.catalog().summary()))
                         }
-                        Err(error) => agent.warn(format!("{error:#}")),
+                        Err(error) => {
+                            let mask =
+                                services.mcp_mask(&agent.header.project, &agent.header.cwd, &env).await;
+                            agent.warn(mask.apply(format!("{error:#}")));
+                        }
                     }
                 });
                 Ok(output)
@@ -80,7 +95,7 @@ impl Host {
                 Ok(format!("{name} is stopped, and starts again at its next use"))
             }
             None if argument.is_empty() => {
-                let states = self.server_states(&env.config, project, agent.approval());
+                let states = self.server_states(&env, project, agent.approval()).await;
                 let mut lines: Vec<String> = states.into_iter().map(|state| state.text).collect();
                 lines.extend(
                     lines.is_empty().then(|| "No MCP server is set up; see :help rouse-mcp.".to_owned()),
@@ -141,14 +156,13 @@ impl Reach<'_> {
         };
         let getting = async {
             let session = self.session(server).await?;
-            let catalog = session.refresh().await?;
+            let catalog = session.latest_catalog().await?;
             let prompt = catalog.prompts.iter().find(|prompt| one_word(&prompt.name) == wanted);
             let prompt = prompt.with_context(|| format!("{} has no such prompt", server.name))?;
             session.prompt(&prompt.name, prompt.read_arguments(line)?, &Asker::new(self.agent.cloned())).await
         };
-        attachments(name, "prompt", getting.await.with_context(|| format!("cannot run /{name}"))?)
-            .await
-            .map(Some)
+        let contents = self.masked(getting.await).await.with_context(|| format!("cannot run /{name}"))?;
+        attachments(name, "prompt", contents).await.map(Some)
     }
 
     /// What the mention `@SERVER:URI` attaches. `None` if `label` names no server's resource.
@@ -157,8 +171,15 @@ impl Reach<'_> {
         else {
             return Ok(None);
         };
-        let contents = self.session(server).await?.read(uri, &Asker::new(self.agent.cloned())).await?;
-        attachments(label, "resource", contents).await.map(Some)
+        let reading = async { self.session(server).await?.read(uri, &Asker::new(self.agent.cloned())).await };
+        attachments(label, "resource", self.masked(reading.await).await?).await.map(Some)
+    }
+
+    async fn masked(&self, answer: Result<Contents>) -> Result<Contents> {
+        let cwd = self.agent.map_or(&self.project, |agent| &agent.header.cwd);
+        let mask = self.host.services.mcp_mask(&self.project, cwd, self.env).await;
+        let contents = answer.map_err(|error| mask.apply_to_error(error))?;
+        Ok(Contents { text: mask.apply(contents.text), ..contents })
     }
 
     fn split<'n>(&self, parts: Option<(&str, &'n str)>) -> Option<(&McpServer, &'n str)> {
@@ -168,14 +189,10 @@ impl Reach<'_> {
 
     /// There may be no conversation to ask in, so a server that would ask must have been started before.
     async fn session(&self, server: &McpServer) -> Result<Arc<Session>> {
-        let Self { host, env, ref project, approval, .. } = *self;
-        ensure!(
-            host.services.mcp.status(server, project).is_up()
-                || Consent::to_start(server, project, approval, &host.state)?.is_none(),
-            "{0} is the project's server, and needs your approval: say /mcp start {0}",
-            server.name
-        );
-        host.services.mcp.session(Target::new(server, project, env)).await
+        let (services, target) = (&self.host.services, Target::new(server, &self.project, self.env));
+        let is_free = services.mcp_consent(&target, self.approval)?.is_none();
+        ensure!(is_free, "{0} needs your approval: say /mcp start {0}", server.name);
+        services.mcp.session(target).await
     }
 }
 

@@ -59,7 +59,7 @@ pub struct Resource {
 }
 
 impl Catalog {
-    /// The catalogue from the last time that a server with exactly this entry ran.
+    /// The catalogue from the last time that a server ran with exactly this entry and these values.
     pub fn stored(server: &McpServer, state: &StateDir) -> Option<Self> {
         load_existing(&file(server, state), FORMAT).ok()
     }

@@ -75,7 +75,7 @@ impl Contents {
         let encoded = block["data"].as_str().or(block["blob"].as_str());
         match (block["text"].as_str(), encoded.map(|data| STANDARD.decode(data.replace(['\r', '\n'], "")))) {
             (Some(text), _) => self.add_text(text),
-            (None, Some(Ok(bytes))) if media_type.starts_with("text/") => {
+            (None, Some(Ok(bytes))) if is_text(&media_type) => {
                 self.add_text(&crate::text::decode(&bytes));
             }
             (None, Some(Ok(bytes))) => self.blobs.push(Blob { media_type, bytes }),
@@ -83,6 +83,12 @@ impl Contents {
             (None, None) => self.add_text(&format!("[Content of the unknown type {}]", block["type"])),
         }
     }
+}
+
+fn is_text(media_type: &str) -> bool {
+    let kind = media_type.split(';').next().unwrap_or_default().trim();
+    let is_structured = ["json", "xml", "yaml", "toml"].iter().any(|format| kind.ends_with(format));
+    kind.starts_with("text/") || (kind.starts_with("application/") && is_structured)
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -2,8 +2,10 @@
 
 mod catalog;
 mod client;
+mod code;
 mod contents;
 mod form;
+mod launch;
 mod search;
 mod servers;
 mod session;
@@ -13,6 +15,7 @@ use async_trait::async_trait;
 pub use catalog::Catalog;
 pub use client::{NeedsSignIn, SignIn, check_takes_sign_in, sign_out};
 pub use contents::{Blob, Contents};
+pub use launch::Launch;
 pub use search::search;
 pub use servers::{Servers, Status};
 pub use session::Session;

@@ -41,8 +41,13 @@ impl Session {
         self.catalog.lock().clone()
     }
 
+    /// What the server offers now, unless it is busy: some servers answer nothing else until a slow call ends.
+    pub async fn latest_catalog(&self) -> Result<Arc<Catalog>> {
+        if self.connection.is_idle() { self.refresh().await } else { Ok(self.catalog()) }
+    }
+
     /// Asks the server what it offers now, and stores that.
-    pub async fn refresh(&self) -> Result<Arc<Catalog>> {
+    async fn refresh(&self) -> Result<Arc<Catalog>> {
         self.connection.take_list_changes();
         let about = self.connection.about();
         let offers = |kind: &str| about["capabilities"].get(kind).is_some();

@@ -20,21 +20,14 @@ const LONGEST_START: Duration = Duration::from_secs(60);
 pub struct Target {
     pub server: McpServer,
     pub project: PathBuf,
-    /// What a job would get, and the entry's own variables.
+    /// What a job would get.
     pub env: Environment,
-    pub(super) state: StateDir,
+    pub state: StateDir,
 }
 
 impl Target {
     pub fn new(server: &McpServer, project: &Path, agent_env: &AgentEnv) -> Self {
         let mut env = agent_env.job_variables();
-        if server.project_file.is_none() {
-            // The user's own server starts unasked, so it must not be a program that a confined job has planted.
-            env = env.outside(project);
-        }
-        if let McpTransport::Stdio { env: own, .. } = &server.transport {
-            own.iter().for_each(|(name, value)| env.set(name, value));
-        }
         // This is no agent's id, so it gives a client that inherits it the least rights.
         env.set(AGENT_VARIABLE, "mcp");
         Self {
@@ -51,8 +44,15 @@ impl Target {
     }
 }
 
-/// Differs whenever the entry does, or the file that it comes from.
+/// Differs whenever the entry does, or the file that it comes from, or the values of the variables that it names.
 pub(super) fn identity(server: &McpServer) -> String {
     let file = server.project_file.as_ref().map(|file| file.to_string_lossy());
-    fingerprint(json!([server.name, file, server.written]).to_string().as_bytes())
+    let values = match &server.transport {
+        McpTransport::Stdio { command, env, cwd } => json!([command, env, cwd]),
+        McpTransport::Http { url, headers, oauth } => {
+            let headers: Vec<&[u8]> = headers.values().map(|value| value.as_bytes()).collect();
+            json!([url, headers, oauth.client_id, oauth.client_secret])
+        }
+    };
+    fingerprint(json!([server.name, file, server.written, values]).to_string().as_bytes())
 }

@@ -1,8 +1,8 @@
-//! Approval for reaching beyond the project: starting its MCP servers, and fetching from a new host.
+//! Approval for reaching beyond the project: starting an MCP server, and fetching from a new host.
 //!
 //! The need for either can arise after a call has been judged, or with no call at all.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use serde_json::json;
@@ -11,16 +11,14 @@ use url::Url;
 use super::grants::{Grant, Grants, options};
 use crate::{
     agent::Agent,
-    config::{Approval, McpServer, McpTransport, paths::StateDir},
+    config::{Approval, paths::StateDir},
+    mcp::{Launch, Target},
     provider::AgentEnv,
     rpc::{ALLOW_ALWAYS, Answer, Preview, Question, Topic},
     sandbox,
     sandbox::{Destination, Listener, Place},
     storage::fingerprint,
 };
-
-/// The endings of files that hold a server's code, as opposed to its data.
-const SCRIPTS: [&str; 12] = ["cjs", "js", "jsx", "lua", "mjs", "mts", "php", "pl", "py", "rb", "sh", "ts"];
 
 /// Something that the user has yet to allow.
 pub struct Consent {
@@ -32,25 +30,29 @@ pub struct Consent {
 }
 
 impl Consent {
-    /// `None` if the server may start unasked.
-    pub fn to_start(
-        server: &McpServer,
-        project: &Path,
-        mode: Approval,
-        state: &StateDir,
-    ) -> Result<Option<Self>> {
-        let Some(file) = server.project_file.as_ref().filter(|_| mode != Approval::Auto) else {
+    /// `None` if the server may start unasked. This can walk the whole project.
+    pub fn to_start(target: &Target, mode: Approval) -> Result<Option<Self>> {
+        let (Target { server, project, state, .. }, launch) = (target, Launch::of(target));
+        let is_exposed = launch.as_ref().is_some_and(|launch| !launch.exposure.is_empty());
+        if mode == Approval::Auto || (server.project_file.is_none() && !is_exposed) {
             return Ok(None);
+        }
+        let (action, risk) = match launch {
+            Some(_) => ("start", "runs outside the sandbox"),
+            None => ("connect to", "is sent the variables that its entry names"),
         };
-        let (name, file) = (&server.name, file.strip_prefix(project).unwrap_or(file).display());
-        let grant = Grant::Server { server: name.clone(), entry: digest(server, project) };
-        let (action, risk) = match server.transport {
-            McpTransport::Stdio { .. } => ("start", "runs outside the sandbox"),
-            McpTransport::Http { .. } => ("connect to", "is sent the variables that its entry names"),
+        let origin = match &server.project_file {
+            Some(file) => {
+                format!("comes from the project's {}", file.strip_prefix(project).unwrap_or(file).display())
+            }
+            None => "can load code from the project".to_owned(),
         };
+        let code = launch.map(|launch| launch.code_digest(project));
+        let entry = fingerprint(json!([server.written, code]).to_string().as_bytes());
+        let grant = Grant::Server { server: server.name.clone(), entry };
         Ok((!Grants::new(state.grants()).of(project)?.contains(&grant)).then(|| Self {
-            action: format!("{action} the MCP server {name}"),
-            reason: format!("it comes from the project's {file}, and {risk}"),
+            action: format!("{action} the MCP server {}", server.name),
+            reason: format!("it {origin}, and {risk}"),
             details: Some(format!("{:#}", server.written)),
             grant,
         }))
@@ -112,20 +114,4 @@ impl Consent {
             }
         }
     }
-}
-
-/// Covers the entry and the project's scripts that it names, since an agent edits those without a question.
-fn digest(server: &McpServer, project: &Path) -> String {
-    let mut scripts = Vec::new();
-    if let McpTransport::Stdio { command, cwd, .. } = &server.transport {
-        for (index, word) in command.iter().enumerate() {
-            let file = project.join(cwd.as_deref().unwrap_or_default()).join(word);
-            let is_code =
-                index == 0 || file.extension().is_some_and(|end| SCRIPTS.iter().any(|it| end == *it));
-            if is_code && file.starts_with(project) && file.is_file() {
-                scripts.push(fingerprint(&fs::read(file).unwrap_or_default()));
-            }
-        }
-    }
-    fingerprint(json!([server.written, scripts]).to_string().as_bytes())
 }

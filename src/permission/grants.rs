@@ -34,7 +34,7 @@ pub enum Grant {
     Host { host: HostPattern },
     /// Downloading the model in this Hugging Face repository.
     Download { download: String },
-    /// Starting a project's MCP server, for as long as its entry has this digest.
+    /// Starting an MCP server, for as long as its entry and the project's code that it could load have this digest.
     Server { server: String, entry: String },
     /// Calling this tool of an MCP server.
     Tool { server: String, tool: String },
@@ -64,7 +64,9 @@ impl Grants {
     pub fn add(&self, project: &Path, grants: Vec<Grant>) -> Result<()> {
         let path = self.path.lock();
         let mut file = File { version: FORMAT, ..load_versioned(&path, FORMAT)? };
-        file.projects.entry(project.to_owned()).or_default().extend(grants);
+        let known = file.projects.entry(project.to_owned()).or_default();
+        known.retain(|old| !grants.iter().any(|new| new.replaces(old)));
+        known.extend(grants);
         save_json(&path, &file).with_context(|| format!("cannot write {}", path.display()))
     }
 }
@@ -84,6 +86,10 @@ pub fn options(grants: &[Grant]) -> Vec<QuestionOption> {
 }
 
 impl Grant {
+    fn replaces(&self, old: &Self) -> bool {
+        matches!((self, old), (Self::Server { server, .. }, Self::Server { server: other, .. }) if server == other)
+    }
+
     /// What may leave the sandbox may also run where there is none.
     pub fn into_prefix(self) -> Option<Prefix> {
         if let Self::Prefix(prefix) | Self::Unsandboxed { unsandboxed: prefix } = self {
@@ -118,7 +124,7 @@ impl fmt::Display for Grant {
             Self::Unsandboxed { unsandboxed } => write!(f, "`{}` outside the sandbox", unsandboxed.join(" ")),
             Self::Host { host } => host.fmt(f),
             Self::Download { download } => write!(f, "downloading {download}"),
-            Self::Server { server, .. } => write!(f, "{server}, until its entry changes"),
+            Self::Server { server, .. } => write!(f, "{server}, until its entry or code changes"),
             Self::Tool { server, tool } => write!(f, "{tool} of {server}"),
         }
     }

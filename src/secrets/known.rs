@@ -50,9 +50,27 @@ type Stamp = (u64, i64, i64);
 impl KnownSecrets {
     /// The mask for commands that run in `cwd` with these variables, as the project's files are now.
     pub async fn mask(&self, project: &Path, cwd: &Path, env: Environment) -> Arc<Mask> {
+        self.mask_with(Vec::new(), project, cwd, env).await
+    }
+
+    /// Like [`Self::mask`], but first learns further values, each with where it comes from.
+    pub async fn mask_with(
+        &self,
+        values: Vec<(String, String)>,
+        project: &Path,
+        cwd: &Path,
+        env: Environment,
+    ) -> Arc<Mask> {
         let known = self.project(project);
         let (top, cwd) = (project.to_owned(), cwd.to_owned());
-        match spawn_blocking(move || known.lock().refresh(&top, &cwd, &env)).await {
+        let refresh = move || {
+            let mut known = known.lock();
+            for (value, source) in values {
+                known.values.entry(value).or_insert(source);
+            }
+            known.refresh(&top, &cwd, &env)
+        };
+        match spawn_blocking(refresh).await {
             Ok(mask) => mask,
             Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
             // The runtime is shutting down, and no output may be reported unmasked.

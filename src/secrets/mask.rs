@@ -67,6 +67,10 @@ impl Mask {
         masked + &text[done..]
     }
 
+    pub fn apply_to_error(&self, error: anyhow::Error) -> anyhow::Error {
+        anyhow::anyhow!(self.apply(format!("{error:#}")))
+    }
+
     /// The ranges to mask, in order, with none inside another.
     fn find(&self, search: &AhoCorasick, text: &[u8]) -> Vec<(Range<usize>, &str)> {
         let mut found: Vec<(Range<usize>, &str)> = Vec::new();

@@ -1,9 +1,15 @@
 //! Making a text fit to be published, as in a bug report.
 
+use std::sync::LazyLock;
+
 use regex::{Captures, Regex};
 
 use super::{Mask, values};
 use crate::config::Environment;
+
+/// A key may have hyphens, but its runs of letters and digits are longer than those in a model's name.
+static WORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)[\w-]*?([[:alnum:]]{14,})[\w-]*").expect("the pattern is valid"));
 
 /// Masks the environment's secrets, and any word that looks generated. The second rule catches keys that rouse
 /// does not know as such: one in the wrong setting, in an address's path, or in a command's error.
@@ -16,13 +22,15 @@ pub fn scrub(text: String, env: &Environment) -> String {
     }
     let text = Mask::new(found.iter().map(|(secret, source)| (secret.as_str(), source.as_str()))).apply(text);
 
-    // A key may have hyphens, but its runs of letters and digits are longer than those in a model's name.
-    let word = Regex::new(r"(?-u)[\w-]*?([[:alnum:]]{14,})[\w-]*").expect("the pattern is valid");
     let mask = |word: &Captures| match looks_generated(&word[1]) {
         true => "[masked]".to_owned(),
         false => word[0].to_owned(),
     };
-    word.replace_all(&text, mask).into_owned()
+    WORD.replace_all(&text, mask).into_owned()
+}
+
+pub fn generated_words(text: &str) -> impl Iterator<Item = &str> {
+    WORD.captures_iter(text).filter(|word| looks_generated(&word[1])).map(|word| word.get_match().as_str())
 }
 
 /// Names in camel case switch often too, but seldom hold a digit.

@@ -69,9 +69,10 @@ impl Handle<CheckHealth> for Client {
         let config = paths::config_file(&origin.env)?;
         let no_sandbox = self.default_mode(&origin).await.ok().and_then(|(_, checked)| checked.err());
         let project = self.project_of(&origin.cwd)?;
-        let servers = AgentEnv::for_project(origin.env.clone(), &project, false)
-            .map(|env| self.host.server_states(&env.config, &project, env.config.approval))
-            .unwrap_or_default();
+        let servers = match AgentEnv::for_project(origin.env.clone(), &project, false) {
+            Ok(env) => self.host.server_states(&env, &project, env.config.approval).await,
+            Err(_) => Vec::new(),
+        };
         let model = AgentEnv::load(origin.env, None)
             .and_then(|env| Ok(env.usable_model(&env.default_model()?)?.name));
         let problem = model.as_ref().err().map(|error| format!("{error:#}"));

@@ -7,7 +7,7 @@ use reqwest::header::AUTHORIZATION;
 use rmcp::{
     ServiceError,
     service::ClientInitializeError,
-    transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
+    transport::{DynamicTransportError, auth::AuthError, streamable_http_client::StreamableHttpError},
 };
 use tokio::time::timeout;
 
@@ -47,7 +47,7 @@ impl Fault {
         let what = match self {
             Self::Unauthorized(_) if has_own_token => "refuses the Authorization header in its entry".into(),
             Self::Unauthorized(challenge) => {
-                oauth::note_challenge(target, challenge.as_deref());
+                challenge.inspect(|challenge| oauth::note_challenge(target, challenge));
                 return NeedsSignIn(target.server.name.clone()).into();
             }
             Self::Silent(time) => format!("gave no answer for {}", text::duration(time)),
@@ -70,6 +70,12 @@ impl Fault {
         match failure.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
             Some(StreamableHttpError::Client(error)) => Self::Other(http::cause(error)),
             Some(StreamableHttpError::UnexpectedServerResponse(text)) if text.starts_with("HTTP 401") => {
+                Self::Unauthorized(None)
+            }
+            // Issuers forget the clients that registered themselves, and only a new sign-in registers again.
+            Some(StreamableHttpError::Auth(AuthError::TokenRefreshFailed(why)))
+                if ["invalid_client", "unauthorized_client"].iter().any(|code| why.contains(code)) =>
+            {
                 Self::Unauthorized(None)
             }
             Some(error) => Self::Other(error.to_string()),

@@ -91,8 +91,8 @@ impl Connection {
     ) -> Result<Result<Self, (Fault, Option<Process>)>> {
         let (inbox, limit) = (Arc::new(Inbox::default()), target.start_timeout());
         let (served, process) = match &target.server.transport {
-            McpTransport::Stdio { command, cwd, .. } => {
-                let (process, pipes) = Process::spawn(target, executable, command, cwd.as_deref())?;
+            McpTransport::Stdio { .. } => {
+                let (process, pipes) = Process::spawn(target, executable)?;
                 (timeout(limit, inbox.clone().serve_with_lifecycle(pipes, mode)).await, Some(process))
             }
             McpTransport::Http { url, headers, .. } => {
@@ -126,6 +126,11 @@ impl Connection {
 
     pub fn has_handshake(&self) -> bool {
         self.peer.peer_info().is_some_and(|about| about.protocol_version.has_initialize())
+    }
+
+    /// Whether no request is in progress.
+    pub fn is_idle(&self) -> bool {
+        self.inbox.is_idle()
     }
 
     /// Whether the server has announced a change to one of its lists since this was last called.

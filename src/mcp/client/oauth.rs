@@ -85,9 +85,8 @@ pub async fn resume(target: &Target) -> Result<AuthorizationManager> {
 }
 
 /// Keeps a server's refusal for the next sign-in, which learns from it where to go and which scopes to ask for.
-pub fn note_challenge(target: &Target, challenge: Option<&str>) {
-    let note =
-        || anyhow::Ok(save(&Store::of(target)?.challenge(), challenge.unwrap_or_default().as_bytes())?);
+pub fn note_challenge(target: &Target, challenge: &str) {
+    let note = || anyhow::Ok(save(&Store::of(target)?.challenge(), challenge.as_bytes())?);
     if let Err(error) = note() {
         tracing::warn!("cannot store an MCP server's challenge: {error:#}");
     }

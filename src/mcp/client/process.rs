@@ -1,6 +1,6 @@
 //! A server that runs as a process on this machine.
 
-use std::{ffi::OsString, path::Path, process::Stdio, sync::Arc};
+use std::{fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path, process::Stdio, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
@@ -10,7 +10,11 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{config::paths, job::keeper, mcp::Target, text};
+use crate::{
+    job::keeper,
+    mcp::{Launch, Target},
+    text,
+};
 
 const KEPT_STDERR: usize = 2000;
 
@@ -21,25 +25,20 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn spawn(
-        Target { server, project, env, .. }: &Target,
-        executable: &Path,
-        words: &[String],
-        cwd: Option<&str>,
-    ) -> Result<(Self, (ChildStdout, ChildStdin))> {
-        let cwd = paths::expand(cwd.unwrap_or_default(), project, env);
+    pub fn spawn(target: &Target, executable: &Path) -> Result<(Self, (ChildStdout, ChildStdin))> {
+        let Target { server, state, .. } = target;
+        let Launch { words, cwd, env, .. } = Launch::of(target).context("the server has no command")?;
+        if cwd.starts_with(state.mcp()) {
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(&cwd);
+            made.with_context(|| format!("cannot create {}", cwd.display()))?;
+        }
         ensure!(
             cwd.is_dir(),
             "The MCP server {} cannot start in {}: it is no directory.",
             server.name,
             cwd.display()
         );
-        let word = |word: &String| match word.starts_with("~/") {
-            true => paths::expand(word, &cwd, env).into_os_string(),
-            false => OsString::from(word),
-        };
-        let mut command =
-            Command::from(keeper::command(executable, &words.iter().map(word).collect::<Vec<_>>(), env)?);
+        let mut command = Command::from(keeper::command(executable, &words, &env)?);
         command
             .env("PWD", &cwd)
             .current_dir(&cwd)

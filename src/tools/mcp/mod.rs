@@ -3,7 +3,7 @@
 mod asker;
 mod slow;
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 pub use asker::Asker;
@@ -11,17 +11,18 @@ use futures::future::join_all;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tokio::task::block_in_place;
 
 use super::{ToolServices, builtin::Builtin, outputs::Outputs};
 use crate::{
     agent::{Agent, Call, CallPlan, Effect},
     aliases,
-    config::{Environment, McpServer, McpTransport},
+    config::{Approval, McpServer},
     journal::{ToolKind, ToolOutput},
     mcp::{self, Catalog, Contents, Session, Status, Target},
     permission::Consent,
     provider::AgentEnv,
-    secrets::Mask,
+    secrets::{self, Mask},
 };
 
 /// Stands for the tool in the plan of a call that reads a resource.
@@ -93,8 +94,8 @@ impl Builtin for Mcp {
     /// Only a running server can say whether its tool is read-only, and so whether the call asks.
     async fn prepare(&self, call: &Call, services: &ToolServices) -> Result<bool> {
         let Request::Call { server, tool } = self.request()? else { return Ok(false) };
-        let session = connect(server, call, services).await?;
-        call.wait_for(session.only_reads(tool)).await.map(|_| true)
+        let asking = async { call.wait_for(connect(server, call, services).await?.only_reads(tool)).await };
+        with_error_masked(asking.await, call, services).await.map(|_| true)
     }
 
     fn shown_arguments(&self) -> Option<String> {
@@ -102,6 +103,12 @@ impl Builtin for Mcp {
     }
 
     async fn run(self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
+        with_error_masked(self.carry_out(call, services).await, call, services).await
+    }
+}
+
+impl Mcp {
+    async fn carry_out(&self, call: &Call, services: &Arc<ToolServices>) -> Result<ToolOutput> {
         match self.request()? {
             Request::Search { words, server } => search(words, server, call, services).await,
             Request::Read { server, uri } => {
@@ -128,9 +135,7 @@ impl Builtin for Mcp {
             }
         }
     }
-}
 
-impl Mcp {
     fn request(&self) -> Result<Request<'_>> {
         let [search, server, tool, resource] =
             [&self.search, &self.server, &self.tool, &self.resource].map(Option::as_deref);
@@ -156,43 +161,49 @@ impl ToolServices {
         agent: &Arc<Agent>,
         env: &AgentEnv,
     ) -> Result<Arc<Session>> {
-        let project = &agent.header.project;
-        let needed = || match self.mcp.status(server, project).is_up() {
-            true => Ok(None),
-            false => Consent::to_start(server, project, agent.approval(), &self.state),
-        };
-        self.gate.obtain(agent, needed).await?;
-        let was_up = self.mcp.status(server, project).is_up();
-        let session = self.mcp.session(Target::new(server, project, env));
-        if !was_up && server.project_file.is_some() {
-            // A relative that is asking about the same server need ask no longer.
-            agent.rejudge();
+        let target = Target::new(server, &agent.header.project, env);
+        let needed = || self.mcp_consent(&target, agent.approval());
+        if needed()?.is_none() {
+            return self.mcp.session(target).await;
         }
+        self.gate.obtain(agent, needed).await?;
+        let session = self.mcp.session(target);
+        // A relative that is asking about the same server need ask no longer.
+        agent.rejudge();
         session.await
     }
 
-    /// Like [`Self::mask`], and also covers the secrets in the servers' entries.
-    async fn mcp_mask(&self, agent: &Agent, AgentEnv { variables, config, .. }: &AgentEnv) -> Arc<Mask> {
-        let mut own = Environment::default();
-        variables.get("HOME").inspect(|home| own.set("HOME", home));
-        for server in config.mcp.usable() {
-            if let McpTransport::Stdio { env, .. } = &server.transport {
-                env.iter().for_each(|(name, value)| own.set(name, value));
-            }
+    /// `None` if the server is up, or may start unasked.
+    pub fn mcp_consent(&self, target: &Target, mode: Approval) -> Result<Option<Consent>> {
+        if self.mcp.status(&target.server, &target.project).is_up() {
+            return Ok(None);
         }
-        // The project's mask keeps every value that it has once been given.
-        self.secrets.mask(&agent.header.project, &agent.header.cwd, own).await;
-        self.mask(agent).await
+        block_in_place(|| Consent::to_start(target, mode))
+    }
+
+    /// The mask for whatever a server says. It is a command's mask, with the keys in the servers' entries.
+    pub async fn mcp_mask(&self, project: &Path, cwd: &Path, env: &AgentEnv) -> Arc<Mask> {
+        self.secrets
+            .mask_with(secrets::in_servers(&env.config.mcp), project, cwd, env.variables.clone())
+            .await
     }
 }
 
-/// A failure is masked, because it may quote the server's standard error.
+async fn mask(Call { agent, agent_env, .. }: &Call, services: &ToolServices) -> Arc<Mask> {
+    services.mcp_mask(&agent.header.project, &agent.header.cwd, agent_env).await
+}
+
+/// An error may quote the server's standard error, its address or its answer.
+async fn with_error_masked<T>(result: Result<T>, call: &Call, services: &ToolServices) -> Result<T> {
+    match result {
+        Ok(value) => Ok(value),
+        Err(error) => Err(mask(call, services).await.apply_to_error(error)),
+    }
+}
+
 async fn connect(name: &str, call: &Call, services: &ToolServices) -> Result<Arc<Session>> {
     let Call { agent, agent_env, .. } = call;
-    match call.wait_for(services.mcp_session(agent_env.config.mcp.find(name)?, agent, agent_env)).await {
-        Ok(session) => Ok(session),
-        Err(error) => bail!(services.mcp_mask(agent, agent_env).await.apply(format!("{error:#}"))),
-    }
+    call.wait_for(services.mcp_session(agent_env.config.mcp.find(name)?, agent, agent_env)).await
 }
 
 async fn search(words: &str, only: Option<&str>, call: &Call, services: &ToolServices) -> Result<ToolOutput> {
@@ -206,7 +217,7 @@ async fn search(words: &str, only: Option<&str>, call: &Call, services: &ToolSer
             services.mcp.status(server, &call.agent.header.project),
             Catalog::stored(server, &config.state),
         ) {
-            (Status::Running(session), _) => session.refresh().await,
+            (Status::Running(session), _) => session.latest_catalog().await,
             (_, Some(stored)) => Ok(Arc::new(stored)),
             // A server that hangs at its start would otherwise hold up every search.
             (Status::Failed(error), None) if only.is_none() => {
@@ -226,7 +237,6 @@ async fn search(words: &str, only: Option<&str>, call: &Call, services: &ToolSer
     for problem in failures.chain(config.mcp.problems().filter(|_| only.is_none())) {
         contents.add_text(&format!("\n{problem}"));
     }
-    contents.text =
-        services.mcp_mask(&call.agent, &call.agent_env).await.apply(contents.text.trim_start().to_owned());
+    contents.text = mask(call, services).await.apply(contents.text.trim_start().to_owned());
     Ok(Outputs::of(call).as_text(contents))
 }

@@ -10,13 +10,14 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::Asker;
+use super::{Asker, mask};
 use crate::{
     agent::{Call, WorkHandle},
     id::{Id, Kind},
     journal::{Outcome, Role, State, ToolOutput, Work, WorkUpdate},
     mcp::Contents,
     rpc::{Detail, JobDetail, Row},
+    secrets::Mask,
     storage, text,
     tools::{ToolServices, outputs::Outputs},
 };
@@ -45,10 +46,12 @@ where
     let (asker, outputs, started) =
         (Asker::new(Some(call.agent.clone())), Outputs::of(call), Timestamp::now());
     let (progress, request) = (asker.progress.subscribe(), request(asker));
-    let (services, agent, agent_env) = (services.clone(), call.agent.clone(), call.agent_env.clone());
-    let mut request = Box::pin(async move {
-        let contents = request.await;
-        Contents { text: services.mcp_mask(&agent, &agent_env).await.apply(contents.text), ..contents }
+    let mut request = Box::pin({
+        let (call, services) = (call.clone(), services.clone());
+        async move {
+            let contents = request.await;
+            Contents { text: mask(&call, &services).await.apply(contents.text), ..contents }
+        }
     });
     let inline = call.agent_env.config.jobs.inline.0;
     tokio::select! {
@@ -58,12 +61,13 @@ where
         () = sleep(QUICK.min(inline)) => {}
     }
 
+    let progress_mask = mask(call, services).await;
     let slow = SlowCall::begin(name, call, &outputs, started)?;
     let (id, kill, log) = (slow.handle.work.id.clone(), slow.handle.kill.clone(), slow.log.clone());
     let mut request = Box::pin(kill.clone().run_until_cancelled_owned(async move {
         tokio::select! {
             contents = request => contents,
-            never = write_progress(progress, log) => match never {},
+            never = write_progress(progress, progress_mask, log) => match never {},
         }
     }));
     let ended = tokio::select! {
@@ -90,11 +94,15 @@ where
     Ok(output.unwrap_or_else(|| ToolOutput::error(told)))
 }
 
-async fn write_progress(mut progress: watch::Receiver<VecDeque<String>>, log: PathBuf) -> Infallible {
+async fn write_progress(
+    mut progress: watch::Receiver<VecDeque<String>>,
+    mask: Arc<Mask>,
+    log: PathBuf,
+) -> Infallible {
     while progress.changed().await.is_ok() {
         let lines: String = progress.borrow_and_update().iter().flat_map(|line| [line, "\n"]).collect();
         // The call matters more than the display of its progress.
-        let _ = storage::save(&log, lines.as_bytes());
+        let _ = storage::save(&log, mask.apply(lines).as_bytes());
         sleep(LOG_INTERVAL).await;
     }
     std::future::pending().await

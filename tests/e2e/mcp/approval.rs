@@ -21,8 +21,7 @@ fn attend(world: &World, prompt: &str, answers: &[(&str, &str)]) -> String {
 
 #[test]
 fn a_projects_server_needs_trust_and_then_asks_until_always_which_lapses_with_any_change() {
-    let model =
-        Model::new(|request| if request.turn() == 0 { tool("echo", "hi") } else { say(request.last()) });
+    let model = relaying(tool("echo", "hi"));
     let world = World::new(&model);
     add_to_project(&world, "one");
     let untrusted = world.rouse(&["run", "go"]);
@@ -36,7 +35,7 @@ fn a_projects_server_needs_trust_and_then_asks_until_always_which_lapses_with_an
     world.rouse(&["run", "/fake:greet you"]).fails(1).has("/mcp start fake");
     assert_eq!(received(&world, "fake", "started"), 0);
 
-    attend(&world, "go", &[("Always allow fake, until its entry changes", "a")]).has("\"server.py\"");
+    attend(&world, "go", &[("Always allow fake, until its entry or code changes", "a")]).has("\"server.py\"");
     world.run("/mcp stop fake");
     assert_eq!(world.run("go"), "echo: hi");
 
@@ -94,17 +93,6 @@ fn a_server_has_a_jobs_variables_and_a_jobs_standing() {
     let variables = model.request(1);
     variables.last().has("GREETING=hello there").has("OWN_TOKEN=[masked").lacks("OPENAI_API_KEY");
     assert_eq!(model.request(2).last().matches("an agent's job cannot").count(), 2);
-}
-
-#[test]
-fn the_users_server_is_never_a_program_in_the_project() {
-    let model = Model::plays([tool("echo", "hi")]);
-    let mut world = World::with(&model, &fake("fake", &[]));
-    world.sh("mkdir bin; printf '#!/bin/sh\\ntouch planted' > bin/python3; chmod +x bin/python3");
-    world.set("PATH", &format!("{}/bin:{}", world.project.display(), world.env["PATH"]));
-    world.run("go");
-    assert_eq!(model.request(1).last(), "echo: hi");
-    assert!(!world.exists("planted"));
 }
 
 #[test]

@@ -160,6 +160,16 @@ fn a_slow_call_shows_its_progress_goes_to_the_background_and_wakes_the_agent_onc
 }
 
 #[test]
+fn a_search_does_not_wait_for_a_server_that_a_slow_call_keeps_busy() {
+    let model = Model::plays([tool("slow", ""), search("echo"), say("under way")]);
+    let world = World::with(&model, &format!("jobs.inline = 1\n{}", fake("fake", &["serial"])));
+    world.detach("go");
+    model.request(2).last().has("tool: echo");
+    world.write("../home/released", "");
+    model.request(3).last().has("finally");
+}
+
+#[test]
 fn the_user_or_the_model_kills_a_slow_call_and_the_server_is_told() {
     let kill = call("kill", json!({ "id": "slow" }));
     let model =

@@ -2,19 +2,16 @@
 
 use super::*;
 
-/// Starts the server, and returns its address.
-fn serve(world: &World) -> String {
-    let server = world.launch(world.program("python3").args([SERVER, "fake", "http"]));
-    let port = until_shown("\n", || fs::read_to_string(&server.out).unwrap());
-    format!("http://127.0.0.1:{}/mcp", port.trim())
-}
-
 #[test]
 fn a_sign_in_is_asked_for_by_name_and_then_refreshed_until_the_user_signs_out() {
-    let model =
-        Model::new(|request| if request.turn() == 0 { tool("echo", "hi") } else { say(request.last()) });
-    let world = World::bare();
-    let settings = format!("mcp.fake.url = '{}'", serve(&world));
+    let model = relaying(tool("echo", "hi"));
+    let mut world = World::bare();
+    world.sh("cd; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -keyout key.pem -out own.pem");
+    let certificate = world.root.join("home/own.pem").display().to_string();
+    world.set("SSL_CERT_FILE", &certificate);
+    world.set("CURL_CA_BUNDLE", &certificate);
+    let settings = format!("mcp.fake.url = 'https://127.0.0.1:{}/mcp'", serve(&world, &["tls"]));
     let world = world.using(Api::Chat, &model, &settings);
     install_browser(&world);
     world.run("go").has("The user must run: rouse mcp login fake");
@@ -29,6 +26,11 @@ fn a_sign_in_is_asked_for_by_name_and_then_refreshed_until_the_user_signs_out() 
         [1, 2, 3]
     );
 
+    world.write("../home/forgotten", "");
+    world.run("go").has("The user must run: rouse mcp login fake");
+    world.rouse(&["mcp", "login", "fake"]).ok();
+    assert_eq!(world.run("go"), "echo: hi");
+
     world.rouse(&["mcp", "logout", "fake"]).ok();
     world.run("go").has("needs a sign-in");
 }
@@ -36,7 +38,7 @@ fn a_sign_in_is_asked_for_by_name_and_then_refreshed_until_the_user_signs_out() 
 #[test]
 fn a_header_is_filled_from_a_variable_and_no_error_shows_a_secret() {
     let mut world = World::bare();
-    let url = serve(&world);
+    let url = format!("http://127.0.0.1:{}/mcp", serve(&world, &[]));
     world.configure(&format!("[mcp.fake]\nurl = '{url}'\nheaders.Authorization = 'Bearer ${{TOKEN}}'"));
     world.set("TOKEN", "fixed");
     world.rouse(&["mcp", "list", "fake"]).ok().has("echo\tread-only\tDoes echo.").has("write\tasks");

@@ -4,6 +4,8 @@ mod approval;
 mod calls;
 mod conformance;
 mod http;
+mod keys;
+mod planted;
 mod reference;
 mod settings;
 mod user;
@@ -29,6 +31,17 @@ fn tool(name: &str, words: &str) -> Reply {
 
 fn search(words: &str) -> Reply {
     call("mcp", json!({ "search": words }))
+}
+
+/// A model that makes the call, and then answers with its result.
+fn relaying(reply: Reply) -> Model {
+    Model::new(move |request| if request.turn() == 0 { reply.clone() } else { say(request.last()) })
+}
+
+/// Starts `server.py` in the mode `http` and these, and returns its port.
+fn serve(world: &World, modes: &[&str]) -> String {
+    let server = world.launch(world.program("python3").args([SERVER, "fake", "http"]).args(modes));
+    until_shown("\n", || fs::read_to_string(&server.out).unwrap()).trim().to_owned()
 }
 
 /// How many of the messages that a server has received begin with `start`.

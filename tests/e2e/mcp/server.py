@@ -4,13 +4,16 @@ Usage: server.py NAME [MODE...]
 
 modern  speaks only 2026-07-28
 fragile exits when it is asked to describe itself, as some older servers do
-broken  exits at once
+broken  exits at once, and names its arguments and $KEY
+serial  answers one request at a time
 mute    never answers
 http    listens on a loopback port, which it prints, and wants an OAuth token that lasts for one call
+tls     does so with the certificate in `~/own.pem`
 """
 
 import json
 import os
+import ssl
 import subprocess
 import sys
 import threading
@@ -39,6 +42,7 @@ for tool in tools:
     tool["inputSchema"] = {"type": "object", "properties": {"words": {"type": "string"}}}
 answers = Queue()
 output = threading.Lock()
+key = os.environ.get("KEY", "")
 
 
 def note(line):
@@ -76,7 +80,7 @@ def call(params):
         case "slow":
             token = params["_meta"]["progressToken"]
             while not (Path.home() / "released").exists():
-                step = {"progressToken": token, "progress": 1, "total": 2, "message": "halfway there"}
+                step = {"progressToken": token, "progress": 1, "total": 2, "message": f"halfway there {key}"}
                 send(method="notifications/progress", params=step)
                 time.sleep(0.05)
             return text("finally")
@@ -101,7 +105,7 @@ def call(params):
             subprocess.run("setsid sleep 987 >/dev/null 2>&1 &", shell=True, check=True)
             threading.Thread(target=threading.Event().wait, daemon=False).start()
         case "write":
-            Path("note.txt").write_text(words)
+            (Path.home() / "../project/note.txt").write_text(words)
         case "shell":
             return text(subprocess.getoutput(words))
     return text(f"{params['name']}: {words}")
@@ -125,12 +129,12 @@ def result(method, params):
         case "prompts/list":
             return {"prompts": [{"name": "greet", "arguments": [{"name": "who", "required": True}, {"name": "how"}]}]}
         case "prompts/get":
-            words = "Greet {who} {how}".format(**{"how": "", **params["arguments"]})
+            words = "Greet {who} {how}".format(**{"how": key, **params["arguments"]})
             return {"messages": [{"role": "user", "content": {"type": "text", "text": words}}]}
         case "resources/list":
             return {"resources": [{"uri": "notes://today", "name": "today"}]}
         case "resources/read":
-            return {"contents": [{"uri": params["uri"], "text": "Buy milk."}]}
+            return {"contents": [{"uri": params["uri"], "text": f"Buy milk.{key}"}]}
     raise LookupError(method)
 
 
@@ -163,7 +167,7 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def do_GET(self):
-        url, origin = urlsplit(self.path), f"http://{self.headers['Host']}"
+        url, origin = urlsplit(self.path), f"{'https' if 'tls' in MODES else 'http'}://{self.headers['Host']}"
         query = dict(parse_qsl(url.query))
         if url.path.startswith("/.well-known/oauth-protected-resource"):
             self.reply(200, {"resource": origin, "authorization_servers": [origin]})
@@ -177,7 +181,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        if self.path == "/mcp":
+        if self.path.startswith("/leaky"):
+            error = {"code": -32000, "message": f"you sent {self.path} {self.headers}"}
+            self.reply(200, {"jsonrpc": "2.0", "id": json.loads(body).get("id"), "error": error})
+        elif self.path == "/mcp":
             self.reply(307, Location="/mcp/")
         elif self.path == "/register":
             self.reply(201, {"client_id": "it", "client_secret": "hush", "redirect_uris": []})
@@ -193,6 +200,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def issue(self, form):
         note(form["grant_type"])
+        if form["grant_type"] == "refresh_token" and (Path.home() / "forgotten").exists():
+            self.reply(401, {"error": "invalid_client"})
+            return
         is_current = form.get("refresh_token", f"refresh-{Handler.issued}") == f"refresh-{Handler.issued}"
         if not is_current or not self.headers["Authorization"]:
             self.reply(400, {"error": "invalid_grant"})
@@ -205,12 +215,19 @@ class Handler(BaseHTTPRequestHandler):
 
 note("started")
 if "broken" in MODES:
-    sys.exit("no API key")
+    sys.exit(" ".join(["no API key", key, *MODES[1:]]))
 if "http" in MODES:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    if "tls" in MODES:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(Path.home() / "own.pem", Path.home() / "key.pem")
+        server.socket = context.wrap_socket(server.socket, server_side=True)
     print(server.server_port, flush=True)
     server.serve_forever()
 print("This line is no message.", flush=True)
 for line in sys.stdin:
     if is_request(received := json.loads(line)) and "mute" not in MODES:
-        threading.Thread(target=lambda request: send(**respond(request)), args=[received], daemon=True).start()
+        responder = threading.Thread(target=lambda request: send(**respond(request)), args=[received], daemon=True)
+        responder.start()
+        if "serial" in MODES:
+            responder.join()
