@@ -22,6 +22,9 @@ use crate::{config::Environment, text};
 /// A walk's result is used for this many times as long as the walk took. So a new file is found at once in a
 /// small project, and walking never takes more than 1% of the time in a large one.
 const WALK_LIFETIME: u32 = 100;
+/// A project with at most this many paths is walked before each confined command. That takes about a millisecond,
+/// and one walk that a busy machine slowed down must not leave a new secret writable for long.
+const SMALL_PROJECT: usize = 1_000;
 const LARGEST_FILE: u64 = 64 << 10;
 
 /// The values are kept in memory only.
@@ -80,7 +83,12 @@ impl KnownSecrets {
 
     /// This may walk the project, so it belongs on a blocking thread.
     pub fn survey(&self, project: &Path, cwd: &Path) -> Survey {
-        self.project(project).lock().survey(project, cwd, None)
+        let known = self.project(project);
+        let mut known = known.lock();
+        if known.walked.arrivals.count() <= SMALL_PROJECT {
+            known.next_walk = None;
+        }
+        known.survey(project, cwd, None)
     }
 
     /// When each of the project's paths appeared, as of the last walk. This waits for a walk that is under way.

@@ -59,6 +59,11 @@ pub struct Arrivals {
 type Period = OnceLock<RangeInclusive<Timestamp>>;
 
 impl Arrivals {
+    /// How many paths the last walk saw.
+    pub fn count(&self) -> usize {
+        self.paths.len()
+    }
+
     /// The period within which the path appeared, or `None` if the last walk did not see it.
     pub fn period_of(&self, path: &Path) -> Option<&RangeInclusive<Timestamp>> {
         self.paths.get(&key(hash(path.parent()?), path.file_name()?))?.get()
