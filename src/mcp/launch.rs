@@ -21,8 +21,18 @@ const LOADERS: &str = "PATH LD_LIBRARY_PATH LD_PRELOAD DYLD_LIBRARY_PATH DYLD_IN
     NODE_OPTIONS PYTHONPATH PYTHONHOME PYTHONUSERBASE VIRTUAL_ENV CONDA_PREFIX UV_PROJECT UV_PROJECT_ENVIRONMENT \
     RUBYLIB RUBYOPT GEM_HOME GEM_PATH BUNDLE_GEMFILE PERL5LIB CLASSPATH LUA_PATH LUA_CPATH";
 /// Launchers such as `npx` run a server straight from their cache, so servers get caches that no job can write.
-const CACHES: [(&str, &str); 5] = [
+const CACHES: &[(&str, &str)] = &[
     ("npm_config_cache", "npm"),
+    // pnpm has read npm's variables up to version 10, and its own since.
+    ("npm_config_store_dir", "pnpm-store"),
+    ("npm_config_cache_dir", "pnpm"),
+    ("pnpm_config_store_dir", "pnpm-store"),
+    ("pnpm_config_cache_dir", "pnpm"),
+    ("YARN_CACHE_FOLDER", "yarn"),
+    ("YARN_GLOBAL_FOLDER", "yarn-berry"),
+    ("COREPACK_HOME", "corepack"),
+    ("GOCACHE", "go-build"),
+    ("GOMODCACHE", "go-mod"),
     ("UV_CACHE_DIR", "uv"),
     ("PIP_CACHE_DIR", "pip"),
     ("BUN_INSTALL_CACHE_DIR", "bun"),

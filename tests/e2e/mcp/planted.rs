@@ -38,6 +38,7 @@ fn the_users_server_loads_nothing_from_the_project_or_from_a_cache_that_jobs_wri
     let variables = world.run("go");
     variables
         .has(&format!("npm_config_cache={}/", world.state().display()))
+        .has(&format!("GOMODCACHE={}/", world.state().display()))
         .lacks(&format!("{root}/project"));
     variables.lacks("NPM_CONFIG_CACHE");
     assert!(!world.exists("../home/planted"));
