@@ -33,8 +33,8 @@ impl Site {
                 thread::spawn(move || {
                     write!(stream, "HTTP/1.1 {head}\r\nConnection: close\r\n\r\n")?;
                     stream.write_all(&body)?;
-                    while target == "/endless" {
-                        stream.write_all(&body)?;
+                    if target == "/endless" {
+                        std::iter::repeat(&body).try_for_each(|body| stream.write_all(body))?;
                     }
                     if target == "/stalled" {
                         std::io::copy(&mut stream, &mut std::io::sink())

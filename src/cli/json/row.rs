@@ -30,6 +30,7 @@ pub struct Row<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
+#[expect(clippy::large_enum_variant, reason = "a row lives only while it is written out")]
 enum RowDetail<'a> {
     Agent {
         cwd: &'a Path,

@@ -131,7 +131,7 @@ fn the_footer_shows_what_the_real_codex_says_in_a_fresh_neovim() {
         "%#DiagnosticOk#5h 32%%%* · %#DiagnosticError#7d 91%%%*"
     );
     until("Codex still runs", || !world.processes().iter().any(|(_, line)| line.contains("app-server")));
-    assert_eq!(world.rows(), [json!({}); 0]);
+    assert_eq!(world.rows(), Vec::<Value>::new());
 
     fs::remove_file(world.root.join("home/.codex/auth.json")).unwrap();
     neovim.command("AgentReload");
