@@ -16,7 +16,8 @@ local function wait_for(start, if_late)
   vim.wait(HOST_TIMEOUT_MS, function()
     return answer ~= nil
   end, 10)
-  return unpack(answer or if_late, 1, 2)
+  answer = answer or if_late
+  return answer[1], answer[2]
 end
 
 ---@param method string

@@ -1,6 +1,6 @@
 //! Turns journal entries into the items that clients draw, joining each call to its result and its work.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{
     config::ThinkingChoice,
@@ -34,12 +34,18 @@ impl<'a> Transcript<'a> {
         let mut entries: Vec<TranscriptEntry> =
             self.damage().filter(|_| since.is_none()).into_iter().collect();
         let mut places: HashMap<Key, (usize, usize)> = HashMap::new();
-        for entry in self.journal.branch() {
+        let branch = self.journal.branch();
+        // Items hold copies of their text, so an older one is made only if a newer entry changes it.
+        let newer = branch.iter().filter(|entry| Some(entry.id) > since);
+        let changed: HashSet<Key> = newer.filter_map(|entry| self.changed_by(entry)).collect();
+        for entry in branch {
             if let Some(&(index, item)) = self.changed_by(entry).and_then(|key| places.get(&key)) {
                 self.change(&mut entries[index].items[item], entry);
                 continue;
             }
-            let (keys, items): (Vec<_>, Vec<_>) = self.added_by(entry).into_iter().unzip();
+            let mut added = self.added_by(entry);
+            added.retain(|(key, _)| Some(entry.id) > since || key.is_some_and(|key| changed.contains(&key)));
+            let (keys, items): (Vec<_>, Vec<_>) = added.into_iter().unzip();
             for (item, key) in keys.into_iter().enumerate() {
                 places.extend(key.map(|key| (key, (entries.len(), item))));
             }

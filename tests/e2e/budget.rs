@@ -238,7 +238,7 @@ fn at_the_bound_a_terminal_is_asked() {
     let world = World::with(&model, "budget.requests = 2");
     let mut terminal = Terminal::start(&world, &["run", "go"]);
     for (asked, line) in [(1, "1\r"), (2, "2\r")] {
-        until("no question", || terminal.shows("Go on?").matches("none of them").count() == asked);
+        until("no question", || terminal.shows("Go on?").matches("a number").count() == asked);
         assert_eq!(model.requests().len(), 2 * asked);
         terminal.keys(line);
     }

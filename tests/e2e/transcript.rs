@@ -95,6 +95,10 @@ fn keys_move_by_message_and_yank_markdown_as_it_was_written() {
     neovim.shows("✓ done");
     neovim.command("Agent two");
     neovim.shows("That is all.").has("Use this:").lacks("```");
+    // An answer counts once it is whole.
+    until("the second turn goes on", || {
+        neovim.shows("That is all.").rsplit("That is all.").next().unwrap().contains("done")
+    });
     neovim.keys(":Agent<CR>gY");
     neovim.until("vim.fn.getreg('\"') ~= ''");
     assert_eq!(neovim.text("vim.fn.getreg('\"')"), format!("{answer}\n"));

@@ -97,6 +97,7 @@ function M.await(start)
     end)
     M.need(has_come, "git has not answered yet; try again")
   end
+  ---@cast answer -nil
   return answer[2] and M.fail(answer[2]) or answer[1]
 end
 

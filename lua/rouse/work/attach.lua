@@ -12,6 +12,7 @@ local EXIT_WAIT_MS = 1000
 --- What `rouse attach` takes for expanding cut output, and for detaching.
 local EXPAND, DETACH = "\15", "\28\28"
 
+--- Opens the chat of an agent. The chat is in a higher layer.
 ---@alias rouse.ShowChat fun(agent: string, modifiers?: rouse.Modifiers, unsent?: string)
 
 --- What `rouse attach` left in a file as it exited. The file is deleted.

@@ -109,9 +109,6 @@ local function close()
   end
 end
 
---- Opens the chat of an agent. The chat is in a higher layer.
----@alias rouse.ShowChat fun(agent: string)
-
 ---@param open rouse.Panel
 ---@param show_chat rouse.ShowChat
 local function bind(open, show_chat)

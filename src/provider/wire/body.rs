@@ -13,9 +13,9 @@ use super::{Draft, Encoded, items, search};
 use crate::provider::Exchange;
 
 const SMALLEST_BLOCK: usize = 32 << 10;
-/// The bytes that are kept, which is more than the text of any model's context window. Blocks past this are encoded
+/// The bytes that are kept, which is more than the text of a million tokens. Blocks past this are encoded
 /// again as the connection takes them, so that a conversation full of images is not held twice.
-const MOST_KEPT: usize = 8 << 20;
+const MOST_KEPT: usize = 6 << 20;
 /// The last rounds are in no block, because the marks for the prompt cache move along them.
 const OPEN_ROUNDS: usize = 2;
 
