@@ -51,7 +51,7 @@ def stream(arena: Arena) -> Iterator[Figure]:
 
 
 def board(arena: Arena) -> Iterator[Figure]:
-    """The board and the statusline with 200 agents, of which 50 each read a file four times a second.
+    """The board and the statusline with 200 agents, of which 50 each tick off an item four times a second.
 
     It is watched for as long as the reply of the `stream` row takes, beside a chat that shows that reply.
     """
@@ -64,8 +64,6 @@ def board(arena: Arena) -> Iterator[Figure]:
             arena.model.follow(in_turn([Reply(text, paced=True)]))
             reply = str(rouse.write("reply.md", text))
             return terminal.play(rouse, arena.plugin, "chat.stream", file=reply, interval_ms=SELDOM_MS)
-        for number in range(STEPS):
-            rouse.write(f"project/file{number}", "text\n")
         gate = rouse.root / "gate"
         arena.model.follow(busy_once(gate))
         # The agent of the warm-up is listed too.
@@ -83,7 +81,7 @@ def board(arena: Arena) -> Iterator[Figure]:
 
 
 def busy_once(gate: Path) -> Script:
-    """Ends an idle agent at once. Once the file exists, a busy one reads one file after another."""
+    """Ends an idle agent at once. Once the file exists, a busy one changes its checklist, which its row shows."""
 
     def script(body: bytes) -> Reply:
         if b"Stay busy." not in body:
@@ -91,8 +89,10 @@ def busy_once(gate: Path) -> Script:
         time.sleep(STEP_SECONDS)
         while not gate.exists():
             time.sleep(STEP_SECONDS)
-        step = body.count(b'"tool_call_id"')
-        return Reply(calls=[Call("read", {"path": f"file{step % STEPS}"})])
+        done = body.count(b'"tool_call_id"') % STEPS
+        statuses = ["done"] * done + ["active"] + ["pending"] * (STEPS - done - 1)
+        items = [{"text": f"Step {number}", "status": status} for number, status in enumerate(statuses)]
+        return Reply(calls=[Call("todo", {"items": items})])
 
     return script
 

@@ -117,7 +117,7 @@ impl Job {
         }
     }
 
-    /// Handles the worker's replies. Returns `None` when the worker is gone, or the exit record if the worker
+    /// Handles the worker's replies. Returns `None` when the worker is done or gone, or the exit record if the worker
     /// reports that it cannot save the record.
     async fn listen(&self, observer: &dyn Observer) -> Result<Option<Exit>> {
         let Some(mut connection) = WorkerConnection::open(&self.socket, &WorkerRequest::Follow).await else {

@@ -72,8 +72,11 @@ async fn attempt(
     if let Some(beta) = encoded.beta {
         request = request.header("anthropic-beta", beta);
     }
+    // The tools' schemas take far more room as values than as bytes, and a reply can be minutes away.
+    let is_streamed = encoded.is_streamed();
+    drop(encoded);
     let exchange = async {
-        match response::send(endpoint, request, encoded.is_streamed()).await {
+        match response::send(endpoint, request, is_streamed).await {
             Ok(head) => {
                 (Some(head.status().as_u16()), response::read(endpoint, head, on_delta, on_report).await)
             }

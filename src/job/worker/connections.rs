@@ -17,7 +17,7 @@ pub struct Connections {
     /// An answer holds for the rest of the job.
     answers: BTreeMap<Destination, bool>,
     /// How many hosts follow the job.
-    followers: usize,
+    pub(super) followers: usize,
 }
 
 impl Worker {

@@ -304,12 +304,15 @@ impl Worker {
         }
     }
 
-    /// Gives attached viewers time to draw the final screen before the worker exits.
+    /// Gives attached viewers time to draw the final screen, and then tells the host that the job is over.
     fn flush_viewers(&self) {
         let mut state = self.state.lock();
         state.finished = true;
         self.output_changed.notify_all();
         self.state_changed.wait_while_for(&mut state, |state| state.viewers > 0, LONGEST_DRAIN);
+        self.host_reply_ready.notify_all();
+        let is_followed = |state: &mut State| state.connections.followers > 0;
+        self.connection_decided.wait_while_for(&mut state, is_followed, LONGEST_DRAIN);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     io,
     io::{BufRead, BufReader, Write},
+    net::Shutdown,
     os::unix::net::{UnixListener, UnixStream},
     sync::{
         Arc,
@@ -116,14 +117,19 @@ impl Connection<'_> {
         loop {
             self.worker.host_reply_ready.wait_while(&mut state, |state| {
                 let is_told = state.connections.waiting.first() == connecting.as_ref();
-                state.prompt.is_none() && state.unsaved.is_none() && is_told && self.is_open()
+                state.prompt.is_none()
+                    && state.unsaved.is_none()
+                    && is_told
+                    && !state.finished
+                    && self.is_open()
             });
             if let Some(exit) = state.unsaved.clone() {
                 drop(state);
                 return self.send(&WorkerReply::Unsaved(exit));
             }
-            if !self.is_open() {
-                return Ok(());
+            // The host reads `exit.json` once this connection ends, and need not wait for the process to be torn down.
+            if state.finished || !self.is_open() {
+                return self.stream.shutdown(Shutdown::Write);
             }
             let reply = state.prompt.take().map_or_else(
                 || {
