@@ -59,9 +59,10 @@ end
 ---@param filter? fun(row: rouse.Row): boolean?
 ---@return rouse.Row[]
 function M.list(filter)
-  local rows = vim.tbl_filter(filter or function()
-    return true
-  end, vim.tbl_values(M.rows))
+  local rows = {}
+  for _, row in pairs(M.rows) do
+    rows[#rows + 1] = (not filter or filter(row)) and row or nil
+  end
   table.sort(rows, function(a, b)
     return a.started < b.started
   end)

@@ -68,13 +68,12 @@ end
 local TIMESTAMP = "%Y-%m-%dT%H:%M:%S"
 
 --- Seconds on a clock with no daylight saving time. Only differences between results are meaningful, because
---- `strptime()` reads the UTC timestamp as local time.
+--- `os.time()` reads the UTC timestamp as local time.
 ---@param timestamp string
 ---@return integer
 local function seconds_of(timestamp)
-  local date = os.date("*t", vim.fn.strptime(TIMESTAMP, timestamp)) --[[@as osdateparam]]
-  date.isdst = false
-  return os.time(date)
+  local year, month, day, hour, min, sec = timestamp:match("(%d+)-(%d+)-(%d+)T(%d+):(%d+):(%d+)")
+  return os.time({ year = year, month = month, day = day, hour = hour, min = min, sec = sec, isdst = false })
 end
 
 --- The seconds between two RFC 3339 timestamps in UTC.

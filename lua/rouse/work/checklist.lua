@@ -11,9 +11,11 @@ local STYLES = { done = { "✓ ", "RouseDim" }, active = { "▶ ", "RouseBusy" }
 ---@param row rouse.Row
 ---@return integer?
 local function first_open(row)
-  return (vim.iter(ipairs(row.todo or {})):find(function(_, item)
-    return item.status ~= "done"
-  end))
+  for index, item in ipairs(row.todo or {}) do
+    if item.status ~= "done" then
+      return index
+    end
+  end
 end
 
 --- Text such as `todo 2/5`, which needs no escaping.

@@ -88,18 +88,27 @@ function M.segments(rows)
   return parts
 end
 
+--- The progress of the current project's checklist, unless there are several, which could not be told apart.
+---@return string?
+local function sole_progress()
+  local found
+  for _, row in pairs(store.rows) do
+    local progress = row.todo and not row.ended and store.is_in_current_project(row) and checklist.progress(row)
+    if progress and found then
+      return nil
+    end
+    found = progress or found
+  end
+  return found
+end
+
 ---@return { text: string, width: integer }[]
 local function compose()
   local parts, signs, pressing = M.counts(store.rows)
   local here = store.list(function(row)
-    return (row.segments or (row.todo and not row.ended)) and store.is_in_current_project(row)
+    return row.segments and store.is_in_current_project(row)
   end)
-  -- The progress of several checklists could not be told apart.
-  local lists = vim.iter(here):map(function(row)
-    return not row.ended and checklist.progress(row) or nil
-  end)
-  local others = { lists:next() }
-  others[1] = not lists:next() and others[1] or nil
+  local others = { sole_progress() }
   for _, text in vim.spairs(plugin_segments) do
     table.insert(others, format.bar(text))
   end

@@ -180,10 +180,13 @@ redraw = ticker.register(function()
   elseif not frame_timer:is_active() then
     frame_timer:start(wait, 0, vim.schedule_wrap(redraw))
   end
-  return vim.iter(board.lines):any(function(line)
+  for _, line in ipairs(board.lines) do
     local row = store.rows[line.id]
-    return row ~= nil and (not row.ended or row.branch ~= nil)
-  end)
+    if row and (not row.ended or row.branch) then
+      return true
+    end
+  end
+  return false
 end)
 
 ---@param views rouse.Views
