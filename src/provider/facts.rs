@@ -1,5 +1,7 @@
 //! What a server or the catalog says about one model.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,6 +31,9 @@ pub struct Prices {
     pub output: f64,
     pub cache_read: f64,
     pub cache_write: f64,
+    /// The prices of a whole request whose prompt is over so many tokens.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub above: BTreeMap<u64, Prices>,
 }
 
 impl Facts {
@@ -46,6 +51,12 @@ impl Facts {
 }
 
 impl Prices {
+    /// The prices that apply to a request with this usage.
+    pub fn tier(&self, usage: &Usage) -> &Self {
+        let prompt = usage.input + usage.cache_read + usage.cache_write;
+        self.above.range(..prompt).next_back().map_or(self, |(_, prices)| prices)
+    }
+
     pub fn of(&self, usage: &Usage) -> f64 {
         let priced = [
             (usage.input, self.input),

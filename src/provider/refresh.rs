@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::Value;
 use strum::VariantArray;
 
@@ -64,9 +63,24 @@ fn facts_of(model: &Value) -> Facts {
             Vec::new()
         }),
         images: model["modalities"]["input"].as_array().map(|kinds| kinds.iter().any(|kind| kind == "image")),
-        cost: Prices::deserialize(&model["cost"]).ok(),
+        cost: Some(prices_of(&model["cost"], &Prices::default())),
         is_ollama: false,
     }
+}
+
+/// A price that `cost` leaves out is as in `usual`.
+fn prices_of(cost: &Value, usual: &Prices) -> Prices {
+    let price = |name: &str, usual| cost[name].as_f64().unwrap_or(usual);
+    let base = Prices {
+        input: price("input", usual.input),
+        output: price("output", usual.output),
+        cache_read: price("cache_read", usual.cache_read),
+        cache_write: price("cache_write", usual.cache_write),
+        above: BTreeMap::new(),
+    };
+    let tiers = items_of(&cost["tiers"]).iter();
+    let above = tiers.filter_map(|tier| Some((tier["tier"]["size"].as_u64()?, prices_of(tier, &base))));
+    Prices { above: above.collect(), ..base }
 }
 
 /// A model that thinks takes named efforts, a budget of tokens, a switch, several of those, or none.

@@ -134,6 +134,23 @@ fn the_catalog_is_fetched_only_when_asked_and_a_failure_keeps_the_last() {
 }
 
 #[test]
+fn a_long_prompt_is_priced_by_the_highest_tier_that_it_exceeds() {
+    let tier = |size: u64, input: u64| json!({ "tier": { "size": size }, "input": input, "output": 2000 });
+    let tiers = [tier(1000, 9000), tier(999, 3000), tier(500, 2000)];
+    let cost = json!({ "input": 1000, "output": 1000, "cache_read": 100, "tiers": tiers });
+    let described = json!({ "tool_call": true, "modalities": { "output": ["text"] }, "cost": cost });
+    let backend = Backend::new(move |_, _, _| (200, json!({ "mine": { "models": { "long": described } } })));
+    let (model, world) = (Model::plays([]), World::bare());
+    world.configure(&format!(
+        "catalog_url = '{}'\nproviders.mine = {{ base_url = '{}', catalog = 'mine' }}",
+        backend.url, model.url
+    ));
+    world.rouse(&["models", "--refresh"]).ok();
+    // The prompt has 100 new tokens and 900 from the cache, and the reply has 10.
+    assert_eq!(run_on(&world, "mine/long", "hi")["usage"]["cost"], 0.41);
+}
+
+#[test]
 fn each_model_keeps_its_own_thinking_level() {
     let model = Model::plays([]);
     let world = listing(&model, json!([]), "");

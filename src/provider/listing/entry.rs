@@ -104,6 +104,7 @@ fn prices(pricing: &Value) -> Option<Prices> {
         output: price("completion", "output")?,
         cache_read: price("input_cache_read", "cached_input").unwrap_or(input),
         cache_write: price("input_cache_write", "cache_write").unwrap_or(input),
+        ..Prices::default()
     })
 }
 

@@ -68,6 +68,7 @@ impl Spent {
     /// The usage with its cost, which is the server's own figure if it gave one.
     pub fn priced(self, model: &Model) -> Usage {
         let Some(prices) = model.prices().filter(|_| self.usage.cost == 0.0) else { return self.usage };
+        let prices = prices.tier(&self.usage);
         // The catalog has the price of a five-minute write. One for an hour costs twice the price of input.
         let surcharge = (2.0 * prices.input - prices.cache_write.max(prices.input)).max(0.0);
         let extra = self.long_cache_write as f64 * surcharge / 1e6 + self.searches as f64 * search::PRICE;
