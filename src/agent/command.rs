@@ -8,14 +8,19 @@ use anyhow::{Result, bail};
 use tokio::time::timeout;
 
 use super::Agent;
+use crate::{
+    id::EntryId,
+    journal::{Body, Timer},
+};
 
 /// A command that ends within this time is never shown as running.
 const QUICK: Duration = Duration::from_millis(200);
 
-/// Keeps a command in its agent's row.
+/// Keeps a command in its agent's row, and in the journal, from which the next host learns of its loss in a crash.
 struct Shown<'a> {
     agent: &'a Arc<Agent>,
     name: &'a str,
+    entry: EntryId,
 }
 
 impl Agent {
@@ -49,14 +54,18 @@ impl Agent {
 
 impl<'a> Shown<'a> {
     fn new(agent: &'a Arc<Agent>, name: &'a str) -> Self {
-        agent.update(|core| core.slow_commands.push(name.to_owned()));
-        Self { agent, name }
+        let entry = agent.update(|core| {
+            core.slow_commands.push(name.to_owned());
+            core.record(Body::TimerSet(Timer { command: Some(name.to_owned()), ..Timer::default() }))
+        });
+        Self { agent, name, entry }
     }
 }
 
 impl Drop for Shown<'_> {
     fn drop(&mut self) {
         self.agent.update(|core| {
+            core.record(Body::TimerEnded { timer: self.entry });
             if let Some(place) = core.slow_commands.iter().position(|name| name == self.name) {
                 core.slow_commands.remove(place);
             }

@@ -50,7 +50,11 @@ impl PendingTimer {
         if agent.agents.suspending.is_cancelled() {
             return;
         }
-        let Timer { extension, schedule, is_awaited } = timer;
+        let Timer { extension, schedule, is_awaited, command } = timer;
+        if let Some(name) = command {
+            agent.update(|core| core.record(Body::Warning { text: format!("/{name}: {why} while it ran") }));
+            return self.end();
+        }
         let text = format!(
             "A timer of the extension {extension}, set to fire {schedule}, was lost, because {why}. Whatever it \
              was to do or tell will not come."

@@ -42,6 +42,7 @@ pub fn start(action: &Action, fires: Fires) -> Result<()> {
                 text::duration(interval)
             ),
             is_awaited: source == Source::Tool,
+            command: None,
         })?),
         Owner::Agent(_) | Owner::Project(_) => None,
     };

@@ -90,7 +90,7 @@ fn effects(agent: &Agent) -> Vec<String> {
         Body::Note { text } => Some(format!("notify: {text}")),
         Body::Warning { text } => Some(format!("warning: {text}")),
         Body::Queued { message, .. } => Some(format!("wake: {}", message.text)),
-        Body::TimerSet(timer) => Some(format!("timer: {}", timer.schedule)),
+        Body::TimerSet(timer) if timer.command.is_none() => Some(format!("timer: {}", timer.schedule)),
         Body::ModelNote { text } => Some(format!("send: {text}")),
         Body::WorkUpdate { update, .. } => Some(format!("wake: {}", update.text())),
         _ => None,

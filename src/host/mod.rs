@@ -14,10 +14,8 @@ mod names;
 mod outbox;
 mod prune;
 mod rewrite;
-
 mod routes;
 mod slash;
-
 mod tools;
 mod usage;
 
@@ -155,10 +153,10 @@ impl Host {
         let jobs = self.services.jobs.recover();
         for job in &jobs {
             // A local model's server is useless now, because only the previous host knew its API key. So is an
-            // extension's process, which nothing reads any more.
-            if (job.record.owner.is_none() || job.record.is_unlisted) && job.record.role == Role::Service {
-                let server = job.clone();
-                tokio::spawn(async move { server.kill().await });
+            // extension's command, which nothing reads any more, and which no list would show.
+            if job.record.is_unlisted || (job.record.owner.is_none() && job.record.role == Role::Service) {
+                let job = job.clone();
+                tokio::spawn(async move { job.kill().await });
             }
         }
         let owners = jobs.iter().filter_map(|job| job.record.owner.clone());

@@ -221,7 +221,7 @@ pub enum Body {
     Aside {
         usage: Usage,
     },
-    /// An extension has set a timer. If no `TimerEnded` follows, the timer was lost with its host.
+    /// An extension has set a timer, or its command is slow. If no `TimerEnded` follows, that was lost with its host.
     TimerSet(Timer),
     TimerEnded {
         timer: EntryId,
@@ -259,13 +259,16 @@ pub struct Settings {
     pub extensions: Vec<PathBuf>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Timer {
     pub extension: String,
     /// When it fires, such as `after 5m`.
     pub schedule: String,
     /// True if a tool call set it, so that the model may be waiting for it.
     pub is_awaited: bool,
+    /// The slash command that is running, if the entry stands for that. The other fields are then empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

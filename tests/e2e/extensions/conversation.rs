@@ -86,6 +86,18 @@ fn a_run_and_a_terminal_follow_to_a_new_conversation_which_keeps_the_limit_on_to
 }
 
 #[test]
+fn the_json_of_a_run_starts_again_for_a_new_conversation() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    world.extension("next", &command("next", "ctx.new_conversation(text)"));
+    let events = json_lines(&world.rouse(&["run", "--json", "/next second"]).ok());
+    let ids = |kind: &str| Vec::from_iter(events.iter().filter(|it| it["type"] == kind).map(|it| &it["id"]));
+    let second = &world.row("second", "done")["id"];
+    assert!(matches!(ids("start")[..], [first, next] if first != second && next == second), "{events:?}");
+    assert_eq!(ids("done"), [second]);
+}
+
+#[test]
 fn the_agents_name_is_the_one_that_lists_show() {
     let model = Model::plays([]);
     let world = World::new(&model);

@@ -69,15 +69,22 @@ fn an_interrupt_ends_a_command_from_the_shell() {
 
 #[test]
 fn a_command_that_the_hosts_exit_ends_is_told() {
-    let model = Model::plays([]);
-    let world = with_slow_command(&model);
-    let neovim = Neovim::start(&world);
-    neovim.command("Agent go");
-    neovim.command("Agent /slow");
-    until_started(&world);
-    world.rouse(&["host", "stop"]).ok();
-    world.rouse(&["log", "go"]).ok().has("/slow: the host exited while it ran");
-    until_stopped(&world);
+    let exits: [fn(&World); 2] = [|world| drop(world.rouse(&["host", "stop"]).ok()), World::kill_host];
+    for exit in exits {
+        let model = Model::plays([]);
+        let world = with_slow_command(&model);
+        let neovim = Neovim::start(&world);
+        neovim.command("Agent go");
+        neovim.command("Agent /slow");
+        neovim.shows("Running /slow");
+        until_started(&world);
+        exit(&world);
+        assert_eq!(
+            world.rouse(&["log", "go"]).ok().matches("/slow: the host exited while it ran").count(),
+            1
+        );
+        until_stopped(&world);
+    }
 }
 
 #[test]

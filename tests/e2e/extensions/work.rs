@@ -20,7 +20,10 @@ fn a_childs_answer_wakes_the_agent_and_a_child_starts_no_agent() {
 
 #[test]
 fn a_private_child_is_messaged_awaited_and_killed_without_a_word_to_the_model() {
-    let model = Model::casts([("child", vec![say("first"), say("second"), bash(held("a"))])]);
+    let model = Model::casts([(
+        "child",
+        vec![say("first"), say("second"), say("third").and("bash", json!({ "command": held("a") }))],
+    )]);
     let world = World::new(&model);
     world.gates(&["a"]);
     let body = r#"local id = ctx.spawn({ task = "child", name = "kid" }, { private = true })
@@ -33,11 +36,12 @@ fn a_private_child_is_messaged_awaited_and_killed_without_a_word_to_the_model() 
         for _, work in ipairs(ctx.work()) do
           table.insert(seen, ("%s %s %s"):format(work.kind, work.state, work.step and work.step:match("%a+") or work.owner == id))
         end
+        table.insert(seen, ctx.work()[2].text)
         ctx.kill(id)
         table.insert(seen, ctx.wait(id).state)
         return table.concat(seen, ", ")"#;
     world.extension("boss", &command("boss", body));
-    world.run("/boss").has("first, second, nil, job running true, agent running bash, killed");
+    world.run("/boss").has("first, second, nil, job running true, agent running bash, third, killed");
     world.kill_host();
     world.rouse(&["run", "--resume", world.rows()[0]["id"].as_str().unwrap(), "parent"]).ok();
     assert_eq!((model.request(3).told(), model.requests().len()), ("parent".into(), 4));
