@@ -171,16 +171,19 @@ impl Board {
 
     fn prune(&self, inner: &mut Inner, kind: Kind) {
         let of_kind = inner.rows.values().filter(|row| row.id.kind() == kind);
-        let mut ended: Vec<_> = of_kind.filter_map(|row| Some((row.ended?, row.id.clone()))).collect();
+        // An answer waits for its reader over a weekend, and so does work that has not come home.
+        let is_awaited = |row: &Row| match row.standing() {
+            Standing::Unread => true,
+            Standing::Read => row.agent().is_some_and(|agent| agent.unapplied),
+            Standing::Dismissed => false,
+        };
+        let mut ended: Vec<_> =
+            of_kind.filter_map(|row| Some((is_awaited(row), row.ended?, row.id.clone()))).collect();
         ended.sort_unstable();
         let surplus = ended.len().saturating_sub(MOST_ENDED);
-        for (index, (at, id)) in ended.iter().enumerate() {
+        for (index, (is_awaited, at, id)) in ended.iter().enumerate() {
             let is_old = Timestamp::now().duration_since(*at).unsigned_abs() > LISTED_FOR;
-            // An answer waits for its reader over a weekend, and so does work that has not come home.
-            let (row, standing) = (&inner.rows[id], inner.rows[id].standing());
-            let is_unapplied =
-                standing != Standing::Dismissed && row.agent().is_some_and(|agent| agent.unapplied);
-            if index < surplus || (is_old && standing != Standing::Unread && !is_unapplied) {
+            if index < surplus || (is_old && !is_awaited) {
                 self.remove(inner, id);
             }
         }

@@ -173,3 +173,21 @@ fn two_chats_stand_side_by_side_and_commands_go_to_the_one_used_last() {
     neovim.command("vertical AgentResume right");
     neovim.shows("heard more").has("heard again");
 }
+
+#[test]
+fn an_unread_answer_outlasts_hundreds_of_later_agents() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    let id = world.detach("go");
+    world.row(&id, "done");
+    world.rouse(&["host", "stop"]).ok();
+    let listed = world.state().join("listed");
+    let mut later: Value = serde_json::from_str(&world.read(listed.join(format!("{id}.json")))).unwrap();
+    (later["standing"], later["ended"]) = ("read".into(), json!(jiff::Timestamp::now()));
+    for number in 0..200 {
+        later["id"] = format!("a{number:06}").into();
+        world.write(listed.join(format!("a{number:06}.json")), later.to_string());
+    }
+    let rows = world.rows();
+    assert!(rows.len() == 200 && rows.iter().any(|row| row["id"] == id));
+}
