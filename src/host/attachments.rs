@@ -206,6 +206,9 @@ fn listing(dir: &Path) -> Result<String> {
     let mut names: Vec<_> =
         fs::read_dir(dir)?.flatten().map(|entry| entry.file_name().display().to_string()).collect();
     names.sort();
-    names.truncate(MOST_ENTRIES);
+    if names.len() > MOST_ENTRIES {
+        let rest = names.split_off(MOST_ENTRIES).len();
+        names.push(format!("[{rest} more are left out.]"));
+    }
     Ok(names.join("\n"))
 }

@@ -94,13 +94,13 @@ impl Builtin for SpawnAgents {
         let children = start(self.agents, &Starter::of(call))?;
         let parent = &call.agent;
         tokio::select! {
-                    biased;
-                    () = call.stop.cancelled() => {
-        join_all(children.iter().map(|child| parent.end_work(child.id()))).await;
+            biased;
+            () = call.stop.cancelled() => {
+                join_all(children.iter().map(|child| parent.end_work(child.id()))).await;
+            }
+            _ = join_all(children.iter().map(|child| parent.work_ended(child.id()))) => {}
+            () = call.interrupted() => {}
         }
-                    _ = join_all(children.iter().map(|child| parent.work_ended(child.id()))) => {}
-                    () = call.interrupted() => {}
-                }
 
         let mut all_failed = true;
         let mut sections = Vec::new();
