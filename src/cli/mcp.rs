@@ -17,7 +17,7 @@ use crate::{
     permission::Consent,
     provider::AgentEnv,
     rpc::{Answer, Question, Topic},
-    secrets::{self, KnownSecrets, Mask},
+    secrets::{KnownSecrets, Mask},
     text,
 };
 
@@ -50,8 +50,7 @@ enum Action {
 struct Servers {
     env: Arc<AgentEnv>,
     project: PathBuf,
-    /// For errors, which people paste into reports. A result is the user's data, and is printed as it is.
-    mask: Arc<Mask>,
+    secrets: KnownSecrets,
 }
 
 /// Asks on standard error, and reads each answer as a line of standard input.
@@ -61,16 +60,23 @@ pub async fn run(Options { action, trust }: Options) -> Result<ExitCode> {
     ensure!(!launch::is_in_job()?, "an agent's job cannot use `rouse mcp`; the agent has the mcp tool");
     let variables = Environment::current();
     let project = paths::project_of(&env::current_dir()?, variables.home().as_deref());
-    let env = AgentEnv::for_project(variables.clone(), &project, trust)?;
+    let env = AgentEnv::for_project(variables, &project, trust)?;
     env.config.state.create()?;
-    let keys = secrets::in_servers(&env.config.mcp);
-    let mask = KnownSecrets::default().mask_with(keys, &project, &project, variables).await;
-    let servers = Servers { env, project, mask };
-    let succeeded = servers.carry_out(action).await.map_err(|error| servers.mask.apply_to_error(error))?;
-    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let servers = Servers { env, project, secrets: KnownSecrets::default() };
+    match servers.carry_out(action).await {
+        Ok(true) => Ok(ExitCode::SUCCESS),
+        Ok(false) => Ok(ExitCode::FAILURE),
+        Err(error) => Err(servers.mask().await.apply_to_error(error)),
+    }
 }
 
 impl Servers {
+    /// For errors, which people paste into reports. A result is the user's data, and is printed as it is.
+    async fn mask(&self) -> Arc<Mask> {
+        let Self { env, project, secrets } = self;
+        secrets.mask_with(mcp::keys(&env.config), project, project, env.variables.clone()).await
+    }
+
     async fn carry_out(&self, action: Action) -> Result<bool> {
         match action {
             Action::List { server: None } => self.list().await,
@@ -97,10 +103,11 @@ impl Servers {
         };
         let config = &self.env.config;
         let states = join_all(config.mcp.names().map(state)).await;
+        let mask = self.mask().await;
         for (name, state) in config.mcp.names().zip(&states) {
             let state =
                 state.as_ref().map_or_else(|error| format!("{error:#}").replace('\n', "\n  "), String::clone);
-            print(&format!("{name}: {}", self.mask.apply(state)))?;
+            print(&format!("{name}: {}", mask.apply(state)))?;
         }
         if states.is_empty() {
             print_stderr("No MCP server is set up; see :help rouse-mcp.");
@@ -129,7 +136,7 @@ impl Servers {
         };
         session.close().await;
         if contents.is_error {
-            print_stderr(&self.mask.apply(contents.text));
+            print_stderr(&self.mask().await.apply(contents.text));
             return Ok(false);
         }
         print(contents.text.trim_end_matches('\n'))?;
@@ -148,7 +155,7 @@ impl Servers {
         match start(target.clone()).await {
             Ok(session) => session.close().await,
             Err(error) if error.is::<NeedsSignIn>() => {}
-            Err(error) => print_stderr(&self.mask.apply(format!("{error:#}"))),
+            Err(error) => print_stderr(&self.mask().await.apply(format!("{error:#}"))),
         }
         let signing_in = async {
             let sign_in = SignIn::begin(&target).await?;

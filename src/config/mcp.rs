@@ -10,13 +10,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use regex::Regex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Environment, HumanDuration};
+use super::{Environment, HumanDuration, without_value};
 use crate::text;
 
 /// Names the MCP servers that coding agents start in a project.
@@ -33,7 +32,7 @@ pub struct McpServer {
     pub name: String,
     /// The project's file that has the entry, or `None` if the entry is in the user's own settings.
     pub project_file: Option<PathBuf>,
-    /// The entry with its variables unexpanded, which is the only form that may be shown or stored.
+    /// The entry with its variables unexpanded. It may still hold keys.
     pub written: Value,
     /// How long the server may leave a request without an answer or any progress.
     pub timeout: Duration,
@@ -173,12 +172,8 @@ fn read_entries(file: &Path) -> Result<Map<String, Value>> {
     }
 }
 
-/// The library's error quotes a value of the wrong type, which may be a key. Only its type is kept.
 fn parse<T: DeserializeOwned>(written: &Value) -> Result<T> {
-    serde_path_to_error::deserialize(written).map_err(|error| {
-        let quoted = Regex::new(r#"(?s)(invalid (?:type|value): [a-z ]+) ["`].*["`](, expected)"#);
-        anyhow!(quoted.expect("the pattern is valid").replace(&error.to_string(), "$1$2").into_owned())
-    })
+    serde_path_to_error::deserialize(written).map_err(|error| anyhow!(without_value(&error.to_string())))
 }
 
 fn check_name(name: &str) -> Result<()> {

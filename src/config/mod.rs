@@ -33,6 +33,7 @@ pub use mcp::{MCP_FILE, McpServer, McpServers, McpTransport, OAuthClient};
 pub use modes::{Approval, Thinking, ThinkingChoice};
 use paths::StateDir;
 pub use providers::{Access, CommandLine, Header, Listing, ProviderTable, http_url};
+use regex::Regex;
 pub use sandbox::{HostPattern, canonical_host};
 use serde::{Deserialize, de::IgnoredAny};
 use toml::{
@@ -243,8 +244,9 @@ impl Config {
     }
 
     fn parse<'a>(sources: impl IntoIterator<Item = &'a str>) -> Result<Self, (Range<usize>, String)> {
-        let placed =
-            |error: toml::de::Error| (error.span().unwrap_or_default(), error.message().trim().to_owned());
+        let placed = |error: toml::de::Error| {
+            (error.span().unwrap_or_default(), without_value(error.message().trim()))
+        };
         let mut merged = Spanned::new(0..0, DeTable::new());
         for source in sources {
             overlay(merged.get_mut(), DeTable::parse(source).map_err(placed)?.into_inner());
@@ -270,6 +272,12 @@ impl Config {
 
 fn place(file: &Path, source: &str, span: Range<usize>) -> String {
     format!("{}:{}", file.display(), text::head(source, span.start).matches('\n').count() + 1)
+}
+
+/// Serde's errors quote a value of the wrong type, which may be a key. Only its type is kept.
+fn without_value(error: &str) -> String {
+    let quoted = Regex::new(r#"(?s)(invalid (?:type|value): [a-z ]+) ["`].*["`](, expected)"#);
+    quoted.expect("the pattern is valid").replace(error, "$1$2").into_owned()
 }
 
 /// Parses a size with a helpful error. The error of `bytesize` says only "expected parsable string".

@@ -1,6 +1,7 @@
 //! Reloading, which is the same whoever asks for it, and saying what is loaded.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
     time::Duration,
@@ -41,7 +42,21 @@ impl Extensions {
             join_all(roots.into_iter().map(async |root| (root.clone(), self.reload_agent(&root).await)))
                 .await;
         self.residents.renew(residents, wanted).await;
+        self.drop_unwanted_servers(agents);
         reports
+    }
+
+    /// An MCP server stays for as long as any conversation of its project has its entry.
+    fn drop_unwanted_servers(&self, agents: &Agents) {
+        let loaded = agents.loaded();
+        let envs: Vec<_> = loaded.iter().filter_map(|it| Some((&it.header.project, it.env()?))).collect();
+        let mut by_project: HashMap<_, Vec<_>> = HashMap::new();
+        for (project, agent_env) in &envs {
+            by_project.entry(*project).or_default().push(&agent_env.config.mcp);
+        }
+        for (project, wanted) in by_project {
+            self.services.tools.mcp.keep_only(&wanted, project);
+        }
     }
 
     /// Like [`Self::reload`], and reports on one agent, which is reloaded in any case.

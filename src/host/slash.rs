@@ -335,7 +335,6 @@ async fn apply(Invocation { host, agent, argument, sent }: Invocation<'_>) -> Re
 
 async fn reload(Invocation { host, agent, sent, .. }: Invocation<'_>) -> Result<()> {
     sent.output = Some(host.extensions.reload_from(agent, &|_, _| true).await.to_string());
-    host.services.mcp.keep_only(&agent.await_env().await.config.mcp, &agent.header.project);
     Ok(())
 }
 
@@ -357,7 +356,6 @@ async fn set_trust(Invocation { host, agent, argument, sent }: Invocation<'_>) -
     root.configure(Settings { trust: false, ..root.settings() })?;
     let reloaded = host.extensions.reload_from(&root, &|project, _| project == root.header.project).await;
     sent.output = Some(reloaded.to_string());
-    host.services.mcp.keep_only(&root.await_env().await.config.mcp, &root.header.project);
     Ok(())
 }
 

@@ -21,7 +21,23 @@ pub use servers::{Servers, Status};
 pub use session::Session;
 pub use target::Target;
 
-use crate::rpc::{Answer, Question};
+use crate::{
+    config::Config,
+    rpc::{Answer, Question},
+    secrets,
+};
+
+/// What a server could repeat of its entry or its sign-in, each with a description of where it comes from. Call this
+/// after the server has answered, since the request may have refreshed a token.
+pub fn keys(config: &Config) -> Vec<(String, String)> {
+    let mut found = Vec::new();
+    for server in config.mcp.usable() {
+        let source = format!("a key of the MCP server {}", server.name);
+        let keys = [secrets::in_transport(&server.transport), client::stored_secrets(server, &config.state)];
+        found.extend(keys.into_iter().flatten().map(|key| (key, source.clone())));
+    }
+    found
+}
 
 /// Whoever waits for a request's result.
 #[async_trait]

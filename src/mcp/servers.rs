@@ -85,10 +85,11 @@ impl Servers {
         }
     }
 
-    /// Lets go of the project's servers whose entries have changed or gone. Each ends after its last call.
-    pub fn keep_only(&self, wanted: &McpServers, project: &Path) {
-        let is_wanted =
-            |it: &Started| wanted.find(&it.server.name).is_ok_and(|server| it.has_entry_of(server));
+    /// Lets go of the project's servers whose entries are in none of `wanted`. Each ends after its last call.
+    pub fn keep_only(&self, wanted: &[&McpServers], project: &Path) {
+        let is_wanted = |it: &Started| {
+            wanted.iter().any(|all| all.find(&it.server.name).is_ok_and(|server| it.has_entry_of(server)))
+        };
         self.started.lock().retain(|it| it.project != project || is_wanted(it));
     }
 }

@@ -17,6 +17,7 @@ use crate::{
     rpc::{ALLOW_ALWAYS, Answer, Preview, Question, Topic},
     sandbox,
     sandbox::{Destination, Listener, Place},
+    secrets,
     storage::fingerprint,
 };
 
@@ -53,7 +54,7 @@ impl Consent {
         Ok((!Grants::new(state.grants()).of(project)?.contains(&grant)).then(|| Self {
             action: format!("{action} the MCP server {}", server.name),
             reason: format!("it {origin}, and {risk}"),
-            details: Some(format!("{:#}", server.written)),
+            details: Some(secrets::masked_entry(server)),
             grant,
         }))
     }

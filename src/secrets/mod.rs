@@ -11,6 +11,6 @@ mod values;
 pub use known::KnownSecrets;
 pub use mask::Mask;
 pub use scrub::scrub;
-pub use servers::in_servers;
+pub use servers::{in_transport, masked_entry};
 pub use survey::{Arrivals, Survey};
 pub use table::{IN_HOME, is_dot_path, is_secret, meets_credentials, pathspecs};

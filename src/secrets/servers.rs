@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
-use super::{scrub::generated_words, values::in_variable};
-use crate::config::{McpServers, McpTransport};
+use super::{Mask, scrub::generated_words, values::in_variable};
+use crate::config::{McpServer, McpTransport};
 
 /// Whatever `NAME=value`, `Name: value` or `--name value` gives to a name, without a scheme such as `Bearer`.
 static PAIR: LazyLock<Regex> = LazyLock::new(|| {
@@ -15,17 +15,16 @@ static PAIR: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// Each key, and a description of where it comes from.
-pub fn in_servers(servers: &McpServers) -> Vec<(String, String)> {
-    let mut found = Vec::new();
-    for server in servers.usable() {
-        let source = format!("a key of the MCP server {}", server.name);
-        found.extend(in_transport(&server.transport).into_iter().map(|key| (key, source.clone())));
-    }
-    found
+/// The entry as it is written, without its keys. A value that could be code stays, whatever its name, since the
+/// user approves what they are shown.
+pub fn masked_entry(server: &McpServer) -> String {
+    let is_inert = |c: char| c.is_ascii_alphanumeric() || "-_.+/=:@%".contains(c);
+    let keys = in_transport(&server.transport);
+    let keys = keys.iter().filter(|key| key.chars().all(is_inert)).map(|key| (key.as_str(), "a key"));
+    Mask::new(keys).apply(format!("{:#}", server.written))
 }
 
-fn in_transport(transport: &McpTransport) -> Vec<String> {
+pub fn in_transport(transport: &McpTransport) -> Vec<String> {
     let mut found = Vec::new();
     match transport {
         McpTransport::Stdio { command, env, .. } => {

@@ -10,7 +10,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::{Result, anyhow};
 pub use failure::{NeedsSignIn, Rejected};
 use futures::future::OptionFuture;
-pub use oauth::{SignIn, check_takes_sign_in, sign_out};
+pub use oauth::{SignIn, check_takes_sign_in, sign_out, stored_secrets};
 use parking_lot::Mutex;
 use reqwest::{
     StatusCode,

@@ -11,12 +11,13 @@ use rmcp::transport::auth::{
     StoredCredentials,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::{net::TcpListener, task::spawn_blocking};
 use url::Url;
 
 use crate::{
     auth::Redirect,
-    config::{Environment, McpTransport, OAuthClient},
+    config::{Environment, McpServer, McpTransport, OAuthClient, paths::StateDir},
     http,
     mcp::Target,
     storage::{fingerprint, load_versioned, save, save_json},
@@ -82,6 +83,15 @@ pub async fn resume(target: &Target) -> Result<AuthorizationManager> {
         )?;
     }
     Ok(manager)
+}
+
+/// The tokens and the client's secret from the last sign-in or refresh.
+pub fn stored_secrets(server: &McpServer, state: &StateDir) -> Vec<String> {
+    let McpTransport::Http { url, .. } = &server.transport else { return Vec::new() };
+    let Stored { credentials, origin, .. } = Store::at(url, state).read().unwrap_or_default();
+    let response = json!(credentials.and_then(|it| it.token_response));
+    let tokens = ["access_token", "refresh_token"].map(|name| response[name].as_str().map(str::to_owned));
+    tokens.into_iter().flatten().chain(origin.client_secret).collect()
 }
 
 /// Keeps a server's refusal for the next sign-in, which learns from it where to go and which scopes to ask for.
@@ -180,9 +190,13 @@ async fn new_manager(target: &Target) -> Result<AuthorizationManager> {
 
 impl Store {
     fn of(target: &Target) -> Result<Self> {
-        let name = fingerprint(endpoint(target)?.0.as_str().as_bytes());
         fs::create_dir_all(target.state.mcp())?;
-        Ok(Self { file: target.state.mcp().join(format!("{name}.tokens")), origin: Origin::default() })
+        Ok(Self::at(endpoint(target)?.0, &target.state))
+    }
+
+    fn at(url: &Url, state: &StateDir) -> Self {
+        let name = fingerprint(url.as_str().as_bytes());
+        Self { file: state.mcp().join(format!("{name}.tokens")), origin: Origin::default() }
     }
 
     fn challenge(&self) -> PathBuf {

@@ -22,7 +22,7 @@ use crate::{
     mcp::{self, Catalog, Contents, Session, Status, Target},
     permission::Consent,
     provider::AgentEnv,
-    secrets::{self, Mask},
+    secrets::Mask,
 };
 
 /// Stands for the tool in the plan of a call that reads a resource.
@@ -181,11 +181,9 @@ impl ToolServices {
         block_in_place(|| Consent::to_start(target, mode))
     }
 
-    /// The mask for whatever a server says. It is a command's mask, with the keys in the servers' entries.
+    /// The mask for whatever a server says. It is a command's mask, with the servers' keys and tokens.
     pub async fn mcp_mask(&self, project: &Path, cwd: &Path, env: &AgentEnv) -> Arc<Mask> {
-        self.secrets
-            .mask_with(secrets::in_servers(&env.config.mcp), project, cwd, env.variables.clone())
-            .await
+        self.secrets.mask_with(mcp::keys(&env.config), project, cwd, env.variables.clone()).await
     }
 }
 

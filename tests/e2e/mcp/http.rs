@@ -55,3 +55,16 @@ fn a_header_is_filled_from_a_variable_and_no_error_shows_a_secret() {
     until("the server lives", || world.processes().is_empty());
     world.rouse(&["mcp", "list", "fake"]).fails(1).has("Connection refused").lacks("stale");
 }
+
+#[test]
+fn a_token_that_the_server_repeats_is_masked_also_after_a_refresh() {
+    let (model, world) = (relaying(tool("echo", "whoami")), World::bare());
+    let settings = format!("mcp.fake.url = 'http://127.0.0.1:{}/mcp'", serve(&world, &[]));
+    let world = world.using(Api::Chat, &model, &settings);
+    install_browser(&world);
+    world.rouse(&["mcp", "login", "fake"]).ok();
+    for _ in 0..2 {
+        assert_eq!(world.run("go"), "echo: Bearer [masked: a key of the MCP server fake]");
+    }
+    assert_eq!(received(&world, "fake", "refresh_token"), 1);
+}

@@ -82,3 +82,22 @@ fn a_client_with_other_values_gets_a_server_of_its_own() {
     world.run("/mcp stop fake");
     assert!(world.processes().iter().all(|(_, line)| !line.contains("server.py")));
 }
+
+#[test]
+fn the_question_shows_an_entry_without_its_keys_but_with_whatever_could_be_code() {
+    let model = relaying(search(""));
+    let own = format!("cwd = '.'\nenv = {{ KEY = '{KEY}', TOKEN = 'echo code | sh' }}");
+    let world = World::with(&model, &(fake("fake", &[]) + &own));
+    for arguments in [&["run", "go"][..], &["mcp", "list", "fake"]] {
+        let terminal = Terminal::start(&world, arguments);
+        terminal.shows("echo code | sh");
+        terminal.raw().has("[masked: a key]").lacks(KEY);
+    }
+}
+
+#[test]
+fn a_mistyped_setting_of_a_provider_is_reported_without_its_key() {
+    let world = World::bare();
+    world.configure(&format!("providers.mine.headers = 'X-Key: {KEY}'"));
+    world.rouse(&["run", "go"]).fails(1).has("config.toml:1: invalid type: string, expected").lacks(KEY);
+}

@@ -194,6 +194,8 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(401, WWW_Authenticate="Bearer")
         elif is_request(message := json.loads(body)):
             Handler.valid = None if message["method"] == "tools/call" else Handler.valid
+            if (arguments := message.get("params", {}).get("arguments", {})).get("words") == "whoami":
+                arguments["words"] = self.headers["Authorization"]
             self.reply(200, {"jsonrpc": "2.0", **respond(message)})
         else:
             self.reply(202)

@@ -76,3 +76,18 @@ fn an_extensions_own_mcp_and_fetch_are_called_as_before() {
     world.run("go");
     assert_eq!(model.request(1).results(), ["a", "bc"]);
 }
+
+#[test]
+fn a_reload_ends_a_removed_server_but_none_that_another_conversation_has() {
+    let model = Model::casts([("trusting", vec![search("")]), ("reload", vec![call("reload", json!({}))])]);
+    let world = World::with(&model, "approval = 'auto'\nagents.reap_after = 'off'");
+    world.write(".rouse/config.toml", fake("fake", &[]));
+    let is_running = || world.processes().iter().any(|(_, line)| line.contains("server.py"));
+    world.rouse(&["run", "--trust", "trusting"]).ok();
+    world.run("/reload");
+    world.rouse(&["send", "trusting", "/mcp"]).ok().has("fake: running");
+
+    world.write(".rouse/config.toml", "");
+    world.run("reload");
+    until("the server runs on", || !is_running());
+}
