@@ -250,3 +250,20 @@ fn a_conversation_on_ollama_is_compacted_although_ollama_counts_only_what_it_kep
     world.rouse(&["run", "--continue", &long]).err.lacks("too small");
     model.requests().pop().unwrap().first().has("THE SUMMARY");
 }
+
+#[test]
+fn listing_models_takes_no_keys_command_from_the_project() {
+    let model = Model::plays([]);
+    let mut world = listing(&model, json!([{ "id": "a" }]), "api_key_command = ['get-key']");
+    world.sh(r#"for dir in . ..; do
+        mkdir -p $dir/keys; printf '#!/bin/sh\necho "$0" >> ~/ran; echo key' > $dir/keys/get-key; chmod +x $dir/keys/get-key
+      done"#);
+    let (project, root) = (world.project.display(), world.root.display());
+    let path = format!("{project}/keys:{root}/keys:{}", world.env["PATH"]);
+    world.set("PATH", &path);
+    let neovim = Neovim::start(&world);
+    neovim.choose(&["mine/a", "default"]);
+    neovim.command("AgentModel");
+    until_shown("get-key", || std::fs::read_to_string(world.root.join("home/ran")).unwrap_or_default())
+        .lacks("project/keys");
+}

@@ -12,7 +12,7 @@ use crate::{
     host::{client::Client, slash},
     provider::{AgentEnv, doctor, listing, setup},
     rpc::{
-        Finding, ModelList, Offer, Picked, SetupChoices,
+        Finding, ModelList, Offer, Origin, Picked, SetupChoices,
         request::{
             BeginSignIn, CancelSignIn, ExamineModel, FinishSignIn, GiveSignInAddress, Handle, ListModels,
             ListSetupChoices, PickLocalModel, PickModel, SaveKey, UseServer,
@@ -22,7 +22,10 @@ use crate::{
 
 impl Handle<ListModels> for Client {
     async fn handle(&self, ListModels { origin }: ListModels) -> Result<ModelList> {
-        let (offers, problems) = listing::offers(&AgentEnv::load(self.vetted(origin).env, None)?).await;
+        let Origin { cwd, env } = self.vetted(origin);
+        // Listing runs the keys' commands, which a confined job could have planted in the project.
+        let env = env.outside(&paths::project_of(&cwd, env.home().as_deref()));
+        let (offers, problems) = listing::offers(&AgentEnv::load(env, None)?).await;
         Ok(ModelList {
             offers,
             problems,
