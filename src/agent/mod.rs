@@ -340,7 +340,7 @@ impl Agent {
         let unseen = self.stop();
         if let Some(parent) = self.parent.as_ref().filter(|_| !was_paused && is_paused()) {
             parent.notify_model(format!(
-                "The user paused agent \"{}\" ({}), and may be about to steer it. Leave it to them.",
+                "The user paused agent \"{}\" ({}).\nThey may be about to steer it, so leave it to them.",
                 self.header.name,
                 self.id()
             ));

@@ -44,6 +44,10 @@ use crate::id::EntryId;
 pub const FORMAT: u32 = 2;
 /// Begins each description of an approval mode, and so marks the notes that tell the model of a change.
 pub const MODE_HEADING: &str = "Approval mode: ";
+/// A model note that begins with "The user" and one of these tells of something that the user did. They see its first
+/// line after "You", so that line must have no pronoun.
+const USERS_DEEDS: [&str; 7] =
+    ["applied ", "paused ", "rebased ", "restored ", "reverted ", "saved ", "went "];
 
 pub struct Journal {
     path: PathBuf,
@@ -224,7 +228,11 @@ impl Journal {
 
     /// Like [`Self::notice`], for people. They see the mode in the chat's bar, and not as the model is told it.
     pub fn shown_notice(&self, id: EntryId) -> Option<String> {
-        self.notice(id).filter(|text| !text.starts_with(MODE_HEADING))
+        let text = self.notice(id).filter(|text| !text.starts_with(MODE_HEADING))?;
+        let is_deed =
+            |rest: &&str| self.update(id).is_none() && USERS_DEEDS.iter().any(|it| rest.starts_with(it));
+        let deed = text.strip_prefix("The user ").filter(is_deed).and_then(|rest| rest.lines().next());
+        Some(deed.map(|deed| format!("You {deed}")).unwrap_or(text))
     }
 
     /// The text of a tool result that says nothing but the work updates in these entries.

@@ -127,7 +127,7 @@ impl Reviews {
         let Written { changes, left } = self.write(&mut held, &scope.root, &plan);
         if !changes.is_empty() {
             scope.root.record_changes(Cause::Reverted { from: scope.from }, head, changes);
-            scope.root.notify_model(format!("The user reverted your changes to {}.", path.display()));
+            scope.root.notify_model(format!("The user reverted the changes to {}.", path.display()));
         }
         if let Some((_, error)) = left.first() {
             bail!("{} was not reverted: {error:#}", path.display());
@@ -149,7 +149,7 @@ impl Reviews {
         ensure!(!project.is_secret(&file), "{} may hold secrets, so no checkpoint holds it", path.display());
         let [before, after] =
             texts.map(|text| project.store.put_version(Some(&Version::with_mode_of(&file, text))));
-        scope.root.notify_model(format!("The user reverted a change of yours to {}.", path.display()));
+        scope.root.notify_model(format!("The user reverted a change to {}.", path.display()));
         let change = Change {
             unsaved,
             disk: id_on_disk(&file).filter(|_| unsaved),

@@ -93,7 +93,7 @@ impl Hook for SaveOffers {
         tokio::select! {
             biased;
             saved = self.offer(&call.agent) => if !saved.is_empty() {
-                call.agent.notify_model(format!("Before your command ran, the user saved {}.", saved.join(", ")));
+                call.agent.notify_model(format!("The user saved {} before the command ran.", saved.join(", ")));
             },
             () = call.stop.cancelled() => {}
             () = call.interrupted() => {}

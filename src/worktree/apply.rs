@@ -89,7 +89,7 @@ impl Worktrees {
             let names = text::list(applied.files.iter().map(|path| path.display()));
             agent.root().notify_model(match agent.header.child {
                 Some(_) => format!("The user applied the changes of \"{}\": {names}.", agent.header.name),
-                None => format!("The user applied your changes to {names} in their own checkout."),
+                None => format!("The user applied the worktree's changes to {names} in the main checkout."),
             });
         }
         if let Some(landing) = landing {

@@ -79,7 +79,7 @@ fn a_command_sees_the_edit_once_the_user_agrees_to_save() {
     let (_world, neovim) = editing(World::new(&model), FIVE);
     neovim.choose(&["Save"]);
     neovim.command("5s/five/5/ | Agent go");
-    model.request(2).told().has("one\n2\nthree\nfour\n5").has("the user saved a");
+    model.request(2).told().has("one\n2\nthree\nfour\n5").has("The user saved a");
 }
 
 #[test]

@@ -218,6 +218,6 @@ fn the_offer_to_save_is_answered_from_a_shell() {
     let mut terminal = attach(&world, "project", "❯ go");
     gate.open();
     answer(&mut terminal, "will not see its edits to a", "save");
-    model.request(2).told().has("1\n2").has("the user saved a");
+    model.request(2).told().has("1\n2").has("The user saved a");
     assert_eq!((world.read("a").as_str(), neovim.menus().as_str()), ("1\n2\n", ""));
 }

@@ -34,6 +34,7 @@ fn undo_takes_back_what_a_command_created_changed_and_deleted_and_redo_brings_it
     assert_eq!(state(), before);
     say_to(&neovim, "next");
     model.request(2).told().has("The user restored these files");
+    neovim.shows("◆ You restored these files").lacks("The user");
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn version_0_1_0_is_printed_whole() {
         ◆ Compacted
           │ The note was fixed, the checks failed, and the reader found a greeting.
           │ You have no work running.
-        ◆ The user restored these files to before the last message: note.
+        ◆ You restored these files to before the last message: note.
 
         ❯ Say goodbye, and tidy up.
 
@@ -171,7 +171,7 @@ fn version_0_1_0_is_drawn_in_the_chat() {
         .has("  │ found 3 meanings\n")
         .has("✓ !wc -w note\n  │ 2 note\n")
         .has("◆ Compacted into this summary\n  │ The note was fixed")
-        .has("◆ The user restored these files to before the last message: note.")
+        .has("◆ You restored these files to before the last message: note.")
         .lacks("damaged");
 }
 
