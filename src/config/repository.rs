@@ -14,6 +14,8 @@ use std::{
 use bstr::ByteSlice;
 use rustix::fs::{Access, access};
 
+/// A git hook that runs rouse has these set, and they would point every git command at the hook's repository.
+pub const HOOK_VARIABLES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 /// Git refuses a `.git` file that is larger. The other files read here are far smaller.
 const LARGEST_FILE: u64 = 1 << 20;
 const SHORTEST_OBJECT_ID: usize = 40;

@@ -3,10 +3,10 @@
 use std::{
     collections::BTreeMap,
     fs,
-    fs::{File, Metadata, Permissions},
+    fs::{File, Metadata},
     io,
     io::{Read, Write},
-    os::unix::fs::{FileExt, MetadataExt, PermissionsExt, fchown},
+    os::unix::fs::{FileExt, MetadataExt, fchown},
     path::Path,
     process::Command,
 };
@@ -22,7 +22,7 @@ use rustix::{
 use tempfile::NamedTempFile;
 
 use super::pinned::Pinned;
-use crate::config::{Environment, paths, process::Umask};
+use crate::config::{Environment, paths, process::Umask, repository::HOOK_VARIABLES};
 
 pub const LARGEST_FILE: u64 = 32 << 20;
 
@@ -65,23 +65,29 @@ pub fn save(path: &Path, bytes: &[u8], umask: Umask) -> Result<()> {
     save_as(&paths::resolve(path), bytes, umask, None)
 }
 
-/// Like [`save`], for a path without symlinks. A file that has to be created gets `mode`, whatever the umask.
-pub fn save_as(path: &Path, bytes: &[u8], umask: Umask, mode: Option<u32>) -> Result<()> {
+/// Like [`save`], for a path without symlinks. A file that has to be created gets the mode, the owner and the
+/// extended attributes of `original`.
+pub fn save_as(path: &Path, bytes: &[u8], umask: Umask, original: Option<&File>) -> Result<()> {
     let saved = match Pinned::new(path).and_then(|pinned| Ok((pinned.open(OFlags::WRONLY)?, pinned))) {
         Ok((file, pinned)) => replace(path, &pinned.path(), file, bytes),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => create(path, bytes, umask, mode),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => create(path, bytes, umask, original),
         Err(error) => Err(error),
     };
     saved.with_context(|| format!("Cannot write {}", path.display()))
 }
 
 /// A failure leaves no part of the file, and none of the directories that were made for it.
-fn create(path: &Path, bytes: &[u8], umask: Umask, mode: Option<u32>) -> io::Result<()> {
+fn create(path: &Path, bytes: &[u8], umask: Umask, original: Option<&File>) -> io::Result<()> {
     let dir = path.parent().unwrap_or(path);
     let missing: Vec<&Path> = dir.ancestors().take_while(|dir| !dir.exists()).collect();
     let created = umask.create_dir_all(dir).and_then(|()| Pinned::new(path)).and_then(|pinned| {
         let mut file = umask.create_new(&pinned.path())?;
-        let permitted = mode.map_or(Ok(()), |mode| file.set_permissions(Permissions::from_mode(mode)));
+        let permitted = original.map_or(Ok(()), |original| {
+            let metadata = original.metadata()?;
+            // As with `mv`, the move goes ahead where the new place cannot have the same attributes or owner.
+            let _ = imitate(original, &metadata, &file);
+            file.set_permissions(metadata.permissions())
+        });
         let written = permitted.and_then(|()| file.write_all(bytes));
         if written.is_err() {
             let _ = fs::remove_file(pinned.path());
@@ -162,8 +168,7 @@ fn attributes(file: &File) -> io::Result<BTreeMap<Vec<u8>, Vec<u8>>> {
 fn is_ignored(path: &Path) -> bool {
     let mut git = Command::new(paths::program_for(path, "git", &Environment::current()));
     git.args(["-c", "core.fsmonitor=false", "check-ignore", "--quiet", "--"]).arg(path);
-    // The host's own environment may be that of a git hook in another repository.
-    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+    for name in HOOK_VARIABLES {
         git.env_remove(name);
     }
     match git.current_dir(path.parent().unwrap_or(path)).output().map(|output| output.status.code()) {

@@ -8,7 +8,7 @@ mod together;
 
 use std::{
     collections::HashMap,
-    os::unix::fs::MetadataExt,
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -45,8 +45,9 @@ pub struct File {
     buffers: Vec<Buffer>,
     /// Unsaved text that already holds the next change on disk, so that merging it in would make it twice.
     pub ahead: Bytes,
-    /// The `st_mode` that the file had when it was locked. A change that creates the file gives it this.
-    pub mode: Option<u32>,
+    /// The file that is deleted from here or moved to here. It is held open, so that a change which creates this
+    /// file can give it the same mode, owner and extended attributes.
+    pub original: Option<Arc<fs::File>>,
     _guard: Option<Guard>,
 }
 
@@ -80,15 +81,14 @@ impl Files {
     pub async fn lock(&self, path: &Path, agent: &Id) -> File {
         let path = paths::resolve(path);
         let guard = self.queues.lock(path.clone()).await;
-        let (buffers, mode) =
-            (self.editors.buffers(&path, Some(agent)), path.metadata().ok().map(|it| it.mode()));
-        File { path, buffers, ahead: None, mode, _guard: Some(guard) }
+        let buffers = self.editors.buffers(&path, Some(agent));
+        File { path, buffers, ahead: None, original: None, _guard: Some(guard) }
     }
 
     /// For a look that need not wait its turn.
     pub fn peek(&self, path: &Path, agent: Option<&Id>) -> File {
         let path = paths::resolve(path);
-        File { buffers: self.editors.buffers(&path, agent), path, ahead: None, mode: None, _guard: None }
+        File { buffers: self.editors.buffers(&path, agent), path, ahead: None, original: None, _guard: None }
     }
 
     /// The unsaved text at or below `root`, by paths that begin as that is written.
@@ -163,7 +163,7 @@ impl File {
         umask: Umask,
         edit: impl FnOnce(&Bytes) -> Result<Bytes> + Send + 'static,
     ) -> Result<Changed> {
-        let (path, mode) = (self.path.clone(), self.mode);
+        let (path, original) = (self.path.clone(), self.original.clone());
         let (before, after, stamps) = spawn_blocking(move || {
             let old = disk::stamp(&path);
             let before = disk::load_if_there(&path)?;
@@ -171,7 +171,7 @@ impl File {
             let is_as_it_was = disk::load_if_there(&path)? == before;
             ensure!(is_as_it_was, "Nothing was changed: another program is writing {}.", path.display());
             match &after {
-                Some(bytes) => disk::save_as(&path, bytes, umask, mode)?,
+                Some(bytes) => disk::save_as(&path, bytes, umask, original.as_deref())?,
                 None if before.is_some() => disk::remove(&path)?,
                 None => {}
             }

@@ -166,9 +166,8 @@ fn storing(project: &Project, file: &File, edit: Edit) -> Edit {
 
 fn record(project: &Project, file: &File, changed: &Changed) -> Result<Change> {
     let is_covered = covered_path(project, file).is_some();
-    // A file that was deleted has only the mode from when it was locked.
-    let raw_mode = file.path.metadata().ok().map(|it| it.mode()).or(file.mode);
-    let (mode, bits) = raw_mode.map(split_mode).unwrap_or_default();
+    let metadata = file.path.metadata().ok().or_else(|| file.original.as_ref()?.metadata().ok());
+    let (mode, bits) = metadata.map(|it| split_mode(it.mode())).unwrap_or_default();
     let blob = |bytes: &Bytes| match bytes {
         Some(_) if !is_covered => Ok(Some(Blob::default())),
         _ => project.store.put_version(bytes.clone().map(|bytes| Version { bytes, mode, bits }).as_ref()),

@@ -178,7 +178,7 @@ fn an_ignored_hard_link_gets_its_own_copy_and_other_links_stay() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn an_edit_keeps_extended_attributes_and_the_acl_and_inherits_none() {
+fn an_edit_and_a_move_keep_extended_attributes_and_the_acl_and_inherit_none() {
     use rustix::fs::{XattrFlags, getxattr, setxattr};
     const ACCESS: &str = "system.posix_acl_access";
     // The kernel's encoding of user::rw-, user:4242:r--, group::---, mask::r--, other::---.
@@ -187,9 +187,17 @@ fn an_edit_keeps_extended_attributes_and_the_acl_and_inherits_none() {
     let words = entries.into_iter().flat_map(|(tag, rights, id)| [tag | rights << 16, id]);
     let acl: Vec<u8> = [2].into_iter().chain(words).flat_map(u32::to_le_bytes).collect();
 
-    let model = Model::plays([edit("marked", "old", "new"), edit("shared/plain", "old", "new")]);
+    let moves = "*** Begin Patch\n*** Update File: marked\n*** Move to: new/marked\n\
+        *** Update File: shared/plain\n*** Move to: shared/moved\n*** End Patch";
+    let model = Model::plays([
+        edit("marked", "old", "new"),
+        edit("shared/plain", "old", "new"),
+        call("apply_patch", json!({ "input": moves })),
+    ]);
     let world = World::new(&model);
-    let [marked, plain] = ["marked", "shared/plain"].map(|path| world.write(path, "old"));
+    world.write("marked", "old");
+    world.write("shared/plain", "old");
+    let [marked, plain] = ["new/marked", "shared/moved"].map(|path| world.project.join(path));
     let set = |path: &str, name, value| setxattr(world.project.join(path), name, value, XattrFlags::empty());
     if set("marked", "user.note", b"kept").and(set("marked", ACCESS, &acl)) == Err(rustix::io::Errno::NOTSUP)
     {
@@ -201,7 +209,7 @@ fn an_edit_keeps_extended_attributes_and_the_acl_and_inherits_none() {
         let mut value = [0; 64];
         getxattr(path, name, &mut value).ok().map(|size| value[..size].to_vec())
     };
-    assert_eq!([world.read("marked"), world.read("shared/plain")], ["new", "new"]);
+    assert_eq!([world.read(&marked), world.read(&plain)], ["new", "new"]);
     assert_eq!(
         [get(&marked, "user.note"), get(&marked, ACCESS), get(&plain, ACCESS)],
         [Some(b"kept".to_vec()), Some(acl), None]

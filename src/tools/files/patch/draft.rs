@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -15,7 +16,7 @@ use super::{
 use crate::{
     agent::Call,
     config::paths,
-    files::{Bytes, Edit, merge},
+    files::{Bytes, Edit, disk, merge},
     journal::FileDiff,
     tools::{
         ToolServices,
@@ -138,11 +139,13 @@ impl Draft {
         let old = self.file(from);
         let is_seen = matches!(old.target.found(call, &old.before, false).known, Known::Whole);
         let is_unseen = !is_seen || old.target.gets_unseen_text;
-        let (text, mode) = (old.remove(call, from)?, old.target.file.mode);
+        let (text, original) = (old.remove(call, from)?, old.target.file.original.clone());
         let new = self.file(to);
         ensure!(new.after.is_none(), "{from} cannot be moved to {to}, which exists. Delete that first.");
         (new.after, new.target.gets_unseen_text) = (text, is_unseen);
-        new.target.file.mode = new.target.file.mode.or(mode);
+        if new.before.is_none() {
+            new.target.file.original = original;
+        }
         Ok(())
     }
 }
@@ -156,6 +159,10 @@ impl Drafted {
         // The text here is that of the link's target, which must stay.
         let is_link = call.agent.locate(path).is_symlink();
         ensure!(!is_link, "{path} is a symbolic link. Delete or move it with a command.");
+        let file = &mut self.target.file;
+        if let Ok(original) = disk::open(&file.path) {
+            file.original = Some(Arc::new(original));
+        }
         Ok(self.after.take())
     }
 }
