@@ -12,8 +12,7 @@ const INSTRUCTIONS: &str = "Write the commit message for the staged changes, in 
 const LARGEST_DIFF: usize = 60_000;
 
 pub async fn message(repo: &Repo, agents: &Arc<Agents>) -> Result<String> {
-    let diff =
-        repo.git(["diff", "--cached", "--stat", "--patch", "--no-color", "--no-ext-diff"]).text().await?;
+    let diff = repo.redacted_diff("--cached", &["--stat", "--patch"]).await?;
     ensure!(!diff.is_empty(), "nothing is staged");
     // `git log` fails before the first commit.
     let recent = repo

@@ -48,7 +48,6 @@ impl Git {
         let settings =
             Config::load(&repo.env, None).map_or_else(|_| config::Jobs::default(), |config| config.jobs);
         let words: Vec<String> = command.words.iter().map(quote).collect();
-        // Git's "waiting for your editor" advice would fill the statusline while the user writes a message.
         let git = config::paths::program_for(&repo.top, "git", &repo.env);
         let git = shlex::try_quote(&git.to_string_lossy())?.into_owned();
         // A terminal would mix the output with git's remarks, and change its line endings.
@@ -57,6 +56,7 @@ impl Git {
             let file = quote(&file.path().as_os_str().as_encoded_bytes().into());
             format!(">{file} -c {} ", FOR_BUFFERS.join(" -c "))
         });
+        // Git's "waiting for your editor" advice would fill the statusline while the user writes a message.
         let line = format!(
             "GPG_TTY=$(command -p tty) exec {git} -c advice.waitingForEditor=false {capturing}{}",
             words.join(" ")

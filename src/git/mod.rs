@@ -14,6 +14,7 @@ mod object;
 mod operation;
 mod patch;
 mod quoting;
+mod redacted;
 mod repo;
 mod status;
 mod turns;
@@ -23,7 +24,8 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::Result;
 use bstr::{BString, ByteSlice};
 use parking_lot::Mutex;
-pub use repo::{Call, Repo};
+pub use quoting::quote;
+pub use repo::{Call, LINK, Repo, SUBMODULE};
 use rmpv::Value;
 use turns::{Arrival, Turns};
 

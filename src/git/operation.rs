@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use anyhow::Result;
+
 use super::Repo;
 use crate::{rpc::git::Commit, text};
 
@@ -20,6 +22,13 @@ const COMMANDS: [(&str, &str, bool); 12] = [
     ("merge", "m", false),
     ("update-ref", "u", false),
 ];
+
+impl Repo {
+    /// Whether git is in the middle of a command that moves HEAD again later. This does not rely on `git_dir`.
+    pub async fn has_operation(&self) -> Result<bool> {
+        Ok(describe(&Self::discover(&self.top, &self.env).await?).await.is_some())
+    }
+}
 
 fn read(repo: &Repo, name: &str) -> Option<String> {
     fs::read(repo.git_dir.join(name)).ok().map(|text| String::from_utf8_lossy(&text).trim().to_owned())

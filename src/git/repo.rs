@@ -114,6 +114,15 @@ impl Repo {
         Ok(relative.as_os_str().as_bytes().into())
     }
 
+    /// The object that a name stands for, if there is one.
+    pub async fn resolve(&self, name: &str) -> Option<String> {
+        self.git(["rev-parse", "--verify", "--quiet", name]).text().await.ok()
+    }
+
+    pub async fn is_ancestor(&self, older: &str, newer: &str) -> bool {
+        self.git(["merge-base", "--is-ancestor", older, newer]).run().await.is_ok()
+    }
+
     /// rouse's own commands, whose paths are never patterns.
     pub fn git(&self, arguments: impl IntoIterator<Item: AsRef<[u8]>>) -> Call {
         self.parsable(["--literal-pathspecs"]).args(arguments)

@@ -14,7 +14,6 @@ use crate::{
     id::Id,
     journal::{Attachment, Seen},
     rpc::{Collected, Supplied},
-    secrets::is_secret,
     storage::fingerprint,
     text,
     tools::{Contents, read_file},
@@ -148,37 +147,8 @@ impl Sources<'_> {
     /// The uncommitted changes, except those of secret files, followed by the names of untracked files.
     async fn diff(&self) -> Result<String> {
         let repo = Repo::discover(self.cwd, self.env).await?;
-        let list = |against| repo.git(["diff", "--name-only", "--no-renames", "-z", against, "--"]).run();
-        let (against, names) = match list("HEAD").await {
-            Ok(names) => ("HEAD", names),
-            // There is no `HEAD` before the first commit.
-            Err(_) => ("--cached", list("--cached").await?),
-        };
-        let home = self.env.home();
-        let secrets: Vec<&[u8]> = names
-            .split_str("\0")
-            .filter(|name| {
-                !name.is_empty() && is_secret(&repo.top.join(name.to_path_lossy()), home.as_deref())
-            })
-            .collect();
-        // `Repo::git` would take each exclusion for a file's name.
-        let mut changed = repo
-            .as_typed([
-                "--no-literal-pathspecs",
-                "diff",
-                "--no-color",
-                "--no-ext-diff",
-                "--submodule=short",
-                against,
-                "--",
-            ])
-            .args(secrets.iter().map(|name| [b":(exclude,literal)", *name].concat()))
-            .text()
-            .await?;
-        if !secrets.is_empty() {
-            let names = text::list(secrets.iter().map(|name| name.as_bstr()));
-            changed = format!("[Left out, because they may hold secrets: the changes to {names}]\n{changed}");
-        }
+        let against = if repo.resolve("HEAD").await.is_some() { "HEAD" } else { "--cached" };
+        let changed = repo.redacted_diff(against, &[]).await?;
         let untracked =
             repo.git(["ls-files", "--others", "--exclude-standard", "--directory"]).text().await?;
         Ok(untracked.lines().fold(changed, |text, name| format!("{text}\nUntracked: {name}")))

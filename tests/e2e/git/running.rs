@@ -38,6 +38,18 @@ fn a_refusal_met_while_drafting_is_still_told_in_the_next_conversation() {
 }
 
 #[test]
+fn a_draft_sends_the_model_no_secret_file_and_nothing_decrypted() {
+    let model = Model::plays([say("Drafted subject")]);
+    let staging = "echo staged-line >> a; echo KEY=hunter2 > .env; echo 2retnuh > sealed; git add -f a .env sealed
+        echo 'sealed diff=crypt' > .git/info/attributes; git config diff.crypt.textconv 'sed s/2retnuh/hunter2/'";
+    let repo = Repo::in_world(World::new(&model), &format!("{PUSHED}; {staging}"));
+    repo.neovim.command("AgentGit commit");
+    repo.neovim.until("vim.bo.filetype == 'gitcommit'");
+    repo.neovim.keys("ga");
+    model.request(0).last().has("+staged-line").has("the changes to .env").lacks("hunter2");
+}
+
+#[test]
 fn a_message_is_drafted_survives_a_failed_hook_and_the_failure_goes_to_the_agent() {
     let model = Model::plays([say("Drafted subject")]);
     let repo = Repo::in_world(World::new(&model), &format!("{PUSHED}; echo staged-line >> a; git add a"));
