@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::Context;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
@@ -42,10 +43,23 @@ pub fn size_on_disk(path: &Path) -> u64 {
         let Ok(found) = path.symlink_metadata() else { continue };
         bytes += found.blocks() * 512;
         if found.is_dir() {
-            unvisited.extend(fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path()));
+            unvisited.extend(entries(&path));
         }
     }
     bytes
+}
+
+/// The paths in a folder. One that cannot be read has none.
+pub fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Deletes a folder with all that is in it, if it exists.
+pub fn delete_dir(dir: &Path) -> anyhow::Result<()> {
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        deleted => deleted.with_context(|| format!("cannot delete {}", dir.display())),
+    }
 }
 
 /// Replaces a file atomically, so that no reader sees a partial write. Only the user can read the new file.

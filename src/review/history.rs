@@ -82,6 +82,10 @@ impl History {
         for entry in root.turns_and_changes() {
             history.add(&entry);
         }
+        // A turn in a worktree is a step there, so it must not hide the project's last step.
+        if root.header.own_worktree().is_some() && history.last == Some(Event::EmptyTurn) {
+            history.last = Some(Event::Change);
+        }
         history
     }
 
@@ -95,7 +99,6 @@ impl History {
                 change: change.clone(),
                 origin: if change.since.is_some() { Origin::Command } else { origin },
                 entry: entry.id,
-
                 head: head.clone(),
                 made: change.since.map_or(entry.id, |since| since + 1),
                 step,

@@ -5,13 +5,13 @@
 
 use std::{
     collections::HashSet,
-    fs, io,
+    fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::task::block_in_place;
 
 use super::{
@@ -25,6 +25,7 @@ use crate::{
     config::{Environment, paths::StateDir},
     git::Repo,
     id::Id,
+    storage::{delete_dir, entries},
     text,
 };
 
@@ -97,7 +98,7 @@ impl Reviews {
                 let trackers = self.trackers.lock();
                 match trackers.values().find(|tracker| self.state.checkpoints(&tracker.top) == dir) {
                     Some(tracker) => tracker.clone(),
-                    None => return block_in_place(|| delete_store(dir)),
+                    None => return block_in_place(|| delete_dir(dir)),
                 }
             }
         };
@@ -112,7 +113,7 @@ impl Reviews {
         }
         if !needed.has_journals() {
             held.forget();
-            return block_in_place(|| delete_store(dir));
+            return block_in_place(|| delete_dir(dir));
         }
         needed.give_up(conversations, dir)?;
         drop(held);
@@ -259,18 +260,7 @@ fn fan_dirs(store: &Store) -> impl Iterator<Item = PathBuf> + use<> {
     entries(&store.dir.join("objects")).filter(|dir| dir.file_name().is_some_and(|name| name.len() == 2))
 }
 
-fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
 /// A file that cannot be removed only takes space, and the next packing tries again.
 fn remove(file: &Path) {
     let _ = fs::remove_file(file);
-}
-
-fn delete_store(dir: &Path) -> Result<()> {
-    match fs::remove_dir_all(dir) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        deleted => deleted.with_context(|| format!("cannot delete {}", dir.display())),
-    }
 }

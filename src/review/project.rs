@@ -9,7 +9,11 @@ use bstr::ByteSlice;
 
 use super::store::Store;
 use crate::{
-    config::{Environment, paths::StateDir, repository::work_tree_top},
+    config::{
+        Environment,
+        paths::StateDir,
+        repository::{HOOK_VARIABLES, is_repository},
+    },
     git::Repo,
     secrets,
 };
@@ -27,12 +31,9 @@ pub struct Project {
 
 impl Project {
     pub fn new(top: &Path, state: &StateDir, client: &Environment) -> Self {
-        let repo = (work_tree_top(top) == Some(top)).then(|| {
+        let repo = is_repository(top).then(|| {
             let mut repo = Repo::outside(top, client);
-            // These are set when rouse is started from a git hook, and would lead to another repository.
-            for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-                repo.env.remove(name);
-            }
+            HOOK_VARIABLES.iter().for_each(|name| repo.env.remove(name));
             repo
         });
         Self {
@@ -53,12 +54,12 @@ impl Project {
     }
 
     pub async fn head(&self) -> Option<String> {
-        self.repo.as_ref()?.git(["rev-parse", "--quiet", "--verify", "HEAD"]).text().await.ok()
+        self.repo.as_ref()?.resolve("HEAD").await
     }
 
     pub async fn is_ancestor(&self, old: &str, new: &str) -> bool {
         let Some(repo) = &self.repo else { return false };
-        repo.git(["merge-base", "--is-ancestor", old, new]).run().await.is_ok()
+        repo.is_ancestor(old, new).await
     }
 
     /// Whether HEAD has come from `old` by nothing but `git commit`, which changes no file.

@@ -104,6 +104,7 @@ impl Reader {
         let is_packed = !self.store.loose(&id).exists() && self.packed.get(&id).is_some_and(|it| it == bytes);
         if is_packed { Ok(id) } else { self.store.put(bytes) }
     }
+
     /// Fails if the blob is missing or damaged.
     pub fn get(&mut self, id: &str) -> Result<Vec<u8>> {
         let is_intact = |bytes: &Vec<u8>| id_of(bytes) == id;

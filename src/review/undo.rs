@@ -62,9 +62,9 @@ impl Reviews {
             .await)
     }
 
-    /// When the changes were made that the next undo would take back.
-    pub fn next_undo_time(root: &Agent) -> Option<Timestamp> {
-        let newest = History::of(root).top(Direction::Undo)?.iter().map(|item| item.entry).max()?;
+    /// When the changes were made that the next undo or redo would take back.
+    pub fn time_of_top(root: &Agent, direction: Direction) -> Option<Timestamp> {
+        let newest = History::of(root).top(direction)?.iter().map(|item| item.entry).max()?;
         root.turns_and_changes().iter().rfind(|entry| entry.id == newest).map(|entry| entry.at)
     }
 

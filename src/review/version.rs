@@ -90,6 +90,7 @@ impl Reader {
     pub fn put_version(&mut self, version: Option<&Version>) -> Result<Option<Blob>> {
         version.map(|version| version.to_blob(|bytes| self.put(bytes))).transpose()
     }
+
     pub fn get_version(&mut self, blob: Option<&Blob>) -> Result<Option<Version>> {
         let Some(Blob { id, mode, bits }) = blob else { return Ok(None) };
         let bytes = id.as_ref().map(|id| self.get(id)).transpose()?.unwrap_or_default();

@@ -7,8 +7,8 @@ use bstr::ByteSlice;
 
 use super::{
     changes::Changes,
-    hide, history,
-    place::{Worktree, is_under_way, quietly, resolve},
+    hide, lock,
+    place::{Worktree, quietly},
     start::Tip,
     tree::{self, Tree, Version},
 };
@@ -17,7 +17,7 @@ use crate::{
     text,
 };
 
-/// Stands in for a user whom git cannot name. Earlier versions made all their commits with it.
+/// Stands in for a user whom git cannot name. A commit that bears it is rouse's, even if no record says so.
 pub const EMAIL: &str = "rouse@localhost";
 const WIDEST_SUBJECT: usize = 72;
 
@@ -35,15 +35,25 @@ pub async fn create(repo: &Repo, tree: &str, parent: Option<&str>, message: &str
     committing.input(format!("{}\n", message.trim_end())).text().await
 }
 
-/// Brings the branch up to date. Returns the changed files that the branch lacks.
+/// Brings the branch up to date, once the agent's task is over. Returns the changed files that the branch lacks.
 ///
+/// The worktree is unlocked if the branch has everything, and git would see any further edit to a tracked file.
+pub async fn update_branch(worktree: &Worktree, changes: &mut Changes) -> Result<Vec<String>> {
+    lock::take(worktree);
+    let lacking = commit_changes(worktree, changes).await?;
+    if lacking.is_empty() && changes.left_out.is_empty() && changes.start.hidden.is_empty() {
+        lock::release(worktree);
+    }
+    Ok(lacking)
+}
+
 /// rouse's own last commit is amended while only the branch has it, so that a pull request does not show each turn.
 /// No other commit ever leaves the branch.
-pub async fn update_branch(worktree: &Worktree, changes: &mut Changes) -> Result<Vec<String>> {
+async fn commit_changes(worktree: &Worktree, changes: &mut Changes) -> Result<Vec<String>> {
     let (own, is_on_branch) = (&worktree.own, worktree.is_on_branch().await);
     changes.history.keep_reachable().await?;
     if worktree.private.rebasing().exists()
-        || is_under_way(own).await?
+        || own.has_operation().await?
         || !is_on_branch && worktree.is_checked_out().await?
     {
         return Ok(changes.files.iter().map(|change| change.path.clone()).collect());
@@ -53,7 +63,7 @@ pub async fn update_branch(worktree: &Worktree, changes: &mut Changes) -> Result
     let mut tip = old_tip.clone().unwrap_or_else(|| changes.start.base.clone());
     // The agent may have gone on from the branch, on another one or on none.
     if let Some(head) = &changes.history.head
-        && history::is_ancestor(own, &tip, head).await
+        && own.is_ancestor(&tip, head).await
         && changes.history.footing(head).await? == changes.start.base
     {
         tip = head.clone();
@@ -115,7 +125,7 @@ fn record_tip(worktree: &Worktree, changes: &mut Changes, commit: String, lackin
 }
 
 async fn has_tree(repo: &Repo, commit: &str, tree: &str) -> bool {
-    resolve(repo, &format!("{commit}^{{tree}}")).await.is_some_and(|found| found == tree)
+    repo.resolve(&format!("{commit}^{{tree}}")).await.is_some_and(|found| found == tree)
 }
 
 /// Whether rouse made the commit, and it has been neither pushed, merged nor built upon.
@@ -123,7 +133,7 @@ async fn may_amend(worktree: &Worktree, Changes { start, history, .. }: &Changes
     Ok(start.commits.contains_key(tip)
         && !start.landed.contains_key(tip)
         && history.unheld([tip]).await?.iter().any(|commit| commit.id == tip)
-        && !history::is_ancestor(&worktree.project, tip, "HEAD").await)
+        && !worktree.project.is_ancestor(tip, "HEAD").await)
 }
 
 /// Drops the commit instead if none of its changes is left.

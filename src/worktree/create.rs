@@ -18,8 +18,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     branch,
     changes::Changes,
-    commit, hide, history, losses,
-    place::{Disk, Worktree, quietly, resolve, within},
+    commit, hide, losses,
+    place::{Disk, Worktree, quietly, within},
     remove,
     start::Start,
     tree,
@@ -49,10 +49,10 @@ pub async fn add(worktree: &mut Worktree) -> Result<Added> {
     worktree.publish(false)?;
 
     let (project, dir) = (&worktree.project, worktree.own.top_bytes());
-    let head = resolve(project, "HEAD").await;
+    let head = project.resolve("HEAD").await;
     // A branch whose folder was deleted may be all that is left of the agent's work.
     if let Some(tip) = worktree.tip().await
-        && !history::is_ancestor(project, &tip, head.as_deref().unwrap_or("HEAD")).await
+        && !project.is_ancestor(&tip, head.as_deref().unwrap_or("HEAD")).await
     {
         let base = match earlier_base {
             Some(base) => base,
@@ -219,7 +219,7 @@ async fn clone_submodule(worktree: &Worktree, folder: &str) -> Result<Option<Str
     if fs::create_dir_all(&ours.top).is_err() || !theirs.top.join(".git").exists() {
         return Ok(None);
     }
-    let Some(head) = resolve(&theirs, "HEAD").await else { return Ok(None) };
+    let Some(head) = theirs.resolve("HEAD").await else { return Ok(None) };
     let cloning = quietly(&worktree.own, ["clone", "--quiet", "--shared", "--no-checkout", "--"]);
     cloning.args([theirs.top_bytes(), ours.top_bytes()]).run().await?;
     quietly(&ours, ["update-ref", "--no-deref", "-m", "checkout: the start", "HEAD", &head]).run().await?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::place::{Worktree, quietly, resolve};
+use super::place::{Worktree, quietly};
 use crate::git::Repo;
 
 /// How the reflog begins an entry that only moved HEAD to a commit that was there already.
@@ -52,7 +52,7 @@ impl History {
                 }
             }
         }
-        let head = resolve(&repo, "HEAD").await;
+        let head = repo.resolve("HEAD").await;
         Self {
             repo,
             base: base.to_owned(),
@@ -76,7 +76,7 @@ impl History {
         let unheld = self.unheld([tip]).await?;
         let mut commit = tip.to_owned();
         while self.made.contains(&commit) || unheld.iter().any(|it| it.id == commit) {
-            match resolve(&self.repo, &format!("{commit}^")).await {
+            match self.repo.resolve(&format!("{commit}^")).await {
                 Some(parent) => commit = parent,
                 None => return Ok(self.base.clone()),
             }
@@ -156,8 +156,4 @@ impl History {
 /// The folder of refs that hold an agent's commits which are on no branch.
 pub fn kept_refs(branch: &str) -> String {
     format!("refs/{branch}")
-}
-
-pub async fn is_ancestor(repo: &Repo, older: &str, newer: &str) -> bool {
-    repo.git(["merge-base", "--is-ancestor", older, newer]).run().await.is_ok()
 }

@@ -12,9 +12,9 @@ use tokio::task::block_in_place;
 use super::{
     changes::Changes,
     commit,
-    history::{self, Commit, History},
+    history::{Commit, History},
     pending::Pending,
-    place::{Worktree, resolve},
+    place::Worktree,
     replay, start,
 };
 use crate::{rpc::Loss, storage::fingerprint, text};
@@ -76,11 +76,11 @@ pub async fn beyond_changes(worktree: &Worktree, changes: &Changes) -> Result<Ve
     losses.extend(unprovided(worktree, changes));
 
     let history = &changes.history;
-    let users_head = resolve(&worktree.project, "HEAD").await;
+    let users_head = worktree.project.resolve("HEAD").await;
     for found in history.unheld(history.own_tips().await?).await? {
         let is_merged = match &users_head {
             Some(head) => {
-                history::is_ancestor(&history.repo, &found.id, head).await
+                history.repo.is_ancestor(&found.id, head).await
                     || replay::is_landed(&history.repo, &changes.start, &found.id, head).await
             }
             None => false,
@@ -102,7 +102,7 @@ async fn is_superseded(found: &Commit, changes: &Changes) -> bool {
     let is_rouses = found.email == commit::EMAIL || changes.start.commits.contains_key(&found.id);
     let (true, Some(head)) = (is_rouses, &changes.history.head) else { return false };
     let head_then = changes.start.commits.get(&found.id).unwrap_or(&found.id);
-    history::is_ancestor(&changes.history.repo, head_then, head).await
+    changes.history.repo.is_ancestor(head_then, head).await
 }
 
 /// A submodule's repository goes with the worktree, so even its branches keep nothing safe.

@@ -11,6 +11,7 @@ mod create;
 mod filters;
 mod hide;
 mod history;
+mod lock;
 mod losses;
 mod pending;
 mod place;
@@ -182,6 +183,7 @@ impl Worktrees {
                 made?;
                 owner.postscript(report::under_way(&worktree));
             }
+            lock::take(&worktree);
         }
         Ok(())
     }

@@ -11,7 +11,6 @@ use tokio::task::block_in_place;
 
 use super::{
     changes::{self, Changes},
-    history,
     place::{Disk, Worktree},
     replay,
     start::Tip,
@@ -100,7 +99,7 @@ pub async fn publish(worktree: &Worktree) -> Result<()> {
 /// The latest state of the branch that the project's HEAD holds, be it merged or applied with its commits.
 async fn merged_tip<'a>(worktree: &Worktree, Changes { start, .. }: &'a Changes) -> Option<&'a Tip> {
     for tip in start.tips.iter().rev() {
-        if history::is_ancestor(&worktree.project, &tip.commit, "HEAD").await
+        if worktree.project.is_ancestor(&tip.commit, "HEAD").await
             || replay::is_landed(&worktree.project, start, &tip.commit, "HEAD").await
         {
             return Some(tip);

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use super::filters;
 use crate::{
     agent::Agent,
-    config::paths,
+    config::{paths, repository::HOOK_VARIABLES},
     files::disk,
     git::{Call, Repo},
     journal::{Mode, WorktreeState},
@@ -102,10 +102,7 @@ impl Worktree {
         let (header, origin) = (&agent.header, agent.header.origin());
         let dir = header.own_worktree().with_context(|| format!("{} has no worktree", agent.row().name))?;
         let mut env = agent_env.variables.clone();
-        // A git hook that starts rouse exports these, and they would aim every command at the user's index.
-        for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
-            env.remove(name);
-        }
+        HOOK_VARIABLES.iter().for_each(|name| env.remove(name));
         // Once a parent's worktree is gone, the project stands in for it.
         let origin = if origin.exists() { origin } else { &header.project };
         let mut project = Repo::discover(origin, &env).await?;
@@ -115,7 +112,7 @@ impl Worktree {
             agent: agent.clone(),
             own: Repo { top: dir.to_owned(), ..project.clone() },
             project,
-            // Earlier versions named the branch after the id, and did not journal it.
+            // A format 1 journal names no branch, and its worktree's is named after the id.
             branch: agent.worktree_state().branch.unwrap_or_else(|| format!("rouse/{}", agent.id())),
             private: Private::beside(dir),
             home: agent_env.config.home.as_deref().map(paths::resolve),
@@ -187,7 +184,7 @@ impl Worktree {
     }
 
     pub async fn tip(&self) -> Option<String> {
-        resolve(&self.project, &self.branch_ref()).await
+        self.project.resolve(&self.branch_ref()).await
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {
@@ -195,21 +192,9 @@ impl Worktree {
     }
 }
 
-/// Whether git is in the middle of a command that moves HEAD again later.
-pub async fn is_under_way(repo: &Repo) -> Result<bool> {
-    let git_dir = Repo::discover(&repo.top, &repo.env).await?.git_dir;
-    let traces = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
-    Ok(traces.iter().any(|name| git_dir.join(name).exists()))
-}
-
 /// The repository at `path` within another, or that one itself if the path is empty.
 pub fn within(repo: &Repo, path: &str) -> Repo {
     Repo { top: repo.top.join(path), ..repo.clone() }
-}
-
-/// The object that a name stands for, if there is one.
-pub async fn resolve(repo: &Repo, name: &str) -> Option<String> {
-    repo.git(["rev-parse", "--verify", "--quiet", name]).text().await.ok()
 }
 
 /// A git command that runs none of the user's hooks, and keeps reflogs even if the user keeps none.

@@ -14,7 +14,7 @@ use super::{
     conflict::{self, Merged},
     hide,
     pending::{self, Pending},
-    place::{Disk, Worktree, is_under_way, quietly, resolve, within},
+    place::{Disk, Worktree, quietly, within},
     replay,
     start::{self, Snapshot},
     tree::{self, Change},
@@ -45,10 +45,10 @@ impl Worktrees {
         let (_alone, worktree) = self.hold(agent).await?;
         worktree.check_at_rest()?;
         self.check_saved(&worktree, None)?;
-        let is_movable = worktree.is_on_branch().await && !is_under_way(&worktree.own).await?;
+        let is_movable = worktree.is_on_branch().await && !worktree.own.has_operation().await?;
         ensure!(is_movable, "its worktree has left {}, or is in the middle of a merge", worktree.branch);
         let head =
-            resolve(&worktree.project, "HEAD").await.context("your branch has no commit to rebase onto")?;
+            worktree.project.resolve("HEAD").await.context("your branch has no commit to rebase onto")?;
         let mut changes = Changes::of(&worktree).await?;
         commit::update_branch(&worktree, &mut changes).await?;
 
@@ -83,7 +83,7 @@ impl Worktrees {
             None => {
                 commit::update_branch(&worktree, &mut Changes::of(&worktree).await?).await?;
                 agent.note("Rebased onto your files, with no conflict".into());
-                agent.notify_model("The user rebased your worktree onto their present files.".into());
+                agent.notify_model("The user rebased the worktree onto the project's present files.".into());
             }
         }
         Ok([conflicts.marked, conflicts.unmerged].concat())

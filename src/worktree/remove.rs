@@ -1,6 +1,6 @@
 //! Removing a worktree, once everything that would be lost has been agreed to.
 
-use std::{collections::BTreeSet, fs, io, path::Path, sync::Arc};
+use std::{collections::BTreeSet, fs, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio::task::block_in_place;
@@ -8,15 +8,15 @@ use tokio::task::block_in_place;
 use super::{
     Worktrees,
     changes::Changes,
-    commit, has_running_work, history, losses,
+    commit, has_running_work, history, lock, losses,
     place::{Worktree, quietly},
 };
 use crate::{
     agent::Agent,
-    git::Repo,
     id::{Id, Kind},
     journal::WorktreeState,
     rpc::Loss,
+    storage::delete_dir,
     text,
 };
 
@@ -115,8 +115,7 @@ pub async fn unless_lossy(
     if !unagreed.is_empty() {
         return Ok(unagreed);
     }
-    let own = Repo::discover(worktree.dir(), &worktree.own.env).await?;
-    ensure!(!own.git_dir.join("locked").exists(), "the worktree is locked; see `git worktree unlock`");
+    ensure!(!lock::is_users(worktree), "the worktree is locked; see `git worktree unlock`");
 
     fs::write(worktree.private.unfinished(), tip.filter(|_| branch == Branch::Deleted).unwrap_or_default())?;
     delete_files(worktree).await?;
@@ -146,11 +145,4 @@ pub async fn delete_files(worktree: &Worktree) -> Result<()> {
         quietly(project, ["branch", "--delete", "--force", &worktree.branch]).output().await?;
     }
     block_in_place(|| delete_dir(&worktree.private.0))
-}
-
-fn delete_dir(dir: &Path) -> Result<()> {
-    match fs::remove_dir_all(dir) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        deleted => deleted.with_context(|| format!("cannot delete {}", dir.display())),
-    }
 }

@@ -5,8 +5,8 @@ use bstr::ByteSlice;
 
 use super::{
     changes::Changes,
-    commit, history,
-    place::{Worktree, is_under_way, quietly, resolve},
+    commit,
+    place::{Worktree, quietly},
     start::Start,
 };
 use crate::git::Repo;
@@ -44,7 +44,7 @@ pub async fn unlanded(worktree: &Worktree, changes: &Changes, head: &str) -> Res
 /// Whether `head` holds a copy of the commit.
 pub async fn is_landed(repo: &Repo, start: &Start, commit: &str, head: &str) -> bool {
     let Some(copy) = start.landed.get(commit) else { return false };
-    history::is_ancestor(repo, copy, head).await
+    repo.is_ancestor(copy, head).await
 }
 
 pub async fn replay(repo: &Repo, commits: &[String], onto: &str) -> Result<Replayed> {
@@ -62,7 +62,7 @@ pub async fn replay(repo: &Repo, commits: &[String], onto: &str) -> Result<Repla
 /// Makes a commit's change in `onto`, with its author and message. Returns `None` if they conflict.
 async fn copy(repo: &Repo, commit: &str, onto: &str) -> Result<Option<String>> {
     let parent =
-        resolve(repo, &format!("{commit}^")).await.context("a commit of the agent's has no parent")?;
+        repo.resolve(&format!("{commit}^")).await.context("a commit of the agent's has no parent")?;
     if parent == onto {
         return Ok(Some(commit.to_owned()));
     }
@@ -75,7 +75,7 @@ async fn copy(repo: &Repo, commit: &str, onto: &str) -> Result<Option<String>> {
         return Ok(None);
     }
     let tree = repo.git(["write-tree"]).index(&index).text().await?;
-    if resolve(repo, &format!("{onto}^{{tree}}")).await.as_ref() == Some(&tree) {
+    if repo.resolve(&format!("{onto}^{{tree}}")).await.as_ref() == Some(&tree) {
         return Ok(Some(onto.to_owned()));
     }
     let shown =
@@ -96,12 +96,12 @@ impl Landing {
             project.top == worktree.agent.header.project,
             "its changes go to its parent's worktree, uncommitted"
         );
-        ensure!(!is_under_way(project).await?, "first finish your merge, rebase or cherry-pick");
+        ensure!(!project.has_operation().await?, "first finish your merge, rebase, cherry-pick or bisection");
         ensure!(
             !worktree.private.rebasing().exists(),
             "a rebase of its worktree was cut short; rebase it again"
         );
-        let head = resolve(project, "HEAD").await.context("your branch has no commit to add them to")?;
+        let head = project.resolve("HEAD").await.context("your branch has no commit to add them to")?;
         let replayed = replay(&worktree.own, &unlanded(worktree, changes, &head).await?, &head).await?;
         if let Some(commit) = &replayed.stuck {
             bail!(

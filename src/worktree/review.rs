@@ -10,7 +10,7 @@ use super::{
     Worktrees,
     changes::Changes,
     pending::Pending,
-    place::{Worktree, resolve},
+    place::Worktree,
     replay, start,
     tree::{Change, Version},
     undo,
@@ -34,7 +34,7 @@ impl Worktrees {
         let mut changes = Changes::of(&worktree).await?;
         let Pending { edits, .. } = Pending::publish(&worktree, &mut changes).await?;
         let (project, origin) = (agent.header.project.clone(), worktree.project.top.clone());
-        let commits = match resolve(&worktree.project, "HEAD").await.filter(|_| origin == project) {
+        let commits = match worktree.project.resolve("HEAD").await.filter(|_| origin == project) {
             Some(head) => replay::unlanded(&worktree, &changes, &head).await?.len(),
             None => 0,
         };
@@ -64,7 +64,7 @@ impl Worktrees {
         let (edit, change) = Pending::among(&worktree, &Changes::of(&worktree).await?).await?.only(path)?;
         let edit = FileEdit { before: edit.after, after: edit.before, ..edit };
         self.reviews.apply(&agent.root(), worktree.dir(), AppliedBy::User, slice::from_ref(&edit)).await?;
-        agent.notify_model(format!("The user reverted your changes to {path}."));
+        agent.notify_model(format!("The user reverted the changes to {path}."));
         undo::record_revert(&worktree, Change { before: change.after, after: change.before, ..change }).await
     }
 
@@ -80,7 +80,7 @@ impl Worktrees {
         let put = async |text: BString| {
             anyhow::Ok(Version::new(Mode::File, start::put(&store, text.into()).await?))
         };
-        agent.notify_model(format!("The user reverted a change of yours to {path}."));
+        agent.notify_model(format!("The user reverted a change to {path}."));
         undo::record_revert(
             &worktree,
             Change { path, before: Some(put(before).await?), after: Some(put(after).await?) },

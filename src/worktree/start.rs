@@ -18,7 +18,13 @@ use super::{
     place::{Disk, Private, Worktree},
     tree::{self, Change, Tree, Version},
 };
-use crate::{config::Environment, files::disk::LARGEST_FILE, git::Repo, review::Contents, storage};
+use crate::{
+    config::Environment,
+    files::disk::LARGEST_FILE,
+    git::{self, Repo},
+    review::Contents,
+    storage,
+};
 
 const VERSION: u32 = 1;
 /// Whatever the project's own attributes say, bytes are stored as they are.
@@ -291,10 +297,8 @@ async fn create_store(worktree: &Worktree) -> Result<()> {
         .await?;
     store.git(["config", "core.compression", "1"]).run().await?;
     fs::write(store.git_dir.join("info/attributes"), ATTRIBUTES)?;
-    // Git reads a quoted line as a C string, so the path may hold any byte.
-    let objects = objects.strip_suffix(b"\n").unwrap_or(&objects);
-    let quoted = objects.replace("\\", "\\\\").replace("\"", "\\\"").replace("\n", "\\n");
-    Ok(fs::write(store.git_dir.join("objects/info/alternates"), [b"\"", &quoted[..], b"\"\n"].concat())?)
+    let objects = git::quote(b"", objects.strip_suffix(b"\n").unwrap_or(&objects));
+    Ok(fs::write(store.git_dir.join("objects/info/alternates"), objects + "\n")?)
 }
 
 /// Copies an index with its date, which tells git which files may have changed too soon after it to notice.

@@ -10,11 +10,12 @@ use anyhow::{Context, Result};
 use bstr::{BString, ByteSlice};
 use serde::{Deserialize, Serialize};
 
-use crate::{git::Repo, journal::Mode};
+use crate::{
+    git::{LINK, Repo, SUBMODULE},
+    journal::Mode,
+};
 
 const EXECUTABLE: &str = "100755";
-const GITLINK: &str = "160000";
-const SYMLINK: &str = "120000";
 
 /// One version of a file: the mode and the object id that a git tree would hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ pub type Tree = BTreeMap<String, Version>;
 impl Version {
     pub fn new(mode: Mode, id: String) -> Self {
         let mode = match mode {
-            Mode::Symlink => SYMLINK,
+            Mode::Symlink => LINK,
             Mode::Executable => EXECUTABLE,
             Mode::File | Mode::Directory => "100644",
         };
@@ -49,12 +50,12 @@ impl Version {
     }
 
     pub fn is_submodule(&self) -> bool {
-        self.mode == GITLINK
+        self.mode == SUBMODULE
     }
 
     pub fn mode(&self) -> Mode {
         match self.mode.as_str() {
-            SYMLINK => Mode::Symlink,
+            LINK => Mode::Symlink,
             EXECUTABLE => Mode::Executable,
             _ => Mode::File,
         }

@@ -93,8 +93,7 @@ impl Worktrees {
         let count = match options.point.map(|point| agent.landing(point)).transpose()? {
             Some(landing) => from.iter().rev().take_while(|step| step.entry > landing.entry).count(),
             None => {
-                let in_project =
-                    Reviews::next_undo_time(&agent.root()).filter(|_| direction == Direction::Undo);
+                let in_project = Reviews::time_of_top(&agent.root(), direction);
                 if from.last().map(|step| step.at) > in_project { latest } else { 0 }
             }
         };

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::{
-    config::{Config, Environment, paths},
+    config::{Config, Environment, paths, repository::HOOK_VARIABLES},
     git::Repo,
     library, text,
 };
@@ -17,8 +17,6 @@ use crate::{
 const COMMIT_KEY: &str = "rouse.commit";
 const REV_KEY: &str = "rouse.rev";
 const MOST_FILES_NAMED: usize = 5;
-/// A git hook that runs rouse has these set, and they would point every command at the hook's repository.
-const REPOSITORY_VARIABLES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
 pub struct Packages {
     dir: PathBuf,
@@ -64,7 +62,7 @@ impl Packages {
     pub fn new(config: &Config, env: &Environment) -> Result<Self> {
         // A confined job could have put a `git` into the project's own directories on the PATH.
         let mut env = env.outside(&paths::project_of(&std::env::current_dir()?, env.home().as_deref()));
-        REPOSITORY_VARIABLES.iter().for_each(|name| env.remove(name));
+        HOOK_VARIABLES.iter().for_each(|name| env.remove(name));
         Ok(Self { dir: library::packages_dir(config), env })
     }
 

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fs,
     path::{Path, PathBuf},
 };
 
@@ -14,7 +13,7 @@ use crate::{
     job::JobDir,
     journal::saved,
     rpc::{Footprint, Projects},
-    storage::size_on_disk,
+    storage::{entries, size_on_disk},
 };
 
 pub struct Inventory {
@@ -176,10 +175,6 @@ pub fn includes(projects: &Projects, project: Option<&Path>) -> bool {
 /// A directory that merely cannot be looked at is not gone.
 pub fn is_gone(project: Option<&Path>) -> bool {
     project.is_none_or(|dir| matches!(dir.try_exists(), Ok(false)))
-}
-
-fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn named_by_id(dir: &Path) -> impl Iterator<Item = (Id, PathBuf)> + use<> {

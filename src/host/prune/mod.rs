@@ -3,9 +3,9 @@
 mod inventory;
 mod plan;
 
-use std::{collections::HashMap, fs, path::Path};
+use std::collections::HashMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use tokio::task::block_in_place;
 
@@ -20,7 +20,7 @@ use crate::{
         Footprint, Prunable, Pruning,
         request::{Handle, MeasureState, PlanPruning, Prune},
     },
-    storage::size_on_disk,
+    storage::{delete_dir, size_on_disk},
     worktree::Branch,
 };
 
@@ -77,7 +77,9 @@ impl Client {
                 host.worktrees.remove(&agent, Branch::Deleted, &item.losses).await?;
                 journalled.insert(agent.root().id().clone(), Timestamp::now());
             }
-            Step::StrayWorktree { dirs } => dirs.iter().try_for_each(|dir| delete_dir(dir))?,
+            Step::StrayWorktree { dirs } => {
+                block_in_place(|| dirs.iter().try_for_each(|dir| delete_dir(dir)))?
+            }
             Step::Conversation { root, children, jobs } => {
                 let has_worktree = children.iter().chain([&root]).any(|id| host.state.worktree(id).exists());
                 ensure!(!has_worktree, WORKTREE_STAYS);
@@ -112,8 +114,4 @@ impl Client {
 fn is_same(shown: &Prunable, now: &Prunable) -> bool {
     (shown.kind, &shown.id, &shown.title, shown.changed, &shown.losses)
         == (now.kind, &now.id, &now.title, now.changed, &now.losses)
-}
-
-fn delete_dir(dir: &Path) -> Result<()> {
-    block_in_place(|| fs::remove_dir_all(dir)).with_context(|| format!("cannot delete {}", dir.display()))
 }

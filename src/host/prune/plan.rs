@@ -110,7 +110,7 @@ impl Planner<'_> {
     /// Returns the conversations that will still have a worktree.
     async fn worktrees(&mut self) -> HashSet<Id> {
         let mut remaining = HashSet::new();
-        // A agent's worktree may have been made from its parent's, so it is removed first.
+        // A child's worktree may have been made from its parent's, so it is removed first.
         let mut worktrees: Vec<&Worktree> = self.inventory.worktrees.iter().collect();
         worktrees.sort_by_key(|worktree| worktree.conversation.as_ref() == Some(&worktree.agent));
         for worktree in worktrees {

@@ -144,3 +144,78 @@ fn a_worktree_stays_while_another_agent_works_in_it() {
     bring_home(&neovim, &id, &["Delete its"]);
     until_removed(&world, &neovim);
 }
+
+#[test]
+fn git_removes_a_worktree_only_once_the_branch_has_all_of_the_work() {
+    let thinking = Gate::default();
+    let model = Model::plays([
+        write("out/report", "x"),
+        say("hm").pause(&thinking, ""),
+        bash("rm out/report; sed -i s/1/one/ a"),
+    ]);
+    let world = repository(World::new(&model), "");
+    let id = world.rouse(&["run", "--worktree", "--detach", "go"]).ok();
+    model.request(1);
+    let dir = worktree(&world);
+    let remove = || world.sh(&format!("git worktree remove '{}' 2>&1 || true", dir.display()));
+    remove().has("rouse prune");
+    thinking.open();
+    world.row(&id, "done");
+    remove().has("rouse prune");
+
+    send(&world, &id, "again");
+    world.sh(&format!("git worktree lock '{}'", dir.display()));
+    send(&world, &id, "/apply commits");
+    world.rouse(&["prune", "--discard", &id, "--yes"]).out.has("the worktree is locked");
+    world.sh(&format!("git worktree unlock '{}'", dir.display()));
+    assert_eq!((remove().as_str(), dir.exists()), ("", false));
+}
+
+#[test]
+fn git_does_not_remove_an_edit_that_it_passes_over() {
+    let model = Model::plays([edit("a", "mine", "both")]);
+    let world = repository(World::new(&model), "sed -i s/9/mine/ a");
+    let id = run_apart(&world, "go");
+    let dir = worktree(&world);
+    world.sh(&format!("git worktree remove '{}' 2>&1 || true", dir.display())).has("rouse prune");
+    world.read(dir.join("a")).has("both");
+    world.rouse(&["prune", "--discard", &id, "--yes"]).ok();
+    assert_eq!(world.sh("git worktree list").lines().count(), 1);
+}
+
+#[test]
+fn undo_and_redo_keep_the_order_of_turns_and_applies() {
+    let model = Model::plays([edit("a", "1", "one"), say("done"), edit("b", "1", "one")]);
+    let world = repository(World::new(&model), "");
+    let id = run_apart(&world, "go");
+    send(&world, &id, "/apply");
+    send(&world, &id, "more");
+    send(&world, &id, "/undo").has("in the worktree: b.");
+    send(&world, &id, "/undo").has("before the worktree was applied: a.");
+    send(&world, &id, "/redo").has("before the undo: a.");
+    send(&world, &id, "/redo").has("in the worktree: b.");
+}
+
+#[test]
+fn no_commit_is_added_in_the_middle_of_a_bisection() {
+    let model = Model::plays([edit("a", "1", "one")]);
+    let world = repository(World::new(&model), "");
+    let id = run_apart(&world, "go");
+    world.sh("git bisect start");
+    world.rouse(&["send", &id, "/apply commits"]).err.has("first finish your");
+    assert_eq!(world.read("a"), LINES);
+}
+
+#[test]
+fn listing_runs_no_git_while_nothing_changes() {
+    let model = Model::plays([edit("a", "1", "one")]);
+    let mut world = repository(World::new(&model), "");
+    let trace = world.root.join("trace");
+    world.set("GIT_TRACE", &trace.display().to_string());
+    run_apart(&world, "go");
+    world.rows();
+    let before = world.read(&trace);
+    before.has("update-ref");
+    world.rows();
+    assert_eq!(world.read(&trace), before);
+}
