@@ -130,7 +130,7 @@ fn a_review_keeps_reverts_and_comments_by_hunk_and_by_file() {
 
     neovim.keys("gs");
     let told = model.request(4).told();
-    told.has("a:9\n````diff\n-9\n+nine\n````\nwhy %{nine}?").has("reverted your changes to gone");
+    told.has("a:9\n````diff\n-9\n+nine\n````\nwhy %{nine}?").has("reverted the changes to gone");
     neovim.until("vim.fn.tabpagenr('$') == 1 and not vim.wo.diff and vim.fn.maparg('dp') == 'mine'");
     assert_eq!(neovim.text("vim.fn.maparg('dc')"), "");
 }

@@ -51,7 +51,7 @@ fn hunks_and_files_are_applied_and_commented_on_while_the_agent_works() {
         .has("+one")
         .has("why words?")
         .has("reverted a change")
-        .has("applied your changes");
+        .has("applied the worktree's changes");
     world.release("job");
     world.row(&id, "done");
     bring_home(&neovim, &id, &[REMOVE]);
