@@ -219,3 +219,16 @@ fn narrow_windows_keep_a_long_commands_outcome_and_leave_no_hole_for_a_link() {
     neovim.keys(":Agent<CR><C-w>kzR");
     assert_eq!(neovim.shows("  │ word").matches("· exit 3").count(), 1);
 }
+
+#[test]
+fn a_wrapped_last_line_stays_in_view_when_another_window_takes_its_room() {
+    let world = World::new(&Model::plays([]));
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent !seq 20; printf 'long %.0s' {1..40}; echo end$((1 + 1))");
+    neovim.shows("✓ !seq");
+    for height in 12..20 {
+        neovim.command(&format!("topleft {height}new"));
+        neovim.shows("end2");
+        neovim.command("close");
+    }
+}

@@ -33,6 +33,7 @@ local scratch = require("rouse.ui.scratch")
 ---@class rouse.Document: rouse.Highlighted
 ---@field lines rouse.Line[]
 ---@field ranges rouse.LineRange[]
+---@field private sizes table<integer, string> Each following window's size at the last edit.
 ---@field private has_shrunk? boolean Whether the present edit has removed or folded lines.
 ---@field private opened? table<rouse.Line, true> The stand-ins that have been drawn, and are about to be replaced.
 local Document = {}
@@ -41,7 +42,7 @@ Document.__index = Document
 ---@param name string
 ---@return rouse.Document
 function Document.new(name)
-  local self = setmetatable({ buf = scratch.create(name), lines = {}, ranges = {} }, Document)
+  local self = setmetatable({ buf = scratch.create(name), lines = {}, ranges = {}, sizes = {} }, Document)
   -- With 'breakindentopt', this aligns the wrapped part of a list item, a message, and a line of output or of a diff.
   vim.bo[self.buf].formatlistpat = [[\v^\s*(\d+[.)] |[-*+❯✓✗●◐◆▶?!↻·] |\d*\s*│.)]]
   highlight.attach(self)
@@ -123,7 +124,8 @@ function Document:to_end(win)
   self:cursor_to_end(win)
 end
 
---- Runs `change`. Each window whose cursor was on the last line then moves to the new last line.
+--- Runs `change`. Each window whose cursor was on the last line then moves to the new last line. So does one that has
+--- been resized, because Neovim may leave the cursor of a window that is not current out of view.
 ---@param change fun()
 function Document:edit(change)
   local following = vim.tbl_filter(function(win)
@@ -134,12 +136,15 @@ function Document:edit(change)
   local tick = vim.api.nvim_buf_get_changedtick(self.buf)
   self.has_shrunk = false
   change()
-  for _, win in ipairs(tick ~= vim.api.nvim_buf_get_changedtick(self.buf) and following or {}) do
-    if self.has_shrunk then
+  local has_changed = tick ~= vim.api.nvim_buf_get_changedtick(self.buf)
+  for _, win in ipairs(following) do
+    local size = vim.api.nvim_win_get_width(win) .. "x" .. vim.api.nvim_win_get_height(win)
+    if (has_changed and self.has_shrunk) or size ~= (self.sizes[win] or size) then
       self:to_end(win)
-    else
+    elseif has_changed then
       self:cursor_to_end(win)
     end
+    self.sizes[win] = size
   end
 end
 
