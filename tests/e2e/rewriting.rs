@@ -87,3 +87,21 @@ fn of_a_secret_file_only_the_range_is_sent() {
     model.request(0).last().has("PORT=1").lacks("hidden");
     until_text(&neovim, "API_KEY=hidden|PORT=2");
 }
+
+#[test]
+fn an_edit_that_outlasts_a_review_leaves_the_buffer_its_own_keys() {
+    let model = Model::plays([bash("echo more >> a.lua"), say("done"), say("TOP")]);
+    let world = World::auto(&model);
+    let neovim = editing(&world);
+    neovim.command("nnoremap <buffer> gs mine");
+    changes::say_to(&neovim, "go");
+    neovim.command("AgentReview");
+    neovim.until("vim.wo.diff and vim.fn.maparg('dO') ~= ''");
+    neovim.command("1AgentEdit shout");
+    neovim.shows("gy keep");
+    neovim.keys("gq");
+    neovim.until("vim.fn.tabpagenr('$') == 1 and vim.fn.bufname() == 'a.lua'");
+    neovim.keys("gy");
+    neovim.until("vim.fn.maparg('gy') == ''");
+    assert_eq!(neovim.text("vim.fn.maparg('dO') .. vim.fn.maparg('g?') .. vim.fn.maparg('gs')"), "mine");
+}

@@ -109,27 +109,38 @@ function M.bind(buf, bindings, options)
   end
 end
 
---- Maps Normal mode bindings in one of the user's own buffers.
+--- For each of the user's buffers that has keys of rouse's: its own mappings, and the sets of bindings over them.
+---@type table<integer, { own: table[], sets: table<rouse.Binding[], true> }>
+local borrowed = {}
+
+--- Maps Normal mode bindings in one of the user's own buffers. Several sets may come and go in any order, as when lines
+--- are rewritten during a review.
 ---@param buf integer
 ---@param bindings rouse.Binding[]
 ---@return fun() unbind Removes the keys, and restores the buffer's mappings that the keys replaced.
 function M.bind_temporarily(buf, bindings)
-  local saved, bound = vim.api.nvim_buf_get_keymap(buf, "n"), with_help(bindings)
+  local state = borrowed[buf] or { own = vim.api.nvim_buf_get_keymap(buf, "n"), sets = {} }
+  borrowed[buf], state.sets[bindings] = state, true
   M.bind(buf, bindings)
   return function()
+    state.sets[bindings] = nil
+    borrowed[buf] = next(state.sets) and state or nil
     if not vim.api.nvim_buf_is_valid(buf) then
       return
     end
-    for _, binding in ipairs(bound) do
+    for _, binding in ipairs(with_help(bindings)) do
       for _, key in ipairs(binding.keys) do
         pcall(vim.keymap.del, "n", key, { buffer = buf })
       end
     end
     vim.api.nvim_buf_call(buf, function()
-      for _, mapping in ipairs(saved) do
+      for _, mapping in ipairs(state.own) do
         vim.fn.mapset(mapping)
       end
     end)
+    for remaining in pairs(state.sets) do
+      M.bind(buf, remaining)
+    end
   end
 end
 
