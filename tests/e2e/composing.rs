@@ -23,6 +23,20 @@ fn write_image(world: &World, name: &str) -> String {
     path.display().to_string()
 }
 
+/// Stands in for the programs that read the clipboard.
+fn copy_to_clipboard(world: &mut World, image: &str) {
+    for reader in ["xclip", "osascript"] {
+        let script =
+            format!("#!/bin/sh\nfor last; do :; done\n[ $last = -out ] && cat {image} || cp {image} $last");
+        let file = world.write(format!("../bin/{reader}"), script);
+        fs::set_permissions(file, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    world.set(
+        "PATH",
+        &format!("{}:{}", world.root.join("bin").display(), world.sh("printf %s \"$PATH\"").trim()),
+    );
+}
+
 #[test]
 fn the_history_outlives_neovim_and_keeps_typed_text() {
     let model = Model::plays([]);
@@ -86,16 +100,7 @@ fn a_dropped_image_and_the_clipboards_are_attached() {
     let model = Model::plays([]);
     let mut world = World::new(&model);
     let (dropped, copied) = (write_image(&world, "Screen Shot.png"), write_image(&world, "copied.png"));
-    for reader in ["xclip", "osascript"] {
-        let script =
-            format!("#!/bin/sh\nfor last; do :; done\n[ $last = -out ] && cat {copied} || cp {copied} $last");
-        let file = world.write(format!("../bin/{reader}"), script);
-        fs::set_permissions(file, fs::Permissions::from_mode(0o755)).unwrap();
-    }
-    world.set(
-        "PATH",
-        &format!("{}:{}", world.root.join("bin").display(), world.sh("printf %s \"$PATH\"").trim()),
-    );
+    copy_to_clipboard(&mut world, &copied);
     let neovim = chat(&world);
     let paste = |text: &str| neovim.lua(&format!("vim.api.nvim_paste([[{text}]], true, -1)"));
     paste(&format!("cannot open {copied} "));
@@ -199,4 +204,54 @@ fn collected_context_outlives_neovim() {
     neovim.shows("✓ done");
     neovim.quit("qa");
     chat(&world).shows("❯ look").lacks("removes");
+}
+
+#[test]
+fn the_clipboards_image_outlives_neovim_until_it_is_sent_or_removed() {
+    let model = Model::plays([]);
+    let mut world = World::new(&model);
+    let copied = write_image(&world, "copied.png");
+    copy_to_clipboard(&mut world, &copied);
+    for exit in ["qa", "lua vim.uv.kill(vim.uv.os_getpid(), 'sighup')"] {
+        let neovim = chat(&world);
+        neovim.keys("<C-g>v");
+        neovim.shows(if exit == "qa" { "+ the clipboard's image" } else { "2 attached" });
+        neovim.quit(exit);
+    }
+
+    let neovim = chat(&world);
+    neovim.shows("2 attached");
+    neovim.choose(&["clipboard"]);
+    neovim.keys("<C-g>x");
+    neovim.until("#menus == 1");
+    neovim.shows("· + the clipboard's image");
+    neovim.keys("<CR>");
+    assert_eq!(model.request(0).body.to_string().matches("data:image/png").count(), 1);
+    neovim.until("vim.fn.glob(vim.fn.stdpath('state') .. '/rouse-drafts/images/*') == ''");
+}
+
+#[test]
+fn context_from_an_earlier_neovim_is_shown_before_it_goes_with_a_message() {
+    let model = Model::plays([]);
+    let world = World::new(&model);
+    world.write("kept", "for another question\n");
+    Neovim::start(&world).quit("edit kept | execute '1AgentAdd' | qa");
+
+    let neovim = Neovim::start(&world);
+    neovim.command("Agent hello");
+    model.request(0).told().lacks("for another question");
+    neovim.shows("+ kept:1-1  <C-g>x removes");
+}
+
+#[test]
+fn a_message_is_sent_once_it_has_a_model_and_leaves_the_draft_alone() {
+    let model = Model::plays([]);
+    let world = World::bare();
+    let neovim = chat(&world);
+    neovim.command("call setline(1, 'half a thought')");
+    let address = model.url.trim_start_matches("http://").trim_end_matches("/v1");
+    neovim.choose(&["Use a local server", address, "server/listed"]);
+    neovim.command("Agent first message");
+    assert_eq!(model.request(0).first(), "first message");
+    assert_eq!(neovim.buffer("rouse-prompt"), "half a thought");
 }

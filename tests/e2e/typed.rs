@@ -62,12 +62,6 @@ fn freeze_host(world: &World) -> Value {
     host
 }
 
-fn next_prompt(world: &World) -> String {
-    let neovim = Neovim::start(world);
-    neovim.command("Agent");
-    neovim.buffer("rouse-prompt")
-}
-
 #[test]
 fn edits_that_a_held_index_refuses_are_unsaved_again_and_reopened_if_closed() {
     let world = repository();
@@ -320,11 +314,18 @@ fn a_message_that_fails_after_its_tab_has_closed_is_in_the_next_prompt() {
     neovim.until("require('rouse.host.connection').host");
     let host = freeze_host(&world);
     neovim.command("Agent /mistaken words");
+    world.write("gone", "");
+    neovim.command("AgentAdd gone");
+    neovim.lua("require('rouse').add({ text = 'E1', label = 'lint' })");
+    neovim.command("Agent look");
+    world.sh("rm gone");
     neovim.command("tabclose");
     neovim.until("vim.fn.bufnr('rouse://*/prompt') == -1");
     world.sh(&format!("kill -CONT {host}"));
-    until_shown("next prompt", || neovim.notes());
-    assert_eq!(next_prompt(&world), "/mistaken words");
+    until_shown("no longer exists; the message will be in the next prompt", || neovim.notes());
+    neovim.command("Agent");
+    assert_eq!(neovim.buffer("rouse-prompt"), "/mistaken words\n\nlook");
+    neovim.shows("+ lint");
 }
 
 #[test]
@@ -337,9 +338,13 @@ fn messages_that_are_refused_or_unanswered_as_neovim_exits_are_in_the_next_promp
     assert_eq!(neovim.buffer("rouse-prompt"), "/mistaken words");
     neovim.until("require('rouse.host.connection').host");
     let host = freeze_host(&world);
+    neovim.lua("require('rouse').add({ text = 'E1', label = 'lint' })");
     neovim.quit("%delete | execute 'Agent one' | execute 'Agent two' | qa");
     kill(&host);
-    assert_eq!(next_prompt(&world), "one\n\ntwo");
+    let next = Neovim::start(&world);
+    next.command("Agent");
+    assert_eq!(next.buffer("rouse-prompt"), "one\n\ntwo");
+    next.shows("+ lint");
 }
 
 #[test]

@@ -35,8 +35,7 @@ Chat.__index = Chat
 ---@param changed fun() Asks for a redraw.
 ---@return rouse.Chat
 function Chat.new(changed)
-  local self = setmetatable({ dir = vim.fn.getcwd(), queue = Queue.new(), changed = changed }, Chat)
-  self.collected = collected.take_saved(self.dir)
+  local self = setmetatable({ dir = vim.fn.getcwd(), collected = {}, queue = Queue.new(), changed = changed }, Chat)
   vim.api.nvim_create_autocmd("VimLeavePre", {
     callback = function()
       self:save_collected()
@@ -73,6 +72,12 @@ end
 
 ---@param modifiers? rouse.Modifiers
 function Chat:open(modifiers)
+  if not self.was_opened then
+    -- Scheduled, so that the message of `:Agent {text}` does not take along items that the user has not been shown.
+    vim.schedule(function()
+      self:collect(collected.take_saved(self.dir))
+    end)
+  end
   self.was_opened = true
   self:make_buffers()
   layout.open(self, modifiers)
@@ -83,10 +88,13 @@ function Chat:focus()
   vim.api.nvim_set_current_win(vim.fn.bufwinid(self.prompt))
 end
 
---- Keeps items for the next message.
+--- Keeps items for the next message, which is the next chat's if this one has gone.
 ---@param items rouse.Collected[]
 function Chat:collect(items)
   self.collected = collected.union(self.collected, items)
+  if self:is_gone() then
+    return self:save_collected()
+  end
   self.changed()
 end
 
@@ -96,11 +104,13 @@ function Chat:remove_collected()
     self.collected = vim.tbl_filter(function(item)
       return not vim.list_contains(unwanted, item)
     end, self.collected)
+    collected.release(unwanted)
     self.changed()
   end)
 end
 
 --- Keeps the collected items for the project's next chat.
+---@package
 function Chat:save_collected()
   collected.save(self.dir, self.collected)
   self.collected = {}
@@ -173,7 +183,7 @@ function Chat:resume_latest(only_abandoned)
   end)
 end
 
---- Sends a message. If sending fails, the text returns to the prompt.
+--- Sends a message. If sending fails, the text returns to the prompt, with what was attached.
 ---@param text string
 ---@param delivery "steer"|"follow_up"
 ---@param verbatim? string Appended to the message without expanding `@` mentions.
@@ -183,9 +193,13 @@ function Chat:send(text, delivery, verbatim)
   end
   local items, origin, mentioned = self.collected, connection.origin(), context.gather(text, self.agent)
   self.collected, self.footer_message = {}, nil
-  local release = connection.hold(function()
+  -- In the prompt, the mentions in `verbatim` would be expanded, so it comes back as an attachment.
+  local attached = collected.union(items, { verbatim and { kind = "text", label = "details", text = verbatim } })
+  local function keep_for_next_prompt()
     draft.save(origin.cwd, text)
-  end)
+    collected.save(origin.cwd, attached)
+  end
+  local release = connection.hold(keep_for_next_prompt)
   self:enqueue(function(done)
     local message = {
       text = text,
@@ -199,32 +213,18 @@ function Chat:send(text, delivery, verbatim)
     local params = { target = self.agent, message = message, origin = origin, settings = settings }
     connection.call("send", params, function(sent, problem, code)
       release()
-      if sent and sent.is_message then
-        collected.release(items)
-      else
-        self.collected = collected.union(items, self.collected)
-      end
       if problem and self:is_gone() then
-        draft.save(origin.cwd, text)
+        keep_for_next_prompt()
         notify.error(problem .. "; the message will be in the next prompt")
       elseif problem then
-        self:return_to_prompt({ text })
-        self.footer_message = status.failure(problem)
-        local function send_again()
-          -- The user may have edited the prompt in the meantime.
-          if prompt.text(self.prompt) == vim.trim(text) then
-            prompt.clear(self.prompt)
-            self:send(text, delivery, verbatim)
-          end
-        end
-        if code == "no_model" then
-          models.offer(send_again)
-        elseif code == "edited" then
-          self:offer_worktree(problem, send_again)
-        elseif vim.fn.bufwinid(self.transcript.document.buf) == -1 then
-          notify.error(problem)
-        end
+        self:collect(attached)
+        self:on_refused(text, delivery, problem, code)
       else
+        if sent.is_message then
+          collected.release(items)
+        else
+          self:collect(items)
+        end
         self:on_sent(sent)
       end
       done()
@@ -235,18 +235,39 @@ function Chat:send(text, delivery, verbatim)
   end
 end
 
---- Asks where a new agent is to work, while another is editing the checkout.
+--- Puts a message back in the prompt. If the user can remove the cause by a choice, it is then sent again.
 ---@private
----@param reason string
----@param on_chosen fun()
-function Chat:offer_worktree(reason, on_chosen)
-  checkouts.ask(reason, function(checkout)
-    if checkout and not self:is_gone() then
-      self.checkout, self.footer_message = checkout, nil
-      self.changed()
-      on_chosen()
+---@param text string
+---@param delivery "steer"|"follow_up"
+---@param problem string
+---@param code? rouse.ErrorCode
+function Chat:on_refused(text, delivery, problem, code)
+  self:make_buffers()
+  local buf, other_text = self.prompt, prompt.text(self.prompt)
+  prompt.prepend(buf, text)
+  local returned = prompt.text(buf)
+  self.footer_message = status.failure(problem)
+  local function send_again()
+    -- The user may have edited or deleted the prompt in the meantime.
+    if vim.api.nvim_buf_is_loaded(buf) and prompt.text(buf) == returned then
+      prompt.clear(buf)
+      prompt.prepend(buf, other_text)
+      self:send(text, delivery)
     end
-  end)
+  end
+  if code == "no_model" then
+    models.offer(send_again)
+  elseif code == "edited" then
+    checkouts.ask(problem, function(checkout)
+      if checkout then
+        self.checkout, self.footer_message = checkout, nil
+        self.changed()
+        send_again()
+      end
+    end)
+  elseif vim.fn.bufwinid(self.transcript.document.buf) == -1 then
+    notify.error(problem)
+  end
 end
 
 ---@private
@@ -346,7 +367,7 @@ end
 ---@param texts string[]
 function Chat:return_to_prompt(texts)
   if self:is_gone() then
-    return draft.save(vim.fn.getcwd(), table.concat(texts, "\n\n"))
+    return draft.save(self.dir, table.concat(texts, "\n\n"))
   end
   self:make_buffers()
   prompt.prepend(self.prompt, table.concat(texts, "\n\n"))

@@ -2,6 +2,7 @@
 local disk = require("rouse.editor.buffers.disk")
 local draft = require("rouse.chat.draft")
 local format = require("rouse.ui.format")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 local windows = require("rouse.ui.windows")
 
@@ -14,7 +15,7 @@ local M = {}
 ---@field last? integer
 ---@field text? string
 ---@field label? string
----@field is_temporary? boolean The file was made for this message, and is deleted once the host has read it.
+---@field is_temporary? boolean The file was made for this message, and is deleted once it is sent or removed.
 
 --- Lines of the current buffer.
 ---@param first integer
@@ -40,6 +41,20 @@ function M.path(written)
     return { kind = "path", path = path }
   end
   notify.error(("there is no file `%s`"):format(format.printable(written)))
+  return nil
+end
+
+--- An image that has no file. It gets one beside the drafts, because Neovim's temporary directory goes with Neovim.
+--- Returns nil, and tells the user, if that cannot be written.
+---@param png string
+---@return rouse.Collected?
+function M.clipboard_image(png)
+  local name = ("clipboard-%d-%d.png"):format(os.time(), vim.uv.hrtime() % 1e9)
+  local path = vim.fs.joinpath(draft.root(), "images", name)
+  if pcall(draft.write_or_raise, path, "wb", png) then
+    return { kind = "path", path = path, label = "the clipboard's image", is_temporary = true }
+  end
+  notify.error("cannot write " .. path)
   return nil
 end
 
@@ -96,10 +111,7 @@ end
 ---@param dir string
 ---@return rouse.Collected[]
 function M.take_saved(dir)
-  local is_read, items = pcall(function()
-    return vim.mpack.decode(vim.fn.readblob(saved_path(dir)))
-  end)
-  os.remove(saved_path(dir))
+  local is_read, items = pcall(vim.mpack.decode, draft.take_file(saved_path(dir)))
   return vim.tbl_filter(function(item)
     return item.kind ~= "path" or vim.uv.fs_stat(item.path) ~= nil
   end, is_read and items or {})
@@ -109,8 +121,12 @@ end
 ---@param dir string
 ---@param items rouse.Collected[]
 function M.save(dir, items)
-  if items[1] then
-    draft.write_or_raise(saved_path(dir), "wb", vim.mpack.encode(M.union(M.take_saved(dir), items)))
+  if #items == 0 then
+    return
+  end
+  local packed = vim.mpack.encode(M.union(M.take_saved(dir), items))
+  if not pcall(draft.write_or_raise, saved_path(dir), "wb", packed) then
+    notify.error(("cannot write %s, so the attachments are not kept"):format(saved_path(dir)))
   end
 end
 
@@ -124,7 +140,7 @@ function M.pick_unwanted(items, remove)
     return remove(items)
   end
   local all = { label = "All of them" }
-  vim.ui.select(vim.list_extend(vim.list_slice(items), { all }), {
+  menu.select(vim.list_extend(vim.list_slice(items), { all }), {
     prompt = "Remove",
     kind = "rouse.collected",
     format_item = function(item)

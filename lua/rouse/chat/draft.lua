@@ -1,4 +1,5 @@
 --- Unsent text, kept for the next prompt in the same project.
+local disk = require("rouse.editor.buffers.disk")
 local notify = require("rouse.ui.notify")
 
 local M = {}
@@ -53,6 +54,17 @@ function M.write(file, mode, text)
   return ok
 end
 
+--- Returns what a file holds, and removes the file.
+---@param file string
+---@return string?
+function M.take_file(file)
+  local contents = disk.read_any_size(file)
+  if contents then
+    os.remove(file)
+  end
+  return contents
+end
+
 --- Appends text to the project's saved draft.
 ---@param dir string
 ---@param text string
@@ -65,14 +77,7 @@ end
 ---@param dir string
 ---@return string
 function M.take(dir)
-  local file = io.open(path(dir), "rb")
-  if not file then
-    return ""
-  end
-  local text = file:read("*a")
-  file:close()
-  os.remove(path(dir))
-  return (text:gsub("\n\n$", ""))
+  return ((M.take_file(path(dir)) or ""):gsub("\n\n$", ""))
 end
 
 return M

@@ -1,4 +1,6 @@
 --- Images for a message: those whose paths are pasted or dropped into the prompt, and the clipboard's.
+local collected = require("rouse.chat.collected")
+local draft = require("rouse.chat.draft")
 local notify = require("rouse.ui.notify")
 
 local M = {}
@@ -85,26 +87,20 @@ function M.watch(buf, on_paste)
   })
 end
 
---- Saves the clipboard's image in Neovim's private temporary directory.
----@param on_image fun(image: rouse.Collected)
+--- Calls back if the clipboard has an image.
+---@param on_image fun(image?: rouse.Collected)
 function M.from_clipboard(on_image)
   local platform = vim.fn.has("mac") == 1 and "mac" or vim.env.WAYLAND_DISPLAY and "wayland" or "x11"
-  local path = vim.fn.tempname() .. "-clipboard.png"
+  local path = vim.fn.tempname()
   vim.system(
     { "sh", "-c", CLIPBOARD_READERS[platform], "sh", path },
     { timeout = CLIPBOARD_TIMEOUT_MS },
     vim.schedule_wrap(function(result)
-      local file = io.open(path, "rb")
+      local contents = draft.take_file(path) or ""
       -- Some owners of the clipboard give their text, whatever they are asked for.
-      local is_image = file and file:read(4) == "\137PNG"
-      if file then
-        file:close()
-      end
-      if result.code == 0 and is_image then
-        return on_image({ kind = "path", path = path, label = "the clipboard's image", is_temporary = true })
-      end
-      os.remove(path)
-      if result.code == 127 then
+      if result.code == 0 and vim.startswith(contents, "\137PNG") then
+        on_image(collected.clipboard_image(contents))
+      elseif result.code == 127 then
         notify.error("reading the clipboard's image needs " .. CLIPBOARD_READERS[platform]:match("%S+"))
       else
         notify.warn("the clipboard has no image")

@@ -2,6 +2,7 @@
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local install = require("rouse.host.install")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 local sign_in = require("rouse.chat.sign_in")
 
@@ -65,7 +66,7 @@ end
 ---@param label? fun(item: T): string
 ---@param on_pick fun(item: T)
 local function pick(prompt, items, label, on_pick)
-  vim.ui.select(items, { prompt = prompt, format_item = label, kind = "rouse.model" }, function(item)
+  menu.select(items, { prompt = prompt, format_item = label, kind = "rouse.model" }, function(item)
     if item then
       on_pick(item)
     end
@@ -172,7 +173,7 @@ function M.command(arguments, on_chosen)
       if #offer.levels == 0 then
         return use(offer.model)
       end
-      vim.ui.select(vim.list_extend({ "default" }, offer.levels), { prompt = "Thinking level" }, function(level)
+      menu.select(vim.list_extend({ "default" }, offer.levels), { prompt = "Thinking level" }, function(level)
         use(offer.model, level)
       end)
     end)

@@ -1,6 +1,7 @@
 --- `:AgentResume`: finding a saved conversation by its id, its name or its text.
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 
 local M = {}
@@ -25,7 +26,7 @@ local function pick(words, show)
     if #saved == 0 then
       return notify.info("this project has no saved conversation" .. (words and (" with `%s`"):format(words) or ""))
     end
-    vim.ui.select(saved, { prompt = "Resume", kind = "rouse.saved", format_item = describe }, function(choice)
+    menu.select(saved, { prompt = "Resume", kind = "rouse.saved", format_item = describe }, function(choice)
       if choice then
         show(choice.id)
       end

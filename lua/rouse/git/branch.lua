@@ -1,5 +1,6 @@
 --- The current branch, for a statusline. A redraw only looks at the file in which git keeps `HEAD`.
 local connection = require("rouse.host.connection")
+local disk = require("rouse.editor.buffers.disk")
 local format = require("rouse.ui.format")
 local places = require("rouse.git.place")
 local repo = require("rouse.git.repo")
@@ -17,11 +18,7 @@ local asked = {}
 ---@param path string
 ---@return string?
 local function read(path)
-  local file = io.open(path, "rb")
-  local contents = file and file:read("*a")
-  if file then
-    file:close()
-  end
+  local contents = disk.read_any_size(path)
   return contents and vim.trim(contents)
 end
 

@@ -1,4 +1,5 @@
 --- Reading objects, and finding a file or a line again in another version.
+local disk = require("rouse.editor.buffers.disk")
 local places = require("rouse.git.place")
 local repo = require("rouse.git.repo")
 local task = require("rouse.git.task")
@@ -72,12 +73,7 @@ end
 ---@param place rouse.Place
 ---@return string?
 function M.on_disk(place)
-  local file = io.open(places.file(place), "rb")
-  local contents = file and file:read("*a")
-  if file then
-    file:close()
-  end
-  return contents
+  return disk.read_any_size(places.file(place))
 end
 
 --- The lines of a file in the worktree, as the user sees them.

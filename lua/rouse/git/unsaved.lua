@@ -40,19 +40,7 @@ function M.keep(path, text)
   return draft.write(path, "wb", text)
 end
 
---- Returns the text that is kept at a path, and removes the file.
----@param path string
----@return string?
-function M.take(path)
-  local file = io.open(path, "rb")
-  if not file then
-    return nil
-  end
-  local text = file:read("*a")
-  file:close()
-  os.remove(path)
-  return text
-end
+M.take = draft.take_file
 
 --- Keeps a buffer's unsaved text if Neovim loses its terminal, because git's buffers have no swap file.
 ---@param buf integer

@@ -16,7 +16,7 @@ local EXIT_WAIT_MS = 3000
 --- Larger messages are refused here, because the host would spend a long time reading one before refusing it.
 local MAX_MESSAGE_BYTES = 4 * 2 ^ 20
 
----@alias rouse.ErrorCode "no_model"|"not_found"|"bad_request"|"refused"|"failed"|"internal"
+---@alias rouse.ErrorCode "no_model"|"edited"|"not_found"|"bad_request"|"refused"|"failed"|"internal"
 --- A failure has a `code` only if it came from the host.
 ---@alias rouse.Callback fun(result: any, problem?: string, code?: rouse.ErrorCode)
 ---@alias rouse.PendingCall { method: string, params: table, callback: rouse.Callback, sent?: boolean }

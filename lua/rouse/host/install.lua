@@ -1,6 +1,7 @@
 --- Finds the executable. If the plugin's own is missing or was built from other source, downloads or builds one.
 local config = require("rouse.config")
 local executable = require("rouse.host.executable")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 
 local M = {}
@@ -75,8 +76,6 @@ local function release_waiting()
 end
 
 local function build()
-  -- Clear the text of the built-in `vim.ui.select` menu. A message below that text would cause a hit-enter prompt.
-  vim.cmd.redraw()
   notify.info("building; the first time takes a few minutes")
   local function on_finish(problem)
     if problem then
@@ -97,7 +96,7 @@ local function download_or_offer_build(problem)
       return release_waiting()
     end
     local prompt = ("%s, and could not be downloaded: %s"):format(problem, failure)
-    vim.ui.select({ "Build it now", "Not now" }, { prompt = prompt }, function(_, choice)
+    menu.select({ "Build it now", "Not now" }, { prompt = prompt }, function(_, choice)
       (choice == 1 and build or release_waiting)()
     end)
   end

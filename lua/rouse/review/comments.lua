@@ -4,6 +4,7 @@ local draft = require("rouse.chat.draft")
 local format = require("rouse.ui.format")
 local hunks = require("rouse.review.hunk")
 local keys = require("rouse.ui.keys")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 
 local M = {}
@@ -127,8 +128,7 @@ end
 function M.offer(agent)
   if unsent[agent] then
     local prompt = ("Send %s to the agent?"):format(format.count(#unsent[agent], "comment"))
-    vim.cmd.redraw()
-    vim.ui.select({ "Send", "Not now" }, { prompt = prompt }, function(choice)
+    menu.select({ "Send", "Not now" }, { prompt = prompt }, function(choice)
       if choice == "Send" then
         M.send(agent, function() end)
       end

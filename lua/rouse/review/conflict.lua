@@ -3,6 +3,7 @@
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local keys = require("rouse.ui.keys")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 local scratch = require("rouse.ui.scratch")
 local split = require("rouse.ui.split")
@@ -141,8 +142,7 @@ local function pick_whole(worktree, path, conflict, send, on_resolved)
   local ours = conflict.ours and "Keep yours" or "Leave it deleted"
   local theirs = (conflict.theirs and "Take that of %s" or "Delete it, as %s did"):format(worktree.name)
   local options = { prompt = format.printable(path .. " cannot be merged"), kind = "rouse.worktree" }
-  vim.ui.select({ ours, format.printable(theirs) }, options, function(choice)
-    vim.cmd.redraw()
+  menu.select({ ours, format.printable(theirs) }, options, function(choice)
     if choice then
       send(conflict[choice == ours and "ours" or "theirs"], function(_, problem)
         if problem then

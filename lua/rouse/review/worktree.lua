@@ -2,6 +2,7 @@
 local conflict = require("rouse.review.conflict")
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 
 local M = {}
@@ -34,13 +35,10 @@ local KEEP, LOSE = "Keep the worktree", "Delete it, and lose:"
 ---@param prompt string
 ---@param choices rouse.Choice[]
 local function choose(prompt, choices)
-  -- Clear the text of an earlier menu or message, below which the built-in menu would pile up.
-  vim.cmd.redraw()
   local labels = vim.tbl_map(function(choice)
     return format.printable(choice[1])
   end, choices)
-  vim.ui.select(labels, { prompt = format.printable(prompt), kind = "rouse.worktree" }, function(_, index)
-    vim.cmd.redraw()
+  menu.select(labels, { prompt = format.printable(prompt), kind = "rouse.worktree" }, function(_, index)
     if index then
       choices[index][2]()
     end

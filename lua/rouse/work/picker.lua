@@ -4,6 +4,7 @@ local attach = require("rouse.work.attach")
 local checklist = require("rouse.work.checklist")
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 local order = require("rouse.work.order")
 local questions = require("rouse.work.questions")
@@ -32,7 +33,7 @@ local function pick_among(prompt, branches, finished, on_pick)
   end
   local names_projects = vim.tbl_count(projects) > 1
   local more = finished[1] and format.count(#finished, "finished command") .. "…"
-  vim.ui.select(vim.list_extend(vim.list_slice(branches), { more }), {
+  menu.select(vim.list_extend(vim.list_slice(branches), { more }), {
     prompt = prompt,
     kind = "rouse.work",
     format_item = function(branch)
@@ -126,7 +127,7 @@ local function pick_action(row, views, modifiers)
   local available = vim.tbl_filter(function(action)
     return action[2] and true or false
   end, offered)
-  vim.ui.select(available, {
+  menu.select(available, {
     prompt = format.printable(row.name),
     kind = "rouse.action",
     format_item = function(action)

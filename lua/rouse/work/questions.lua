@@ -7,6 +7,7 @@ local format = require("rouse.ui.format")
 local handlers = require("rouse.host.handlers")
 local keys = require("rouse.ui.keys")
 local lines = require("rouse.transcript.lines")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 local store = require("rouse.host.store")
 
@@ -132,25 +133,19 @@ local function open_dialog(waiting, on_closed)
       answered(text and { type = "text", text = text })
     end)
   end
-  local ok = pcall(function()
-    if question.kind ~= "choice" and #question.options == 0 then
+  if question.kind ~= "choice" and #question.options == 0 then
+    return ask_for_text()
+  end
+  local labels = vim.tbl_map(function(option)
+    return format.printable(option.label)
+  end, question.options)
+  labels[#labels + 1] = question.kind == "open" and "Something else…" or nil
+  menu.select(labels, { prompt = prompt }, function(_, index)
+    if index and not question.options[index] then
       return ask_for_text()
     end
-    local labels = vim.tbl_map(function(option)
-      return format.printable(option.label)
-    end, question.options)
-    labels[#labels + 1] = question.kind == "open" and "Something else…" or nil
-    vim.ui.select(labels, { prompt = prompt }, function(_, index)
-      if index and not question.options[index] then
-        return ask_for_text()
-      end
-      answered(index and { type = "option", id = question.options[index].id })
-    end)
+    answered(index and { type = "option", id = question.options[index].id })
   end)
-  -- CTRL-C at Neovim's built-in prompt raises an error.
-  if not ok then
-    answered(nil)
-  end
 end
 
 ---@param waiting rouse.Waiting
@@ -209,7 +204,7 @@ function M.choose(waiting, on_show)
     return open_dialog(waiting)
   end
   local no, show = { label = "No" }, { label = "Show it in the chat" }
-  vim.ui.select(vim.list_extend(vim.list_slice(question.options), { no, show }), {
+  menu.select(vim.list_extend(vim.list_slice(question.options), { no, show }), {
     prompt = format.printable(waiting.row.name .. " " .. M.phrase(question):gsub("\n", " ⏎ ")),
     format_item = function(option)
       return format.printable(option.label)

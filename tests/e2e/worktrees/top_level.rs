@@ -99,8 +99,17 @@ fn a_second_agent_is_offered_a_worktree_while_the_first_is_editing() {
         (LINES, flat(&world, "a"))
     );
 
-    neovim.choose(&["same files"]);
+    // CTRL-C at Neovim's own menu leaves the chat able to send.
+    neovim.lua(
+        "_G.stub, vim.ui.select = vim.ui.select, dofile(vim.env.VIMRUNTIME .. '/lua/vim/ui.lua').select",
+    );
     neovim.command("AgentNew third");
+    neovim.until("vim.fn.mode() == 'c'");
+    neovim.keys("<C-c>");
+    neovim.until("vim.fn.mode() == 'n'");
+    neovim.lua("vim.ui.select = stub");
+    neovim.choose(&["same files"]);
+    neovim.keys("<C-w>b<CR>");
     model.request_of("third", 0).system.lacks("git worktree");
     neovim.choose(&["from the board", "of its own"]);
     crate::board::press(&neovim, "first", "c");

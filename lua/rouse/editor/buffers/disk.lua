@@ -29,18 +29,25 @@ function M.is_file(buf)
   return name and vim.startswith(name, "/") or false
 end
 
---- Returns a file's bytes, or nil if the file is missing or too large.
+--- Returns a file's bytes, or nil if the file cannot be read.
 ---@param path string
 ---@return string?
-function M.read(path)
-  local stat = vim.uv.fs_stat(path)
-  local file = stat and stat.type == "file" and stat.size <= MAX_FILE_BYTES and io.open(path, "rb")
+function M.read_any_size(path)
+  local file = io.open(path, "rb")
   if not file then
     return nil
   end
   local contents = file:read("*a")
   file:close()
   return contents
+end
+
+--- Returns a file's bytes, or nil if the file is missing or too large.
+---@param path string
+---@return string?
+function M.read(path)
+  local stat = vim.uv.fs_stat(path)
+  return stat and stat.type == "file" and stat.size <= MAX_FILE_BYTES and M.read_any_size(path) or nil
 end
 
 --- The size and modification time of a buffer's file. The format must match `stamp` in `src/files/disk.rs`.

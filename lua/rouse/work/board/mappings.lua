@@ -4,6 +4,7 @@ local attach = require("rouse.work.attach")
 local connection = require("rouse.host.connection")
 local format = require("rouse.ui.format")
 local keys = require("rouse.ui.keys")
+local menu = require("rouse.ui.menu")
 local notify = require("rouse.ui.notify")
 local questions = require("rouse.work.questions")
 local store = require("rouse.host.store")
@@ -25,7 +26,7 @@ end
 ---@param row rouse.Row
 local function kill(row)
   local prompt = ("Kill %s%s?"):format(format.printable(row.name), row.kind == "agent" and " and all its work" or "")
-  vim.ui.select({ "Kill", "Cancel" }, { prompt = prompt, kind = "rouse.kill" }, function(choice)
+  menu.select({ "Kill", "Cancel" }, { prompt = prompt, kind = "rouse.kill" }, function(choice)
     if choice == "Kill" then
       actions.kill(row)
     end
