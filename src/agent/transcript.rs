@@ -1,6 +1,9 @@
 //! Turns journal entries into the items that clients draw, joining each call to its result and its work.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use crate::{
     config::ThinkingChoice,
@@ -60,31 +63,46 @@ impl<'a> Transcript<'a> {
 
     /// The event to send to watchers for the journal's newest entry, or `None` if the entry is not drawn.
     pub fn event(self, agent: &Id, entry: &'a Entry) -> Option<Event> {
-        if let Some(item) = self.changed_by(entry).and_then(|key| self.item(key)) {
-            return Some(Event::Item { agent: agent.clone(), item });
+        let agent = agent.clone();
+        match (self.changed_by(entry), self.work_after(entry)) {
+            (Some(Key::Call(id)), _) if self.call(id).is_none() => {}
+            (Some(_), Some(work)) => return Some(Event::Work { agent, work: work.into() }),
+            (Some(Key::Call(id)), None) => return Some(Event::Item { agent, item: self.present_call(id)? }),
+            _ => {}
         }
         let items: Vec<Item> = self.added_by(entry).into_iter().map(|(_, item)| item).collect();
         let entry = TranscriptEntry { id: entry.id, items };
-        (!entry.items.is_empty()).then(|| Event::Entry { agent: agent.clone(), entry })
+        (!entry.items.is_empty()).then_some(Event::Entry { agent, entry })
     }
 
-    /// The current version of one item. The search starts at the end, because the item is usually recent.
-    fn item(self, key: Key) -> Option<Item> {
+    /// A call, and the entries after its reply. The search starts at the end, because the call is usually recent.
+    fn call(self, id: &str) -> Option<(&'a ToolCall, &'a [Arc<Entry>])> {
         let entries = self.journal.entries();
-        let (index, mut item) = entries.iter().enumerate().rev().find_map(|(index, entry)| {
-            let item = match (key, &entry.body) {
-                (Key::Call(id), Body::Reply(reply)) => call_item(reply.calls().find(|call| call.id == id)?),
-                (Key::Work(id), Body::WorkStarted { work }) if id == entry.id => {
-                    Item::Work(work_item(id, work).into())
-                }
-                _ => return None,
-            };
-            Some((index, item))
-        })?;
-        for entry in entries[index + 1..].iter().filter(|entry| self.changed_by(entry) == Some(key)) {
+        entries.iter().enumerate().rev().find_map(|(index, entry)| match &entry.body {
+            Body::Reply(reply) => Some((reply.calls().find(|call| call.id == id)?, &entries[index + 1..])),
+            _ => None,
+        })
+    }
+
+    fn present_call(self, id: &str) -> Option<Item> {
+        let (call, later) = self.call(id)?;
+        let mut item = call_item(call);
+        for entry in later.iter().filter(|entry| self.changed_by(entry) == Some(Key::Call(id))) {
             self.change(&mut item, entry);
         }
         Some(item)
+    }
+
+    /// The work that an entry starts or ends, as it then stands.
+    fn work_after(self, entry: &Entry) -> Option<WorkItem> {
+        match &entry.body {
+            Body::WorkStarted { work } => Some(work_item(entry.id, work)),
+            Body::WorkUpdate { work, .. } => Some(WorkItem {
+                ending: Some(self.ending(entry.id)?),
+                ..work_item(*work, self.journal.work(*work)?)
+            }),
+            _ => None,
+        }
     }
 
     /// The earlier item that an entry changes, if any.
@@ -139,11 +157,7 @@ impl<'a> Transcript<'a> {
                 return told.iter().filter_map(|id| Some((None, self.notice(*id)?))).collect();
             }
             // Work that started on another branch has no item for its ending to change.
-            Body::WorkUpdate { work, .. } => {
-                journal.work(*work).zip(self.ending(entry.id)).map(|(started, ending)| {
-                    Item::Work(WorkItem { ending: Some(ending), ..work_item(*work, started) }.into())
-                })
-            }
+            Body::WorkUpdate { .. } => self.work_after(entry).map(|work| Item::Work(work.into())),
             Body::Delivered { queued } => journal.message(*queued).map(|message| {
                 let labels = message.attachments.iter().map(|attachment| attachment.label.clone());
                 let attachments = labels.filter(|label| !label.is_empty()).collect();

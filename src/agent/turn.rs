@@ -5,7 +5,7 @@ use std::{mem, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
 use futures::FutureExt;
-use tokio::task::spawn_blocking;
+use tokio::{sync::Semaphore, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -25,6 +25,9 @@ use crate::{
 const BATCH_ENDINGS_FOR: Duration = Duration::from_millis(200);
 /// Updates that do not fit in a notice of this size wait for the next request.
 const LARGEST_NOTICE: usize = 64 << 10;
+
+/// Without a bound, each of a thousand children that start together would get a thread for its system prompt.
+static BUILDING_PROMPTS: Semaphore = Semaphore::const_new(4);
 
 /// Starts a turn if one can run, and returns the token that stops it.
 pub fn begin(agent: &Arc<Agent>) -> Option<CancellationToken> {
@@ -90,6 +93,7 @@ async fn run_turn(agent: &Arc<Agent>, stop: &CancellationToken) -> Result<()> {
         let agent_env = agent.await_env().await;
         if agent.core.lock().instructions.is_none() {
             // Building the system prompt reads skills and instruction files, so it is done outside the lock.
+            let _permit = BUILDING_PROMPTS.acquire().await?;
             let (header, agent_env, mode) = (agent.header.clone(), agent_env.clone(), agent.presumed_mode());
             let prompt = spawn_blocking(move || prompt::build(&header, &agent_env, mode)).await?;
             agent.update(|core| core.commit(Body::Instructions { text: prompt.text.into() }))?;

@@ -1,7 +1,7 @@
 //! A transcript as a sequence of steps that never change, for output that cannot be redrawn.
 //!
-//! The host sends a call again whenever its result or its work changes, and the whole transcript again after
-//! a restart. [`Timeline`] picks out what is new, in the order in which it happened.
+//! The host sends a call again with its result, and the whole transcript again after a restart. [`Timeline`] picks
+//! out what is new, in the order in which it happened.
 
 use std::{collections::BTreeMap, slice};
 
@@ -38,20 +38,19 @@ impl Timeline {
 
     /// The event's new steps, in one group for each journal entry.
     pub fn advance<'a>(&mut self, event: &'a Event) -> Vec<Vec<Step<'a>>> {
-        let (entries, changed) = match event {
-            Event::Transcript { entries, .. } => (&entries[..], None),
-            Event::Entry { entry, .. } => (slice::from_ref(entry), None),
-            Event::Item { item, .. } => (&[][..], Some(item)),
+        let (entries, mut steps) = match event {
+            Event::Transcript { entries, .. } => (&entries[..], Vec::new()),
+            Event::Entry { entry, .. } => (slice::from_ref(entry), Vec::new()),
+            Event::Item { item, .. } => (&[][..], later_steps(item)),
+            Event::Work { work, .. } => (&[][..], work_steps(work).collect()),
             _ => return Vec::new(),
         };
-        let mut steps = Vec::new();
         for entry in entries {
             for item in &entry.items {
                 steps.extend(first_step(item).map(|step| (entry.id, step)));
                 steps.extend(later_steps(item));
             }
         }
-        steps.extend(changed.into_iter().flat_map(later_steps));
         let mut groups: BTreeMap<EntryId, Vec<Step>> = BTreeMap::new();
         for (entry, step) in steps.into_iter().filter(|(entry, _)| Some(*entry) > self.seen) {
             groups.entry(entry).or_default().push(step);
@@ -85,10 +84,10 @@ fn later_steps(item: &Item) -> Vec<(EntryId, Step<'_>)> {
         Item::Work(work) => (None, slice::from_ref(&**work)),
         _ => return Vec::new(),
     };
-    let mut steps = Vec::from_iter(result);
-    for item in work {
-        steps.push((item.entry, Step::WorkStarted(item)));
-        steps.extend(item.ending.as_ref().map(|ending| (ending.entry, Step::WorkEnded(item, ending))));
-    }
-    steps
+    result.into_iter().chain(work.iter().flat_map(work_steps)).collect()
+}
+
+fn work_steps(work: &WorkItem) -> impl Iterator<Item = (EntryId, Step<'_>)> {
+    let ended = work.ending.as_ref().map(|ending| (ending.entry, Step::WorkEnded(work, ending)));
+    [(work.entry, Step::WorkStarted(work))].into_iter().chain(ended)
 }

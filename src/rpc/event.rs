@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Item, Limits, ProjectSegments, Row, TranscriptEntry};
+use super::{Item, Limits, ProjectSegments, Row, TranscriptEntry, WorkItem};
 use crate::{id::Id, journal::Block};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -30,10 +30,16 @@ pub enum Event {
         agent: Id,
         entry: TranscriptEntry,
     },
-    /// A later version of a call or a piece of work that is in a watched agent's transcript already.
+    /// A call that is in a watched agent's transcript already, now with its result.
     Item {
         agent: Id,
         item: Item,
+    },
+    /// Work has started or ended that belongs to an item of that transcript. Only the one piece is sent, because a
+    /// call can start a thousand children.
+    Work {
+        agent: Id,
+        work: Box<WorkItem>,
     },
     /// More of the reply in progress.
     Delta {
@@ -81,6 +87,7 @@ impl Event {
             Self::Transcript { row, .. } => Some(&row.id),
             Self::Entry { agent, .. }
             | Self::Item { agent, .. }
+            | Self::Work { agent, .. }
             | Self::Delta { agent, .. }
             | Self::LiveEnded { agent } => Some(agent),
             Self::Rows { .. }

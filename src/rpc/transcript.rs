@@ -55,8 +55,7 @@ pub enum Item {
     Tally(Tally),
 }
 
-/// A tool call with its result and the work that it started. The whole item is sent again when any part
-/// changes.
+/// A tool call with its result and the work that it started.
 ///
 /// Each part names the journal entry that added it, so a client that prints a log can tell what is new.
 #[derive(Clone, Debug, Serialize, Deserialize)]

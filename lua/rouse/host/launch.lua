@@ -5,7 +5,7 @@ local notify = require("rouse.ui.notify")
 local M = {}
 
 --- The same as `PROTOCOL` in `src/rpc/handshake.rs`.
-M.PROTOCOL = 3
+M.PROTOCOL = 4
 
 --- `process` holds this Neovim's umask, priority and resource limits, which Lua cannot read for itself.
 ---@alias rouse.Host { pid: integer, socket: string, version: string, protocol?: integer, process?: table }

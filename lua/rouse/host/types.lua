@@ -148,6 +148,7 @@
 ---@field entry? rouse.Entry
 ---@field entries? rouse.Entry[]
 ---@field item? rouse.Item
+---@field work? rouse.WorkItem
 ---@field live? rouse.Item[]
 ---@field channel? "text"|"thinking"
 ---@field text? string

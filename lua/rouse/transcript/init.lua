@@ -158,16 +158,28 @@ function Transcript:add_item(item, style)
   return block
 end
 
---- Redraws a call or a piece of work that has changed. An item from another branch has no block here.
+--- Takes in a call's result, or the start or end of some work. An item from another branch has no block here.
 ---@private
----@param item rouse.Item
----@param style rouse.Style
-function Transcript:update_item(item, style)
-  local block = self.changing[id_of(item)]
-  if block then
-    self:set_item(block, item)
-    self:redraw(block, style)
+---@param event rouse.Event
+---@return rouse.Block? changed
+function Transcript:update_item(event)
+  local work = event.work
+  local block = self.changing[work and (work.work.call or work.entry) or id_of(event.item)]
+  if not block then
+    return nil
   end
+  local item = event.item or block.item --[[@as rouse.CallItem]]
+  if work and item.type == "tool_call" then
+    local place = 1
+    while item.work[place] and item.work[place].entry ~= work.entry do
+      place = place + 1
+    end
+    item.work[place] = work
+  elseif work then
+    item = vim.tbl_extend("force", item, work)
+  end
+  self:set_item(block, item)
+  return block
 end
 
 --- Takes blocks from the end of `unbuilt` until `is_enough`. Returns them in their order, and the lines of each.
@@ -306,7 +318,7 @@ end
 ---@private
 ---@param events rouse.Event[]
 function Transcript:apply(events)
-  local style, ended = self:style(), {}
+  local style, ended, changed = self:style(), {}, {}
   local function discard_ended()
     while #ended > 0 do
       self.document:remove(table.remove(ended).range)
@@ -318,14 +330,15 @@ function Transcript:apply(events)
         self:add_entry(event.entry, ended, style)
       end
       discard_ended()
-      if event.type == "item" then
-        self:update_item(event.item, style)
+      if event.type == "item" or event.type == "work" then
+        changed[#changed + 1] = self:update_item(event)
       elseif event.type == "delta" then
         self:stream(event.channel, event.text, style)
       elseif event.type == "live_ended" then
         ended, self.live = self.live, {}
         highlight.end_rush(self.document.buf)
       elseif event.type == "transcript" then
+        changed = {}
         self:load(event.entries)
         for _, item in ipairs(event.live) do
           self:stream(item.type, item.text, style)
@@ -333,6 +346,11 @@ function Transcript:apply(events)
       end
     end
     discard_ended()
+    for index, block in ipairs(changed) do
+      if block ~= changed[index + 1] then
+        self:redraw(block, style)
+      end
+    end
   end)
   if events[#events].type ~= "delta" or #self.unbuilt > 0 then
     self:build_soon()
