@@ -6,7 +6,7 @@ use std::{
     io,
     io::Write,
     os::unix::{fs::MetadataExt, net::UnixStream},
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, Mutex},
     thread,
     time::{Duration, Instant},
 };
@@ -30,10 +30,7 @@ use crate::{
     auth::chatgpt,
     config::{Config, Environment, paths::StateDir, process},
     journal::State,
-    rpc::{
-        Event, Observer,
-        handshake::{BUILT, VERSION},
-    },
+    rpc::{Event, Observer, handshake::VERSION},
 };
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10 * 60);
@@ -58,7 +55,6 @@ pub fn run() -> Result<()> {
     // `setsid` fails if the host is run by hand from a shell, which does no harm.
     let _ = rustix::process::setsid();
     process::prepare_host();
-    LazyLock::force(&BUILT);
     let state = StateDir::locate(&Environment::current())?;
     state.create()?;
     let Some(lock) = take_lock(&state)? else { return detach() };

@@ -4,7 +4,7 @@
 //! learn why its `hello` is refused. So these types only ever gain optional fields, and until `hello`
 //! succeeds, replies are not packed and errors are plain text.
 
-use std::{path::PathBuf, sync::LazyLock};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -36,22 +36,21 @@ impl Origin {
 }
 
 /// Goes up whenever a request, a reply or an event changes. `lua/rouse/host/launch.lua` has the same number.
-pub const PROTOCOL: u32 = 3;
+pub const PROTOCOL: u32 = 4;
 
 /// This executable's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// When this executable was built. Force this early, because an update may replace the file.
-pub static BUILT: LazyLock<Timestamp> = LazyLock::new(|| {
-    let modified = std::env::current_exe().and_then(|path| path.metadata()?.modified());
-    modified.ok().and_then(|time| time.try_into().ok()).unwrap_or_default()
-});
+/// When this executable was built. Its file's date would change with each copy.
+pub fn built() -> Timestamp {
+    env!("ROUSE_BUILT").parse().ok().and_then(|time| Timestamp::from_second(time).ok()).unwrap_or_default()
+}
 
 impl HostStatus {
     /// Whether this executable is newer than that host's.
     pub fn is_outdated(&self) -> bool {
         let numbers =
             |version: &str| version.split('.').map(|n| n.parse().unwrap_or(0)).collect::<Vec<u64>>();
-        (numbers(&self.version), self.built) < (numbers(VERSION), *BUILT)
+        (numbers(&self.version), self.built) < (numbers(VERSION), built())
     }
 }

@@ -8,9 +8,8 @@ use std::{
         fs::PermissionsExt,
         net::{UnixListener, UnixStream},
     },
-    path::{Path, PathBuf},
+    path::Path,
     process::Stdio,
-    time::SystemTime,
 };
 
 use rustix::process::Signal;
@@ -19,17 +18,6 @@ use crate::support::*;
 
 fn set_mode(path: impl AsRef<Path>, mode: u32) {
     fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
-}
-
-/// Puts a newer build at the same path, as cargo does.
-fn install(world: &World) -> PathBuf {
-    let (fresh, path) = (world.root.join("fresh"), world.root.join("rouse"));
-    // `cp` writes the file, because an executable cannot be run while a thread of this process has it open
-    // for writing.
-    assert!(world.program("cp").arg(ROUSE).arg(&fresh).status().unwrap().success());
-    fs::File::open(&fresh).unwrap().set_modified(SystemTime::now()).unwrap();
-    fs::rename(fresh, &path).unwrap();
-    path
 }
 
 #[test]
@@ -254,7 +242,7 @@ fn an_update_under_a_working_tree_loses_nothing_and_says_so() {
     world.set("WHO", "the-first-editor");
     let editor = |world: &World| {
         let neovim = Neovim::start(world);
-        neovim.lua(&format!("vim.g.rouse = {{ binary = '{}' }}", install(world).display()));
+        neovim.lua(&format!("vim.g.rouse = {{ binary = '{}' }}", world.install_newer_build().display()));
         neovim
     };
     let old = editor(&world);
@@ -278,9 +266,9 @@ fn an_older_host_still_starts_jobs_once_its_executable_is_replaced() {
     let gate = Gate::default();
     let model = Model::plays([bash("echo fine").pause(&gate, ""), say("finished")]);
     let world = World::new(&model);
-    let run = world.launch(world.program(install(&world)).args(["run", "go"]));
+    let run = world.launch(world.program(world.install_newer_build()).args(["run", "go"]));
     model.request(0);
-    install(&world);
+    world.install_newer_build();
     gate.open();
     assert_eq!(run.finish().ok(), "finished");
     model.request(1).last().has("exited with code 0").has("fine");
@@ -291,10 +279,10 @@ fn a_run_whose_executable_was_replaced_still_rides_out_a_crash() {
     let model = Model::plays([monitor("m", held("a")), say("waiting"), say("finished")]);
     let world = World::new(&model);
     world.gates(&["a"]);
-    let run = world.launch(world.program(install(&world)).args(["run", "go"]));
+    let run = world.launch(world.program(world.install_newer_build()).args(["run", "go"]));
     model.request(0);
     world.row("project", "waiting");
-    install(&world);
+    world.install_newer_build();
     world.kill_host();
     world.release("a");
     assert_eq!(run.finish().ok(), "finished");

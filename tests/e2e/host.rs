@@ -1,6 +1,6 @@
 //! The host's life, journals, settings, and the command line's contract.
 
-use std::{fs, io::Write, os::unix::net::UnixStream, time::SystemTime};
+use std::{fs, io::Write, os::unix::net::UnixStream};
 
 use rustix::process::Signal;
 
@@ -225,9 +225,12 @@ fn a_newer_executable_replaces_the_host_and_an_older_one_does_not() {
     world.row("await-gate", "running");
     let old = world.host();
 
-    let newer = world.root.join("rouse");
-    assert!(world.program("cp").arg(ROUSE).arg(&newer).status().unwrap().success());
-    fs::File::open(&newer).unwrap().set_modified(SystemTime::now()).unwrap();
+    let copy = world.root.join("copy");
+    assert!(world.program("cp").arg(ROUSE).arg(&copy).status().unwrap().success());
+    world.launch(world.program(&copy).arg("ls")).finish().ok();
+    assert_eq!(world.host(), old, "a later file date makes no newer build");
+
+    let newer = world.install_newer_build();
     world.launch(world.program(&newer).arg("ls")).finish().err.has("replacing an older host");
     let new = world.host();
     world.release("a");

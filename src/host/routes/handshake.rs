@@ -10,7 +10,7 @@ use crate::{
     provider::AgentEnv,
     rpc::{
         ErrorCode, Health, HostStatus, Origin, ShownMode, UsageReport,
-        handshake::{BUILT, PROTOCOL, VERSION},
+        handshake::{PROTOCOL, VERSION, built},
         request::{CheckHealth, Handle, Hello, ReadDefaultMode, ReadUsage, Shutdown, Status},
     },
     sandbox,
@@ -23,7 +23,7 @@ impl Handle<Status> for Client {
             pid: std::process::id(),
             socket: self.host.state.socket(),
             version: VERSION.to_owned(),
-            built: *BUILT,
+            built: built(),
             protocol: Some(PROTOCOL),
         })
     }

@@ -6,8 +6,13 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
+use bstr::ByteSlice;
 use rustix::process::{Pid, Signal, kill_process};
 use sysinfo::{ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 use tempfile::TempDir;
@@ -197,6 +202,27 @@ impl World {
                 .map_err(|_| format!("nothing waits at {name}"))
         };
         rustix::io::write(eventually(open), b"\n").unwrap();
+    }
+
+    /// Puts an executable that is stamped as newer than all before it at one path, as an update does.
+    pub fn install_newer_build(&self) -> PathBuf {
+        const BUILT: &str = env!("ROUSE_BUILT");
+        static LATER_BY: AtomicU64 = AtomicU64::new(1);
+        static PLACES: LazyLock<Vec<usize>> =
+            LazyLock::new(|| fs::read(ROUSE).unwrap().find_iter(BUILT).collect());
+        let built = BUILT.parse::<u64>().unwrap() + LATER_BY.fetch_add(1, Ordering::Relaxed);
+        // A shell writes the file, because an executable cannot be run while a thread of this process has it open
+        // for writing.
+        let mut script = format!("cp '{ROUSE}' fresh");
+        for place in PLACES.iter() {
+            script += &format!(" && printf {built} | dd of=fresh bs=1 seek={place} conv=notrunc 2>/dev/null");
+        }
+        if cfg!(target_os = "macos") {
+            script += " && codesign --force --sign - fresh";
+        }
+        script += " && mv fresh rouse";
+        assert!(self.program("sh").current_dir(&self.root).args(["-c", &script]).status().unwrap().success());
+        self.root.join("rouse")
     }
 
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
