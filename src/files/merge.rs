@@ -1,12 +1,10 @@
 //! Three-way merges of a file's bytes.
 
-use std::{ops::Range, time::Duration};
+use std::ops::Range;
 
 use bstr::ByteSlice;
-use similar::{DiffTag, TextDiff};
 
-/// A diff that runs out of time is coarser, which can cause a conflict but no wrong merge.
-const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
+use crate::text::LineDiff;
 
 /// A file's bytes, or `None` where there is no file.
 pub type Bytes = Option<Vec<u8>>;
@@ -63,12 +61,10 @@ fn merge_lines(from: &[u8], to: &[u8], present: &[u8]) -> Result<Vec<u8>, Vec<u8
     if is_clean { Ok(merged) } else { Err(merged) }
 }
 
-fn hunks<'a>(old: &[u8], new: &'a [u8]) -> Vec<Hunk<'a>> {
-    let (old, new): (Vec<_>, Vec<_>) =
-        (old.lines_with_terminator().collect(), new.lines_with_terminator().collect());
-    let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_slices(&old, &new);
-    let changed = diff.ops().iter().filter(|op| op.tag() != DiffTag::Equal);
-    changed.map(|op| Hunk { old: op.old_range(), new: new[op.new_range()].to_vec() }).collect()
+/// A coarse diff can cause a conflict, but no wrong merge.
+fn hunks<'a>(old: &'a [u8], new: &'a [u8]) -> Vec<Hunk<'a>> {
+    let diff = LineDiff::of(old, new);
+    diff.changes().map(|op| Hunk { old: op.old_range(), new: diff.new[op.new_range()].to_vec() }).collect()
 }
 
 impl Hunk<'_> {

@@ -4,11 +4,9 @@ use std::{
     collections::HashSet,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use similar::{ChangeTag, TextDiff};
 use tokio::{runtime::Handle, task::block_in_place};
 
 use super::{
@@ -27,6 +25,7 @@ use crate::{
     id::EntryId,
     journal::{Cause, Change, Mode},
     rpc::{Review, Reviewed},
+    text::LineDiff,
 };
 
 /// The changes of one agent that are under review.
@@ -209,15 +208,6 @@ fn describe(unknown: bool, path: PathBuf, Sides { base, present, .. }: Sides) ->
     };
     let is_text = base.iter().chain(&present).all(Version::is_text);
     let [old, new] = [base, present].map(|version| version.filter(|_| is_text).unwrap_or_default().bytes);
-    let [old, new] = [&old, &new].map(|bytes| String::from_utf8_lossy(bytes));
-    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
-    let count = |tag| diff.iter_all_changes().filter(|line| line.tag() == tag).count();
-    Reviewed {
-        path,
-        status,
-        added: count(ChangeTag::Insert),
-        removed: count(ChangeTag::Delete),
-        is_text,
-        unknown,
-    }
+    let diff = LineDiff::of(&old, &new);
+    Reviewed { path, status, added: diff.added(), removed: diff.removed(), is_text, unknown }
 }

@@ -6,7 +6,6 @@ use std::{
 };
 
 use bstr::ByteSlice;
-use similar::{DiffOp, TextDiff};
 use tokio::{task::spawn_blocking, time::timeout};
 
 use super::{
@@ -17,6 +16,7 @@ use super::{
 use crate::{
     agent::Agent,
     journal::{Blob, Change, LineCount},
+    text::LineDiff,
 };
 
 /// The agent is not done until its changes are counted, so lines that take longer than this go uncounted.
@@ -84,11 +84,6 @@ fn compare(old: &[u8], new: &[u8], deadline: Instant) -> Option<LineCount> {
     if old.len().max(new.len()) > LARGEST_COMPARED {
         return None;
     }
-    let [old, new] = [old, new].map(String::from_utf8_lossy);
-    let diff = TextDiff::configure().deadline(deadline).diff_lines(&old, &new);
-    let changed = || diff.ops().iter().filter(|op| !matches!(op, DiffOp::Equal { .. }));
-    Some(LineCount {
-        added: changed().map(|op| op.new_range().len()).sum(),
-        removed: changed().map(|op| op.old_range().len()).sum(),
-    })
+    let diff = LineDiff::until(deadline, old, new);
+    Some(LineCount { added: diff.added(), removed: diff.removed() })
 }

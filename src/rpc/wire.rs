@@ -17,10 +17,13 @@ pub fn encode(data: &impl Serialize) -> Result<Value> {
 
 /// Decodes a plain value, or a value made by [`pack`].
 pub fn decode<T: DeserializeOwned>(value: &Value) -> Result<T> {
-    Ok(match value {
-        Value::Ext(PACKED, bytes) => rmp_serde::from_slice(bytes)?,
-        value => rmp_serde::from_slice(&to_bytes(value))?,
-    })
+    let bytes = match value {
+        Value::Ext(PACKED, bytes) => bytes,
+        value => &to_bytes(value),
+    };
+    // Without the erasure, the whole msgpack decoder would be compiled again for each of some 300 types.
+    let mut decoder = rmp_serde::Deserializer::from_read_ref(bytes);
+    Ok(erased_serde::deserialize(&mut <dyn erased_serde::Deserializer>::erase(&mut decoder))?)
 }
 
 /// Wraps a value in one opaque blob. nvim-rs parses a message from its start again for each 80 KiB that

@@ -1,9 +1,11 @@
 //! Preparing text for people and models: decoding, shortening, and removing control codes.
 
+mod diff;
 mod terminal;
 
 use std::{borrow::Cow, fmt::Display, fs, io, path::Path, time::Duration};
 
+pub use diff::LineDiff;
 pub use terminal::clean;
 use unicode_width::UnicodeWidthChar;
 

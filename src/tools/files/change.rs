@@ -1,9 +1,8 @@
 //! What the tools that change files share: landing the changes, and telling the model what came of them.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc};
 
 use anyhow::Result;
-use similar::TextDiff;
 
 use crate::{
     agent::{Agent, Call},
@@ -169,10 +168,9 @@ pub fn diff(path: &str, before: &[u8], after: &[u8]) -> FileDiff {
     if before.contains('\0') || after.contains('\0') {
         return FileDiff { path: path.into(), hunks: Vec::new() };
     }
-    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&before, &after);
+    let diff = text::LineDiff::of(before.as_bytes(), after.as_bytes());
     let (mut hunks, mut room) = (Vec::new(), LARGEST_DIFF);
-    for hunk in diff.unified_diff().iter_hunks() {
-        let hunk = hunk.to_string();
+    for hunk in diff.hunks() {
         hunks.push(text::head(&hunk, room).to_owned());
         room = room.saturating_sub(hunk.len());
         if room == 0 {

@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use similar::TextDiff;
 use tokio::task::spawn_blocking;
 
 use super::{display_path, walk::Walker};
@@ -78,6 +77,7 @@ fn likeness(a: &OsStr, b: &OsStr) -> f64 {
 /// line.
 pub fn lines(file: &str, wanted: &str) -> String {
     const NOTHING: &str = "Nothing in the file is like it; read the file again.";
+    const LEAST_LIKENESS: f64 = 0.2;
     let lines: Vec<&str> = file.lines().collect();
     let wanted: Vec<&str> = wanted.lines().map(str::trim).collect();
     let Some((offset, anchor)) = wanted.iter().enumerate().max_by_key(|(_, line)| line.len()) else {
@@ -85,13 +85,17 @@ pub fn lines(file: &str, wanted: &str) -> String {
     };
     let clipped = |line| text::head(str::trim(line), 200);
     let candidates: Vec<&str> = lines.iter().map(|line| clipped(line)).collect();
-    let close = similar::get_close_matches(clipped(anchor), &candidates, 1, 0.3);
-    let starts = (0..lines.len())
-        .filter(|at| close.first() == Some(&candidates[*at]))
-        .map(|at| at.saturating_sub(offset));
-    let window = |start: usize| start..lines.len().min(start + wanted.len());
-    let likeness = |start: &usize| TextDiff::from_slices(&candidates[window(*start)], &wanted).ratio();
-    let Some(start) = starts.take(50).max_by(|a, b| likeness(a).total_cmp(&likeness(b))) else {
+    let scores: Vec<f64> =
+        candidates.iter().map(|line| strsim::sorensen_dice(clipped(anchor), line)).collect();
+    let best = scores.iter().copied().fold(LEAST_LIKENESS, f64::max);
+    let starts = (0..lines.len()).filter(|at| scores[*at] == best).map(|at| at.saturating_sub(offset));
+    let length = wanted.len();
+    let window = |start: usize| start..lines.len().min(start + length);
+    let wanted = wanted.join("\n");
+    let missing = |start: &usize| {
+        text::LineDiff::of(wanted.as_bytes(), candidates[window(*start)].join("\n").as_bytes()).removed()
+    };
+    let Some(start) = starts.take(50).min_by_key(missing) else {
         return NOTHING.to_owned();
     };
     let shown: String = window(start).map(|at| format!("\n{}\t{}", at + 1, lines[at])).collect();
