@@ -41,8 +41,14 @@ pub fn targets(steps: &[Step], guesses: bool) -> Vec<Target> {
 }
 
 fn of_step(step: &Step) -> Vec<Target> {
-    let (dir, arguments) = (&step.dir, Arguments::of(step.arguments()));
+    let words = match step.program() {
+        "cp" | "install" | "ln" | "mv" => with_destination_last(step.arguments()),
+        _ => step.arguments().to_vec(),
+    };
+    let (dir, arguments) = (&step.dir, Arguments::of(&words));
     let paths = match step.program() {
+        "cp" if arguments.has('n', "--no-clobber") => Vec::new(),
+        "rsync" if arguments.has('n', "--dry-run") => Vec::new(),
         "rm" | "unlink" => {
             match arguments.operands.iter().map(|word| expand(word, dir)).collect::<Option<Vec<_>>>() {
                 Some(paths) => paths.concat().iter().map(|path| unfollowed(path)).collect(),
@@ -71,12 +77,15 @@ fn of_step(step: &Step) -> Vec<Target> {
         "mv" => {
             let sources =
                 arguments.operands.iter().rev().skip(1).filter_map(|word| expand(word, dir)).flatten();
-            sources.map(|path| unfollowed(&path)).chain(arguments.destinations(dir, "/.")).collect()
+            let replaced = arguments.destinations(dir, "/.").into_iter();
+            let replaced = replaced.filter(|_| !arguments.has('n', "--no-clobber"));
+            sources.map(|path| unfollowed(&path)).chain(replaced).collect()
         }
         "rsync" if arguments.options.iter().any(|option| option.starts_with("--delete")) => {
             arguments.paths(dir).last().map(|path| resolve(path)).into_iter().collect()
         }
         "rsync" => arguments.destinations(dir, "/"),
+        "cp" if arguments.has('T', "--no-target-directory") => arguments.destinations(dir, ""),
         "cp" | "install" => arguments.destinations(dir, "/."),
         "ln" if arguments.has('f', "--force") => arguments.destinations(dir, "/."),
         "find" => return of_find(step),
@@ -86,6 +95,29 @@ fn of_step(step: &Step) -> Vec<Target> {
         _ => Vec::new(),
     };
     paths.into_iter().map(whole).collect()
+}
+
+/// Rewrites GNU's `-t DIR FILE...`, in any spelling, as `FILE... DIR`.
+fn with_destination_last(words: &[Word]) -> Vec<Word> {
+    let split = |word: &Word| {
+        let option = word.literal()?.strip_prefix('-')?;
+        let (flags, attached) = match option.strip_prefix("-target-directory") {
+            Some(rest) => ("", rest.trim_start_matches('=')),
+            None => option.split_once('t').filter(|_| !option.starts_with('-'))?,
+        };
+        Some((Word::Literal(format!("-{flags}")), attached.to_owned()))
+    };
+    let mut words = words.to_vec();
+    let options = words.iter().take_while(|word| word.literal() != Some("--"));
+    if let Some((at, (flags, attached))) = options.enumerate().find_map(|(at, word)| Some((at, split(word)?)))
+    {
+        words[at] = flags;
+        match attached.is_empty() {
+            true if at + 1 < words.len() => words[at + 1..].rotate_left(1),
+            _ => words.push(Word::Literal(attached)),
+        }
+    }
+    words
 }
 
 fn of_find(step: &Step) -> Vec<Target> {
@@ -163,7 +195,7 @@ impl<'a> Arguments<'a> {
     fn destinations(&self, dir: &Path, contents: &str) -> Vec<PathBuf> {
         let paths = self.paths(dir);
         let is_known = self.operands.last().is_some_and(|word| word.literal().is_some());
-        match paths.split_last().filter(|_| is_known && !self.has('n', "--no-clobber")) {
+        match paths.split_last().filter(|_| is_known) {
             Some((last, sources)) if last.is_dir() => {
                 let names =
                     sources.iter().flat_map(|source| match source.to_string_lossy().ends_with(contents) {
@@ -231,6 +263,9 @@ mod tests {
             ("mv a d; mv b.log \"$x\"", "a d/a b.log"),
             ("cp -r d/. .; rsync -a d/ .", "a a"),
             ("cp b.log a; cp a d/; cp -n a b.log; cp a $x", "a d/a"),
+            ("cp -t d a; cp -rtd a; install --target-directory=d a; ln -sft d a", "d/a d/a d/a d/a"),
+            ("mv --target-directory d a; mv -n a d", "a d/a a"),
+            ("cp -rT d .; ln -sfn d a; ln -s d a; rsync -an d/ .; rsync -t a d", "a a d/a"),
             ("tee a; tee -a b.log; sed s/a/b/ a; sed -i.bak s/a/b/ d/a; dd if=a of=b.log", "a d/a b.log"),
             ("git clean -fd; git clean -n; git -C d clean -fx a", "(untracked) d/a"),
             ("find d -name '*.o' -delete; find . -name a; find -exec rm {} +", "d(*.o) "),
