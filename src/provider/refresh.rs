@@ -53,7 +53,7 @@ fn is_for_coding(model: &Value) -> bool {
 }
 
 fn facts_of(model: &Value) -> Facts {
-    let limit = &model["limit"];
+    let (limit, cost) = (&model["limit"], &model["cost"]);
     Facts {
         context: facts::size(&limit["input"]).or(facts::size(&limit["context"])),
         output: facts::size(&limit["output"]),
@@ -63,7 +63,11 @@ fn facts_of(model: &Value) -> Facts {
             Vec::new()
         }),
         images: model["modalities"]["input"].as_array().map(|kinds| kinds.iter().any(|kind| kind == "image")),
-        cost: Some(prices_of(&model["cost"], &Prices::default())),
+        // A provider that names no price for cached tokens gives no discount on them.
+        cost: Some(prices_of(
+            cost,
+            &Prices { cache_read: cost["input"].as_f64().unwrap_or(0.0), ..Prices::default() },
+        )),
         is_ollama: false,
     }
 }
