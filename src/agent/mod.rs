@@ -31,6 +31,7 @@ mod recap;
 mod registry;
 mod repeats;
 mod request;
+mod retype;
 mod schedule;
 mod subdirectories;
 mod summary;
@@ -320,7 +321,7 @@ impl Agent {
     /// withdrawn.
     pub fn stop(self: &Arc<Self>) -> Vec<String> {
         self.update(|core| {
-            let unseen = core.queued_messages().map(Message::retyped).collect();
+            let unseen = core.queued_messages().map(|message| self.retyped(message)).collect();
             core.ledger.end_quietly(|work| work.role == Role::Shared);
             if core.loop_stop.is_none()
                 && let Some(compaction) = &core.compaction

@@ -59,7 +59,7 @@ impl Agent {
         Ok(match journal.get(point).map(|entry| (&entry.body, entry.parent)) {
             Some((Body::Delivered { queued }, Some(entry))) => {
                 let typed = journal.message(*queued).filter(|message| !message.is_from_extension());
-                Landing { entry, draft: typed.map(|message| message.retyped()) }
+                Landing { entry, draft: typed.map(|message| self.retyped(message)) }
             }
             _ => Landing { entry: node.last, draft: None },
         })

@@ -109,13 +109,6 @@ pub struct Usage {
 }
 
 impl Message {
-    /// The message as text for a prompt: its own text, followed by each attachment that the text does not
-    /// mention.
-    pub fn retyped(&self) -> String {
-        let unmentioned = self.attachments.iter().filter(|attachment| !self.text.contains(&attachment.label));
-        unmentioned.fold(self.text.clone(), |text, attachment| format!("{text}\n\n{}", attachment.text))
-    }
-
     pub fn from_extension(name: &str, text: String) -> Self {
         let label = format!("{FROM_EXTENSION}{name}");
         let origin =

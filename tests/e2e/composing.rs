@@ -231,6 +231,26 @@ fn the_clipboards_image_outlives_neovim_until_it_is_sent_or_removed() {
 }
 
 #[test]
+fn an_image_comes_back_with_its_message_when_the_turn_is_stopped() {
+    let model = Model::plays([bash("sleep 600")]);
+    let mut world = World::with(&model, "jobs.inline = '1h'").granting(&["sleep"]);
+    let copied = write_image(&world, "copied.png");
+    copy_to_clipboard(&mut world, &copied);
+    let neovim = chat(&world);
+    neovim.command("Agent go");
+    until("not started", || world.is_running("sleep 600"));
+    neovim.keys("<C-g>v");
+    neovim.shows("+ the clipboard's image");
+    neovim.keys("iwhat is this?<M-CR>");
+    neovim.shows("(queued) what is this?");
+    neovim.keys("<C-c>");
+    until_shown("what is this?", || neovim.buffer("rouse-prompt"));
+    neovim.shows("paused");
+    neovim.keys("<C-s>");
+    assert_eq!(model.request(1).body.to_string().matches("data:image/png").count(), 1);
+}
+
+#[test]
 fn context_from_an_earlier_neovim_is_shown_before_it_goes_with_a_message() {
     let model = Model::plays([]);
     let world = World::new(&model);

@@ -49,6 +49,23 @@ local function buffer_of(name, contents)
   return buf
 end
 
+--- `:hide` would wipe a half-made result without a word, so that stays in the buffer list. `:q!` still gives it up.
+---@param buf integer
+local function keep_if_hidden(buf)
+  local is_quitting = false
+  vim.api.nvim_create_autocmd({ "QuitPre", "BufLeave" }, {
+    buffer = buf,
+    callback = function(event)
+      is_quitting = is_quitting or event.event == "QuitPre"
+      local is_kept = vim.bo[buf].modified and not is_quitting
+      vim.bo[buf].bufhidden, vim.bo[buf].buflisted = is_kept and "hide" or "wipe", is_kept
+      vim.schedule(function()
+        is_quitting = false
+      end)
+    end,
+  })
+end
+
 --- Has `:write` apply the result. It waits for the host, so that `:wq` closes the buffer only if that worked.
 ---@param buf integer
 ---@param send rouse.Resolver
@@ -96,6 +113,7 @@ local function open_diff(worktree, path, conflict, send, on_resolved)
   local options = vim.bo[result]
   options.buftype, options.modifiable, options.undolevels = "acwrite", true, vim.go.undolevels
   options.modified = false
+  keep_if_hidden(result)
   local middle = split.open(result, { side = "tab", enter = true })
   vim.cmd("setlocal winfixwidth< winfixheight< foldmethod< foldexpr<")
   local left = split.open(buffer_of("yours/" .. path, conflict.ours), { side = "left", win = middle })

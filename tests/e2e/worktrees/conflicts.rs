@@ -52,7 +52,7 @@ fn a_resolution_that_is_given_up_or_undone_leaves_the_work_unapplied() {
 
     bring_home(&neovim, &id, &[KEEP, "three-way"]);
     until_resolving(&neovim);
-    neovim.keys("d3oggccboth<Esc>:w<CR>");
+    neovim.keys("d3oggccboth<Esc>:hide<CR>:sbuffer result/a<CR>:w<CR>");
     until_shown("applied 1 file", || neovim.notes());
     assert_eq!(
         (flat(&world, "a").as_str(), &owner(&world)["unapplied"]),
