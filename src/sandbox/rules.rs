@@ -151,7 +151,10 @@ fn private_files<'a>(env: &'a Environment, top: &'a Path) -> impl Iterator<Item 
     let linked = in_home(".ssh", env).chain(in_home(".aws", env)).flat_map(fs::read_dir).flatten().flatten();
     let linked = linked.map(|entry| entry.path());
     let linked = linked.filter(move |path| path.is_symlink() && !resolve(path).starts_with(top));
-    listed.chain(named.filter(|path| path.is_absolute())).chain(linked)
+    // Neovim's state holds its undo files, its history and rouse's drafts.
+    let neovims =
+        env.get("NVIM_APPNAME").map(|name| Vec::from_iter(in_home(&format!(".local/state/{name}"), env)));
+    listed.chain(named.filter(|path| path.is_absolute())).chain(linked).chain(neovims.into_iter().flatten())
 }
 
 /// The files that a pattern matches, and the pattern itself, which may be a plain path that does not exist yet.

@@ -37,9 +37,16 @@ fn nothing_outside_the_project_changes_and_the_result_says_how_to_ask() {
 fn credentials_and_rouses_state_are_unreadable_by_path_link_or_proc() {
     let mut stage = Stage::new();
     stage.world.set("OPENAI_API_KEY", "sk-for-the-host");
+    stage.world.set("NVIM_APPNAME", "astro");
     let world = &stage.world;
-    let files =
-        [".ssh/id_ed25519", ".aws/credentials", ".netrc", ".bash_history", ".local/state/rouse/notes"];
+    let files = [
+        ".ssh/id_ed25519",
+        ".aws/credentials",
+        ".netrc",
+        ".bash_history",
+        ".local/state/rouse/notes",
+        ".local/state/astro/rouse-drafts/a",
+    ];
     for file in files {
         world.write(format!("../home/{file}"), "private words\n");
     }
@@ -58,8 +65,8 @@ fn credentials_and_rouses_state_are_unreadable_by_path_link_or_proc() {
     let result = stage
         .confined(&format!("{read_all} cat /proc/{host}/environ ~/.npmrc ~/notes.txt; env | grep -c sk-"));
     result.lacks("private words").lacks("sk-for").has("fund=false").has("public words");
-    assert_eq!(result.matches("Permission denied").count(), 9, "{result}");
-    assert_eq!(stage.unconfined(&read_all).matches("private words").count(), 8);
+    assert_eq!(result.matches("Permission denied").count(), 10, "{result}");
+    assert_eq!(stage.unconfined(&read_all).matches("private words").count(), 9);
 
     let read = |path: &str| call("read", json!({ "path": path }));
     let grep = call("grep", json!({ "pattern": "words", "path": "~" }));
