@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     config::{Environment, paths::StateDir},
-    id::Id,
+    id::{Id, Kind},
     journal::State,
     rpc::{
         ClientKind, Disconnected, Draft, HostStatus, Row,
@@ -118,7 +118,10 @@ pub async fn host_stop() -> Result<ExitCode> {
 }
 
 fn report_suspended(rows: &[Row]) {
-    let live = rows.iter().filter(|row| !row.state.is_over() && row.state != State::Paused);
+    // A slow call of an MCP tool is listed as a job, but ends with the host.
+    let live = rows
+        .iter()
+        .filter(|row| !row.state.is_over() && row.state != State::Paused && row.id.kind() != Kind::Function);
     let (agents, jobs): (Vec<_>, Vec<_>) = live.partition(|row| row.agent().is_some());
     let headings = ["Suspended, until Neovim or rouse next runs in the project:", "Still running:"];
     for (heading, rows) in headings.into_iter().zip([agents, jobs]).filter(|(_, rows)| !rows.is_empty()) {
