@@ -19,7 +19,7 @@ impl Agent {
     pub fn describe_context(&self, agent_env: &AgentEnv) -> String {
         let (context, instructions, added) = {
             let core = self.core.lock();
-            (Context::of(&core.journal), core.instructions.clone(), core.prompt_additions.len())
+            (core.context.clone(), core.instructions.clone(), core.prompt_additions.len())
         };
         let instructions = instructions
             .unwrap_or_else(|| prompt::build(&self.header, agent_env, self.presumed_mode()).text.into());

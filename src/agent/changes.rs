@@ -87,7 +87,10 @@ impl Agent {
             let (mut cost, mut began) = (0.0, Timestamp::now());
             for entry in core.journal.entries().iter().rev().take_while(|entry| entry.id >= start) {
                 began = entry.at;
-                if let Body::Budget { spending: Spending::Request { cost: more } } = entry.body {
+                if let Body::Budget {
+                    spending: Spending::Request { cost: more } | Spending::Discarded { cost: more },
+                } = entry.body
+                {
                     cost += more;
                 }
             }

@@ -36,7 +36,7 @@ changed files will be added to your summary, so do not copy them out.";
 impl Agent {
     /// The conversation as the next request would hold it.
     pub fn context(&self) -> Context {
-        Context::of(&self.core.lock().journal)
+        self.core.lock().context.clone()
     }
 
     /// Starts a compaction in the background. A running turn waits for the summary before its next request.
@@ -185,7 +185,7 @@ fn cut(context: &Context, window: u64) -> Option<usize> {
 /// the summariser would continue the conversation.
 fn portions(context: &Context, largest: usize) -> Vec<String> {
     let mut parts = Vec::new();
-    for exchange in context.exchanges("") {
+    for exchange in context.exchanges("", 0..context.parts()) {
         match exchange {
             Exchange::User(contents) => parts.extend(contents.iter().map(|content| match content {
                 Content::Text(text) => format!("[User]\n{text}"),

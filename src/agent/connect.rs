@@ -45,12 +45,12 @@ impl Agents {
     ) -> Result<String> {
         let (mut endpoint, _lease) = self.connect(model, cwd, agent_env, None, &|_| ()).await?;
         endpoint.remembers_refusals = false;
-        let exchanges = [Exchange::User(vec![Content::Text(question.into())])];
+        let exchanges = vec![Exchange::User(vec![Content::Text(question.into())])];
         let thinking = endpoint.model.thinking(None).map(|_| Thinking::Low);
         let prompt = Prompt {
             system,
             tools: &[],
-            exchanges: &exchanges,
+            conversation: &exchanges,
             thinking,
             cache_key: "rouse",
             may_pause: false,

@@ -2,15 +2,17 @@
 
 mod plain;
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, slice, sync::Arc};
 
 use jiff::Timestamp;
 pub use plain::PlainMessage;
 
 use crate::{
     id::EntryId,
-    journal::{Attachment, Block, Body, Entry, Image, Journal, Message, Part, Reply, ToolOutput},
-    provider::{CallResult, Content, Exchange},
+    journal::{
+        Attachment, Block, Body, Entry, Image, Journal, MODE_HEADING, Message, Part, Reply, ToolOutput,
+    },
+    provider::{CallResult, Content, Conversation, Exchange},
 };
 
 /// Used to estimate the size of text that no provider has counted yet.
@@ -24,17 +26,37 @@ const IMAGE_DROPPED: &str = "[An image was left out here, because the provider r
 pub const INTERRUPTED: &str =
     "This call was interrupted. It may have run in part or in full; check before you repeat it.";
 
-/// A snapshot of the current branch, which can be read without the agent's lock.
+/// The current branch. A clone is cheap, and can be read without the agent's lock.
 #[derive(Clone, Default)]
 pub struct Context {
     /// Each entry comes with its place: the id of the entry that brought it into the conversation. A queued
     /// message enters at its `Delivered` entry, and a work update at the `Notice` that tells the model.
-    entries: Vec<(EntryId, Arc<Entry>)>,
+    entries: Arc<Vec<(EntryId, Arc<Entry>)>>,
     reasoning_from: EntryId,
     images_from: EntryId,
     last_reply: EntryId,
+    last_replied: Option<Timestamp>,
+    has_paused: bool,
+    /// The last note that told the model the approval mode.
+    pub mode_note: Option<EntryId>,
     /// The compaction whose summary comes before the entries.
     compacted: Option<Arc<Entry>>,
+}
+
+/// A context as one model is shown it. Its parts are the context's entries.
+pub struct Shown<'a> {
+    context: &'a Context,
+    model: &'a str,
+}
+
+impl Conversation for Shown<'_> {
+    fn parts(&self) -> usize {
+        self.context.parts()
+    }
+
+    fn exchanges(&self, parts: Range<usize>) -> Vec<Exchange<'_>> {
+        self.context.exchanges(self.model, parts)
+    }
 }
 
 /// The unit that compaction keeps or summarises whole: a message, a notice, or a reply with its results.
@@ -48,32 +70,50 @@ impl Context {
     pub fn of(journal: &Journal) -> Self {
         let mut context = Self::default();
         for entry in journal.branch() {
-            let entering = match &entry.body {
-                Body::Delivered { queued } => std::slice::from_ref(queued),
-                Body::Notice { told } => told,
-                Body::Reply(_) | Body::ToolResult { .. } => {
-                    if matches!(entry.body, Body::Reply(_)) {
-                        context.last_reply = entry.id;
-                    }
-                    context.entries.push((entry.id, entry.clone()));
-                    continue;
-                }
-                Body::Dropped { part } => {
-                    context.leave_out(*part, entry.id);
-                    continue;
-                }
-                Body::Compacted { first_kept, .. } => {
-                    context.entries.retain(|(place, _)| place >= first_kept);
-                    context.compacted = Some(entry.clone());
-                    continue;
-                }
-                _ => continue,
-            };
-            context
-                .entries
-                .extend(entering.iter().filter_map(|id| Some((entry.id, journal.get(*id)?.clone()))));
+            context.take_in(journal, entry);
         }
         context
+    }
+
+    /// Follows the branch to its next entry.
+    pub fn take_in(&mut self, journal: &Journal, entry: &Arc<Entry>) {
+        let mut entering = slice::from_ref(&entry.id);
+        match &entry.body {
+            Body::Delivered { queued } => entering = slice::from_ref(queued),
+            Body::Notice { told } => {
+                let is_mode = |note: &&Arc<Entry>| matches!(&note.body, Body::ModelNote { text } if text.starts_with(MODE_HEADING));
+                let note = told.iter().filter_map(|id| journal.get(*id)).rfind(is_mode);
+                self.mode_note = note.map(|note| note.id).or(self.mode_note);
+                entering = told;
+            }
+            Body::ToolResult { .. } => {}
+            Body::Reply(_) => {
+                self.has_paused = self.has_paused_by(entry.at);
+                (self.last_reply, self.last_replied) = (entry.id, Some(entry.at));
+            }
+            Body::Dropped { part } => return self.leave_out(*part, entry.id),
+            Body::Compacted { first_kept, .. } => {
+                Arc::make_mut(&mut self.entries).retain(|(place, _)| place >= first_kept);
+                (self.compacted, self.has_paused) = (Some(entry.clone()), false);
+                return;
+            }
+            _ => return,
+        }
+        let entering = entering.iter().filter_map(|id| Some((entry.id, journal.get(*id)?.clone())));
+        Arc::make_mut(&mut self.entries).extend(entering);
+    }
+
+    pub fn shown_to<'a>(&'a self, model: &'a str) -> Shown<'a> {
+        Shown { context: self, model }
+    }
+
+    pub fn parts(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The entry of the last compaction, or zero.
+    pub fn compacted_at(&self) -> EntryId {
+        self.compacted.as_ref().map_or(0, |compacted| compacted.id)
     }
 
     /// The context as it would be if these parts were dropped now.
@@ -92,22 +132,21 @@ impl Context {
         }
     }
 
-    /// How many replies there are before the first point at which a model would see the two differ.
-    pub fn replies_shared_with(&self, other: &Self) -> usize {
+    /// How many parts there are before the first point at which a model would see the two differ.
+    pub fn parts_shared_with(&self, other: &Self) -> usize {
         let frame = |context: &Self| {
             (context.reasoning_from, context.images_from, context.compacted.as_ref().map(Arc::as_ptr))
         };
         if frame(self) != frame(other) {
             return 0;
         }
-        let pairs = self.entries.iter().zip(&other.entries);
-        let shared = pairs.take_while(|(own, theirs)| own.0 == theirs.0 && Arc::ptr_eq(&own.1, &theirs.1));
-        shared.filter(|((_, entry), _)| matches!(entry.body, Body::Reply(_))).count()
+        let pairs = self.entries.iter().zip(other.entries.iter());
+        pairs.take_while(|(own, theirs)| own.0 == theirs.0 && Arc::ptr_eq(&own.1, &theirs.1)).count()
     }
 
     /// The provider's last token count, plus an estimate for the entries added since.
     pub fn tokens(&self) -> u64 {
-        let since = self.compacted.as_ref().map_or(0, |compacted| compacted.id);
+        let since = self.compacted_at();
         let (mut tokens, mut most) = (0, u64::MAX);
         for (place, entry) in self.entries.iter().rev() {
             if let Body::Reply(reply) = &entry.body
@@ -131,10 +170,12 @@ impl Context {
 
     /// Whether the conversation has ever waited so long between requests that a short prompt cache would lapse.
     pub fn has_paused(&self) -> bool {
-        let replies = self.entries.iter().filter(|(_, entry)| matches!(entry.body, Body::Reply(_)));
-        let times: Vec<i64> =
-            replies.map(|(_, entry)| entry.at).chain([Timestamp::now()]).map(Timestamp::as_second).collect();
-        times.windows(2).any(|pair| PAUSE.contains(&(pair[1] - pair[0])))
+        self.has_paused_by(Timestamp::now())
+    }
+
+    fn has_paused_by(&self, time: Timestamp) -> bool {
+        self.has_paused
+            || self.last_replied.is_some_and(|last| PAUSE.contains(&time.duration_since(last).as_secs()))
     }
 
     pub fn bodies(&self) -> impl Iterator<Item = &Body> {
@@ -164,7 +205,7 @@ impl Context {
     /// Keeps the first `steps` steps. Returns the place at which the removed entries began, and their tokens.
     pub fn truncate(&mut self, steps: usize) -> (EntryId, u64) {
         let end = self.steps().get(steps).map_or(self.entries.len(), |step| step.start);
-        let rest = self.entries.split_off(end);
+        let rest = Arc::make_mut(&mut self.entries).split_off(end);
         let after_all = || self.entries.last().map_or(0, |(place, _)| place + 1);
         (
             rest.first().map_or_else(after_all, |(place, _)| *place),
@@ -194,18 +235,19 @@ impl Context {
         })
     }
 
-    /// The conversation for `model`. Every call has a result and no text is blank, whatever the journal
-    /// holds.
-    pub fn exchanges(&self, model: &str) -> Vec<Exchange<'_>> {
+    /// A stretch of the conversation for `model`. Every call has a result and no text is blank, whatever the
+    /// journal holds.
+    pub fn exchanges(&self, model: &str, parts: Range<usize>) -> Vec<Exchange<'_>> {
         let mut exchanges = Vec::new();
-        if let Some(Body::Compacted { summary, .. }) = self.compacted.as_ref().map(|entry| &entry.body) {
+        let compacted = self.compacted.as_ref().filter(|_| parts.start == 0);
+        if let Some(Body::Compacted { summary, .. }) = compacted.map(|entry| &entry.body) {
             let text = format!(
                 "The conversation so far was compacted into this summary.\n<summary>\n{summary}\n</summary>"
             );
             exchanges.push(Exchange::User(vec![Content::Text(text.into())]));
         }
         let mut notice = None;
-        for (place, entry) in &self.entries {
+        for (place, entry) in &self.entries[parts] {
             match &entry.body {
                 Body::Queued { message, .. } => {
                     exchanges.push(Exchange::User(self.contents(*place, message)))

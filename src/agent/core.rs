@@ -54,6 +54,8 @@ pub struct Core {
     pub usage: Usage,
     /// Used only in a top-level agent, where it counts for the children too.
     pub meter: Meter,
+    /// The current branch as the next request would hold it.
+    pub context: Context,
     pub context_tokens: u64,
     /// When the conversation or its work last changed. Notes and bookkeeping entries do not count.
     pub last_change: Timestamp,
@@ -121,6 +123,7 @@ impl Core {
             id,
             state_dir,
             observer,
+            context: Context::of(&journal),
             journal,
             settings: Settings::default(),
             before_plan: None,
@@ -200,7 +203,8 @@ impl Core {
         for entry in self.journal.branch() {
             store_values(&mut self.values, &self.journal, entry);
         }
-        self.context_tokens = Context::of(&self.journal).tokens();
+        self.context = Context::of(&self.journal);
+        self.context_tokens = self.context.tokens();
     }
 
     /// Journals something that has already happened, and so cannot be refused. If the write fails, the entry
@@ -213,7 +217,8 @@ impl Core {
         self.announce(&entry)
     }
 
-    fn announce(&mut self, entry: &Entry) -> EntryId {
+    fn announce(&mut self, entry: &Arc<Entry>) -> EntryId {
+        self.context.take_in(&self.journal, entry);
         self.apply(entry);
         self.hook_events.extend(match &entry.body {
             Body::WorkStarted { work } => Some(HookEvent::WorkStarted(work.clone())),

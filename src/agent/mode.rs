@@ -116,17 +116,11 @@ impl Agent {
 
 /// The text that last described the mode. `None` if a compaction may have dropped it.
 fn last_told(core: &Core) -> Option<&str> {
-    let mut is_compacted = false;
-    for entry in core.journal.branch().into_iter().rev() {
-        match &entry.body {
-            Body::ModelNote { text } if text.starts_with(MODE_HEADING) => {
-                return (!is_compacted).then_some(text);
-            }
-            Body::Compacted { .. } => is_compacted = true,
-            _ => {}
-        }
+    let Some(note) = core.context.mode_note else { return core.instructions.as_deref() };
+    match &core.journal.get(note)?.body {
+        Body::ModelNote { text } if core.context.compacted_at() < note => Some(text),
+        _ => None,
     }
-    core.instructions.as_deref()
 }
 
 fn warning(Unavailable { reason, .. }: &Unavailable) -> String {

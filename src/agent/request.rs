@@ -11,7 +11,7 @@ use crate::{
     config::Thinking,
     journal::{Body, Part, Reply, Stop},
     provider,
-    provider::{Content, Encoding, Exchange, Failure, Prompt, Remedy, Report},
+    provider::{Content, Conversation, Encoding, Exchange, Failure, Prompt, Remedy, Report},
     rpc::{Event, Retry},
 };
 
@@ -154,22 +154,22 @@ impl<'a> ModelRequest<'a> {
         self.token =
             endpoint.key.clone().filter(|_| endpoint.model.provider.access == provider::Access::SignIn);
 
-        let (system, tools, exchanges) = match subject {
+        let (system, tools, conversation): (_, _, &dyn Conversation) = match subject {
             Subject::Conversation(context, _) => {
                 let system = agent.core.lock().system_prompt();
                 let reduced = context.without(&self.omitted);
-                self.encoding.keep(reduced.replies_shared_with(&self.sent));
+                self.encoding.keep(reduced.parts_shared_with(&self.sent));
                 self.sent = reduced;
-                (system, agent.declared_tools(), self.sent.exchanges(&settings.model))
+                (system, agent.declared_tools(), &self.sent.shown_to(&settings.model))
             }
             Subject::Aside { system, question } => {
-                (system.into(), Vec::new(), vec![Exchange::User(vec![Content::Text(question.into())])])
+                (system.into(), Vec::new(), &vec![Exchange::User(vec![Content::Text(question.into())])])
             }
         };
         let prompt = Prompt {
             system: &system,
             tools: &tools.iter().map(|tool| tool.spec()).collect::<Vec<_>>(),
-            exchanges: &exchanges,
+            conversation,
             thinking: endpoint.model.thinking(settings.thinking),
             cache_key: agent.id().as_str(),
             may_search: matches!(subject, Subject::Conversation(..)) && agent.may_search(&agent_env.config),

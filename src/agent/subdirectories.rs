@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use tokio::task::spawn_blocking;
 
-use super::{Agent, Core, Effect, context::Context, prompt};
+use super::{Agent, Core, Effect, prompt};
 use crate::{
     config::paths,
     journal::{Body, Header},
@@ -59,5 +59,5 @@ fn directories_of(file: &Path, header: &Header) -> Vec<PathBuf> {
 fn has_note(core: &Core, opening: &str) -> bool {
     let is_it = |body: &Body| matches!(body, Body::ModelNote { text } if text.starts_with(opening));
     let mut untold = core.ledger.untold().filter_map(|id| core.journal.get(id));
-    untold.any(|entry| is_it(&entry.body)) || Context::of(&core.journal).bodies().any(is_it)
+    untold.any(|entry| is_it(&entry.body)) || core.context.bodies().any(is_it)
 }

@@ -185,7 +185,7 @@ impl<'a> Transcript<'a> {
                 note("The provider rejected earlier reasoning; it is left out")
             }
             Body::Dropped { part: Part::OldImages | Part::Images } => {
-                note("The request was too large; images are left out")
+                note("The provider refused the request with its images; they are left out")
             }
             Body::Instructions { .. }
             | Body::Named { is_default: true, .. }

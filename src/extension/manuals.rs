@@ -38,12 +38,17 @@ const FILES: &[(&str, &str)] = embedded![
 
 /// Writes them to the directory that the system prompt names, which agents may read in every mode.
 pub fn install_manuals(state: &StateDir) -> Result<()> {
+    let (stamp, own) = (state.manuals().join(".built-from"), env!("ROUSE_STAMP"));
+    let is_current = fs::read(&stamp).is_ok_and(|stamp| stamp == own.as_bytes());
     fs::create_dir_all(state.manuals().join("examples"))?;
     for (path, text) in FILES {
         let file = state.manuals().join(path.trim_start_matches("doc/"));
-        if fs::read(&file).ok().is_none_or(|old| old != text.as_bytes()) {
+        if !(is_current && file.metadata().is_ok_and(|file| file.len() == text.len() as u64)) {
             fs::write(&file, text).with_context(|| format!("cannot write {}", file.display()))?;
         }
+    }
+    if !is_current {
+        fs::write(stamp, own)?;
     }
     Ok(())
 }

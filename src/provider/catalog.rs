@@ -56,7 +56,8 @@ impl Catalog {
         let models = || self.extracts().filter_map(|extract| extract.providers.get(provider));
         let plain =
             |id| bare_id(id).bytes().map(|byte| if byte == b'.' { b'-' } else { byte.to_ascii_lowercase() });
-        let respelled = || models().flatten().find(|(known, _)| plain(known).eq(plain(id)));
+        let wanted = plain(id);
+        let respelled = || models().flatten().find(|(known, _)| plain(known).eq(wanted.clone()));
         models().find_map(|models| models.get(id)).or_else(|| Some(respelled()?.1))
     }
 

@@ -33,7 +33,7 @@ pub async fn stream(
         tracing::debug!(
             model = model.name,
             api = ?model.provider.api,
-            exchanges = prompt.exchanges.len(),
+            parts = prompt.conversation.parts(),
             tools = prompt.tools.len(),
             "sending a model request"
         );

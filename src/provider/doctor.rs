@@ -117,7 +117,7 @@ impl Examination<'_> {
         let prompt = Prompt {
             system: SYSTEM,
             tools,
-            exchanges,
+            conversation: &exchanges.to_vec(),
             thinking: self.thinking,
             cache_key: "rouse",
             may_pause: false,

@@ -6,7 +6,9 @@ use crate::config::Thinking;
 /// `us.anthropic.claude-opus-5-5` or `claude-opus-5-5@default`.
 pub fn bare_id(id: &str) -> &str {
     let id = id.rsplit('/').next().unwrap_or(id);
-    let id = ["anthropic.", "openai."].iter().find_map(|maker| id.split_once(maker)).map_or(id, |(_, id)| id);
+    let follows_maker =
+        |(dot, _): &(usize, _)| id[..*dot].ends_with("anthropic") || id[..*dot].ends_with("openai");
+    let id = id.match_indices('.').find(follows_maker).map_or(id, |(dot, _)| &id[dot + 1..]);
     id.split([':', '@']).next().unwrap_or(id)
 }
 
@@ -21,8 +23,8 @@ impl<'a> Generation<'a> {
     /// `None` unless the id starts with `family`, such as `claude` or `gpt`.
     pub fn of(family: &str, id: &'a str) -> Option<Self> {
         let id = bare_id(id).strip_prefix(family)?;
-        // Longer numbers are dates.
-        let parts = id.split(['-', '.']).filter(|part| part.len() <= 2);
+        // A longer number begins a date.
+        let parts = id.split(['-', '.']).take_while(|part| part.len() <= 2 || part.parse::<u32>().is_err());
         let mut numbers = parts.filter_map(|part| part.trim_end_matches('o').parse().ok());
         Some(Self { id, version: (numbers.next()?, numbers.next().unwrap_or(0)) })
     }
@@ -60,6 +62,7 @@ mod tests {
         assert_eq!(version("claude", "claude-opus-4-6@default"), Some((4, 6)));
         assert_eq!(version("gpt", "openai.gpt-6.1-sol"), Some((6, 1)));
         assert_eq!(version("gpt", "gpt-4o-mini"), Some((4, 0)));
+        assert_eq!(version("gpt", "gpt-5-mini-2025-08-07"), Some((5, 0)));
         assert_eq!(version("gpt", "qwen3"), None);
     }
 

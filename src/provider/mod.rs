@@ -22,7 +22,7 @@ mod short_name;
 pub mod usage;
 mod wire;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 pub use agent_env::AgentEnv;
 pub use client::{is_healthy, stream};
@@ -47,7 +47,7 @@ use crate::{
 pub struct Prompt<'a> {
     pub system: &'a str,
     pub tools: &'a [&'a ToolSpec],
-    pub exchanges: &'a [Exchange<'a>],
+    pub conversation: &'a dyn Conversation,
     pub thinking: Option<Thinking>,
     /// Lets the provider route a conversation's requests to the same cache.
     pub cache_key: &'a str,
@@ -55,6 +55,25 @@ pub struct Prompt<'a> {
     pub may_pause: bool,
     /// True if the model may use its provider's own web search.
     pub may_search: bool,
+}
+
+/// A conversation, of which a request reads only the stretches that it has not encoded before.
+pub trait Conversation: Sync {
+    /// The number of its parts. An exchange takes one or more.
+    fn parts(&self) -> usize;
+
+    /// The exchanges that these parts amount to.
+    fn exchanges(&self, parts: Range<usize>) -> Vec<Exchange<'_>>;
+}
+
+impl Conversation for Vec<Exchange<'_>> {
+    fn parts(&self) -> usize {
+        self.len()
+    }
+
+    fn exchanges(&self, parts: Range<usize>) -> Vec<Exchange<'_>> {
+        self[parts].to_vec()
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -130,6 +130,22 @@ fn a_citation_is_not_replayed_without_the_result_that_it_cites() {
 }
 
 #[test]
+fn a_round_comes_out_the_same_as_it_ages() {
+    let thought = (json!({ "type": "thinking", "thinking": "Hm.", "signature": "signed" }), Vec::new());
+    let ls = |id: usize| {
+        (json!({ "type": "tool_use", "id": format!("toolu_{id}"), "name": "ls", "input": {} }), Vec::new())
+    };
+    let searched = [vec![searching()], answer_with_results(), vec![ls(0)]].concat();
+    let citing = [vec![thought], answer_with_results()[1..].to_vec(), vec![ls(1)]].concat();
+    let rounds = [searched, citing].into_iter().chain((2..8).map(|id| vec![ls(id)]));
+    let model = Model::plays(rounds.map(|blocks| messages(&blocks, "tool_use")).collect::<Vec<_>>());
+    World::on(Api::Messages, &model, ON).run("go");
+    let [young, old] =
+        [2, 8].map(|at| model.request(at).body["messages"][3].to_string().contains("citations"));
+    assert_eq!(young, old);
+}
+
+#[test]
 fn tokens_that_a_search_counts_several_times_do_not_fill_the_context() {
     let searched = [vec![searching()], answer_with_results()].concat();
     let content: Vec<Value> = searched.into_iter().map(|(block, _)| block).collect();

@@ -76,7 +76,7 @@ impl Context {
             Some(reworded(entry, texts.remove(&entry.id)?))
         });
         let (mut entries, mut open_calls) = (Vec::new(), HashSet::new());
-        for (place, entry) in &self.entries {
+        for (place, entry) in self.entries.iter() {
             let text = match (&entry.body, texts.remove(&entry.id)) {
                 // A call keeps its result for as long as its reply stays, and nothing may come between them.
                 (Body::ToolResult { call, .. }, text) => {
@@ -106,7 +106,7 @@ impl Context {
         if compacted.is_none() && entries.first().is_some_and(is_reply) {
             entries.insert(0, user_message(LEFT_OUT.into()));
         }
-        Ok(Self { entries, compacted, ..*self })
+        Ok(Self { entries: entries.into(), compacted, ..*self })
     }
 }
 

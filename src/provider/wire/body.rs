@@ -28,9 +28,8 @@ pub struct Encoding {
 }
 
 struct Block {
-    exchanges: Range<usize>,
-    /// The number of replies, and of bytes, in this block and all before it.
-    replies: usize,
+    parts: Range<usize>,
+    /// The number of bytes in this block and all before it.
     length: usize,
     bytes: Option<Bytes>,
 }
@@ -42,9 +41,10 @@ pub struct Body<S> {
 }
 
 impl Encoding {
-    /// Forgets what may have changed, given that the conversation is the same up to and including that many replies.
-    pub fn keep(&mut self, replies: usize) {
-        self.blocks.retain(|block| block.replies < replies);
+    /// Forgets what may have changed, given that so many parts of the conversation are the same. A block also
+    /// rests on the part after it, which must still begin a round.
+    pub fn keep(&mut self, parts: usize) {
+        self.blocks.retain(|block| block.parts.end < parts);
     }
 
     /// The body of the request, and a future that must be polled until the body has been sent.
@@ -69,7 +69,7 @@ impl Encoding {
         let feed = async move {
             for block in unkept {
                 let mut bytes = Vec::new();
-                write(&mut bytes, &items(draft, block.exchanges.clone()));
+                write(&mut bytes, &items(draft, block.parts.clone()));
                 if sender.send(bytes.into()).await.is_err() {
                     break;
                 }
@@ -83,43 +83,36 @@ impl Encoding {
 
     /// Makes blocks of the rounds that have become old enough, and returns the bytes of the rest.
     fn advance(&mut self, draft: &Draft) -> Vec<u8> {
-        let (model, prompt, all) = (draft.model, &draft.prompt, draft.prompt.exchanges);
+        let (model, prompt, parts) = (draft.model, &draft.prompt, draft.prompt.conversation.parts());
         let grammars = Vec::from_iter(prompt.tools.iter().map(|tool| tool.grammar.map(|_| &tool.name)));
         let api = format!("{:?}", model.provider.api);
         let form = json!([model.name, api, draft.dialect, prompt.may_search, grammars]);
         let is_same_form = self.form == form;
         self.form = form;
-        let open =
-            (1..all.len()).rev().filter(|at| begins_round(&all[*at])).nth(OPEN_ROUNDS - 1).unwrap_or(0);
-        self.blocks.retain(|block| is_same_form && block.exchanges.end <= open);
+        let begins_round = |at: &usize| prompt.conversation.exchanges(*at..at + 1).iter().any(begins_round);
+        let open = (1..parts).rev().filter(begins_round).nth(OPEN_ROUNDS - 1).unwrap_or(0);
+        self.blocks.retain(|block| is_same_form && block.parts.end <= open);
 
         let mut bytes = Vec::new();
-        let mut written = self.blocks.last().map_or(0, |block| block.exchanges.end);
-        for end in (written + 1..=open).filter(|at| begins_round(&all[*at])) {
+        let mut written = self.blocks.last().map_or(0, |block| block.parts.end);
+        for end in (written + 1..=open).filter(begins_round) {
             write(&mut bytes, &items(draft, written..end));
             written = end;
             if bytes.len() >= SMALLEST_BLOCK {
-                self.close_block(&all[..end], &bytes);
+                self.close_block(end, &bytes);
                 bytes.clear();
             }
         }
-        write(&mut bytes, &items(draft, written..all.len()));
+        write(&mut bytes, &items(draft, written..parts));
         bytes
     }
 
-    /// Adds the block that reaches from the last one to the end of `exchanges`.
-    fn close_block(&mut self, exchanges: &[Exchange], bytes: &[u8]) {
-        let (start, replies, length) =
-            self.blocks.last().map_or((0, 0, 0), |last| (last.exchanges.end, last.replies, last.length));
-        let own_replies =
-            exchanges[start..].iter().filter(|each| matches!(each, Exchange::Model { .. })).count();
-        let length = length + bytes.len();
-        self.blocks.push(Block {
-            exchanges: start..exchanges.len(),
-            replies: replies + own_replies,
-            length,
-            bytes: (length <= MOST_KEPT).then(|| Bytes::copy_from_slice(bytes)),
-        });
+    /// Adds the block that reaches from the last one to the part `end`.
+    fn close_block(&mut self, end: usize, bytes: &[u8]) {
+        let (start, before) = self.blocks.last().map_or((0, 0), |last| (last.parts.end, last.length));
+        let length = before + bytes.len();
+        let bytes = (length <= MOST_KEPT).then(|| Bytes::copy_from_slice(bytes));
+        self.blocks.push(Block { parts: start..end, length, bytes });
     }
 }
 

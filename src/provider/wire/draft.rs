@@ -65,9 +65,9 @@ impl<'a> Draft<'a> {
     }
 
     /// Part of the conversation, without what this model cannot be sent.
-    pub(super) fn exchanges(&self, range: Range<usize>) -> Vec<Exchange<'a>> {
+    pub(super) fn exchanges(&self, parts: Range<usize>) -> Vec<Exchange<'a>> {
         let is_blind = !self.has(Feature::Images);
-        let mut exchanges = self.prompt.exchanges[range].to_vec();
+        let mut exchanges = self.prompt.conversation.exchanges(parts);
         for exchange in &mut exchanges {
             match exchange {
                 Exchange::User(contents) => {

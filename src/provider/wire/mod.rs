@@ -93,10 +93,10 @@ pub fn encode(draft: &Draft) -> Encoded {
     encoded
 }
 
-/// What these exchanges add to the list that holds a request's conversation.
-fn items(draft: &Draft, exchanges: Range<usize>) -> Vec<Value> {
-    let is_end = exchanges.end == draft.prompt.exchanges.len();
-    let exchanges = draft.exchanges(exchanges);
+/// What these parts add to the list that holds a request's conversation.
+fn items(draft: &Draft, parts: Range<usize>) -> Vec<Value> {
+    let is_end = parts.end == draft.prompt.conversation.parts();
+    let exchanges = draft.exchanges(parts);
     match draft.model.provider.api {
         Api::Chat => chat::items(draft, exchanges),
         Api::Responses => responses::items(draft, exchanges),
@@ -106,7 +106,7 @@ fn items(draft: &Draft, exchanges: Range<usize>) -> Vec<Value> {
 
 /// Whether two drafts amount to the same request.
 pub fn is_same(one: &Draft, other: &Draft) -> bool {
-    let conversation = |draft: &Draft| items(draft, 0..draft.prompt.exchanges.len());
+    let conversation = |draft: &Draft| items(draft, 0..draft.prompt.conversation.parts());
     encode(one) == encode(other) && conversation(one) == conversation(other)
 }
 

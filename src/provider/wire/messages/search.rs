@@ -70,14 +70,21 @@ pub fn settle(messages: Vec<Message>, is_end: bool) -> Vec<Message> {
     settled
 }
 
-/// The API refuses a citation of a page that none of the request's results holds.
+/// The API refuses a citation of a page that none of the request's results holds. Rounds are encoded apart and must
+/// come out the same in any company, so the pages of earlier rounds do not count.
 fn drop_stray_citations(messages: &mut [Message]) {
     let mut pages = HashSet::new();
-    for block in messages.iter_mut().flat_map(|(_, content)| content) {
-        if block["type"] == RESULT {
-            pages.extend(sources(&block["content"]).map(|page| page.url));
-        } else if sources(&block["citations"]).any(|page| !pages.contains(&page.url)) {
-            block.as_object_mut().map(|fields| fields.shift_remove("citations"));
+    for (_, content) in messages {
+        let has = |kinds: &[&str]| content.iter().any(|block| kinds.contains(&text_of(&block["type"])));
+        if has(&["tool_use"]) && !has(&[USE, RESULT]) {
+            pages.clear();
+        }
+        for block in content {
+            if block["type"] == RESULT {
+                pages.extend(sources(&block["content"]).map(|page| page.url));
+            } else if sources(&block["citations"]).any(|page| !pages.contains(&page.url)) {
+                block.as_object_mut().map(|fields| fields.shift_remove("citations"));
+            }
         }
     }
 }
