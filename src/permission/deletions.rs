@@ -53,13 +53,9 @@ fn of_step(step: &Step) -> Vec<Target> {
             match arguments.operands.iter().map(|word| expand(word, dir)).collect::<Option<Vec<_>>>() {
                 Some(paths) => paths.concat().iter().map(|path| unfollowed(path)).collect(),
                 None => {
+                    let known = arguments.paths(dir).into_iter().map(|path| whole(unfollowed(&path)));
                     let guess = Target { path: resolve(dir), is_guess: true, ..Target::default() };
-                    return arguments
-                        .paths(dir)
-                        .iter()
-                        .map(|path| whole(unfollowed(path)))
-                        .chain([guess])
-                        .collect();
+                    return known.chain([guess]).collect();
                 }
             }
         }
@@ -122,7 +118,12 @@ fn with_destination_last(words: &[Word]) -> Vec<Word> {
 
 fn of_find(step: &Step) -> Vec<Target> {
     let words: Vec<&str> = step.arguments().iter().map(|word| word.pattern().unwrap_or("-")).collect();
-    if !words.iter().any(|word| ["-delete", "rm"].contains(word)) || words.contains(&"-empty") {
+    let edits = words.iter().position(|word| ["perl", "sed"].contains(word));
+    let edits = edits.is_some_and(|at| {
+        let command = step.arguments()[at..].split(|word| matches!(word.literal(), Some(";" | "+")));
+        command.take(1).any(|words| Arguments::of(words).has('i', "--in-place"))
+    });
+    if !(edits || words.iter().any(|word| ["-delete", "rm"].contains(word))) || words.contains(&"-empty") {
         return Vec::new();
     }
     let is_negated = words.windows(2).any(|pair| matches!(pair, ["!" | "-not", "-name"]));
@@ -138,8 +139,9 @@ fn of_clean(git: GitCommand) -> Vec<Target> {
     if arguments.has('n', "--dry-run") {
         return Vec::new();
     }
-    // The pattern after this option would be taken for a path.
-    if arguments.has('e', "--exclude") {
+    // The pattern after `-e` would be taken for a path, and git matches its own patterns at any depth.
+    let is_path = |word: &&Word| word.literal().is_some_and(|path| !path.contains(['*', '?', '[', ':']));
+    if arguments.has('e', "--exclude") || !arguments.operands.iter().all(is_path) {
         arguments.operands.clear();
     }
     let spares_ignored = !arguments.has('x', "-x") && !arguments.has('X', "-X");
@@ -269,7 +271,10 @@ mod tests {
             ("tee a; tee -a b.log; sed s/a/b/ a; sed -i.bak s/a/b/ d/a; dd if=a of=b.log", "a d/a b.log"),
             ("git clean -fd; git clean -n; git -C d clean -fx a", "(untracked) d/a"),
             ("find d -name '*.o' -delete; find . -name a; find -exec rm {} +", "d(*.o) "),
-            ("rm a $x; ls | xargs rm", "a (guess) (guess)"),
+            ("rm a $x; ls | xargs rm; ls | xargs -d '\\n' rm", "a (guess) (guess) (guess)"),
+            ("cd d; ls; cd -; rm b.log; pushd d; popd; rm a", "b.log a"),
+            ("git clean -f '*.log'; git clean -f \"$x\"", "(untracked) (untracked)"),
+            ("find d -name '*.c' -exec sed -i s/a/b/ {} +; find . -exec sed p {} \\; -iname a", "d(*.c)"),
         ] {
             let describe = |target: &Target| {
                 let names: String = target.names.iter().map(|name| format!("({name})")).collect();

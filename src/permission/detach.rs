@@ -1,6 +1,6 @@
 //! Recognises a command line that leaves a process running behind it.
 
-use super::shell::{Script, WRAPPERS, Word, program};
+use super::shell::{Script, Word, is_preamble, program};
 
 const DETACHERS: &[&str] = &["nohup", "setsid", "disown"];
 /// Commands that make no use of a background process. If only these follow `x &`, starting `x` was the point.
@@ -10,11 +10,6 @@ impl Script {
     /// The program or the `&` with which the script leaves something running in the background, if it does.
     pub fn detaches(&self) -> Option<&'static str> {
         let detacher = self.commands.iter().find_map(|words| {
-            let is_preamble = |word: &&str| {
-                WRAPPERS.contains(word)
-                    || word.contains('=')
-                    || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-            };
             let asks_about = words.get(1).and_then(Word::literal) == Some("-v");
             let names = words.iter().map_while(|word| program(std::slice::from_ref(word)));
             let name = names.into_iter().find(|name| !is_preamble(name)).filter(|_| !asks_about)?;

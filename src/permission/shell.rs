@@ -21,6 +21,13 @@ pub const WRAPPERS: &[&str] = &[
     "xargs",
 ];
 
+/// Whether a word can come before a command's program: a wrapper, its option or number, or an assignment.
+pub fn is_preamble(word: &str) -> bool {
+    WRAPPERS.contains(&word)
+        || word.contains('=')
+        || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+}
+
 /// The commands and redirects of a line, including those in subshells and substitutions.
 #[derive(Debug, Default)]
 pub struct Script {

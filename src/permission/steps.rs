@@ -9,7 +9,7 @@ use std::{
 
 use regex::Regex;
 
-use super::shell::{Flow, Script, WRAPPERS, Word, program};
+use super::shell::{Flow, Script, Word, is_preamble, program};
 
 /// The program of the step that stands for a redirect which overwrites a file.
 pub const OVERWRITE: &str = ">";
@@ -58,6 +58,7 @@ pub fn spell_out(line: &str, home: Option<&Path>, top: &Path) -> String {
 pub fn of(line: &str, cwd: &Path) -> Vec<Step> {
     let (script, is_temporary) = (Script::parse(line), mentions_temporary_files(line));
     let (mut steps, mut dir, mut outer) = (Vec::new(), cwd.to_owned(), Vec::new());
+    let (mut previous, mut pushed) = (dir.clone(), Vec::new());
     for flow in &script.flow {
         let words = match flow {
             Flow::Command(index) => unwrapped(&script.commands[*index]),
@@ -73,12 +74,20 @@ pub fn of(line: &str, cwd: &Path) -> Vec<Step> {
         };
         match (program(&words), &words[..]) {
             (None, _) => {}
-            (Some("cd" | "pushd"), [.., target]) => match target.literal().map(|target| dir.join(target)) {
-                // A missing directory can be entered only if an earlier command makes it.
-                Some(target) if target.is_dir() || !steps.is_empty() => dir = target,
-                None if is_temporary => dir = "/tmp".into(),
-                _ => {}
-            },
+            (Some("popd"), _) => dir = pushed.pop().unwrap_or(dir),
+            (Some(mover @ ("cd" | "pushd")), [.., target]) => {
+                let target = match target.literal() {
+                    Some("-") => Some(previous.clone()),
+                    // A missing directory can be entered only if an earlier command makes it.
+                    Some(target) => {
+                        Some(dir.join(target)).filter(|target| target.is_dir() || !steps.is_empty())
+                    }
+                    None => is_temporary.then(|| "/tmp".into()),
+                };
+                previous = dir.clone();
+                pushed.extend((mover == "pushd").then(|| dir.clone()));
+                dir = target.unwrap_or(dir);
+            }
             (Some(shell), [_, Word::Literal(option), Word::Literal(inner), ..])
                 if SHELLS.contains(&shell) && option.starts_with('-') && option.ends_with('c') =>
             {
@@ -92,14 +101,10 @@ pub fn of(line: &str, cwd: &Path) -> Vec<Step> {
 
 /// What `xargs` adds to its command is an unknown word.
 fn unwrapped(words: &[Word]) -> Vec<Word> {
-    let is_preamble = |word: &&Word| {
-        word.literal().is_some_and(|word| {
-            WRAPPERS.contains(&word)
-                || word.contains('=')
-                || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-        })
-    };
-    let (preamble, command) = words.split_at(words.iter().take_while(is_preamble).count());
+    let is_delimiter = |at: usize| at > 0 && matches!(words[at - 1].literal(), Some("-d" | "--delimiter"));
+    let start =
+        (0..words.len()).find(|at| !is_delimiter(*at) && !words[*at].literal().is_some_and(is_preamble));
+    let (preamble, command) = words.split_at(start.unwrap_or(words.len()));
     let added = preamble.iter().any(|word| word.literal() == Some("xargs")).then_some(Word::Unknown);
     command.iter().cloned().chain(added).collect()
 }

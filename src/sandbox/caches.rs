@@ -9,8 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::home::in_home;
-use crate::config::Environment;
+use crate::config::{Environment, in_home};
 
 struct Cache {
     /// The programs that use it. It is made only if one of them is on the `PATH` or at the top of the project.

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 use url::Url;
 
-use super::{Destination, home::in_home};
+use super::Destination;
 use crate::{
-    config::{Environment, HostPattern},
-    text,
+    config::{Environment, HostPattern, in_home},
+    secrets, text,
 };
 
 const REGISTRIES: &str = "index.crates.io static.crates.io registry.npmjs.org registry.yarnpkg.com repo.yarnpkg.com \
@@ -19,9 +19,9 @@ const REGISTRIES: &str = "index.crates.io static.crates.io registry.npmjs.org re
 const FORGES: [&str; 4] = ["github.com", "gitlab.com", "bitbucket.org", "codeberg.org"];
 /// The tools' variables start with one of these, in any letter case.
 const TOOLS: [&str; 9] = ["bun_", "cargo_", "corepack_", "goproxy", "npm_", "pip_", "pnpm_", "uv_", "yarn_"];
-/// The user's own settings. A project's are left out, because a job can edit them.
-const SETTINGS: &str = ".npmrc .yarnrc .yarnrc.yml .bunfig.toml .cargo/config.toml .cargo/config .pip/pip.conf \
-    .config/pip/pip.conf .config/uv/uv.toml .config/go/env .m2/settings.xml";
+/// The user's own settings, beyond [`secrets::REGISTRY_SETTINGS`]. A project's are left out, because a job can edit
+/// them.
+const SETTINGS: &[&str] = &[".npmrc", ".cargo/config.toml", ".cargo/config", ".m2/settings.xml"];
 const SYSTEM_SETTINGS: [&str; 2] = ["/etc/pip.conf", "/etc/uv/uv.toml"];
 
 static URL: LazyLock<Regex> =
@@ -30,8 +30,8 @@ static URL: LazyLock<Regex> =
 pub fn hosts(env: &Environment) -> impl Iterator<Item = HostPattern> {
     let variables = env.iter().map(|(name, value)| format!("{}={}", name.display(), value.display()));
     let variables = variables.filter(|line| TOOLS.iter().any(|tool| line.to_lowercase().starts_with(tool)));
-    let files =
-        SETTINGS.split(' ').flat_map(|name| in_home(name, env)).chain(SYSTEM_SETTINGS.map(Into::into));
+    let files = SETTINGS.iter().chain(secrets::REGISTRY_SETTINGS).flat_map(|name| in_home(name, env));
+    let files = files.chain(SYSTEM_SETTINGS.map(Into::into));
     let named = ["PIP_CONFIG_FILE", "UV_CONFIG_FILE", "NPM_CONFIG_USERCONFIG"].map(|name| env.get(name));
     let files = files.chain(named.into_iter().flatten().map(Into::into));
     let mirrors =

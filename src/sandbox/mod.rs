@@ -6,7 +6,6 @@
 mod caches;
 mod destination;
 mod hint;
-mod home;
 mod launch;
 #[cfg(target_os = "linux")]
 mod linux;

@@ -12,7 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::TMP;
-use crate::config::paths::StateDir;
+use crate::{config::paths::StateDir, storage};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Place(PathBuf);
@@ -79,7 +79,7 @@ impl Place {
 
     /// Removes the directories in which no job has started for `keep`, other than those in `used`.
     pub fn tidy(state: &StateDir, keep: Duration, used: &[Self]) {
-        for dir in fs::read_dir(state.sandboxes()).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for dir in storage::entries(&state.sandboxes()) {
             let age = dir.metadata().and_then(|dir| dir.modified()).ok().and_then(|time| time.elapsed().ok());
             if age > Some(keep)
                 && used.iter().all(|place| place.0 != dir)

@@ -60,8 +60,15 @@ fn keep_plain_settings(config: &Path) -> Option<PathBuf> {
         return None;
     }
     let renamed = rename(config);
-    let plain: String =
-        lines().filter(|line| PLAIN_SETTING.is_match(line)).flat_map(|line| [line, "\n"]).collect();
+    let (mut plain, mut is_plain_section) = (String::new(), false);
+    for line in lines() {
+        if line.trim_start().starts_with('[') {
+            is_plain_section = PLAIN_SETTING.is_match(line);
+        }
+        if is_plain_section && PLAIN_SETTING.is_match(line) {
+            plain.extend([line, "\n"]);
+        }
+    }
     let _ = storage::save(config, plain.as_bytes());
     Some(renamed)
 }

@@ -8,12 +8,10 @@ use std::{
 use anyhow::{Context, Result};
 use regex::Regex;
 
-use super::{
-    Access, Place, Policy, Scope, TMP, Unavailable, caches, home::in_home, mirrors, resolver::Resolver,
-};
+use super::{Access, Place, Policy, Scope, TMP, Unavailable, caches, mirrors, resolver::Resolver};
 use crate::{
     config::{
-        Config, Environment, HostPattern,
+        Config, Environment, HostPattern, in_home,
         paths::{expand, resolve},
     },
     secrets,

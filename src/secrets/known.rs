@@ -13,11 +13,14 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::{
-    Mask, is_secret,
+    Mask, REGISTRY_SETTINGS, is_secret,
     survey::{Arrivals, MOST_FILES, Survey, entries},
     values,
 };
-use crate::{config::Environment, text};
+use crate::{
+    config::{Environment, in_home},
+    text,
+};
 
 /// A walk's result is used for this many times as long as the walk took. So a new file is found at once in a
 /// small project, and walking never takes more than 1% of the time in a large one.
@@ -115,7 +118,8 @@ impl KnownSecrets {
 
 impl Project {
     fn refresh(&mut self, top: &Path, cwd: &Path, env: &Environment) -> Arc<Mask> {
-        for path in self.survey(top, cwd, env.home().as_deref()).secrets {
+        let registries = REGISTRY_SETTINGS.iter().flat_map(|name| in_home(name, env));
+        for path in self.survey(top, cwd, env.home().as_deref()).secrets.into_iter().chain(registries) {
             self.files.entry(path).or_default();
         }
         self.read_changed_files(top);

@@ -13,4 +13,4 @@ pub use mask::Mask;
 pub use scrub::scrub;
 pub use servers::{in_transport, masked_entry};
 pub use survey::{Arrivals, Survey};
-pub use table::{IN_HOME, is_dot_path, is_secret, meets_credentials, pathspecs};
+pub use table::{IN_HOME, REGISTRY_SETTINGS, is_dot_path, is_secret, meets_credentials, pathspecs};

@@ -47,6 +47,17 @@ pub const IN_HOME: &[&str] = &[
     ".vault-token",
     "library/keychains",
 ];
+/// Files of the home that name a package registry, often with a login. Confined commands can read them, since a tool
+/// that missed them would install from the public registry instead.
+pub const REGISTRY_SETTINGS: &[&str] = &[
+    ".bunfig.toml",
+    ".config/go/env",
+    ".config/pip/pip.conf",
+    ".config/uv/uv.toml",
+    ".pip/pip.conf",
+    ".yarnrc",
+    ".yarnrc.yml",
+];
 
 /// Whether an absolute path may hold secrets, judged by its name alone and in any letter case. No symlink is
 /// followed, so `home` must be spelled as it is in `path`.
@@ -66,7 +77,7 @@ pub fn is_dot_path(path: &Path, home: Option<&Path>) -> bool {
 pub fn meets_credentials(dir: &Path, home: &Path) -> bool {
     let dir = lower_case(dir);
     let in_home = Path::new(&dir).strip_prefix(lower_case(home));
-    let is_above = |in_home: &Path| IN_HOME.iter().any(|listed| Path::new(listed).starts_with(in_home));
+    let is_above = |in_home: &Path| listed_in_home().any(|listed| Path::new(listed).starts_with(in_home));
     lower_case(home).starts_with(&dir)
         || is_credential_of_home(dir.as_ref(), home)
         || in_home.is_ok_and(is_above)
@@ -92,7 +103,11 @@ fn is_secret_name(name: &str) -> bool {
 fn is_credential_of_home(path: &Path, home: &Path) -> bool {
     let path = lower_case(path);
     let in_home = Path::new(&path).strip_prefix(lower_case(home));
-    in_home.is_ok_and(|in_home| IN_HOME.iter().any(|listed| in_home.starts_with(listed)))
+    in_home.is_ok_and(|in_home| listed_in_home().any(|listed| in_home.starts_with(listed)))
+}
+
+fn listed_in_home() -> impl Iterator<Item = &'static str> {
+    IN_HOME.iter().chain(REGISTRY_SETTINGS).copied()
 }
 
 fn lower_case(path: &Path) -> String {

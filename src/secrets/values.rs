@@ -32,6 +32,11 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
 });
 static NETRC_PASSWORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?:^|\s)password[ \t]+"?([^\s"]+)"#).expect("the pattern is valid"));
+/// A login in an inline table of TOML, or in the `"name" "value"` form of Yarn 1.
+static INLINE_LOGIN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?:[{,] *(?:token|password) *=|_(?:auth|authToken|password)"?) *["']([^"'\s]+)"#)
+        .expect("the pattern is valid")
+});
 static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----(.*?)-----END").expect("the pattern is valid")
 });
@@ -55,7 +60,8 @@ pub fn in_file(text: &str) -> Vec<(&str, String)> {
             found.extend(in_variable(name, &value).into_iter().map(|secret| (name, secret)));
         }
     }
-    let passwords = NETRC_PASSWORD.captures_iter(text).map(|login| login[1].to_owned());
+    let logins = NETRC_PASSWORD.captures_iter(text).chain(INLINE_LOGIN.captures_iter(text));
+    let passwords = logins.map(|login| login[1].to_owned());
     let passwords = passwords.filter(|password| !is_everyday(password)).chain(in_urls(text));
     found.extend(passwords.map(|password| ("a password", password)));
     found.extend(PRIVATE_KEY.captures_iter(text).map(|key| ("a private key", key[1].trim().to_owned())));

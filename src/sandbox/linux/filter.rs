@@ -9,10 +9,10 @@ use crate::sys;
 
 type Code = Vec<sock_filter>;
 
-/// Other machines of the same kind run 32-bit programs, whose calls have other numbers.
+/// Marks the calls of x86-64's x32 ABI, which have other numbers under the same architecture.
 const X32_BIT: u32 = 0x4000_0000;
 /// The bits of a socket's type that are not flags.
-pub const TYPE_MASK: c_int = 0xf;
+const TYPE_MASK: c_int = 0xf;
 
 /// Installs the filter, and returns the descriptor from which its notifications are read.
 pub fn install() -> Result<OwnedFd> {

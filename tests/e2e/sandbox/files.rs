@@ -246,3 +246,24 @@ fn a_secret_behind_many_files_and_test_certificates_is_read_only_and_masked() {
     let result = stage.confined("cat deploy/eu/.env; echo x >> deploy/eu/.env");
     result.has("TOKEN=[masked: TOKEN in deploy/eu/.env]").has(READ_ONLY);
 }
+
+#[test]
+fn the_login_to_a_package_registry_is_kept_from_the_model() {
+    let stage = Stage::new();
+    let files = [
+        (".config/pip/pip.conf", "[global]\nindex-url = https://me:Zq7x1Lp0Vb@r.test/simple"),
+        (".config/uv/uv.toml", "[[index]]\nurl = \"https://me:Zq7x2Lp0Vb@r.test/simple\""),
+        (".bunfig.toml", "[install]\nregistry = { url = \"https://r.test\", token = \"Zq7x3Lp0Vb\" }"),
+        (".yarnrc", "\"//r.test/:_authToken\" \"Zq7x4Lp0Vb\""),
+        (".yarnrc.yml", "npmRegistryServer: https://r.test\nnpmAuthToken: Zq7x5Lp0Vb"),
+    ];
+    for (file, settings) in files {
+        stage.world.write(format!("../home/{file}"), settings);
+    }
+    let [shown, read] = stage.play([
+        bash(files.map(|(file, _)| format!("cat ~/{file}; echo; ")).concat()),
+        call("read", json!({ "path": "~/.yarnrc.yml" })),
+    ]);
+    assert_eq!(shown.lacks("Zq7x").matches("r.test").count(), files.len(), "{shown}");
+    read.has(ASKED);
+}

@@ -100,10 +100,10 @@ fn a_repository_that_the_agent_makes_is_its_own_but_cannot_steer_the_users_git()
         world.sh("ls .git | grep -c made-by || true; git rev-parse --git-dir; rm -rf .git"),
         "0\n.git\n"
     );
-    stage
-        .confined("git init -q; git config core.fsmonitor 'touch ~/escaped'; touch .git/hooks/pre-commit")
-        .has("code 0");
-    world.sh("git status");
+    let settings =
+        "git config core.fsmonitor 'touch ~/escaped'; git config remote.a.url x; git config lfs.url y";
+    stage.confined(&format!("git init -q; {settings}; touch .git/hooks/pre-commit")).has("code 0");
+    assert_eq!(world.sh("git status -s > /dev/null; git config --get-all remote.a.url"), "x\n");
     assert!(!world.exists("../home/escaped") && !world.exists(".git/hooks/pre-commit"));
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::Environment;
+use super::Environment;
 
 /// Variables that move a directory of the home, with the path that they replace.
 const MOVED: [(&str, &str); 9] = [
