@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use super::{
     changes::Changes,
-    hide, lock,
+    hide, lock, others,
     place::{Worktree, quietly},
     start::Tip,
     tree::{self, Tree, Version},
@@ -41,7 +41,8 @@ pub async fn create(repo: &Repo, tree: &str, parent: Option<&str>, message: &str
 pub async fn update_branch(worktree: &Worktree, changes: &mut Changes) -> Result<Vec<String>> {
     lock::take(worktree);
     let lacking = commit_changes(worktree, changes).await?;
-    if lacking.is_empty() && changes.left_out.is_empty() && changes.start.hidden.is_empty() {
+    let has_all = lacking.is_empty() && changes.left_out.is_empty();
+    if has_all && changes.start.hidden.is_empty() && others::unprovided(worktree, changes).is_empty() {
         lock::release(worktree);
     }
     Ok(lacking)

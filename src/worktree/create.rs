@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     branch,
     changes::Changes,
-    commit, hide, losses,
+    commit, hide, others,
     place::{Disk, Worktree, quietly, within},
     remove,
     start::Start,
@@ -100,7 +100,7 @@ pub async fn fill(worktree: &Worktree, added: &Added, stop: &CancellationToken) 
     start.save(worktree)?;
     hide::tracked(worktree, &start.hidden).await?;
     hide::untracked(worktree, &[]).await?;
-    if start.included.is_empty() { Ok(()) } else { losses::discount(worktree, Changes::of(worktree).await?) }
+    if start.included.is_empty() { Ok(()) } else { others::discount(worktree, Changes::of(worktree).await?) }
 }
 
 /// The last step, after which the worktree counts as existing.

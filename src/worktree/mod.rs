@@ -13,6 +13,7 @@ mod hide;
 mod history;
 mod lock;
 mod losses;
+mod others;
 mod pending;
 mod place;
 mod rebase;

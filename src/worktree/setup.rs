@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Worktrees, changes::Changes, losses, place::Private};
+use super::{Worktrees, changes::Changes, others, place::Private};
 use crate::{agent::Agent, config::Approval};
 
 impl Worktrees {
@@ -33,7 +33,7 @@ impl Worktrees {
         if !command.trim().is_empty() && started().is_none() {
             // What somebody has put there since the worktree was made must not pass for the command's output.
             let worktree = self.hold(owner).await?.1;
-            was_untouched = losses::unprovided(&worktree, &Changes::of(&worktree).await?).is_empty();
+            was_untouched = others::unprovided(&worktree, &Changes::of(&worktree).await?).is_empty();
             let arguments = json!({ "command": command, "name": "setup", "cwd": top });
             if let Err(error) =
                 agent.call_unprompted(call.clone(), "background_monitor", arguments, stop).await
@@ -54,7 +54,7 @@ impl Worktrees {
             agent.show_progress(None);
             if was_untouched && agent.outcome(&job.id).is_some() {
                 let (_alone, worktree) = self.hold(owner).await?;
-                losses::discount(&worktree, Changes::of(&worktree).await?)?;
+                others::discount(&worktree, Changes::of(&worktree).await?)?;
             }
         }
         if !is_put_off() {

@@ -172,6 +172,16 @@ fn git_removes_a_worktree_only_once_the_branch_has_all_of_the_work() {
 }
 
 #[test]
+fn git_does_not_remove_an_ignored_file_that_a_command_made() {
+    let model = Model::plays([bash("mkdir -p out; echo findings > out/report")]);
+    let world = repository(World::new(&model), "");
+    run_apart(&world, "go");
+    let dir = worktree(&world);
+    world.sh(&format!("git worktree remove '{}' 2>&1 || true", dir.display())).has("rouse prune");
+    assert_eq!(world.read(dir.join("out/report")), "findings\n");
+}
+
+#[test]
 fn git_does_not_remove_an_edit_that_it_passes_over() {
     let model = Model::plays([edit("a", "mine", "both")]);
     let world = repository(World::new(&model), "sed -i s/9/mine/ a");
