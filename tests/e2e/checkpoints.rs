@@ -1,7 +1,5 @@
 //! Checkpoints and undo under faults, and what they store. `bench/` has their timings.
 
-use std::{fs, iter};
-
 use crate::support::{changes::*, *};
 
 const MIB: usize = 1 << 20;
@@ -64,7 +62,7 @@ fn an_undo_that_runs_out_of_room_is_finished_by_another() {
     let model = Model::plays([bash("echo short | tee a > b; rm c")]);
     let world = repository(World::auto(&model));
     let contents = [1, 200_000, 200_000].map(|times| LINES.repeat(times));
-    iter::zip(["a", "b", "c"], &contents).for_each(|(path, text)| _ = world.write(path, text));
+    std::iter::zip(["a", "b", "c"], &contents).for_each(|(path, text)| _ = world.write(path, text));
     world.start_ordinary_host();
     let agent = Conversation::done(&world, "go");
 
@@ -114,7 +112,7 @@ fn a_checkpoint_that_does_not_fit_leaves_nothing_half_written() {
     set_quota(&world.host()["pid"], None);
     agent.say("rm data");
     agent.send("/undo");
-    assert_eq!(fs::metadata(world.project.join("data")).unwrap().len(), 3 * MIB as u64);
+    assert_eq!(std::fs::metadata(world.project.join("data")).unwrap().len(), 3 * MIB as u64);
 }
 
 #[test]

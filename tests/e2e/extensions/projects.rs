@@ -1,6 +1,6 @@
 //! The part of an extension that belongs to a project, and reloading across projects.
 
-use super::{command, log, tool};
+use super::{command, log};
 use crate::{support::*, usage::STATUSLINE};
 
 fn footer(world: &World, word: &str) -> String {
@@ -83,7 +83,7 @@ fn a_confined_agent_cannot_have_code_that_it_wrote_loaded_by_another_conversatio
     let write = format!("echo \"{escape}\" | tee extra.lua inner/.rouse/extensions/own.lua");
     let model = Model::casts([("write", vec![bash(write), call("reload", json!({}))])]);
     world = world.using(Api::Chat, &model, "");
-    world.write("extra.lua", tool("extra", ""));
+    world.write("extra.lua", super::tool("extra", ""));
     world.write("inner/.rouse/extensions/own.lua", "rouse.on('project', print)");
     world.rouse(&["run", "--extension", "extra.lua", "go"]).ok();
     world
