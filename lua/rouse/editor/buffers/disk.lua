@@ -150,6 +150,18 @@ function M.reload_buffer(buf)
   end)
 end
 
+--- Stamps a buffer that was read before rouse began to watch. Its file may have changed since then, and unsaved edits
+--- to an older version get no stamp.
+---@param buf integer
+function M.adopt(buf)
+  local stamp, has_changed, is_modified = M.stamp(buf), M.has_changed(buf), vim.bo[buf].modified
+  if has_changed and not is_modified and stamp ~= "" then
+    M.reload_buffer(buf)
+  elseif not (has_changed and is_modified) then
+    M.stamps[buf] = stamp
+  end
+end
+
 --- Reloads every unmodified buffer whose file has changed. Modified buffers are skipped without a prompt.
 function M.reload()
   if vim.fn.getcmdwintype() ~= "" then

@@ -189,8 +189,8 @@ end
 function M.start(target)
   reported, host = {}, target
   for _, buf in ipairs(vim.api.nvim_list_bufs()) do
-    if disk.is_file(buf) and not disk.stamps[buf] and not (vim.bo[buf].modified and disk.has_changed(buf)) then
-      disk.stamps[buf] = disk.stamp(buf)
+    if disk.is_file(buf) and not disk.stamps[buf] then
+      disk.adopt(buf)
     end
     M.now(buf)
   end
