@@ -23,11 +23,12 @@ use super::{
 };
 use crate::{
     agent::{Effect, Mode},
-    config::{Approval, paths::resolve, repository::work_tree_top},
+    config::{Approval, in_home, paths::resolve, repository::work_tree_top},
     id::Id,
     job::JobDir,
     sandbox,
     sandbox::{Access, Place, Policy, Scope},
+    secrets,
 };
 
 const PLANNING: &str = "Not run: this is plan mode, in which nothing may change. Put this step in your plan.";
@@ -152,7 +153,9 @@ impl<'a> Judge<'a> {
         if !self.mode.confines || (objection.is_none() && !self.is_hidden_by_user(&real)?) {
             return Ok(objection);
         }
+        let mut registries = secrets::REGISTRY_SETTINGS.iter().flat_map(|name| in_home(name, &places.env));
         let is_free = self.outline()?.access(&real) != Access::Hidden
+            && !registries.any(|settings| resolve(&settings) == real)
             && !places.is_private(path)
             && !places.is_private(&real)
             && !NOT_FILES.iter().any(|dir| real.starts_with(dir))

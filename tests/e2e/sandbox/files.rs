@@ -267,3 +267,15 @@ fn the_login_to_a_package_registry_is_kept_from_the_model() {
     assert_eq!(shown.lacks("Zq7x").matches("r.test").count(), files.len(), "{shown}");
     read.has(ASKED);
 }
+
+#[test]
+fn reading_the_settings_of_a_registry_asks_wherever_a_variable_has_moved_them() {
+    let mut stage = Stage::new();
+    let moved = stage.world.root.join("home/settings");
+    stage.world.sh("mv ~/.config ~/settings");
+    stage.world.set("XDG_CONFIG_HOME", moved.to_str().unwrap());
+    let files = ["pip/pip.conf", "pip/notes"].map(|file| stage.world.write(moved.join(file), "[global]"));
+    let [settings, notes] = stage.play(files.map(|path| call("read", json!({ "path": path }))));
+    settings.has(ASKED);
+    notes.has("[global]");
+}
