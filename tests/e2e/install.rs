@@ -229,7 +229,9 @@ fn a_stale_executable_is_offered_a_build_although_the_statusline_came_first() {
 fn agent_build_moves_the_host_to_the_new_executable() {
     let model = Model::plays([say("first answer"), say("second answer")]);
     let mut world = World::new(&model);
-    install(&mut world, &build());
+    let newer =
+        format!("mkdir -p target/release && mv '{}' target/release", world.install_newer_build().display());
+    install(&mut world, &newer);
 
     std::os::unix::fs::symlink(ROUSE, world.root.join("bin/rouse")).unwrap();
     let neovim = neovim(&world);

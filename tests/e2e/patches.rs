@@ -89,7 +89,8 @@ fn one_patch_adds_updates_moves_and_deletes_and_undo_takes_it_all_back() {
 #[test]
 fn a_patch_with_any_bad_part_changes_nothing() {
     let cases = [
-        ("*** Update File: b.txt\n-55\n+x", "In b.txt: chunk 1: its lines were not found. The nearest text"),
+        ("*** Update File: b.txt\n-55\n+x", "In b.txt: chunk 1: its lines were not found. Nothing in the"),
+        ("*** Update File: .gitignore\n-outs/\n+x", "The nearest text, with line numbers:\n1\tout/"),
         ("*** Update File: B.text\n-5", "B.text does not exist. The nearest that do: b.txt"),
         ("*** Delete File: b.txt\n*** Update File: b.txt\n-5", "deleted or moved earlier"),
         ("*** Add File: b.txt\n+x", "you have not read all of it"),

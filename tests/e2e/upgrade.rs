@@ -154,6 +154,9 @@ fn a_conversations_environment_is_dropped_once_it_is_unloaded_and_no_longer_list
     world.rouse(&["send", &agent, "who?"]).ok();
     model.request_of("go", 2).last().has("the first client");
 
+    // An unread answer would stay listed.
+    world.row(&agent, "done");
+    world.rouse(&["log", &agent]).ok();
     unload();
     world.run("crowd");
     assert!(world.rows().iter().all(|row| row["id"] != *agent));
