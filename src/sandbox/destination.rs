@@ -19,7 +19,6 @@ pub struct Destination {
 
 /// Who listens at an address of this machine.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "Seatbelt leaves all of loopback open"))]
 pub enum Listener {
     Nobody,
     /// Only the project's confined jobs.
