@@ -54,6 +54,34 @@ fn an_autosave_during_a_job_is_the_users() {
 }
 
 #[test]
+fn a_save_that_is_half_done_as_a_command_begins_is_the_users() {
+    let gate = Gate::default();
+    let command = bash(format!("sed -i s/1/one/ a.txt; {}", held("command")));
+    let model = Model::plays([bash("touch first"), command.pause(&gate, "")]);
+    let world = repository(World::with(&model, "approval = 'auto'\njobs.inline = 60"));
+    world.gates(&["save"]);
+    let neovim = Neovim::start(&world);
+    neovim.command("edit b.txt");
+    neovim.command("Agent go");
+    model.request(1);
+    // Neovim renames a file to its backup, and then fills a new one.
+    let (begin, end) = ("mv b.txt b.txt~; touch b.txt", "mv b.txt~ b.txt");
+    neovim.command(&format!("autocmd BufWritePre b.txt call system('{begin}; {}; {end}')", held("save")));
+    neovim.command("wincmd t | 1s/1/mine/");
+    neovim.lua("vim.schedule(function() vim.cmd('write!') end)");
+    until("the save has not begun", || world.exists("b.txt~"));
+    gate.open();
+    until_shown("one", || world.read("a.txt"));
+    world.release("save");
+    neovim.until("not vim.bo.modified");
+    finish(&world, "command");
+
+    undo_in(&neovim).lacks("b.txt~");
+    assert_eq!([flat(&world, "a.txt"), flat(&world, "b.txt")], ["1 2 3 4 5 6 7 8 9", "mine 2 3 4 5 6 7 8 9"]);
+    assert!(!world.exists("b.txt~"));
+}
+
+#[test]
 fn every_save_that_fires_no_autocommand_during_a_command_is_the_users() {
     let model =
         Model::plays([bash(format!("sed -i s/1/one/ a.txt; {}; sed -i s/3/three/ b.txt", held("command")))]);

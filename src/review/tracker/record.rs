@@ -60,9 +60,10 @@ impl Held {
         }
 
         let changes = block_in_place(|| {
+            let (mut late, late_saves) = (Witnessed::new(), mem::take(&mut *self.tracker.saves.lock()));
+            let torn = maybe_torn(&differences, [&saves, &late_saves]);
             self.add_saves(&mut witnessed, saves);
-            let mut late = Witnessed::new();
-            self.add_saves(&mut late, mem::take(&mut *self.tracker.saves.lock()));
+            self.add_saves(&mut late, late_saves);
             let mut changes = Vec::new();
             for net in self.net_changes(differences, &witnessed, &cause) {
                 let mut steps = witnessed.remove(&net.path).unwrap_or_default();
@@ -72,6 +73,9 @@ impl Held {
                         Some(last_seen) => steps.extend(saves.drain(..=last_seen)),
                         None => drop(doubtful.insert(net.path.clone())),
                     }
+                }
+                if torn.contains(&net.path) && witness::passes_by(&steps, &net.before) {
+                    doubtful.insert(net.path.clone());
                 }
                 changes.extend(witness::unwitnessed(net, &steps));
             }
@@ -181,6 +185,16 @@ impl Held {
             .filter(|it| it.before != it.after || !it.is_stored() || witnessed.contains_key(&it.path))
             .collect()
     }
+}
+
+/// The saved files that the last scan may have read in the middle of a save, since they were missing, empty or just
+/// written. The rest of that save would pass for a command's work.
+fn maybe_torn(differences: &[Difference], saves: [&Saves; 2]) -> HashSet<PathBuf> {
+    let is_suspect = |it: &&Difference| {
+        saves.iter().any(|saves| saves.0.contains_key(&it.path))
+            && it.before.as_ref().is_none_or(|before| before.is_doubtful || before.stat.size == 0)
+    };
+    differences.iter().filter(is_suspect).map(|it| it.path.clone()).collect()
 }
 
 /// The new files that may hold all that is left of a file which no checkpoint covers. Such a file was moved

@@ -36,6 +36,8 @@ pub struct Scan<'a> {
     /// True if the index was read for this scan, so that what it calls clean still is.
     pub is_index_fresh: bool,
     pub rules: IgnoreRules<'a>,
+    /// Whether an editor has the file in a buffer.
+    pub is_open: &'a dyn Fn(&Path) -> bool,
     pub began: SystemTime,
     pub previous_began: SystemTime,
     /// How many files the scan has listed, for showing progress.
@@ -110,6 +112,9 @@ impl Scan<'_> {
         let mut new = Directory::with_capacity(listing.len());
         for (name, file) in listing {
             let (path, before) = (dir.join(&name), old.remove(&name));
+            if before.is_none() && self.is_part_of_save(&path, &file) {
+                continue;
+            }
             let after = self.examine(&path, &file, before.as_ref(), known);
             let was_directory = before.as_ref().is_some_and(|it| it.content == Content::Directory);
             let is_same_file = before.as_ref().is_some_and(|it| it.stat.is_same_file(&after.stat));
@@ -140,6 +145,16 @@ impl Scan<'_> {
         }
         tree.0.insert(dir.to_owned(), new);
         self.found.dirs.push(dir.to_owned());
+    }
+
+    /// Whether Neovim has made the file for the length of a save: a backup, or its test of the directory. A scan
+    /// that took one in would blame its removal on a command.
+    fn is_part_of_save(&self, path: &Path, file: &Metadata) -> bool {
+        let original = path.to_str().and_then(|path| path.strip_suffix('~'));
+        let is_backup = original.is_some_and(|original| (self.is_open)(&self.project.join(original)));
+        (is_backup || (path.ends_with("4913") && file.len() == 0))
+            && file.is_file()
+            && !self.index.tracks(path)
     }
 
     fn remove(&mut self, tree: &mut Tree, path: PathBuf, before: Entry) {

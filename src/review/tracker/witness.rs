@@ -53,6 +53,12 @@ pub fn unwitnessed(net: Change, witnessed: &[Change]) -> Vec<Change> {
     gaps
 }
 
+/// Whether there are witnessed changes, and none began or ended with this version.
+pub fn passes_by(witnessed: &[Change], version: &Option<Blob>) -> bool {
+    let mut versions = witnessed.iter().flat_map(|step| [&step.before, &step.after]);
+    !witnessed.is_empty() && !versions.any(|other| has_same_bytes(other, version))
+}
+
 pub fn has_same_bytes(a: &Option<Blob>, b: &Option<Blob>) -> bool {
     a.as_ref().map(|blob| &blob.id) == b.as_ref().map(|blob| &blob.id)
 }
