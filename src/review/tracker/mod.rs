@@ -320,7 +320,6 @@ impl Held {
             index,
             is_index_fresh,
             rules: IgnoreRules::new(&tracker.top, index, tracker.state.root(), exclude),
-            is_open: &|file| !tracker.files.editors.buffers(file, None).is_empty(),
             began,
             previous_began: mem::replace(scanned, began),
             count: &tracker.count,

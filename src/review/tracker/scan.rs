@@ -27,6 +27,8 @@ use crate::{
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// The same, on a file system that stores whole seconds.
 const SLOW_CLOCK_TICK: Duration = Duration::from_secs(2);
+/// A save waits for the disk to sync.
+const LONGEST_SAVE: Duration = Duration::from_secs(5);
 
 pub struct Scan<'a> {
     pub project: &'a Path,
@@ -36,8 +38,6 @@ pub struct Scan<'a> {
     /// True if the index was read for this scan, so that what it calls clean still is.
     pub is_index_fresh: bool,
     pub rules: IgnoreRules<'a>,
-    /// Whether an editor has the file in a buffer.
-    pub is_open: &'a dyn Fn(&Path) -> bool,
     pub began: SystemTime,
     pub previous_began: SystemTime,
     /// How many files the scan has listed, for showing progress.
@@ -147,13 +147,12 @@ impl Scan<'_> {
         self.found.dirs.push(dir.to_owned());
     }
 
-    /// Whether Neovim has made the file for the length of a save: a backup, or its test of the directory. A scan
-    /// that took one in would blame its removal on a command.
+    /// Whether Neovim may have made the file for the length of a save: a backup, or its test of the directory. A
+    /// scan that took one in would blame its removal on a command.
     fn is_part_of_save(&self, path: &Path, file: &Metadata) -> bool {
-        let original = path.to_str().and_then(|path| path.strip_suffix('~'));
-        let is_backup = original.is_some_and(|original| (self.is_open)(&self.project.join(original)));
-        (is_backup || (path.ends_with("4913") && file.len() == 0))
+        (path.as_os_str().as_encoded_bytes().ends_with(b"~") || (path.ends_with("4913") && file.len() == 0))
             && file.is_file()
+            && self.has_changed_within(LONGEST_SAVE, &Stat::of(file))
             && !self.index.tracks(path)
     }
 
@@ -260,9 +259,13 @@ impl Scan<'_> {
 
     /// Whether the file changed so shortly before the scan that a further change might not show in its times.
     fn is_recent(&self, stat: &Stat) -> bool {
+        self.has_changed_within(clock_tick(stat), stat)
+    }
+
+    fn has_changed_within(&self, time: Duration, stat: &Stat) -> bool {
         let (seconds, nanoseconds) = stat.changed;
         let changed = Duration::new(seconds.try_into().unwrap_or(0), nanoseconds.try_into().unwrap_or(0));
-        UNIX_EPOCH + changed + clock_tick(stat) >= self.began
+        UNIX_EPOCH + changed + time >= self.began
     }
 }
 
