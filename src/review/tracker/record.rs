@@ -67,10 +67,9 @@ impl Held {
             let mut changes = Vec::new();
             for net in self.net_changes(differences, &witnessed, &cause) {
                 let mut steps = witnessed.remove(&net.path).unwrap_or_default();
-                // A save that was reported during the scan may have come before the file was read, or after.
                 if let Some(saves) = late.get_mut(&net.path) {
-                    match saves.iter().rposition(|save| witness::has_same_bytes(&save.after, &net.after)) {
-                        Some(last_seen) => steps.extend(saves.drain(..=last_seen)),
+                    match witness::take_seen(saves, &net.after) {
+                        Some(seen) => steps.extend(seen),
                         None => drop(doubtful.insert(net.path.clone())),
                     }
                 }

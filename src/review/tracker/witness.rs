@@ -53,13 +53,23 @@ pub fn unwitnessed(net: Change, witnessed: &[Change]) -> Vec<Change> {
     gaps
 }
 
+/// Takes from the saves that were reported during a scan those that led to the version which it read. If none did,
+/// it read the file before them or amid them, and they are made to start from that version for the next scan.
+pub fn take_seen(saves: &mut Vec<Change>, seen: &Option<Blob>) -> Option<Vec<Change>> {
+    if let Some(last) = saves.iter().rposition(|save| has_same_bytes(&save.after, seen)) {
+        return Some(saves.drain(..=last).collect());
+    }
+    saves.first_mut()?.before.clone_from(seen);
+    None
+}
+
 /// Whether there are witnessed changes, and none began or ended with this version.
 pub fn passes_by(witnessed: &[Change], version: &Option<Blob>) -> bool {
     let mut versions = witnessed.iter().flat_map(|step| [&step.before, &step.after]);
     !witnessed.is_empty() && !versions.any(|other| has_same_bytes(other, version))
 }
 
-pub fn has_same_bytes(a: &Option<Blob>, b: &Option<Blob>) -> bool {
+fn has_same_bytes(a: &Option<Blob>, b: &Option<Blob>) -> bool {
     a.as_ref().map(|blob| &blob.id) == b.as_ref().map(|blob| &blob.id)
 }
 
@@ -70,6 +80,14 @@ mod tests {
     fn change(versions: &str) -> Change {
         let blob = |id: &str| Some(Blob { id: Some(id.into()), ..Blob::default() });
         Change::new("file".into(), blob(&versions[..1]), blob(&versions[1..]))
+    }
+
+    #[test]
+    fn a_scan_amid_joined_saves_leaves_the_next_no_gap() {
+        let mut saves = vec![change("ab"), change("bd")];
+        assert_eq!(take_seen(&mut saves, &change("ab").after).map(|seen| seen.len()), Some(1));
+        assert!(take_seen(&mut saves, &change("bc").after).is_none());
+        assert!(unwitnessed(change("cd"), &saves).is_empty());
     }
 
     #[test]
