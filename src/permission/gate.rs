@@ -162,11 +162,11 @@ impl Gate {
         let (root, targets) = (call.agent.root(), std::mem::take(&mut verdict.targets));
         let left_out = call.stop.run_until_cancelled(self.reviews.left_out(&root)).await;
         let left_out = left_out.context("Not run: the user stopped the turn.")??;
-        let (gate, policy) = (self.clone(), verdict.policy.iter().flat_map(|it| &it.files));
-        let is_protected = |(file, access): &(&PathBuf, &Access)| {
-            **access == Access::Read && file.starts_with(&root.header.project) && is_secret(file, None)
+        let (gate, policy) = (self.clone(), verdict.policy.iter().flat_map(|it| it.files.iter()));
+        let is_protected = |(file, access): &(&Path, Access)| {
+            *access == Access::Read && file.starts_with(&root.header.project) && is_secret(file, None)
         };
-        let protected: Vec<PathBuf> = policy.filter(is_protected).map(|(file, _)| file.clone()).collect();
+        let protected: Vec<PathBuf> = policy.filter(is_protected).map(|(file, _)| file.into()).collect();
         let finding = spawn_blocking(move || {
             let (project, made) = (&root.header.project, &Made::by(&root, &gate.users_files, &gate.secrets));
             let precious = Precious { project, left_out: &left_out, made, protected: &protected };

@@ -5,6 +5,7 @@
 
 mod caches;
 mod destination;
+mod files;
 mod hint;
 mod launch;
 #[cfg(target_os = "linux")]
@@ -22,13 +23,14 @@ mod rules;
 mod seatbelt;
 
 pub use destination::{Destination, Listener, is_public, loopback};
+pub use files::Access;
 pub use hint::hint;
 pub use launch::{Confined, Incidents, Launch};
 #[cfg(target_os = "linux")]
 use linux as system;
 pub use network::listener_at;
 pub use place::Place;
-pub use policy::{Access, Policy, Scope};
+pub use policy::{Policy, Scope};
 pub use probe::{Probe, Unavailable, try_out};
 pub use rules::{added_dirs, check_project, listed_hosts, policy_for};
 #[cfg(not(target_os = "linux"))]

@@ -2,13 +2,12 @@
 
 use std::{
     collections::BTreeMap,
-    ops::Bound,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::Place;
+use super::{Access, Place, files::FileRules};
 use crate::config::{HostPattern, paths::resolve};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,7 +16,7 @@ pub struct Policy {
     pub place: Place,
     /// The rule for a path is that of its nearest ancestor here, and without one the path is read-only.
     /// No path leads through a symlink, so that a job cannot redirect a later job's rule.
-    pub files: BTreeMap<PathBuf, Access>,
+    pub files: FileRules,
     /// For some paths in `files`, what the job finds there in place of the real file.
     pub substitutes: BTreeMap<PathBuf, PathBuf>,
     /// Files that git would load or run. They do not exist yet, so no mount can guard them.
@@ -40,14 +39,6 @@ pub enum Scope {
     Repository,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Access {
-    Hidden,
-    Read,
-    Write,
-}
-
 impl Policy {
     /// A policy under which everything is read-only and no host is allowed.
     pub fn new(scope: Scope, place: Place) -> Self {
@@ -56,26 +47,28 @@ impl Policy {
     }
 
     pub fn access(&self, real: &Path) -> Access {
-        real.ancestors().find_map(|dir| self.files.get(dir).copied()).unwrap_or(Access::Read)
+        self.files.upwards(real).next().unwrap_or(Access::Read)
     }
 
     /// Whether something below the directory is hidden.
     pub fn hides_below(&self, dir: &Path) -> bool {
-        let later = self.files.range::<Path, _>((Bound::Excluded(dir), Bound::Unbounded));
-        later.take_while(|(path, _)| path.starts_with(dir)).any(|(_, access)| *access == Access::Hidden)
+        self.files.below(dir).any(|access| access == Access::Hidden)
     }
 
     /// Whether a directory above the path is writable, even if a nearer one is not.
     #[cfg(target_os = "linux")]
     pub fn is_in_writable_tree(&self, path: &Path) -> bool {
-        path.ancestors().skip(1).any(|dir| self.files.get(dir) == Some(&Access::Write))
+        path.parent().is_some_and(|dir| self.files.upwards(dir).any(|access| access == Access::Write))
     }
 
-    /// Sets the rule for a path without symlinks. JSON cannot hold a path that is not UTF-8, so that gets none.
+    /// Sets the rule for a path without symlinks.
     pub fn set(&mut self, real: PathBuf, access: Access) {
-        if real.to_str().is_some() {
-            self.files.insert(real, access);
-        }
+        self.files.insert(&real, access);
+    }
+
+    /// Makes a path without symlinks readable, unless it has a rule of its own.
+    pub fn reveal(&mut self, real: &Path) {
+        self.files.insert(real, self.files.get(real).unwrap_or(Access::Read));
     }
 
     /// Makes a path read-only if it is writable: the file that it leads to, and each symlink on the way there.
@@ -88,7 +81,7 @@ impl Policy {
     }
 
     pub fn unprotect(&mut self, real: &Path) {
-        if self.files.get(real) == Some(&Access::Read) {
+        if self.files.get(real) == Some(Access::Read) {
             self.files.remove(real);
         }
     }
@@ -101,7 +94,7 @@ impl Policy {
                 continue;
             }
             for dir in
-                real.ancestors().skip(1).take_while(|dir| !self.files.contains_key(*dir)).collect::<Vec<_>>()
+                real.ancestors().skip(1).take_while(|dir| self.files.get(dir).is_none()).collect::<Vec<_>>()
             {
                 self.set(dir.to_owned(), Access::Write);
             }

@@ -114,11 +114,8 @@ pub fn policy_for(
         }
     }
     // pnpm could otherwise put a store in the project, since it cannot link across mounts. npm warns of the setting.
-    let store = policy
-        .files
-        .keys()
-        .find(|dir| dir.ends_with("pnpm/store") && !top.join("package-lock.json").exists());
-    policy.pnpm_store = store.cloned();
+    let store = policy.files.paths().find(|dir| dir.ends_with("pnpm/store"));
+    policy.pnpm_store = store.filter(|_| !top.join("package-lock.json").exists()).map(Into::into);
     let needed = [project.to_owned()].into_iter().chain(home).chain(env.path()).chain(added);
     replace_tmp(&mut policy, needed.map(|path| paths.resolve(&path)));
     policy.hosts = listed_hosts(config, env).collect();
@@ -180,7 +177,7 @@ fn replace_tmp(policy: &mut Policy, needed: impl Iterator<Item = PathBuf>) {
     let Some(tmp) = TMP.map(Path::new) else { return };
     let tops = needed.filter_map(|real| Some(tmp.join(real.strip_prefix(tmp).ok()?.iter().next()?)));
     for top in tops.filter(|top| top.is_dir()) {
-        policy.files.entry(top).or_insert(Access::Read);
+        policy.reveal(&top);
     }
     policy.set(tmp.to_owned(), Access::Write);
     policy.substitutes.insert(tmp.to_owned(), policy.place.scratch());

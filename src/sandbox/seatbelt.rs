@@ -94,9 +94,9 @@ fn profile(policy: &Policy) -> (String, Vec<&Path>) {
     const NO_SOCKETS: &str = "(deny network-bind network-outbound (subpath PATH))";
     const NO_WRITES: &str = "(deny file-write* file-link (subpath PATH))";
     // A directory sorts before its contents, so the nearest rule comes last.
-    for (path, access) in &policy.files {
+    for (path, access) in policy.files.iter() {
         add(
-            path.as_path(),
+            path,
             match access {
                 Access::Write => &["(allow file-read* file-write* file-link (subpath PATH))", SOCKETS],
                 Access::Read => &["(allow file-read* (subpath PATH))", NO_WRITES, NO_SOCKETS],
@@ -110,7 +110,7 @@ fn profile(policy: &Policy) -> (String, Vec<&Path>) {
         add(path, &[NO_WRITES]);
     }
     // Rules go by path, so renaming a directory would take its contents out from under theirs.
-    let ruled = policy.files.keys().chain(&policy.absent).flat_map(|path| path.ancestors());
+    let ruled = policy.files.paths().chain(policy.absent.iter().map(AsRef::as_ref)).flat_map(Path::ancestors);
     for dir in ruled.filter(|dir| policy.access(dir) == Access::Write).collect::<BTreeSet<_>>() {
         add(dir, &["(deny file-write-unlink (literal PATH))"]);
     }

@@ -32,10 +32,10 @@ pub fn restrict(policy: &Policy) -> Result<()> {
     for device in DEVICES.split(' ').filter_map(|name| Path::new("/dev").join(name).canonicalize().ok()) {
         policy.set(device, Access::Write);
     }
-    policy.files.entry("/".into()).or_insert(Access::Read);
+    policy.reveal("/".as_ref());
 
     add(&mut ruleset, "/".as_ref(), AccessFs::ReadDir.into())?;
-    for (path, access) in &policy.files {
+    for (path, access) in policy.files.iter() {
         match access {
             Access::Write => add(&mut ruleset, path, AccessFs::from_all(OLDEST))?,
             Access::Read if !policy.is_in_writable_tree(path) => grant_reading(&mut ruleset, path, &policy)?,
@@ -59,12 +59,12 @@ fn grant_reading(ruleset: &mut RulesetCreated, path: &Path, policy: &Policy) -> 
         Ok(listing) => listing.flatten().map(|entry| entry.file_name()).collect(),
         // A directory that can be entered but not listed, as `/home` often is, still leads to the user's own.
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-            let known = policy.files.keys().filter_map(|below| below.strip_prefix(path).ok()?.iter().next());
+            let known = policy.files.paths().filter_map(|below| below.strip_prefix(path).ok()?.iter().next());
             known.map(ToOwned::to_owned).collect()
         }
         Err(_) => return Ok(()),
     };
-    for child in names.iter().map(|name| path.join(name)).filter(|child| !policy.files.contains_key(child)) {
+    for child in names.iter().map(|name| path.join(name)).filter(|child| policy.files.get(child).is_none()) {
         grant_reading(ruleset, &child, policy)?;
     }
     Ok(())

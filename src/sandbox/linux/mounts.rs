@@ -44,9 +44,9 @@ fn rearrange(policy: &Policy) -> Result<()> {
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
     // Every copy is taken first, while the originals are still writable and uncovered.
     let mut trees = Vec::new();
-    for (path, access) in &policy.files {
-        let tree = tree_for(path, *access, policy).with_context(|| path.display().to_string())?;
-        trees.extend(tree.map(|tree| (path, *access, tree)));
+    for (path, access) in policy.files.iter() {
+        let tree = tree_for(path, access, policy).with_context(|| path.display().to_string())?;
+        trees.extend(tree.map(|tree| (path, access, tree)));
     }
     let terminal = rustix::termios::ttyname(io::stdout(), []).ok();
     let terminal = terminal.map(|name| open_tree(CWD, &name, OpenTreeFlags::OPEN_TREE_CLONE)).transpose()?;
@@ -74,7 +74,8 @@ fn rearrange(policy: &Policy) -> Result<()> {
         attach(&terminal, "/dev/console".as_ref())?;
     }
     if let Ok(shared_memory) = fs::canonicalize("/dev/shm")
-        && !policy.files.keys().any(|path| path.starts_with(&shared_memory))
+        && policy.files.get(&shared_memory).is_none()
+        && policy.files.below(&shared_memory).next().is_none()
     {
         attach(&empty_directory("1777")?, &shared_memory)?;
     }
