@@ -1,7 +1,7 @@
 //! The extract of models.dev that is bundled, and the newer one that the user may have fetched.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::{Path, PathBuf},
     sync::{Arc, LazyLock},
     time::SystemTime,
@@ -33,6 +33,9 @@ pub struct Extract {
 #[derive(Clone, Default)]
 pub struct Catalog {
     refreshed: Option<Arc<Extract>>,
+    /// The answers of [`Self::find_at_maker`]. It goes through every id of the makers for a model that is not
+    /// theirs, and is asked whenever an agent's row changes.
+    at_maker: Arc<Mutex<HashMap<String, Option<Facts>>>>,
 }
 
 impl Catalog {
@@ -45,7 +48,7 @@ impl Catalog {
         let (.., catalog) = last.get_or_insert_with(|| {
             let extract = storage::load_existing(file, FORMAT)
                 .inspect_err(|error| tracing::warn!("only the bundled catalog is used: {error}"));
-            (file.to_owned(), modified, Self { refreshed: extract.ok().map(Arc::new) })
+            (file.to_owned(), modified, Self { refreshed: extract.ok().map(Arc::new), ..Self::default() })
         });
         catalog.clone()
     }
@@ -63,8 +66,11 @@ impl Catalog {
 
     /// What a model's maker says of it, without the prices, which are each provider's own.
     pub fn find_at_maker(&self, id: &str) -> Option<Facts> {
-        let facts = CLOSED_MAKERS.iter().find_map(|maker| self.find(maker, id))?;
-        Some(Facts { cost: None, ..facts.clone() })
+        let find = || {
+            let facts = CLOSED_MAKERS.iter().find_map(|maker| self.find(maker, id))?;
+            Some(Facts { cost: None, ..facts.clone() })
+        };
+        self.at_maker.lock().entry(id.to_owned()).or_insert_with(find).clone()
     }
 
     pub fn ids(&self, section: &str) -> BTreeSet<&str> {

@@ -3,7 +3,7 @@
 //! Each request repeats the one before it, so the start of a conversation is encoded once, in blocks, and only its
 //! end afresh. A block ends where a round begins, because no format's encoding reaches across that point.
 
-use std::{convert::Infallible, ops::Range};
+use std::{convert::Infallible, mem, ops::Range};
 
 use bytes::Bytes;
 use futures::{SinkExt, Stream, StreamExt, channel::mpsc, stream};
@@ -25,6 +25,14 @@ pub struct Encoding {
     /// Everything besides the conversation that the blocks' bytes depend on.
     form: Value,
     blocks: Vec<Block>,
+    /// The old rounds after the last block, which are too few to make one.
+    rest: Rest,
+}
+
+#[derive(Default)]
+struct Rest {
+    parts: usize,
+    bytes: Vec<u8>,
 }
 
 struct Block {
@@ -44,7 +52,15 @@ impl Encoding {
     /// Forgets what may have changed, given that so many parts of the conversation are the same. A block also
     /// rests on the part after it, which must still begin a round.
     pub fn keep(&mut self, parts: usize) {
+        if self.blocked() + self.rest.parts >= parts {
+            self.rest = Rest::default();
+        }
         self.blocks.retain(|block| block.parts.end < parts);
+    }
+
+    /// How many parts the blocks hold.
+    fn blocked(&self) -> usize {
+        self.blocks.last().map_or(0, |block| block.parts.end)
     }
 
     /// The body of the request, and a future that must be polled until the body has been sent.
@@ -91,28 +107,26 @@ impl Encoding {
         self.form = form;
         let begins_round = |at: &usize| prompt.conversation.exchanges(*at..at + 1).iter().any(begins_round);
         let open = (1..parts).rev().filter(begins_round).nth(OPEN_ROUNDS - 1).unwrap_or(0);
-        self.blocks.retain(|block| is_same_form && block.parts.end <= open);
+        self.keep(if is_same_form { open + 1 } else { 0 });
 
-        let mut bytes = Vec::new();
-        let mut written = self.blocks.last().map_or(0, |block| block.parts.end);
+        let mut written = self.blocked() + self.rest.parts;
         for end in (written + 1..=open).filter(begins_round) {
-            write(&mut bytes, &items(draft, written..end));
-            written = end;
-            if bytes.len() >= SMALLEST_BLOCK {
-                self.close_block(end, &bytes);
-                bytes.clear();
+            write(&mut self.rest.bytes, &items(draft, written..end));
+            self.rest.parts += end - mem::replace(&mut written, end);
+            if self.rest.bytes.len() >= SMALLEST_BLOCK {
+                self.close_block();
             }
         }
+        let mut bytes = self.rest.bytes.clone();
         write(&mut bytes, &items(draft, written..parts));
         bytes
     }
 
-    /// Adds the block that reaches from the last one to the part `end`.
-    fn close_block(&mut self, end: usize, bytes: &[u8]) {
-        let (start, before) = self.blocks.last().map_or((0, 0), |last| (last.parts.end, last.length));
-        let length = before + bytes.len();
-        let bytes = (length <= MOST_KEPT).then(|| Bytes::copy_from_slice(bytes));
-        self.blocks.push(Block { parts: start..end, length, bytes });
+    fn close_block(&mut self) {
+        let (start, Rest { parts, bytes }) = (self.blocked(), mem::take(&mut self.rest));
+        let length = self.blocks.last().map_or(0, |last| last.length) + bytes.len();
+        let bytes = (length <= MOST_KEPT).then(|| Bytes::copy_from_slice(&bytes));
+        self.blocks.push(Block { parts: start..start + parts, length, bytes });
     }
 }
 

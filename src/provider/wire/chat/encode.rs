@@ -23,9 +23,11 @@ pub fn encode(draft: &Draft) -> Encoded {
     }
     if !prompt.tools.is_empty() {
         let tools = prompt.tools.iter().map(|tool| {
-            let function =
-                json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
-            json!({ "type": "function", "function": function })
+            // One literal, since `json!` would build a nested value a second time.
+            json!({
+                "type": "function",
+                "function": { "name": tool.name, "description": tool.description, "parameters": tool.parameters },
+            })
         });
         body["tools"] = tools.collect();
         if draft.has(Feature::ToolStream) {
