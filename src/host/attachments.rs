@@ -89,6 +89,10 @@ impl Sources<'_> {
     /// Adds to `found` what the text mentions. A mention of something that does not exist, such as
     /// `@Override`, is only text.
     pub async fn mentioned(&self, text: &str, mut found: Vec<Attachment>) -> Result<Vec<Attachment>> {
+        // Compiling the pattern would delay a new host's first request.
+        if !text.contains('@') {
+            return Ok(found);
+        }
         for mention in MENTION.captures_iter(text) {
             let (_, [written]) = mention.extract();
             let without_punctuation = written.trim_end_matches([',', '.', ';', ':', '!', '?', ')']);

@@ -3,6 +3,7 @@
 use std::{
     io,
     io::{Read, Write},
+    mem,
     os::unix::process::CommandExt,
     process::{Command, Stdio},
     sync::mpsc,
@@ -26,9 +27,15 @@ use crate::{
 pub struct Terminal {
     /// `None` if the job runs on pipes.
     master: Option<Mutex<Box<dyn MasterPty + Send>>>,
-    /// Input is written by a separate thread, because a write blocks for as long as the program does not
-    /// read.
-    input: Mutex<Option<mpsc::Sender<Vec<u8>>>>,
+    input: Mutex<Input>,
+}
+
+enum Input {
+    /// Most jobs get no input, and so need no thread for it.
+    Unused(Box<dyn Write + Send>),
+    /// A thread writes it, because a write blocks for as long as the program does not read.
+    Queued(mpsc::Sender<Vec<u8>>),
+    Closed,
 }
 
 /// The caller must reap the shell.
@@ -60,7 +67,8 @@ pub fn spawn(record: &Record, dir: &JobDir) -> Result<(Spawned, Option<Confined>
         Some(launch) => launch.start(command).map(|(shell, confined)| (shell, Some(confined)))?,
         None => (command.spawn().with_context(|| format!("cannot run {}", bash.display()))?, None),
     };
-    Ok((Spawned { shell: shell.id(), terminal: Terminal::new(master, input), output }, confined))
+    let terminal = Terminal { master: master.map(Mutex::new), input: Mutex::new(Input::Unused(input)) };
+    Ok((Spawned { shell: shell.id(), terminal, output }, confined))
 }
 
 /// Even a job without input gets a terminal, which makes programs print each line at once, and in colour for a
@@ -98,34 +106,35 @@ fn pty_size(size: Size) -> PtySize {
     PtySize { rows: size.rows, cols: size.columns, ..PtySize::default() }
 }
 
-impl Terminal {
-    fn new(master: Option<Box<dyn MasterPty + Send>>, mut writer: Box<dyn Write + Send>) -> Self {
-        let (input, pending) = mpsc::channel::<Vec<u8>>();
-        thread::spawn(move || {
-            for bytes in pending {
-                if writer.write_all(&bytes).is_err() {
-                    break;
-                }
-            }
-        });
-        Self { master: master.map(Mutex::new), input: Mutex::new(Some(input)) }
-    }
+/// Starts a thread that writes what it is sent, and closes `writer` once the sender is dropped.
+fn queue_for(mut writer: Box<dyn Write + Send>) -> mpsc::Sender<Vec<u8>> {
+    let (queue, pending) = mpsc::channel::<Vec<u8>>();
+    thread::spawn(move || pending.iter().try_for_each(|bytes| writer.write_all(&bytes)));
+    queue
+}
 
+impl Terminal {
     pub fn is_pty(&self) -> bool {
         self.master.is_some()
     }
 
     /// Queues input for the program. The input is discarded if the program has closed its standard input.
     pub fn write(&self, bytes: Vec<u8>) {
-        if !bytes.is_empty()
-            && let Some(input) = self.input.lock().as_ref()
-        {
-            let _ = input.send(bytes);
+        if bytes.is_empty() {
+            return;
         }
+        let mut input = self.input.lock();
+        let queue = match mem::replace(&mut *input, Input::Closed) {
+            Input::Unused(writer) => queue_for(writer),
+            Input::Queued(queue) => queue,
+            Input::Closed => return,
+        };
+        let _ = queue.send(bytes);
+        *input = Input::Queued(queue);
     }
 
     pub fn close(&self) {
-        self.input.lock().take();
+        *self.input.lock() = Input::Closed;
     }
 
     pub fn resize(&self, size: Size) {

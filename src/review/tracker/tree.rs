@@ -8,12 +8,19 @@ use std::{
     num::NonZero,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::LazyLock,
     thread,
 };
 
 use serde::{Deserialize, Serialize};
 
 use crate::{journal::Mode, review::version::split_mode};
+
+/// Fewer entries than this are checked in about the time that it takes to start a thread.
+const ENTRIES_PER_THREAD: usize = 100;
+/// Counting the cores reads several files of the process's control group, so it is done once.
+static MOST_THREADS: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(8));
 
 /// The directories that are looked into, by their paths from the project.
 #[derive(Default)]
@@ -101,15 +108,18 @@ impl Tree {
     /// The directories in which anything may have changed, each before those below it.
     pub fn stale(&self, project: &Path) -> Vec<PathBuf> {
         let dirs: Vec<_> = self.0.iter().collect();
-        let threads = thread::available_parallelism().map_or(1, NonZero::get).min(8);
+        let entries: usize = self.0.values().map(Directory::len).sum();
+        let threads = entries.div_ceil(ENTRIES_PER_THREAD).clamp(1, *MOST_THREADS);
         let mut stale: Vec<PathBuf> = thread::scope(|scope| {
             let check = |first| {
                 let share = dirs.iter().skip(first).step_by(threads);
                 let stale = share.filter(|(path, known)| !is_unchanged(&project.join(path), known));
                 stale.map(|(path, _)| (*path).clone()).collect::<Vec<_>>()
             };
-            let checking: Vec<_> = (0..threads).map(|first| scope.spawn(move || check(first))).collect();
-            checking.into_iter().flat_map(|thread| thread.join().expect("checking does not panic")).collect()
+            let others: Vec<_> = (1..threads).map(|first| scope.spawn(move || check(first))).collect();
+            let others =
+                others.into_iter().flat_map(|thread| thread.join().expect("checking does not panic"));
+            check(0).into_iter().chain(others).collect()
         });
         stale.sort();
         stale

@@ -83,12 +83,12 @@ fn on_argument(index: usize, value: c_int, then: &Code) -> Code {
 /// Runs `then` if the masked word at `offset` equals `value`. Either way, what follows runs next.
 fn when(offset: usize, mask: u32, value: u32, then: &Code) -> Code {
     let skip = then.len().try_into().expect("a branch is shorter than the longest jump");
-    let test = [
-        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32),
-        instruction(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, mask),
-        sock_filter { jf: skip, ..instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value) },
-    ];
-    [&test, then.as_slice()].concat()
+    let mut code = vec![instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32)];
+    // The kernel compiles the filter for each job, so an instruction that does nothing is left out.
+    code.extend((mask != u32::MAX).then(|| instruction(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, mask)));
+    code.push(sock_filter { jf: skip, ..instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value) });
+    code.extend(then);
+    code
 }
 
 fn verdict(action: u32) -> Code {
