@@ -184,6 +184,34 @@ fn steering_comes_at_the_tool_boundary_and_a_follow_up_at_the_end() {
 }
 
 #[test]
+fn ctrl_c_stops_the_turn_even_as_an_interrupt_but_not_when_it_cancels_a_command() {
+    for (program, keys, mode) in [("nvim", "i", "i"), ("nvim", "<C-w>k", "n"), ("nvim-0.11", "i", "i")] {
+        let model = Model::plays([bash("sleep 600")]);
+        let world = World::with(&model, "jobs.inline = '1h'").granting(&["sleep"]);
+        let neovim = Neovim::start_as(&world, program);
+        neovim.command("Agent");
+        neovim.command("Agent go");
+        until("not started", || world.is_running("sleep 600"));
+
+        for cancelled in ["f", ":", "<Cmd>lua pcall(vim.fn.getchar)<CR>"] {
+            neovim.keys("<Esc>");
+            neovim.until("vim.fn.mode(1) == 'n'");
+            neovim.lua(&format!("vim.api.nvim_feedkeys(vim.keycode('{cancelled}<C-c>'), 't', false)"));
+        }
+        neovim.keys("istill here<M-CR><Esc>");
+        neovim.shows("(queued) still here");
+
+        neovim.keys(keys);
+        neovim.until(&format!("vim.fn.mode(1) == '{mode}'"));
+        assert!(world.is_running("sleep 600"));
+        // While an event is being handled, Neovim takes the key as an interrupt.
+        neovim.lua("vim.schedule(function() vim.api.nvim_input('<C-c>') end)");
+        until("not stopped", || !world.is_running("sleep 600"));
+        until_shown("still here", || neovim.buffer("rouse-prompt"));
+    }
+}
+
+#[test]
 fn stop_ends_inline_commands_keeps_the_rest_and_hands_back_queued_text() {
     let model = Model::plays([call("write", json!({ "path": "kept", "content": "" }))
         .and_monitor("m", "sleep 600")

@@ -3,6 +3,7 @@ local actions = require("rouse.transcript.actions")
 local config = require("rouse.config")
 local history = require("rouse.chat.history")
 local images = require("rouse.chat.images")
+local interrupt = require("rouse.ui.interrupt")
 local keys = require("rouse.ui.keys")
 local layout = require("rouse.chat.layout")
 local notify = require("rouse.ui.notify")
@@ -112,6 +113,7 @@ function M.prompt(chat)
     }, shared(chat)),
     { insert_chords = true }
   )
+  interrupt.watch(chat.prompt)
 end
 
 ---@param chat rouse.Chat
@@ -131,6 +133,7 @@ function M.transcript(chat)
       unpack(actions.motions(chat.transcript)),
     }, shared(chat))
   )
+  interrupt.watch(chat.transcript.document.buf)
 end
 
 return M
