@@ -2,7 +2,7 @@
 
 mod plain;
 
-use std::{ops::Range, slice, sync::Arc};
+use std::{mem, ops::Range, slice, sync::Arc};
 
 use jiff::Timestamp;
 pub use plain::PlainMessage;
@@ -32,6 +32,8 @@ pub struct Context {
     /// Each entry comes with its place: the id of the entry that brought it into the conversation. A queued
     /// message enters at its `Delivered` entry, and a work update at the `Notice` that tells the model.
     entries: Arc<Vec<(EntryId, Arc<Entry>)>>,
+    /// Kept up to date with the entries, since every request asks for it.
+    tokens: u64,
     reasoning_from: EntryId,
     images_from: EntryId,
     last_reply: EntryId,
@@ -95,12 +97,14 @@ impl Context {
             Body::Compacted { first_kept, .. } => {
                 Arc::make_mut(&mut self.entries).retain(|(place, _)| place >= first_kept);
                 (self.compacted, self.has_paused) = (Some(entry.clone()), false);
-                return;
+                return self.recount();
             }
             _ => return,
         }
-        let entering = entering.iter().filter_map(|id| Some((entry.id, journal.get(*id)?.clone())));
-        Arc::make_mut(&mut self.entries).extend(entering);
+        for entering in entering.iter().filter_map(|id| journal.get(*id)) {
+            self.tokens = self.tokens_after(self.tokens, entry.id, &entering.body);
+            Arc::make_mut(&mut self.entries).push((entry.id, entering.clone()));
+        }
     }
 
     pub fn shown_to<'a>(&'a self, model: &'a str) -> Shown<'a> {
@@ -132,8 +136,17 @@ impl Context {
         }
     }
 
+    /// Becomes equal to `other`, and returns how many parts stay the same. The list of entries is not shared,
+    /// because `other` would then have to copy it whole in order to grow.
+    pub fn catch_up_with(&mut self, other: &Self) -> usize {
+        let (shared, mut entries) = (self.parts_shared_with(other), mem::take(&mut self.entries));
+        Arc::make_mut(&mut entries).splice(shared.., other.entries[shared..].iter().cloned());
+        *self = Self { entries, ..other.clone() };
+        shared
+    }
+
     /// How many parts there are before the first point at which a model would see the two differ.
-    pub fn parts_shared_with(&self, other: &Self) -> usize {
+    fn parts_shared_with(&self, other: &Self) -> usize {
         let frame = |context: &Self| {
             (context.reasoning_from, context.images_from, context.compacted.as_ref().map(Arc::as_ptr))
         };
@@ -146,22 +159,25 @@ impl Context {
 
     /// The provider's last token count, plus an estimate for the entries added since.
     pub fn tokens(&self) -> u64 {
-        let since = self.compacted_at();
-        let (mut tokens, mut most) = (0, u64::MAX);
-        for (place, entry) in self.entries.iter().rev() {
-            if let Body::Reply(reply) = &entry.body
-                && *place > since
-                && reply.usage.tokens() > 0
-            {
-                most = most.min(tokens + reply.usage.tokens());
+        self.tokens
+    }
+
+    fn recount(&mut self) {
+        let add = |before, (place, entry): &(_, Arc<Entry>)| self.tokens_after(before, *place, &entry.body);
+        self.tokens = self.entries.iter().fold(self.summary_tokens(), add);
+    }
+
+    /// The tokens of a conversation that had `before`, once `body` has entered it at `place`.
+    fn tokens_after(&self, before: u64, place: EntryId, body: &Body) -> u64 {
+        let estimated = before + estimate(body);
+        match body {
+            Body::Reply(reply) if place > self.compacted_at() && reply.usage.tokens() > 0 => {
                 // The provider reads the conversation again after each search of its own, and counts every pass.
-                if !reply.blocks.iter().any(|block| matches!(block, Block::Search(_))) {
-                    return most;
-                }
+                let has_searched = reply.blocks.iter().any(|block| matches!(block, Block::Search(_)));
+                if has_searched { reply.usage.tokens().min(estimated) } else { reply.usage.tokens() }
             }
-            tokens += estimate(&entry.body);
+            _ => estimated,
         }
-        most.min(tokens + self.summary_tokens())
     }
 
     pub fn summary_tokens(&self) -> u64 {
@@ -206,6 +222,7 @@ impl Context {
     pub fn truncate(&mut self, steps: usize) -> (EntryId, u64) {
         let end = self.steps().get(steps).map_or(self.entries.len(), |step| step.start);
         let rest = Arc::make_mut(&mut self.entries).split_off(end);
+        self.recount();
         let after_all = || self.entries.last().map_or(0, |(place, _)| place + 1);
         (
             rest.first().map_or_else(after_all, |(place, _)| *place),

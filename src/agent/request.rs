@@ -157,9 +157,7 @@ impl<'a> ModelRequest<'a> {
         let (system, tools, conversation): (_, _, &dyn Conversation) = match subject {
             Subject::Conversation(context, _) => {
                 let system = agent.core.lock().system_prompt();
-                let reduced = context.without(&self.omitted);
-                self.encoding.keep(reduced.parts_shared_with(&self.sent));
-                self.sent = reduced;
+                self.encoding.keep(self.sent.catch_up_with(&context.without(&self.omitted)));
                 (system, agent.declared_tools(), &self.sent.shown_to(&settings.model))
             }
             Subject::Aside { system, question } => {

@@ -106,7 +106,9 @@ impl Context {
         if compacted.is_none() && entries.first().is_some_and(is_reply) {
             entries.insert(0, user_message(LEFT_OUT.into()));
         }
-        Ok(Self { entries: entries.into(), compacted, ..*self })
+        let mut context = Self { entries: entries.into(), compacted, ..*self };
+        context.recount();
+        Ok(context)
     }
 }
 
