@@ -37,8 +37,8 @@ struct Rest {
 
 struct Block {
     parts: Range<usize>,
-    /// The number of bytes in this block and all before it.
-    length: usize,
+    /// Where its bytes lie among those of all the blocks.
+    span: Range<usize>,
     bytes: Option<Bytes>,
 }
 
@@ -78,13 +78,13 @@ impl Encoding {
         if tail.is_empty() { &mut head } else { &mut tail }.pop_if(|byte| *byte == b',');
         tail.extend(b"]}");
 
-        let length = head.len() + self.blocks.last().map_or(0, |block| block.length) + tail.len();
+        let length = head.len() + self.blocks.last().map_or(0, |block| block.span.end) + tail.len();
         let kept: Vec<Bytes> = self.blocks.iter().map_while(|block| block.bytes.clone()).collect();
         let unkept = &self.blocks[kept.len()..];
         let (mut sender, receiver) = mpsc::channel(0);
         let feed = async move {
             for block in unkept {
-                let mut bytes = Vec::new();
+                let mut bytes = Vec::with_capacity(block.span.len());
                 write(&mut bytes, &items(draft, block.parts.clone()));
                 if sender.send(bytes.into()).await.is_err() {
                     break;
@@ -117,16 +117,19 @@ impl Encoding {
                 self.close_block();
             }
         }
+        self.rest.bytes.shrink_to(SMALLEST_BLOCK);
         let mut bytes = self.rest.bytes.clone();
         write(&mut bytes, &items(draft, written..parts));
         bytes
     }
 
+    /// Makes a block of the rest. Its buffer stays, because a resumed conversation fills it many times in a row.
     fn close_block(&mut self) {
-        let (start, Rest { parts, bytes }) = (self.blocked(), mem::take(&mut self.rest));
-        let length = self.blocks.last().map_or(0, |last| last.length) + bytes.len();
-        let bytes = (length <= MOST_KEPT).then(|| Bytes::copy_from_slice(&bytes));
-        self.blocks.push(Block { parts: start..start + parts, length, bytes });
+        let (start, before) = self.blocks.last().map_or((0, 0), |last| (last.parts.end, last.span.end));
+        let span = before..before + self.rest.bytes.len();
+        let bytes = (span.end <= MOST_KEPT).then(|| Bytes::copy_from_slice(&self.rest.bytes));
+        self.blocks.push(Block { parts: start..start + mem::take(&mut self.rest.parts), span, bytes });
+        self.rest.bytes.clear();
     }
 }
 
