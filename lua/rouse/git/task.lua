@@ -1,7 +1,7 @@
 --- Steps that need the host, written in a straight line.
 ---
---- In a task, `await` and `pace` yield to the editor. Anywhere else `await` holds the editor, which is only for reading
---- the one object that the next command of a chain needs.
+--- In a task, `await`, `pause` and `pace` yield to the editor. Anywhere else `await` holds the editor, which is only for
+--- reading the one object that the next command of a chain needs.
 local notify = require("rouse.ui.notify")
 
 local M = {}
@@ -101,14 +101,19 @@ function M.await(start)
   return answer[2] and M.fail(answer[2]) or answer[1]
 end
 
+--- Lets the editor have a turn, in a task.
+function M.pause()
+  vim.defer_fn(tasks[coroutine.running()], 1)
+  coroutine.yield()
+end
+
 --- Returns a function for a task's long loop to call in each round. It lets the editor have a turn now and then.
 ---@return fun()
 function M.pace()
-  local resume, since = tasks[coroutine.running()], vim.uv.hrtime()
+  local since = vim.uv.hrtime()
   return function()
     if vim.uv.hrtime() - since > SLICE_NS then
-      vim.defer_fn(resume, 1)
-      coroutine.yield()
+      M.pause()
       since = vim.uv.hrtime()
     end
   end

@@ -120,6 +120,8 @@ function M.open(place, words, call)
     if #list.commits == 0 then
       return notify.info("no commits match")
     end
+    -- Opening a window takes milliseconds of Neovim's own, so it does not share a turn with unpacking the commits.
+    task.pause()
     local focus = is_awaited()
     split.open(views.buffer(address, list), { side = "above", enter = focus and not call.bang }, call.modifiers)
     call.proceed(focus)
