@@ -15,6 +15,7 @@ use crate::{git::Repo, review::project::UNFILTERED};
 /// Selects the files whose blobs may hold other bytes than the disk does. Line endings are not among the
 /// reasons, because the size tells when they were converted.
 const FILTERED: &str = ":(exclude,attr:!filter !ident !working-tree-encoding)";
+const SUBMODULE: &str = "160000";
 
 #[derive(Default)]
 pub struct Index {
@@ -48,37 +49,55 @@ impl GitFiles {
 impl Index {
     pub async fn read(repo: &Repo) -> Result<Self> {
         let git = |arguments: &[&str]| repo.as_typed(["-c", "core.fsmonitor=false"]).args(arguments).run();
-        let (staged, modified, filtered) = tokio::try_join!(
-            git(&["ls-files", "-z", "--stage", "-v"]),
+        let (mut index, modified, filtered) = tokio::try_join!(
+            // The list is parsed while the slower commands still run.
+            async { Self::parse(&git(&["ls-files", "-z", "--stage", "-v"]).await?) },
             git(&["diff-files", "-z", "--name-only", "--ignore-submodules", "--", UNFILTERED]),
             git(&["ls-files", "-z", "--", FILTERED]),
         )?;
-        let doubtful: HashSet<&[u8]> = modified.split_str("\0").chain(filtered.split_str("\0")).collect();
-        let mut index = Self::default();
+        for name in modified.split_str("\0").chain(filtered.split_str("\0")) {
+            if let Some(tracked) = index.files.get_mut(OsStr::from_bytes(name)) {
+                tracked.is_clean = false;
+            }
+        }
+        Ok(index)
+    }
+
+    /// Each record is `TAG MODE ID STAGE`, a tab, and the name.
+    fn parse(staged: &[u8]) -> Result<Self> {
+        let (mut index, mut last_dir) = (Self::default(), None);
         index.files.reserve(staged.find_iter("\0").count());
-        for (fields, name) in staged.split_str("\0").filter_map(|record| record.split_once_str("\t")) {
-            let [tag, mode, id, _stage] = fields.to_str()?.split(' ').collect::<Vec<_>>()[..] else {
+        for record in staged.split_str("\0") {
+            let Some(tab) = record.find_byte(b'\t') else { continue };
+            let (mut fields, name) = (record[..tab].to_str()?.split(' '), &record[tab + 1..]);
+            let (Some(tag), Some(mode), Some(id)) = (fields.next(), fields.next(), fields.next()) else {
                 continue;
             };
-            if mode == "160000" {
+            if mode == SUBMODULE {
                 continue;
             }
-            // Any other tag marks a conflict, or a file that git was told not to look at.
-            let is_clean = tag == "H" && !doubtful.contains(name);
-            let name = OsStr::from_bytes(name);
-            for dir in Path::new(name).ancestors().skip(1) {
-                if index.dirs.contains(dir.as_os_str()) {
-                    break;
-                }
-                index.dirs.insert(dir.into());
+            let dir = &name[..name.rfind_byte(b'/').unwrap_or(0)];
+            if last_dir.replace(dir) != Some(dir) {
+                index.dirs.extend(Path::new(OsStr::from_bytes(dir)).ancestors().map(OsString::from));
             }
-            index.files.insert(name.to_owned(), Tracked { id: id.to_owned(), is_clean });
+            // Any other tag marks a conflict, or a file that git was told not to look at.
+            let tracked = Tracked { id: id.to_owned(), is_clean: tag == "H" };
+            index.files.insert(OsStr::from_bytes(name).to_owned(), tracked);
         }
         Ok(index)
     }
 
     pub fn get(&self, path: &Path) -> Option<&Tracked> {
         self.files.get(path.as_os_str())
+    }
+
+    pub fn file_count(&self) -> usize {
+        self.files.len()
+    }
+
+    /// The directories with a tracked file below them.
+    pub fn dirs(&self) -> impl Iterator<Item = &Path> {
+        self.dirs.iter().map(Path::new)
     }
 
     /// Whether `path` is a tracked file, or a directory with one below it.

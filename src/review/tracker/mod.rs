@@ -324,6 +324,7 @@ impl Held {
             previous_began: mem::replace(scanned, began),
             count: &tracker.count,
             secrets: tree.secrets(),
+            listed_ahead: Default::default(),
             copied: Default::default(),
             found: Found::default(),
         };

@@ -1,9 +1,11 @@
 //! Brings the tree up to date with the disk, copies what is new, and says what differs.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
+    ffi::OsString,
     fs,
     fs::Metadata,
+    io,
     io::ErrorKind,
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering},
@@ -30,6 +32,8 @@ const SLOW_CLOCK_TICK: Duration = Duration::from_secs(2);
 /// A save waits for the disk to sync.
 const LONGEST_SAVE: Duration = Duration::from_secs(5);
 
+type Listing = Vec<(OsString, Metadata)>;
+
 pub struct Scan<'a> {
     pub project: &'a Path,
     pub home: Option<&'a Path>,
@@ -44,6 +48,7 @@ pub struct Scan<'a> {
     pub count: &'a AtomicUsize,
     /// The secret files that the previous scan saw, so that none is copied under a new name.
     pub secrets: HashSet<Identity>,
+    pub listed_ahead: HashMap<&'a Path, Listing>,
     pub copied: Size,
     pub found: Found,
 }
@@ -78,6 +83,7 @@ impl Scan<'_> {
     /// With `rules_changed`, unchanged directories are listed too, since other files may now be covered.
     pub fn run(mut self, tree: &mut Tree, rules_changed: bool) -> Found {
         if tree.0.is_empty() {
+            self.list_ahead();
             self.update(tree, Path::new(""), Known { was_unseen: true, ..Known::default() });
             return self.found;
         }
@@ -92,6 +98,20 @@ impl Scan<'_> {
         self.found
     }
 
+    /// Listing is most of a first scan, and the index says which directories several threads can start on.
+    fn list_ahead(&mut self) {
+        let dirs: Vec<&Path> = self.index.dirs().collect();
+        let listings =
+            tree::share_out(&dirs, self.index.file_count(), |&dir| Some((dir, self.list(dir).ok()?)));
+        self.listed_ahead.extend(listings);
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Listing> {
+        let listing: Listing = tree::list(&self.project.join(dir))?.collect();
+        self.count.fetch_add(listing.len(), Ordering::Relaxed);
+        Ok(listing)
+    }
+
     fn update_all(&mut self, tree: &mut Tree, dirs: Vec<PathBuf>) {
         for dir in dirs {
             if tree.0.contains_key(&dir) {
@@ -101,13 +121,12 @@ impl Scan<'_> {
     }
 
     fn update(&mut self, tree: &mut Tree, dir: &Path, known: Known) {
-        let listing: Vec<_> = match tree::list(&self.project.join(dir)) {
-            Ok(entries) => entries.collect(),
+        let listing = match self.listed_ahead.remove(dir).map_or_else(|| self.list(dir), Ok) {
+            Ok(listing) => listing,
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             // The files of a directory that cannot be read for now are not gone.
             Err(_) => return,
         };
-        self.count.fetch_add(listing.len(), Ordering::Relaxed);
         let mut old = tree.0.remove(dir).unwrap_or_default();
         let mut new = Directory::with_capacity(listing.len());
         for (name, file) in listing {

@@ -108,22 +108,28 @@ impl Tree {
     /// The directories in which anything may have changed, each before those below it.
     pub fn stale(&self, project: &Path) -> Vec<PathBuf> {
         let dirs: Vec<_> = self.0.iter().collect();
-        let entries: usize = self.0.values().map(Directory::len).sum();
-        let threads = entries.div_ceil(ENTRIES_PER_THREAD).clamp(1, *MOST_THREADS);
-        let mut stale: Vec<PathBuf> = thread::scope(|scope| {
-            let check = |first| {
-                let share = dirs.iter().skip(first).step_by(threads);
-                let stale = share.filter(|(path, known)| !is_unchanged(&project.join(path), known));
-                stale.map(|(path, _)| (*path).clone()).collect::<Vec<_>>()
-            };
-            let others: Vec<_> = (1..threads).map(|first| scope.spawn(move || check(first))).collect();
-            let others =
-                others.into_iter().flat_map(|thread| thread.join().expect("checking does not panic"));
-            check(0).into_iter().chain(others).collect()
+        let entries = self.0.values().map(Directory::len).sum();
+        let mut stale = share_out(&dirs, entries, |&(path, known)| {
+            (!is_unchanged(&project.join(path), known)).then(|| path.clone())
         });
         stale.sort();
         stale
     }
+}
+
+/// A `filter_map` over directories, in no order, on as many threads as their number of `entries` is worth.
+pub fn share_out<D: Sync, T: Send>(
+    dirs: &[D],
+    entries: usize,
+    visit: impl Fn(&D) -> Option<T> + Sync,
+) -> Vec<T> {
+    let threads = entries.div_ceil(ENTRIES_PER_THREAD).clamp(1, *MOST_THREADS);
+    let share = |first| dirs.iter().skip(first).step_by(threads).filter_map(&visit).collect::<Vec<_>>();
+    thread::scope(|scope| {
+        let others: Vec<_> = (1..threads).map(|first| scope.spawn(move || share(first))).collect();
+        let others = others.into_iter().flat_map(|thread| thread.join().expect("a visit does not panic"));
+        share(0).into_iter().chain(others).collect()
+    })
 }
 
 /// A directory's entries. Symlinks are not followed, and an entry that vanishes meanwhile is left out.
