@@ -36,8 +36,9 @@ pub fn open(path: &Path) -> Result<File> {
 }
 
 pub fn load(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    let file = open(path)?;
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().min(LARGEST_FILE) as usize + 1);
+    file.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST_FILE, "{} is larger than 32 MiB", path.display());
     Ok(bytes)
 }
@@ -57,17 +58,12 @@ pub fn remove(path: &Path) -> Result<()> {
     removed.with_context(|| format!("Cannot delete {}", path.display()))
 }
 
-/// Writes through symlinks, and keeps the mode, the owner, extended attributes and hard links.
+/// Keeps the mode, the owner, extended attributes and hard links. The path must have no symlink in it. A file that
+/// has to be created gets the mode, the owner and the extended attributes of `original`.
 ///
 /// An ignored file with several hard links gets a copy of its own instead, because pnpm and uv link such files
 /// to a store that other projects share.
-pub fn save(path: &Path, bytes: &[u8], umask: Umask) -> Result<()> {
-    save_as(&paths::resolve(path), bytes, umask, None)
-}
-
-/// Like [`save`], for a path without symlinks. A file that has to be created gets the mode, the owner and the
-/// extended attributes of `original`.
-pub fn save_as(path: &Path, bytes: &[u8], umask: Umask, original: Option<&File>) -> Result<()> {
+pub fn save(path: &Path, bytes: &[u8], umask: Umask, original: Option<&File>) -> Result<()> {
     let saved = match Pinned::new(path).and_then(|pinned| Ok((pinned.open(OFlags::WRONLY)?, pinned))) {
         Ok((file, pinned)) => replace(path, &pinned.path(), file, bytes),
         Err(error) if error.kind() == io::ErrorKind::NotFound => create(path, bytes, umask, original),

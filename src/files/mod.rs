@@ -171,7 +171,7 @@ impl File {
             let is_as_it_was = disk::load_if_there(&path)? == before;
             ensure!(is_as_it_was, "Nothing was changed: another program is writing {}.", path.display());
             match &after {
-                Some(bytes) => disk::save_as(&path, bytes, umask, original.as_deref())?,
+                Some(bytes) => disk::save(&path, bytes, umask, original.as_deref())?,
                 None if before.is_some() => disk::remove(&path)?,
                 None => {}
             }

@@ -33,6 +33,8 @@ pub struct Store {
 pub struct Reader {
     pub store: Store,
     packed: Batch,
+    /// The id of the last blob that was read, and found intact.
+    last_read: String,
 }
 
 /// Reads blobs through one `git cat-file --batch`, which starts when the first is wanted.
@@ -84,7 +86,7 @@ impl Store {
     }
 
     pub fn reader(&self) -> Reader {
-        Reader { store: self.clone(), packed: Batch::new(&self.dir, &self.env) }
+        Reader { store: self.clone(), packed: Batch::new(&self.dir, &self.env), last_read: String::new() }
     }
 
     pub fn loose(&self, id: &str) -> PathBuf {
@@ -98,15 +100,21 @@ impl Store {
 }
 
 impl Reader {
-    /// As [`Store::put`], but a blob that a pack holds is not written again.
+    /// As [`Store::put`], but a blob that a pack holds is not written again. The project must have been held since
+    /// the last read, or packing may have deleted that blob.
     pub fn put(&mut self, bytes: &[u8]) -> Result<String> {
         let id = id_of(bytes);
-        let is_packed = !self.store.loose(&id).exists() && self.packed.get(&id).is_some_and(|it| it == bytes);
-        if is_packed { Ok(id) } else { self.store.put(bytes) }
+        let is_stored = id == self.last_read
+            || (!self.store.loose(&id).exists() && self.packed.get(&id).is_some_and(|it| it == bytes));
+        if is_stored { Ok(id) } else { self.store.put(bytes) }
     }
 
     /// Fails if the blob is missing or damaged.
     pub fn get(&mut self, id: &str) -> Result<Vec<u8>> {
+        self.read(id).inspect(|_| id.clone_into(&mut self.last_read))
+    }
+
+    fn read(&mut self, id: &str) -> Result<Vec<u8>> {
         let is_intact = |bytes: &Vec<u8>| id_of(bytes) == id;
         let path = self.store.loose(id);
         if let Ok(compressed) = fs::read(&path) {
@@ -160,7 +168,7 @@ impl Drop for Batch {
 /// The id that git gives these bytes.
 pub fn id_of(bytes: &[u8]) -> String {
     let hash = Sha1::new().chain_update(header(bytes)).chain_update(bytes).finalize();
-    hash.iter().map(|byte| format!("{byte:02x}")).collect()
+    format!("{hash:x}")
 }
 
 pub fn id_on_disk(file: &Path) -> Option<String> {

@@ -215,7 +215,7 @@ fn replace(path: &Path, file: &File, mut rewrite: Rewrite, umask: Umask) -> Resu
     Ok(Some(Landed::Disk))
 }
 
-/// Writes or deletes a regular file.
+/// Writes or deletes a regular file, whose path has no symlink in it.
 fn replace_file(path: &Path, file: &File, rewrite: Rewrite, umask: Umask) -> Result<Landed> {
     let set_bits = |bits| fs::set_permissions(path, Permissions::from_mode(bits));
     let [old, new] =
@@ -232,7 +232,7 @@ fn replace_file(path: &Path, file: &File, rewrite: Rewrite, umask: Umask) -> Res
         _ if file.is_loaded() && file.path == path => {
             landed = Handle::current().block_on(file.change_disk(umask, rewrite.into_edit()))?.landed;
         }
-        (_, Some(to)) => disk::save(path, &to.bytes, umask)?,
+        (_, Some(to)) => disk::save(path, &to.bytes, umask, None)?,
         (_, None) => disk::remove(path)?,
     }
     match new.filter(|_| new != old) {
