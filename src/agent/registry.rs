@@ -325,6 +325,12 @@ impl Agents {
         self.families.lock().retain(|id, family| Arc::strong_count(family) > 1 || is_listed(id));
     }
 
+    /// Starts a task that an exiting host waits for, as for a turn, so that it can record how it ended. The task
+    /// must end when the agents are suspended.
+    pub fn spawn_awaited(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.turns.spawn(task);
+    }
+
     /// Stops every turn once its running tool calls have their results. The next host continues the turns.
     pub async fn suspend(&self) {
         self.suspending.cancel();

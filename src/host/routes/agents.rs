@@ -103,7 +103,7 @@ impl Handle<SendMessage> for Client {
                 let extensions = host.extensions.clone();
                 // The user must see each failure, even if it is the same as the last.
                 agent.forget_warnings();
-                tokio::spawn(async move {
+                host.agents.spawn_awaited(async move {
                     match extensions.run_command(&agent, &name, argument).await {
                         Ok(Some(text)) => agent.note(text),
                         Ok(None) => {}
